@@ -1,0 +1,1 @@
+"""The five ensemble methods, their training and their export."""

@@ -1,0 +1,1 @@
+"""LeNet-5 in its plain, BatchEnsemble and MIMO forms."""

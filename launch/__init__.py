@@ -1,0 +1,1 @@
+"""The commands: study, tune, report, export and predict."""
