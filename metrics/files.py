@@ -1,0 +1,158 @@
+"""Stored files: written whole or not at all, versioned, and never pickled."""
+
+import contextlib
+import json
+import math
+import os
+import secrets
+import tokenize
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from metrics.errors import InputError
+
+StrPath = str | os.PathLike[str]
+
+# What `zipfile` and NumPy's header parser raise, depending on which byte is wrong.
+_NPZ_DAMAGE = (
+    EOFError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    ValueError,
+    tokenize.TokenError,
+    zipfile.BadZipFile,
+    zlib.error,
+)
+
+
+@contextlib.contextmanager
+def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
+    """Yields a binary file that takes the place of `path` once the block has ended well.
+
+    Parent folders are made. Until then the bytes lie beside `path`, under a name that ends in
+    `.partial`. An exception removes that file; only a killed process leaves it behind.
+    """
+    path = Path(path)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    # Not `tempfile`, whose files only their owner can read.
+    partial = path.with_name(f"{path.name}.{secrets.token_hex(4)}.partial")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except BaseException:
+        with contextlib.suppress(OSError):
+            partial.unlink()
+        raise
+
+
+def write_json(path: StrPath, value: Any) -> None:
+    """Writes strict JSON atomically. NumPy values become plain ones, NaN and infinity `null`."""
+    text = json.dumps(_plain(value), indent=2, allow_nan=False)
+    with atomic_write(path) as file:
+        file.write(f"{text}\n".encode())
+
+
+def read_json(path: StrPath, version: int) -> dict[str, Any]:
+    """Reads a JSON object, in UTF-8 or as Windows editors save it.
+
+    Raises:
+        InputError: The file is missing or damaged, or its `format_version` is above `version`.
+    """
+    with _open(path) as file:
+        try:
+            value = json.loads(file.read())
+        except (ValueError, RecursionError) as error:
+            raise damaged(path, f"not valid JSON: {error}") from error
+    if not isinstance(value, dict):
+        raise damaged(path, "not a JSON object")
+    _check_version(path, value.get("format_version", 1), version)
+    return value
+
+
+def write_npz(path: StrPath, version: int, **arrays: ArrayLike) -> None:
+    """Writes arrays and their `format_version` atomically, compressed.
+
+    Raises:
+        TypeError: An array holds Python objects, which would need a pickle.
+    """
+    stored: dict[str, Any] = {name: np.asarray(array) for name, array in arrays.items()}
+    for name, array in stored.items():
+        if array.dtype.hasobject:
+            raise TypeError(f"{name} holds Python objects; convert it to numbers or str.")
+    with atomic_write(path) as file:
+        np.savez_compressed(file, format_version=version, **stored)
+
+
+def read_npz(path: StrPath, version: int) -> dict[str, np.ndarray]:
+    """Returns every array of an `.npz` file but `format_version`, which counts as 1 if absent.
+
+    Raises:
+        InputError: The file is missing, damaged or pickled, or its version is above `version`.
+    """
+    with _open(path) as file:
+        try:
+            with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
+                arrays = {name: np.asarray(archive[name]) for name in archive.files}
+        except MemoryError as error:
+            raise damaged(path, "it declares more data than fits in memory") from error
+        except _NPZ_DAMAGE as error:
+            if "allow_pickle" in str(error):
+                raise InputError(
+                    f"{path} holds pickled objects, which are never loaded; "
+                    "save names with np.array(names, dtype=str)."
+                ) from error
+            raise damaged(path, "not a readable .npz archive") from error
+    _check_version(path, arrays.pop("format_version", np.array(1)).tolist(), version)
+    return arrays
+
+
+def damaged(path: StrPath, reason: str) -> InputError:
+    """Returns the error to raise for a file whose contents make no sense."""
+    return InputError(f"{path} is damaged ({reason}); restore it or make it again.")
+
+
+def spreadsheet_text(text: str) -> str:
+    """Returns a CSV cell that spreadsheets show as text: `=1+1` gains a leading apostrophe."""
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula else text
+
+
+def _open(path: StrPath) -> BinaryIO:
+    try:
+        return Path(path).open("rb")
+    except FileNotFoundError as error:
+        raise InputError(f"{path} does not exist; check the path.") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from error
+
+
+def _check_version(path: StrPath, found: object, version: int) -> None:
+    if type(found) is not int or found < 1:
+        raise damaged(path, f"format_version is {found!r:.40}")
+    if found > version:
+        raise InputError(
+            f"{path} has format_version {found}, newer than the {version} that this release "
+            "reads; upgrade sip17-ensembles."
+        )
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -1,0 +1,154 @@
+"""What an ensemble said about one split, and the `.npz` file that keeps it."""
+
+import dataclasses
+import functools
+
+import numpy as np
+
+from metrics.errors import InputError
+from metrics.files import StrPath, read_npz, write_npz
+from metrics.uncertainty import softmax
+
+FORMAT_VERSION = 1
+UNKNOWN = -1
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Predictions:
+    """Every member's logits, never averaged, so that rules can change without retraining.
+
+    Lists are taken too and become arrays. Anything inconsistent raises `InputError`.
+
+    Attributes:
+        logits: [N, M, K], for N images, M members and K classes.
+        labels: [N] class indices, and -1 for an unknown part.
+        ids: [N] names of the images.
+        class_names: [K].
+        parts: [N] true class names, of unknown parts too.
+        distances: [N] distances to the training data in feature space.
+    """
+
+    logits: np.ndarray
+    labels: np.ndarray
+    ids: np.ndarray
+    class_names: np.ndarray
+    parts: np.ndarray | None = None
+    distances: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        logits = _numbers("logits", self.logits)
+        if logits.ndim != 3 or not logits.size:
+            raise InputError(
+                f"logits have shape {logits.shape}; give [images, members, classes], none empty."
+            )
+        # Minus infinity is a probability of 0, which is fine as long as some class has more.
+        if not np.isfinite(logits.max(axis=-1)).all():
+            raise InputError("logits hold NaN or infinity; check that training did not diverge.")
+        count, _, classes = logits.shape
+        object.__setattr__(self, "logits", logits)
+
+        labels = _numbers("labels", self.labels)
+        if not np.isin(labels, np.arange(UNKNOWN, classes)).all():
+            raise InputError(
+                f"labels do not fit {classes} classes; use 0 to {classes - 1}, "
+                "and -1 for an unknown part."
+            )
+        self._store("labels", labels.astype(np.int64), count)
+        self._store("ids", _text(self.ids), count)
+        self._store("class_names", _text(self.class_names), classes)
+        if self.parts is not None:
+            self._store("parts", _text(self.parts), count)
+        if self.distances is not None:
+            distances = _numbers("distances", self.distances)
+            if not np.isfinite(distances).all():
+                raise InputError("distances hold NaN or infinity; fix them or leave them out.")
+            self._store("distances", distances, count)
+
+    def _store(self, name: str, array: np.ndarray, length: int) -> None:
+        if array.shape != (length,):
+            raise InputError(
+                f"{name} have shape {array.shape}, but logits of shape {self.logits.shape} "
+                f"need ({length},); give one value for each."
+            )
+        object.__setattr__(self, name, array)
+
+    @functools.cached_property
+    def probs(self) -> np.ndarray:
+        """Member probabilities [N, M, K], in float64."""
+        return softmax(self.logits)
+
+    @functools.cached_property
+    def mean_probs(self) -> np.ndarray:
+        """The ensemble's probabilities [N, K]: the mean over its members."""
+        return self.probs.mean(axis=1)
+
+    @property
+    def correct(self) -> np.ndarray:
+        """Whether the ensemble names each image's class [N]. An unknown part is never correct."""
+        return self.mean_probs.argmax(axis=-1) == self.labels
+
+    @property
+    def true_names(self) -> np.ndarray:
+        """Each image's true class name [N], or "unknown" for an unknown part without one."""
+        if self.parts is not None:
+            return np.where(self.parts == "", "unknown", self.parts)
+        return np.append(self.class_names, "unknown")[self.labels]
+
+    def save(self, path: StrPath) -> None:
+        """Writes an `.npz` file atomically."""
+        arrays = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        write_npz(path, FORMAT_VERSION, **{k: v for k, v in arrays.items() if v is not None})
+
+    @classmethod
+    def load(cls, path: StrPath) -> "Predictions":
+        """Reads a file that `save` or another framework wrote.
+
+        The file may hold `probs` in place of `logits`, and either as [N, K] for one member. Without
+        `ids` or `class_names`, images and classes are numbered.
+
+        Raises:
+            InputError: The file is missing, damaged, inconsistent or of a newer format.
+        """
+        arrays = read_npz(path, FORMAT_VERSION)
+        try:
+            if "labels" not in arrays or not arrays.keys() & {"logits", "probs"}:
+                raise InputError(
+                    f"it holds {sorted(arrays)}; save 'labels' and either 'logits' or 'probs'."
+                )
+            logits = arrays["logits"] if "logits" in arrays else _log(arrays["probs"])
+            logits = np.atleast_1d(logits[:, None] if logits.ndim == 2 else logits)
+            return cls(
+                logits,
+                arrays["labels"],
+                arrays.get("ids", np.arange(len(logits))),
+                arrays.get("class_names", np.arange(logits.shape[-1])),
+                arrays.get("parts"),
+                arrays.get("distances"),
+            )
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from error
+
+
+def _numbers(name: str, values: np.ndarray) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{name} have type {array.dtype}; give numbers.")
+    return array
+
+
+def _text(values: np.ndarray) -> np.ndarray:
+    array = np.asarray(values)
+    if array.dtype.kind not in "SO":
+        return array.astype(str)
+    # TensorFlow and HDF5 hand text over as bytes.
+    items = [x.decode(errors="replace") if isinstance(x, bytes) else str(x) for x in array.flat]
+    return np.array(items, dtype=str).reshape(array.shape)
+
+
+def _log(probs: np.ndarray) -> np.ndarray:
+    probs = np.atleast_1d(_numbers("probs", probs)).astype(np.float64)
+    # The tolerance admits probabilities that were stored in half precision.
+    if (probs < 0).any() or not np.allclose(probs.sum(axis=-1), 1.0, atol=1e-2):
+        raise InputError("probs are negative or do not sum to 1; save raw scores as 'logits'.")
+    with np.errstate(divide="ignore"):
+        return np.log(probs)

@@ -1,0 +1,170 @@
+"""The run folder: its headline figures, its `run.json` and its example images."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metrics import rejection, scores
+from metrics.diversity import diversity_quality, member_diversity
+from metrics.files import StrPath, damaged, read_json, read_npz, write_json, write_npz
+from metrics.predictions import Predictions
+from metrics.uncertainty import entropy
+
+FORMAT_VERSION = 1
+
+_EXAMPLES_PER_CLASS = 3
+_EXAMPLE_CLASSES = 30
+_MISTAKES = 10
+
+
+def summarize(test: Predictions, ood: Predictions | None, num_bins: int = 15) -> dict[str, float]:
+    """Returns a run's headline figures, as fractions but for `nll`, which is in nats.
+
+    `accuracy`, `nll`, `brier`, `ece`, `aurc` and `idd` depend on `test` alone, and `oodd` on `ood`
+    alone. `dq1`, `ood_auroc`, `ood_aupr`, `ood_fpr95` and `nra` need both. Whatever needs unknown
+    parts is left out without them. Images are ranked by total uncertainty.
+
+    `nra` is the accuracy on both splits together when as many images are accepted as there are
+    known parts. A perfect model scores 1, and random rejection the accuracy times the known share.
+    """
+    known = entropy(test.mean_probs)
+    figures = {
+        "accuracy": scores.accuracy(test.mean_probs, test.labels),
+        "nll": scores.nll(test.mean_probs, test.labels),
+        "brier": scores.brier(test.mean_probs, test.labels),
+        "ece": scores.ece(test.mean_probs, test.labels, num_bins),
+        "aurc": rejection.aurc(known, test.correct),
+        "idd": float(member_diversity(test.probs).mean()),
+    }
+    if ood is None:
+        return figures
+    unknown = entropy(ood.mean_probs)
+    oodd = float(member_diversity(ood.probs).mean())
+    both = np.concatenate([known, unknown])
+    correct = np.concatenate([test.correct, np.zeros(len(unknown), dtype=bool)])
+    return figures | {
+        "oodd": oodd,
+        "dq1": diversity_quality(figures["idd"], oodd),
+        "ood_auroc": scores.auroc(known, unknown),
+        "ood_aupr": scores.aupr(known, unknown),
+        "ood_fpr95": scores.fpr_at_tpr(known, unknown),
+        "nra": float(rejection.by_share(both, correct, len(unknown) / len(both)).nra),
+    }
+
+
+@dataclasses.dataclass(frozen=True)
+class Record:
+    """The contents of `run.json`, whose presence means that the run is finished.
+
+    Attributes:
+        method: Its name, such as `batchensemble`.
+        config: Every option, flat, with `seed` and `ensemble_size` among them.
+        dataset: `name`, `fingerprint`, `paper_protocol`, `class_names`, `image_size`, `color`, and
+            `sizes`, the number of images in each split.
+        versions: Package name to version.
+        device: What it ran on.
+        metrics: What `summarize` gave, and `validation_nll`.
+        cost: `train_seconds`, `eval_seconds`, `parameters`, and `comparable`, which is false if
+            other jobs competed for the machine.
+    """
+
+    method: str
+    config: dict[str, Any]
+    dataset: dict[str, Any]
+    versions: dict[str, Any]
+    device: str
+    metrics: dict[str, Any]
+    cost: dict[str, Any]
+
+    def save(self, run_dir: StrPath) -> None:
+        """Writes `run.json` atomically."""
+        contents = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        write_json(Path(run_dir) / "run.json", contents)
+
+    @classmethod
+    def load(cls, run_dir: StrPath) -> "Record":
+        """Reads `run.json`, or raises `InputError` if it is missing, damaged or too new."""
+        path = Path(run_dir) / "run.json"
+        contents = read_json(path, FORMAT_VERSION)
+        fields = dataclasses.fields(cls)
+        for field in fields:
+            if not isinstance(contents.get(field.name), str if field.type is str else dict):
+                raise damaged(path, f"{field.name!r} is missing or of the wrong type")
+        return cls(**{field.name: contents[field.name] for field in fields})
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """One image of `examples.npz`.
+
+    Attributes:
+        image: uint8 [H, W, C], as the model saw it.
+        role: `known` or `unknown` for a sample of its class, and `known_mistake` or
+            `unknown_mistake` for one of the most confidently wrong.
+        id: The image's name.
+        part: Its true class.
+        predicted: The class that the ensemble named.
+        confidence: The ensemble's probability for that class.
+    """
+
+    image: np.ndarray
+    role: str
+    id: str
+    part: str
+    predicted: str
+    confidence: float
+
+
+def save_examples(
+    run_dir: StrPath,
+    test: Predictions,
+    test_images: np.ndarray,
+    ood: Predictions | None = None,
+    ood_images: np.ndarray | None = None,
+) -> None:
+    """Writes `examples.npz`: a few images of each class, and the most confidently wrong ones.
+
+    The images are uint8 [N, H, W, C], in the order of their predictions' rows.
+    """
+    examples = _pick("known", test, test_images)
+    if ood is not None and ood_images is not None:
+        examples += _pick("unknown", ood, ood_images)
+    names = [field.name for field in dataclasses.fields(Example)]
+    columns = {name: [getattr(example, name) for example in examples] for name in names}
+    write_npz(Path(run_dir) / "examples.npz", FORMAT_VERSION, **columns)
+
+
+def load_examples(run_dir: StrPath) -> list[Example]:
+    """Reads what `save_examples` wrote. A run without the file has no examples."""
+    path = Path(run_dir) / "examples.npz"
+    if not path.exists():
+        return []
+    columns = read_npz(path, FORMAT_VERSION)
+    try:
+        images, *rest = (columns[field.name] for field in dataclasses.fields(Example))
+        rows = zip(images, *(column.tolist() for column in rest), strict=True)
+        return [Example(*row) for row in rows]
+    except (KeyError, TypeError, ValueError) as error:
+        raise damaged(path, "its arrays are missing or differ in length") from error
+
+
+def _pick(role: str, predictions: Predictions, images: np.ndarray) -> list[Example]:
+    parts = predictions.true_names
+    predicted = predictions.class_names[predictions.mean_probs.argmax(axis=-1)]
+    confidence = predictions.mean_probs.max(axis=-1)
+
+    def example(role: str, row: int) -> Example:
+        name = predictions.ids[row]
+        return Example(images[row], role, name, parts[row], predicted[row], confidence[row])
+
+    examples = []
+    for part in np.unique(parts)[:_EXAMPLE_CLASSES]:
+        rows = np.flatnonzero(parts == part)
+        # Spread out, because consecutive photos can be near-copies.
+        spread = np.linspace(0, len(rows) - 1, min(len(rows), _EXAMPLES_PER_CLASS)).astype(int)
+        examples += [example(role, row) for row in rows[spread]]
+    wrong = np.flatnonzero(~predictions.correct)
+    surest = wrong[np.argsort(-confidence[wrong], kind="stable")[:_MISTAKES]]
+    return examples + [example(f"{role}_mistake", row) for row in surest]
