@@ -1,0 +1,82 @@
+"""Decodes a catalog's images on every core."""
+
+import logging
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from sip17_tfds.catalog import Catalog, Item, printable
+from sip17_tfds.errors import DataError, some
+from sip17_tfds.images import read_image
+from sip17_tfds.source import Source
+
+MAX_DATASET_BYTES = 16 * 2**30
+_CHUNK = 32
+
+_log = logging.getLogger(__name__)
+
+
+def check_memory(count: int, source: Source) -> None:
+    """Refuses a number of images that is beyond the limit, or that this process cannot hold."""
+    size = count * int(np.prod(source.image_shape))
+    problem = f"{count:,} images at --image_size={source.image_size} take {size / 2**30:.1f} GiB"
+    fix = "use a smaller --image_size, grey images or fewer of them"
+    if size > MAX_DATASET_BYTES:
+        raise DataError(f"{problem}, over the limit of {MAX_DATASET_BYTES // 2**30} GiB; {fix}.")
+    try:
+        np.empty(size, np.uint8)  # Asks for the memory without touching it.
+    except MemoryError:
+        raise DataError(f"{problem}, more than this process may use; {fix}.") from None
+
+
+def decode(catalog: Catalog, source: Source) -> dict[str, bytes]:
+    """Returns the pixels of each readable image by its name.
+
+    Raises:
+        DataError: Listing all damaged images, unless the source says to skip them.
+    """
+    # Imported here, because serving imports this package and must start fast.
+    from joblib import cpu_count
+    from tqdm import tqdm
+
+    items = catalog.items
+    pixels: dict[str, bytes] = {}
+    damaged: dict[str, str] = {}
+
+    with (
+        catalog.opened() as fetch,
+        tqdm(total=len(items), desc="Preparing", unit=" images", leave=False, disable=None) as bar,
+    ):
+
+        def work(start: int) -> int:
+            chunk = items[start : start + _CHUNK]
+            for name, _, _ in chunk:
+                try:
+                    image = read_image(fetch(name), source.image_size, source.color)
+                    pixels[name] = image.tobytes()
+                except DataError as error:
+                    damaged[name] = str(error)
+            return len(chunk)
+
+        # Pillow decodes and resizes without the interpreter lock, so threads fill the cores.
+        pool = ThreadPoolExecutor(cpu_count())
+        try:
+            for count in pool.map(work, range(0, len(items), _CHUNK)):
+                bar.update(count)
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+    if damaged and not source.skip_damaged:
+        lines = "".join(f"\n  {printable(name)}: {damaged[name]}" for name in sorted(damaged))
+        raise DataError(
+            f"{len(damaged)} image(s) in {catalog.place} cannot be read; "
+            f"fix or remove them, or pass --skip_damaged:{lines}"
+        )
+    return pixels
+
+
+def warn_skipped(items: Iterable[Item], loaded_ids: Iterable[str]) -> None:
+    """Names the images that were left out as damaged."""
+    if skipped := sorted({item.id for item in items}.difference(loaded_ids)):
+        _log.warning(f"Skipped {len(skipped)} damaged image(s): {some(skipped)}.")

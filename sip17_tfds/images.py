@@ -1,0 +1,134 @@
+"""The one decode-and-resize, for training and serving. It needs only Pillow and NumPy."""
+
+import os
+import threading
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+
+from sip17_tfds.errors import DataError
+
+ImageLike = str | os.PathLike[str] | IO[bytes] | Image.Image | np.ndarray
+
+MAX_PIXELS = 80_000_000
+FORMAT_NAMES = "JPEG, PNG, BMP, TIFF, WebP, GIF or PGM/PPM"
+
+# Pillow tries no other decoder, whatever a file claims to be.
+_DECODERS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP")
+_TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels; scale it down"
+
+# Pillow decodes on first use, which two threads must not do to one image of the caller's.
+_LAZY_LOAD = threading.Lock()
+
+
+def read_image(image: ImageLike, size: int, color: bool) -> np.ndarray:
+    """Returns an image as the network's input: upright, opaque, 8-bit and square.
+
+    Transparent areas become white, and the whole picture is squeezed into the square. Files are
+    decoded in full, so that a file, its Pillow image and its array give the same pixels. Safe to
+    call from several threads.
+
+    Args:
+        image: A path, a binary file, a Pillow image, or an array `[H, W]` or `[H, W, C]` of grey,
+            RGB or RGBA values, as uint8, uint16 or floats in [0, 1].
+        size: The side of the result in pixels.
+        color: Whether to return RGB rather than grey.
+
+    Returns:
+        uint8 `[size, size, 3 if color else 1]`.
+
+    Raises:
+        DataError: With the reason, which leaves it to the caller to name the image.
+    """
+    try:
+        if isinstance(image, np.ndarray):
+            return _shrink(_from_array(image), size, color)
+        if isinstance(image, Image.Image):
+            _check_size(*image.size)
+            with _LAZY_LOAD:
+                picture = _upright(image)
+            return _shrink(picture, size, color)
+        _check_file(image)
+        with Image.open(image, formats=_DECODERS) as opened:
+            _check_size(*opened.size)
+            return _shrink(_upright(opened), size, color)
+    except (DataError, MemoryError):
+        raise
+    except UnidentifiedImageError:
+        raise DataError(f"not a {FORMAT_NAMES} image; save it as one") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise DataError(_TOO_LARGE) from None
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged bytes.
+        reason = getattr(error, "strerror", None) or error
+        raise DataError(f"cannot be read ({reason}); replace it with a good copy") from error
+
+
+def _check_file(file: object) -> None:
+    if isinstance(file, str | os.PathLike):
+        if not Path(file).is_file():  # Opening a pipe would wait for ever.
+            raise DataError("no such file; check the path, or the link's target")
+    elif not hasattr(file, "read"):
+        raise DataError(
+            f"a {type(file).__name__} is not an image; "
+            "pass a path, a binary file, a Pillow image or an array"
+        )
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise DataError(f"{width}x{height} is {_TOO_LARGE}")
+    if width * height == 0:
+        raise DataError(f"{width}x{height} holds no pixels; pass a whole frame")
+
+
+def _upright(picture: Image.Image) -> Image.Image:
+    picture.load()  # This already turns a TIFF, and drops its tag.
+    if picture.getexif().get(ExifTags.Base.Orientation, 1) == 1:
+        return picture
+    return ImageOps.exif_transpose(picture)
+
+
+def _from_array(array: np.ndarray) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[:, :, 0]
+    if array.ndim != 2 and (array.ndim != 3 or array.shape[2] not in (2, 3, 4)):
+        raise DataError(
+            f"an array of shape {array.shape} is not an image; use [H, W] or [H, W, 1, 3 or 4]"
+        )
+    _check_size(array.shape[1], array.shape[0])
+    return Image.fromarray(_to_bytes(array))
+
+
+def _to_bytes(array: np.ndarray) -> np.ndarray:
+    """Returns uint8 values, scaled by the type's range and never by the picture's own."""
+    kind, width = array.dtype.kind, array.dtype.itemsize
+    if array.dtype == np.uint8:
+        return array
+    if kind in "fb":
+        if not (array.min() >= 0 and array.max() <= 1):  # NaN fails too.
+            raise DataError(
+                f"float values run from {array.min()} to {array.max()}; scale them to [0, 1]"
+            )
+        return np.rint(array * np.float32(255)).astype(np.uint8)
+    # Pillow holds a 16-bit PGM as int32. It keeps the high byte of 16-bit colour, and so do we.
+    if (kind, width) in (("u", 2), ("i", 4)) and array.min() >= 0 and array.max() < 2**16:
+        return (array >> 8).astype(np.uint8)
+    raise DataError(f"{array.dtype} values have no known range; use uint8, uint16 or floats")
+
+
+def _shrink(picture: Image.Image, size: int, color: bool) -> np.ndarray:
+    if picture.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to white.
+        values = np.asarray(picture)
+        clear = values == picture.info.get("transparency", -1)
+        picture = Image.fromarray(np.where(clear, np.uint8(255), _to_bytes(values)))
+    elif picture.has_transparency_data:
+        white = Image.new("RGBA", picture.size, "white")
+        picture = Image.alpha_composite(white, picture.convert("RGBA"))
+    if picture.mode not in ("L", "RGB"):
+        picture = picture.convert("RGB")
+    if not color and picture.mode != "L":
+        picture = picture.convert("L")
+    small = picture.resize((size, size), Image.Resampling.BILINEAR)  # Pillow's is antialiased.
+    return np.array(small.convert("RGB") if color else small).reshape(size, size, -1)
