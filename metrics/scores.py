@@ -23,7 +23,7 @@ class Reliability(NamedTuple):
 
 def accuracy(probs: ArrayLike, labels: ArrayLike) -> float:
     """Returns the fraction of images whose likeliest class is right. Ties go to the first class."""
-    probs, labels = _labelled(probs, labels)
+    probs, labels = as_labelled(probs, labels)
     return float(np.mean(probs.argmax(axis=-1) == labels))
 
 
@@ -32,14 +32,14 @@ def nll(probs: ArrayLike, labels: ArrayLike) -> float:
 
     A probability counts as at least 2.2e-16, so one image adds at most 36 nats, never infinity.
     """
-    probs, labels = _labelled(probs, labels)
+    probs, labels = as_labelled(probs, labels)
     likelihood = probs[np.arange(len(labels)), labels]
     return float(0.0 - np.log(np.clip(likelihood, np.finfo(np.float64).eps, 1.0)).mean())
 
 
 def brier(probs: ArrayLike, labels: ArrayLike) -> float:
     """Returns the squared distance to the one-hot label, summed over classes: from 0 to 2."""
-    probs, labels = _labelled(probs, labels)
+    probs, labels = as_labelled(probs, labels)
     errors = probs - (labels[:, None] == np.arange(probs.shape[1]))
     return float(np.square(errors).sum(axis=-1).mean())
 
@@ -48,7 +48,7 @@ def reliability(probs: ArrayLike, labels: ArrayLike, num_bins: int = 15) -> Reli
     """Groups images by their largest probability into equal bins (low, high] between 0 and 1."""
     if num_bins < 1:
         raise InputError(f"num_bins={num_bins} leaves no bin; use at least 1.")
-    probs, labels = _labelled(probs, labels)
+    probs, labels = as_labelled(probs, labels)
     confidence = probs.max(axis=-1)
     bins = np.searchsorted(np.arange(1, num_bins) / num_bins, confidence)
     images = np.bincount(bins)
@@ -92,7 +92,8 @@ def fpr_at_tpr(known_scores: ArrayLike, unknown_scores: ArrayLike, tpr: float = 
     return float(rejected[np.searchsorted(caught, tpr)])
 
 
-def _labelled(probs: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+def as_labelled(probs: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Returns arrays, or raises `InputError` unless they are [N, K] and known labels [N]."""
     probs, labels = np.asarray(probs, dtype=np.float64), np.asarray(labels)
     if probs.ndim != 2 or labels.shape != probs.shape[:1] or not probs.size:
         raise InputError(

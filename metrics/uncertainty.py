@@ -93,12 +93,17 @@ def score(name: str, probs: ArrayLike, distances: ArrayLike | None = None) -> np
     return np.log(distances + _LOG_OFFSET) + ENTROPY_WEIGHT * np.log(total + _LOG_OFFSET)
 
 
-def as_members(probs: ArrayLike) -> np.ndarray:
-    """Returns `probs` as float64, or raises `InputError` unless their shape is [N, M, K]."""
+def as_members(probs: ArrayLike, shape: tuple[int, ...] | None = None) -> np.ndarray:
+    """Returns float64 `probs`, or raises `InputError` unless they are [N, M, K] or [N, *shape]."""
     probs = np.asarray(probs, dtype=np.float64)
     if probs.ndim != 3:
         raise InputError(
             f"Probabilities of shape {probs.shape} are not [images, members, classes]; "
             "for one member pass probs[:, None]."
+        )
+    if shape is not None and probs.shape[1:] != shape:
+        raise InputError(
+            f"Probabilities for {probs.shape[1:]} members and classes do not fit a rule made for "
+            f"{shape}; fit it on this ensemble's validation split."
         )
     return probs

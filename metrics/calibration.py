@@ -1,0 +1,105 @@
+"""Calibration of each member on validation data, before the members vote.
+
+Typical use, with `Predictions` of two splits:
+
+    calibrate = calibration.fit("temperature", validation.probs, validation.labels)
+    probs = voting.soft(calibrate(test.probs))
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+import scipy.optimize
+import scipy.special
+from numpy.typing import ArrayLike
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
+
+from metrics.errors import InputError
+from metrics.scores import as_labelled
+from metrics.uncertainty import as_members, softmax
+
+CALIBRATORS = ("temperature", "platt", "isotonic")
+
+_Map = Callable[[np.ndarray], np.ndarray]
+
+# Without a limit, a validation split with no mistakes would drive the temperature to 0.
+_TEMPERATURES = (0.1, 100.0)
+_EPSILON = 1e-15
+
+
+def fit(name: str, probs: ArrayLike, labels: ArrayLike) -> Callable[[ArrayLike], np.ndarray]:
+    """Fits one calibrator for each member, and returns a map from [N, M, K] to [N, M, K].
+
+    Args:
+        name: One of `CALIBRATORS`. `temperature` divides a member's logits by one number, which
+            keeps its decisions. `platt` (a sigmoid of the log-odds) and `isotonic` (a rising
+            curve) fit each class against the rest and then renormalise; they leave alone a class
+            that is in none, or all, of the validation images.
+        probs: Member probabilities [N, M, K] on the validation split.
+        labels: Their classes [N].
+    """
+    if name not in CALIBRATORS:
+        raise InputError(f"{name!r} is not a calibrator; use one of {', '.join(CALIBRATORS)}.")
+    probs = as_members(probs)
+    _, labels = as_labelled(probs[:, 0], labels)
+    maps = [_fit_member(name, member, labels) for member in probs.swapaxes(0, 1)]
+    shape = probs.shape[1:]
+
+    def calibrate(new: ArrayLike) -> np.ndarray:
+        new = as_members(new, shape)
+        return np.stack([apply(new[:, m]) for m, apply in enumerate(maps)], axis=1)
+
+    return calibrate
+
+
+def temperature(probs: ArrayLike, labels: ArrayLike) -> float:
+    """Returns the temperature, from 0.1 to 100, that gives `probs` [N, K] their lowest NLL."""
+    probs, labels = as_labelled(probs, labels)
+    logits, rows = _log(probs), np.arange(len(labels))
+
+    def loss(log_temperature: float) -> float:
+        scaled = scipy.special.log_softmax(logits / np.exp(log_temperature), axis=-1)
+        return -scaled[rows, labels].mean()
+
+    best = scipy.optimize.minimize_scalar(loss, bounds=np.log(_TEMPERATURES), method="bounded")
+    return float(np.exp(best.x))
+
+
+def _fit_member(name: str, probs: np.ndarray, labels: np.ndarray) -> _Map:
+    if name == "temperature":
+        divisor = temperature(probs, labels)
+        return lambda new: softmax(_log(new) / divisor)
+    fit_class = _fit_platt if name == "platt" else _fit_isotonic
+    targets = labels[:, None] == np.arange(probs.shape[1])  # [N, K]
+    mixed = np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0))
+    curves = {k: fit_class(probs[:, k], targets[:, k]) for k in mixed}
+
+    def apply(new: np.ndarray) -> np.ndarray:
+        calibrated = np.maximum(new, _EPSILON)
+        for k, curve in curves.items():
+            calibrated[:, k] = np.maximum(curve(new[:, k]), _EPSILON)
+        return calibrated / calibrated.sum(axis=-1, keepdims=True)
+
+    return apply
+
+
+def _fit_platt(probs: np.ndarray, target: np.ndarray) -> _Map:
+    model = LogisticRegression(max_iter=1000).fit(_log_odds(probs)[:, None], target)
+    slope, intercept = model.coef_.item(), model.intercept_.item()
+    return lambda new: scipy.special.expit(slope * _log_odds(new) + intercept)
+
+
+def _fit_isotonic(probs: np.ndarray, target: np.ndarray) -> _Map:
+    # N images cannot show that something never happens: Laplace's rule of succession.
+    floor = 1 / (len(probs) + 2)
+    model = IsotonicRegression(y_min=floor, y_max=1 - floor, out_of_bounds="clip")
+    return model.fit(probs, target).predict
+
+
+def _log(probs: np.ndarray) -> np.ndarray:
+    return np.log(np.maximum(probs, np.finfo(np.float64).tiny))
+
+
+def _log_odds(probs: np.ndarray) -> np.ndarray:
+    return scipy.special.logit(np.clip(probs, _EPSILON, 1 - _EPSILON))

@@ -1,0 +1,117 @@
+"""Figures of the parts themselves, and of what they were mistaken for."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.figure import Figure
+
+from metrics.report import style
+from metrics.report.study import Study
+from metrics.report.style import Chart
+from metrics.runs import Example, load_examples
+
+_COLUMNS = 10
+_MOST_NAMED_CLASSES = 30
+_MOST_NUMBERED_CLASSES = 10
+
+# A heading, and under it pictures with their captions.
+_Block = tuple[str, Sequence[tuple[np.ndarray, str]]]
+
+
+def examples(study: Study) -> Chart | None:
+    """The paper's Figure 5."""
+    found = next(filter(None, (load_examples(run.path) for run in study.runs)), [])
+    blocks: list[_Block] = []
+    for role in ("known", "unknown"):
+        parts: dict[str, list[np.ndarray]] = {}
+        for example in found:
+            if example.role == role:
+                parts.setdefault(example.part, []).append(example.image)
+        if parts:
+            columns = [(np.vstack(images), style.wrap(p, 14, 2)) for p, images in parts.items()]
+            blocks.append((f"{role.capitalize()} parts", columns))
+    if not blocks:
+        return None
+    caption = "Test images at the size that the network sees (the paper's Figure 5)."
+    return Chart("The parts", caption, _sheet(blocks))
+
+
+def mistakes(study: Study, role: str) -> Chart | None:
+    """The most confidently wrong images among `known` or `unknown` parts."""
+
+    def describe(example: Example) -> str:
+        part, guess = style.wrap(example.part, 14, 1), style.wrap(example.predicted, 12, 1)
+        return f"{part}\n→ {guess}\n{example.confidence:.1%}"
+
+    blocks: list[_Block] = []
+    for group in study.groups:
+        wrong = [e for e in load_examples(group.runs[0].path) if e.role == f"{role}_mistake"]
+        if wrong:
+            blocks.append((group.label, [(e.image, describe(e)) for e in wrong[:_COLUMNS]]))
+    if not blocks:
+        return None
+    caption = "The true class, the answer and its confidence, for each configuration's first seed."
+    if role == "known":
+        caption += " An image that every method gets wrong may carry a wrong label."
+    return Chart(f"The most confident mistakes on {role} parts", caption, _sheet(blocks))
+
+
+def confusion(study: Study) -> Chart:
+    """What each class is taken for."""
+    names = [style.wrap(name, 16, 1) for name in study.class_names]
+    count = len(names)
+    columns = 3 if count <= _MOST_NUMBERED_CLASSES else 2
+    figure, axes = style.panel_for_each(study.groups, columns, extra_height=0.1)
+    for ax, group in zip(axes, study.groups, strict=True):
+        counts = np.zeros((count + 1, count))  # The label -1 lands in the last row.
+        for split in (split for run in group.runs for split in (run.test, run.ood) if split):
+            np.add.at(counts, (split.labels, split.mean_probs.argmax(axis=-1)), 1)
+        rows = [*names, "(unknown)"] if counts[-1].any() else names
+        shares = 100 * (counts / np.maximum(counts.sum(axis=1, keepdims=True), 1))[: len(rows)]
+        colors = LinearSegmentedColormap.from_list("", ["white", style.color(study, group)])
+        # The square root makes the rare confusions visible beside the diagonal.
+        ax.imshow(np.sqrt(shares), cmap=colors, vmin=0, vmax=10, aspect="auto")
+        ax.axhline(count - 0.5, color=style.GUIDE, linewidth=0.8)
+        ax.grid(False)
+        ax.spines[:].set_visible(False)
+        ax.tick_params(length=0, labelsize=8 if count <= 15 else 6)
+        if count <= _MOST_NAMED_CLASSES:
+            ax.set_xticks(range(count), names, rotation=40, ha="right", rotation_mode="anchor")
+            ax.set_yticks(range(len(rows)), rows)
+        if count <= _MOST_NUMBERED_CLASSES:
+            for row, column in np.argwhere(shares):
+                share = shares[row, column]
+                text = f"{share:.1f}" if count <= 6 or share < 1 else f"{share:.0f}"
+                ink = "white" if share > 60 else "#202124"
+                ax.text(column, row, text, ha="center", va="center", fontsize=7.5, color=ink)
+    caption = (
+        "A row is the true class and a column the answer, in percent of the row, pooled over "
+        "seeds and with nothing rejected."
+    )
+    return Chart("Confusion matrices", caption, figure)
+
+
+def _sheet(blocks: Sequence[_Block]) -> Figure:
+    """Lays pictures out in rows. They share one axes, in inches, since an axes each is slow."""
+    figure = Figure()
+    ax = figure.add_axes((0, 0, 1, 1))
+    step = style.WIDTH / _COLUMNS
+    side, y = step * 0.88, 0.0
+    for heading, cells in blocks:
+        ax.text((step - side) / 2, y + 0.22, style.wrap(heading, 100, 1), fontweight="bold")
+        y += 0.32
+        for start in range(0, len(cells), _COLUMNS):
+            row = cells[start : start + _COLUMNS]
+            height = side * max(image.shape[0] / image.shape[1] for image, _ in row)
+            for column, (image, text) in enumerate(row):
+                x = (column + 0.5) * step
+                bottom = y + side * image.shape[0] / image.shape[1]
+                extent = (x - side / 2, x + side / 2, bottom, y)
+                ax.imshow(image, "gray", vmin=0, vmax=255, extent=extent, interpolation="none")
+                ax.text(x, y + height + 0.05, text, ha="center", va="top", fontsize=7.5)
+            y += height + 0.12 + 0.13 * max(text.count("\n") + 1 for _, text in row)
+    ax.set(xlim=(0, style.WIDTH), ylim=(y, 0))
+    ax.set_axis_off()
+    figure.set_size_inches(style.WIDTH, y)
+    return figure

@@ -1,0 +1,78 @@
+"""Every number that the report takes from one run, under keys such as `auroc/total`."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from metrics import calibration, scores, uncertainty, voting
+from metrics.diversity import diversity_quality
+from metrics.predictions import Predictions
+from metrics.report.sources import Run, read_split
+from metrics.runs import summarize
+
+BETAS = (0.25, 1, 4)
+NUM_BINS = 15
+
+_Measures = Iterator[tuple[str, float]]
+
+
+def measure(run: Run) -> dict[str, float]:
+    """Computes them from the predictions, so that all runs are scored alike, wherever trained."""
+    measures = summarize(run.test, run.ood, NUM_BINS)
+    if run.ood:
+        for beta in BETAS:
+            measures[f"dq/{beta}"] = diversity_quality(measures["idd"], measures["oodd"], beta)
+        measures.update(_detection(run.test, run.ood))
+    if run.validation:
+        measures["validation_nll"] = scores.nll(run.validation.mean_probs, run.validation.labels)
+    measures.update(_voting(run.test, run.validation))
+    measures.update(_shift(run))
+    return measures
+
+
+def _detection(test: Predictions, ood: Predictions) -> _Measures:
+    has_distances = test.distances is not None and ood.distances is not None
+    for name in uncertainty.SCORES:
+        if name in uncertainty.DISTANCE_SCORES and not has_distances:
+            continue
+        if name == "epistemic" and test.logits.shape[1] == 1:
+            continue
+        known, unknown = (uncertainty.score(name, s.probs, s.distances) for s in (test, ood))
+        yield f"auroc/{name}", scores.auroc(known, unknown)
+        yield f"fpr95/{name}", scores.fpr_at_tpr(known, unknown)
+        if name == "total":
+            parts = ood.true_names
+            for part in np.unique(parts):
+                yield f"class_auroc/{part}", scores.auroc(known, unknown[parts == part])
+
+
+def _voting(test: Predictions, validation: Predictions | None) -> _Measures:
+    yield "vote/soft", scores.accuracy(voting.soft(test.probs), test.labels)
+    yield "vote/hard", scores.accuracy(voting.hard(test.probs), test.labels)
+    if validation is None:
+        return
+    for name in voting.RULES:
+        rule = voting.fit(name, validation.probs, validation.labels)
+        yield f"vote/{name}", scores.accuracy(rule(test.probs), test.labels)
+    for name in calibration.CALIBRATORS:
+        calibrate = calibration.fit(name, validation.probs, validation.labels)
+        probs = voting.soft(calibrate(test.probs))
+        yield f"vote/{name}", scores.accuracy(probs, test.labels)
+        yield f"calibrated_nll/{name}", scores.nll(probs, test.labels)
+        yield f"calibrated_ece/{name}", scores.ece(probs, test.labels, NUM_BINS)
+
+
+def _shift(run: Run) -> _Measures:
+    """Yields `shift/<kind>/<severity>/<figure>`. The extra folder is severity 1 of kind `extra`."""
+    splits = {}
+    for path in sorted(run.folder.glob("shift/*.npz")) if run.folder else []:
+        match = re.fullmatch(r"(\w+)_(\d+)", "extra_1" if path.stem == "extra" else path.stem)
+        if match and (split := read_split(path, run.test)):
+            splits[f"{match[1]}/0"] = run.test
+            splits[f"{match[1]}/{int(match[2])}"] = split
+    for name, split in splits.items():
+        parts = uncertainty.decompose(split.probs)
+        yield f"shift/{name}/accuracy", float(split.correct.mean())
+        yield f"shift/{name}/total", float(parts.total.mean())
+        yield f"shift/{name}/epistemic", float(parts.epistemic.mean())

@@ -1,0 +1,162 @@
+"""Finds the runs under some paths, reads them, and makes sure that they share their data."""
+
+import dataclasses
+import os
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from metrics.errors import InputError
+from metrics.predictions import UNKNOWN, Predictions
+from metrics.runs import Record
+
+_SEED_FOLDER = re.compile(r"seed_(\d+)")
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Run:
+    """One trained model's predictions. Those of another framework have no `record`."""
+
+    path: Path
+    folder: Path | None  # Where its splits lie; None for a lone file.
+    method: str
+    config: dict[str, Any]
+    record: Record | None
+    test: Predictions
+    ood: Predictions | None
+    validation: Predictions | None
+
+
+def load_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Path]]:
+    """Returns the finished runs under `paths`, each once, and the folders of unfinished ones."""
+    if not paths:
+        raise InputError("There is nothing to report on; name a run folder or a study folder.")
+    found: dict[Path, bool] = {}
+    for path in paths:
+        if not path.exists():
+            raise InputError(f"{path} does not exist; name a run folder or a study folder.")
+        here = dict(_search(path))
+        if not any(here.values()):
+            raise InputError(
+                f"{path} holds no finished run (no run.json); let training finish, or for another "
+                "framework's predictions name the folder that holds test.npz."
+            )
+        found |= here
+    runs = [_read(path) for path, finished in found.items() if finished]
+    # Our own runs first: they know the most about the data.
+    runs.sort(key=lambda run: run.record is None)
+    with_unknown = next((run for run in runs if run.ood), runs[0])
+    for run in runs:
+        _check_same_data(runs[0], run)
+        _check_same_data(with_unknown, run)
+    return runs, [path for path, finished in found.items() if not finished]
+
+
+def read_split(path: Path, test: Predictions, known: bool = True) -> Predictions | None:
+    """Reads another split of the model that gave `test`, if the file is there."""
+    if not path.exists():
+        return None
+    split = Predictions.load(path)
+    if split.logits.shape[1:] != test.logits.shape[1:] or not _same_classes(split, test):
+        raise InputError(
+            f"{path} has other members or classes than test.npz; save all splits from one model."
+        )
+    if known and (split.labels == UNKNOWN).any():
+        raise InputError(f"{path} has labels of -1; move unknown parts to ood.npz.")
+    if not known and (split.labels != UNKNOWN).any():
+        raise InputError(f"{path} has labels of known classes; label every unknown part -1.")
+    return split
+
+
+def _search(root: Path) -> Iterator[tuple[Path, bool]]:
+    """Yields each run's path, and whether it is finished."""
+    if root.is_file():
+        yield (root.parent if root.name == "run.json" else root).resolve(), True
+        return
+    seen = set()
+    for name, folders, files in os.walk(root, followlinks=True):
+        path = Path(name).resolve()
+        if path in seen:  # Links can form a loop.
+            folders.clear()
+        elif "run.json" in files or "test.npz" in files:
+            folders.clear()
+            yield path, True
+        seen.add(path)
+        # Without run.json beside it, `predictions` belongs to a run that is still being written.
+        folders[:] = sorted(set(folders) - {"predictions", "tuning"})
+        if _SEED_FOLDER.fullmatch(path.name) and not {"run.json", "test.npz"} & set(files):
+            yield path, False
+
+
+def _read(path: Path) -> Run:
+    record = Record.load(path) if (path / "run.json").exists() else None
+    folder = path / "predictions" if record else path if path.is_dir() else None
+    test, ood = _separate(folder / "test.npz" if folder else path)
+    validation = None
+    if folder:
+        validation = read_split(folder / "validation.npz", test)
+        if ood and (folder / "ood.npz").exists():
+            raise InputError(
+                f"{folder} has unknown parts in test.npz and ood.npz; keep them in one."
+            )
+        ood = ood or read_split(folder / "ood.npz", test, known=False)
+    method, config = (record.method, record.config) if record else _identify(path)
+    config = config | {"ensemble_size": test.logits.shape[1]}
+    return Run(path, folder, method, config, record, test, ood, validation)
+
+
+def _identify(path: Path) -> tuple[str, dict[str, Any]]:
+    """Names foreign predictions after their file or folder; `<name>/seed_<n>` gives a seed."""
+    if path.is_file():
+        path = path.with_suffix("")
+    while path.name in ("test", "predictions"):
+        path = path.parent
+    seed = _SEED_FOLDER.fullmatch(path.name)
+    return (path.parent.name, {"seed": int(seed[1])}) if seed else (path.name, {})
+
+
+def _separate(path: Path) -> tuple[Predictions, Predictions | None]:
+    """Reads a test file and parts its known rows from its unknown ones."""
+    both = Predictions.load(path)
+    known = both.labels != UNKNOWN
+    if known.all():
+        return both, None
+    if not known.any():
+        raise InputError(f"{path} holds unknown parts only; name the folder that holds test.npz.")
+    names = ("logits", "labels", "ids", "parts", "distances")
+    columns = {name: getattr(both, name) for name in names if getattr(both, name) is not None}
+    test, ood = (
+        dataclasses.replace(both, **{name: column[rows] for name, column in columns.items()})
+        for rows in (known, ~known)
+    )
+    return test, ood
+
+
+def _same_classes(a: Predictions, b: Predictions) -> bool:
+    first, second = a.class_names.tolist(), b.class_names.tolist()
+    numbered = [str(k) for k in range(len(first))]
+    return len(first) == len(second) and (first == second or numbered in (first, second))
+
+
+def _check_same_data(a: Run, b: Run) -> None:
+    if a.record and b.record and _data_name(a.record) != _data_name(b.record):
+        difference = f"{_data_name(a.record)} against {_data_name(b.record)}"
+    elif not _same_classes(a.test, b.test):
+        difference = f"classes {a.test.class_names.tolist()} against {b.test.class_names.tolist()}"
+    elif not np.array_equal(np.sort(a.test.labels), np.sort(b.test.labels)):
+        counts = (np.bincount(run.test.labels).tolist() for run in (a, b))
+        difference = "{} against {} test images of each class".format(*counts)
+    elif a.ood and b.ood and len(a.ood.labels) != len(b.ood.labels):
+        difference = f"{len(a.ood.labels)} against {len(b.ood.labels)} images of unknown parts"
+    else:
+        return
+    raise InputError(
+        f"{a.path} and {b.path} are on different data ({difference}); make a report for each."
+    )
+
+
+def _data_name(record: Record) -> str:
+    return f"{record.dataset.get('name')} {record.dataset.get('fingerprint')}"

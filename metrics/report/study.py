@@ -1,0 +1,177 @@
+"""Runs, pooled over their seeds into named configurations."""
+
+import dataclasses
+import json
+import math
+import statistics
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from metrics.report.measures import measure
+from metrics.report.sources import Run, load_runs
+
+METHOD_NAMES = {
+    "single": "Single",
+    "deep": "Deep",
+    "snapshot": "Snapshot",
+    "batchensemble": "BatchEnsemble",
+    "mimo": "MIMO",
+}
+_SHIFT_KINDS = ("blur", "noise", "lighting", "occlusion")
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A mean over seeds and its standard error, which one seed does not have."""
+
+    mean: float
+    error: float | None = None
+    runs: int = 1
+
+    @classmethod
+    def of(cls, values: Sequence[float]) -> "Estimate":
+        """Pools at least one value."""
+        count = len(values)
+        error = statistics.stdev(values) / math.sqrt(count) if count > 1 else None
+        return cls(statistics.fmean(values), error, count)
+
+    def text(self, digits: int, scale: float = 1) -> str:
+        """Returns `mean ± error`, or the mean alone."""
+        values = [self.mean] if self.error is None else [self.mean, self.error]
+        return " ± ".join(f"{value * scale:,.{digits}f}" for value in values)
+
+
+@dataclasses.dataclass(eq=False)
+class Group:
+    """The runs of one configuration, which differ in their seed alone."""
+
+    method: str
+    config: dict[str, Any]
+    runs: list[Run] = dataclasses.field(default_factory=list)
+    measures: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    label: str = ""
+
+    @property
+    def size(self) -> int:
+        """The number of members."""
+        return self.config["ensemble_size"]
+
+    def get(self, key: str) -> Estimate | None:
+        """Pools a measure over the runs that have it, if any do."""
+        values = [measures[key] for measures in self.measures if key in measures]
+        return Estimate.of(values) if values else None
+
+    def __getitem__(self, key: str) -> Estimate:
+        if (estimate := self.get(key)) is None:
+            raise KeyError(key)
+        return estimate
+
+
+@dataclasses.dataclass(frozen=True)
+class Study:
+    """All that a report covers: configurations on one data set, and what was left out."""
+
+    groups: list[Group]
+    dataset: dict[str, Any]
+    class_names: list[str]
+    notes: list[str]
+
+    @property
+    def runs(self) -> list[Run]:
+        """Every run, configuration by configuration."""
+        return [run for group in self.groups for run in group.runs]
+
+    def having(self, key: str) -> list[Group]:
+        """Returns the configurations that have a measure."""
+        return [group for group in self.groups if group.get(key)]
+
+    def keys(self, prefix: str = "") -> list[str]:
+        """Returns what follows `prefix` in any run's keys, each once."""
+        keys = (key for group in self.groups for measures in group.measures for key in measures)
+        return [key.removeprefix(prefix) for key in dict.fromkeys(keys) if key.startswith(prefix)]
+
+    def shifts(self) -> dict[str, list[int]]:
+        """Returns the severities of each kind of shift, with the extra folder last."""
+        found = {(key.split("/")[0], int(key.split("/")[1])) for key in self.keys("shift/")}
+        kinds = sorted(
+            {kind for kind, _ in found}, key=lambda k: (k == "extra", _place(k, _SHIFT_KINDS), k)
+        )
+        return {kind: sorted(level for name, level in found if name == kind) for kind in kinds}
+
+
+def load(paths: Sequence[Path]) -> Study:
+    """Reads, scores and groups the runs under `paths`."""
+    runs, unfinished = load_runs(paths)
+    notes = [f"{short_path(path)} is unfinished and was left out." for path in unfinished]
+    pooled: dict[str, Group] = {}
+    for run in runs:
+        config = {name: value for name, value in run.config.items() if name != "seed"}
+        key = json.dumps([run.method, config], sort_keys=True)
+        group = pooled.setdefault(key, Group(run.method, config))
+        seed = run.config.get("seed")
+        # A copy would shrink the standard error without adding evidence.
+        if seed is not None and any(seed == other.config.get("seed") for other in group.runs):
+            notes.append(f"{short_path(run.path)} repeats another run's seed and was left out.")
+            continue
+        group.runs.append(run)
+        group.measures.append(measure(run))
+    groups = sorted(
+        pooled.values(), key=lambda g: (_place(g.method, list(METHOD_NAMES)), g.method, -g.size)
+    )
+    for group in groups:
+        group.label = _label(group, groups)
+    dataset = runs[0].record.dataset if runs[0].record else {}
+    return Study(groups, dataset, runs[0].test.class_names.tolist(), notes)
+
+
+def differing_options(groups: Sequence[Group]) -> list[str]:
+    """Returns the options that are not the same in all of `groups`, the recipe first."""
+    names = {name for group in groups for name in group.config}
+    differing = [name for name in names if len({_value(group, name) for group in groups}) > 1]
+    return sorted(differing, key=lambda name: (name != "recipe", name))
+
+
+def short_path(path: Path) -> str:
+    """Returns enough of a path to find the run, without the author's home folder."""
+    return Path(path.parent.name, path.name).as_posix()
+
+
+def option_text(value: Any) -> str:
+    """Returns an option's value as a flag would give it, with floats to six digits."""
+    if isinstance(value, list):
+        return ",".join(map(option_text, value))
+    return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def _label(group: Group, groups: Sequence[Group]) -> str:
+    label = METHOD_NAMES.get(group.method, group.method)
+    if group.size > 1 or group.method in METHOD_NAMES.keys() - {"single"}:
+        label += f" M={group.size}"
+    twins = [other for other in groups if (other.method, other.size) == (group.method, group.size)]
+    options = differing_options(twins)
+    if len(options) > 2:
+        options = _telling_options(twins, options)
+    if not options:
+        return label
+    settings = (f"{name}={option_text(group.config.get(name, 'unset'))}" for name in options)
+    return f"{label} ({', '.join(settings)})"
+
+
+def _telling_options(groups: Sequence[Group], options: Sequence[str]) -> list[str]:
+    """Keeps the options that tell more groups apart, since a recipe changes many at once."""
+    kept: list[str] = []
+    kinds = 1
+    for option in options:
+        more = len({tuple(_value(group, name) for name in [*kept, option]) for group in groups})
+        if more > kinds:
+            kept, kinds = [*kept, option], more
+    return kept
+
+
+def _value(group: Group, name: str) -> str:
+    return json.dumps(group.config.get(name, "unset"), sort_keys=True)
+
+
+def _place(name: str, order: Sequence[str]) -> int:
+    return order.index(name) if name in order else len(order)

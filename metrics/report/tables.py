@@ -1,0 +1,264 @@
+"""The report's tables. Each function returns None where the runs have nothing to put in it."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from metrics.report import paper
+from metrics.report.costs import NOT_COMPARABLE, Costs
+from metrics.report.measures import BETAS, NUM_BINS
+from metrics.report.study import Estimate, Study, differing_options, option_text
+from metrics.report.table import Cell, Column, Table
+from metrics.uncertainty import SCORES
+
+_NAME = Column("Configuration")
+_CALIBRATORS = {"temperature": "Temperature", "platt": "Platt", "isotonic": "Isotonic"}
+
+# A measure's key, or the paper's values by method and size.
+_Source = str | Mapping[tuple[str, int], Estimate]
+
+
+def data(study: Study) -> Table:
+    """The paper's Table 3."""
+    sizes = {"train": None, "validation": None, "test": None, "ood": None}
+    counted = {
+        split: len(predictions.labels)
+        for run in study.runs
+        for split in ("validation", "test", "ood")
+        if (predictions := getattr(run, split))
+    }
+    sources = {"": sizes | study.dataset.get("sizes", {}) | counted}
+    if _beside_paper(study):
+        sources[", paper"] = paper.SIZES
+    rows: list[list[Cell]] = []
+    for suffix, size in sources.items():
+        train, validation, test, ood = (Estimate(size[s]) if size[s] else None for s in sizes)
+        rows.append([f"Known parts{suffix}", train, validation, test])
+        rows += [[f"Unknown parts{suffix}", None, None, ood]] if ood else []
+    columns = [Column("Set"), Column("Train", 0), Column("Validation", 0), Column("Test", 0)]
+    caption = "Unknown parts, where there are any, serve for testing only (the paper's Table 3)."
+    return Table("Images in each split", caption, columns, rows)
+
+
+def classes(study: Study) -> Table:
+    """Test images of each known and unknown class."""
+    run = max(study.runs, key=lambda run: (run.ood is not None, run.record is not None))
+    rows: list[list[Cell]] = []
+    for kind, split in (("known", run.test), ("unknown", run.ood)):
+        counts = Counter(split.true_names.tolist() if split else [])
+        rows += [[name, kind, Estimate(count)] for name, count in sorted(counts.items())]
+    columns = [Column("Class"), Column("Set"), Column("Test images", 0)]
+    return Table("Classes", "Those that have test images.", columns, rows)
+
+
+def performance(study: Study) -> Table | None:
+    """The paper's Tables 4, 7 and 8."""
+    return _by_group(
+        study,
+        "Performance on known parts",
+        "On the test split, but for validation NLL (the paper's Tables 4, 7 and 8). NLL is in "
+        f"nats. ECE uses {NUM_BINS} bins. AURC is the mean error rate as ever fewer of the surest "
+        "images are kept.",
+        (Column("Accuracy (%)", 2, 100, +1), "accuracy"),
+        (Column("NLL", 4, better=-1), "nll"),
+        (Column("Validation NLL", 4, better=-1), "validation_nll"),
+        (Column("Brier", 4, better=-1), "brier"),
+        (Column("ECE (%)", 2, 100, -1), "ece"),
+        (Column("AURC (%)", 2, 100, -1), "aurc"),
+    )
+
+
+def beside_paper(study: Study) -> Table | None:
+    """Our figures and the paper's, where the data follow its protocol."""
+    if not _beside_paper(study):
+        return None
+    return _by_group(
+        study,
+        "Beside the paper",
+        "The paper's figures are from its Tables 7 and 8. Its validation NLL is that of the best "
+        "trial of a search, and ours a mean over seeds.",
+        (Column("Accuracy (%)", 2, 100), "accuracy"),
+        (Column("Paper's accuracy (%)", 2, 100), paper.ACCURACY),
+        (Column("NLL", 4), "nll"),
+        (Column("Paper's NLL", 4), paper.NLL),
+        (Column("Validation NLL", 4), "validation_nll"),
+        (Column("Paper's validation NLL", 4), paper.VALIDATION_NLL),
+    )
+
+
+def unknown_parts(study: Study) -> Table | None:
+    """Rejection and detection by total uncertainty."""
+    return _by_group(
+        study,
+        "Telling unknown parts from known ones",
+        "By total uncertainty; an unknown part is the positive class. NRA is the accuracy on known "
+        "and unknown parts together when as many images are accepted as there are known parts. "
+        "FPR is the share of known parts rejected when 95% of the unknown ones are caught.",
+        (Column("NRA (%)", 2, 100, +1), "nra"),
+        (Column("AUROC", 3, better=+1), "ood_auroc"),
+        (Column("AUPR", 3, better=+1), "ood_aupr"),
+        (Column("FPR at 95% TPR (%)", 1, 100, -1), "ood_fpr95"),
+    )
+
+
+def score_auroc(study: Study) -> Table | None:
+    """AUROC of every score."""
+    return _by_group(
+        study,
+        "Unknown-part AUROC of each score",
+        "An unknown part is the positive class; 0.5 is chance. Confidence is the largest mean "
+        "probability, distance is to the training data in feature space, and combined joins the "
+        "distance and total uncertainty. One member has no epistemic uncertainty.",
+        *((Column(name.capitalize(), 3, better=+1), f"auroc/{name}") for name in SCORES),
+    )
+
+
+def score_fpr(study: Study) -> Table | None:
+    """FPR at 95% TPR of every score."""
+    return _by_group(
+        study,
+        "Known parts rejected to catch 95% of the unknown ones",
+        "The false positive rate of each score, in percent.",
+        *((Column(name.capitalize(), 1, 100, -1), f"fpr95/{name}") for name in SCORES),
+    )
+
+
+def class_auroc(study: Study) -> Table | None:
+    """AUROC for each unknown class."""
+    groups, parts = study.having("ood_auroc"), sorted(study.keys("class_auroc/"))
+    if len(parts) < 2:
+        return None
+    return Table(
+        "AUROC for each unknown class",
+        "One unknown class against all known parts, by total uncertainty.",
+        [Column("Unknown class"), *(Column(group.label, 3) for group in groups)],
+        [[part, *(group.get(f"class_auroc/{part}") for group in groups)] for part in parts],
+    )
+
+
+def diversity(study: Study) -> Table | None:
+    """Mean diversities and DQ."""
+    return _by_group(
+        study,
+        "Diversity and its quality",
+        "Diversity is the share of images on which a member differs from the ensemble, averaged "
+        "over the members. It should be low on known parts and high on unknown ones. DQ is the "
+        "harmonic mean of the two aims, with unknown parts counting β times as much.",
+        (Column("Known parts (%)", 2, 100), "idd"),
+        (Column("Unknown parts (%)", 2, 100), "oodd"),
+        *((Column(f"DQ, β={beta}", 3, better=+1), f"dq/{beta}") for beta in BETAS),
+    )
+
+
+def cost(costs: Costs | None) -> Table | None:
+    """Measured and relative costs."""
+    if costs is None:
+        return None
+    rows: list[list[Cell]] = [
+        [group.label + c.mark, *c.measured, *map(Estimate, [*c.relative, c.weighted])]
+        for group, c in costs.groups.items()
+    ]
+    measured = [Column("Training (s)", 1), Column("Evaluation (s)", 3), Column("Parameters", 0)]
+    names = ("Training", "Evaluation", "Parameters", "Weighted")
+    columns = [_NAME, *measured, *(Column(f"{name} ×", 2) for name in names)]
+    caption = f"× is a multiple of {costs.baseline.label}. {costs.weighting}"
+    if costs.device:
+        caption += f" Times are from runs that had the machine to themselves, on {costs.device}."
+    if not all(c.comparable for c in costs.groups.values()):
+        caption += (
+            f" {NOT_COMPARABLE} Times are not comparable: it or the baseline ran beside other "
+            "jobs, or they ran on different devices."
+        )
+    return Table("Cost", caption, columns, rows)
+
+
+def cost_beside_paper(study: Study, costs: Costs | None) -> Table | None:
+    """Our cost ratios and the paper's, where the data follow its protocol."""
+    if not costs or not _beside_paper(study) or costs.baseline.method != "single":
+        return None
+    columns = [_NAME]
+    for name in ("training", "evaluation", "parameters"):
+        columns += [Column(f"{name.capitalize()} ×", 2), Column(f"Paper's {name} ×", 2)]
+    rows: list[list[Cell]] = []
+    for group, ours in costs.groups.items():
+        if theirs := paper.RELATIVE_COST.get((group.method, group.size)):
+            pairs = zip(ours.relative, theirs, strict=True)
+            rows.append([group.label + ours.mark, *(Estimate(x) for pair in pairs for x in pair)])
+    caption = "The paper's are the round figures of its Section 6.5, measured on an RTX A5000."
+    return Table("Cost beside the paper", caption, columns, rows) if rows else None
+
+
+def voting(study: Study) -> Table | None:
+    """Accuracy under each voting rule."""
+    rules = ("soft", "hard", "rank", "weighted", "stacking")
+    return _by_group(
+        study,
+        "Accuracy under each voting rule",
+        "In percent, on the test split. Ranks, weights and the stacked model are fitted on "
+        "validation. A tied hard vote goes to the larger mean probability.",
+        *((Column(rule.capitalize(), 2, 100), f"vote/{rule}") for rule in rules),
+    )
+
+
+def calibration(study: Study) -> Table | None:
+    """The soft vote of calibrated members."""
+    groups = study.having("validation_nll")
+    rows: list[list[Cell]] = []
+    for group in groups:
+        rows.append([group.label, "None", group["accuracy"], group["nll"], group["ece"]])
+        for key, name in _CALIBRATORS.items():
+            figures = (group[f"{of}/{key}"] for of in ("vote", "calibrated_nll", "calibrated_ece"))
+            rows.append([group.label, name, *figures])
+    columns = [_NAME, Column("Calibration"), Column("Accuracy (%)", 2, 100)]
+    columns += [Column("NLL", 4), Column("ECE (%)", 2, 100)]
+    caption = "Each member is calibrated on validation; the soft vote is then scored on test."
+    return Table("Calibrating members before they vote", caption, columns, rows) if rows else None
+
+
+def shift(study: Study) -> Table | None:
+    """Accuracy and uncertainty at every severity."""
+    rows: list[list[Cell]] = []
+    for kind, severities in study.shifts().items():
+        for severity in severities[1:]:
+            key = f"shift/{kind}/{severity}"
+            for group in study.having(f"{key}/accuracy"):
+                level = None if kind == "extra" else Estimate(severity)
+                figures = (group[f"{key}/{name}"] for name in ("accuracy", "total", "epistemic"))
+                rows.append([kind, level, group.label, *figures])
+    columns = [Column("Shift"), Column("Severity", 0), _NAME, Column("Accuracy (%)", 2, 100)]
+    columns += [Column("Total (bits)", 3), Column("Epistemic (bits)", 3)]
+    caption = "Uncertainties are means over the images. Extra is a further folder of known parts."
+    return Table("Known parts under shift", caption, columns, rows) if rows else None
+
+
+def configurations(study: Study) -> Table:
+    """Seeds, devices and the options that set each configuration apart."""
+    options = differing_options([group for group in study.groups if group.runs[0].record])
+    rows: list[list[Cell]] = []
+    for group in study.groups:
+        seeds = (str(run.config["seed"]) for run in group.runs if "seed" in run.config)
+        devices = sorted({run.record.device for run in group.runs if run.record})
+        settings = (f"{o}={option_text(group.config[o])}" for o in options if o in group.config)
+        texts = (", ".join(items) or None for items in (seeds, devices, settings))
+        rows.append([group.label, Estimate(len(group.runs)), *texts])
+    columns = [_NAME, Column("Runs", 0), Column("Seeds"), Column("Device"), Column("Options")]
+    caption = "Options that all share are left out here; summary.json has every one."
+    return Table("Configurations", caption, columns, rows).without_empty_columns()
+
+
+def _by_group(
+    study: Study, title: str, caption: str, *columns: tuple[Column, _Source]
+) -> Table | None:
+    """Makes a row for each configuration, leaving out rows and columns with nothing in them."""
+    rows: list[Sequence[Cell]] = []
+    for group in study.groups:
+        cells = [
+            group.get(source) if isinstance(source, str) else source.get((group.method, group.size))
+            for _, source in columns
+        ]
+        rows += [[group.label, *cells]] if any(cells) else []
+    table = Table(title, caption, [_NAME, *(column for column, _ in columns)], rows)
+    return table.without_empty_columns() if rows else None
+
+
+def _beside_paper(study: Study) -> bool:
+    return study.dataset.get("paper_protocol") is True
