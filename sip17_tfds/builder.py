@@ -27,7 +27,7 @@ _READ_BYTES = 2**21
 _DAMAGED_METADATA = (json.JSONDecodeError, json_format.ParseError)
 
 
-class PartsBuilder(tfds.core.GeneratorBasedBuilder, skip_registration=True):
+class PartsBuilder(tfds.core.GeneratorBasedBuilder):
     """A TFDS builder of preprocessed images, which takes `Source`'s fields as keyword arguments.
 
     TFDS reuses whatever it finds under a configuration's name. So the name is made from the options

@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import tensorflow_datasets as tfds
 
 from sip17_tfds.builder import PartsBuilder
 from sip17_tfds.catalog import Catalog, Item
@@ -17,6 +18,8 @@ _PLAN = (("train", KNOWN, 1200), ("test", KNOWN, 300), ("ood", UNKNOWN, 300))
 
 class Builder(PartsBuilder):
     """Fifteen machine parts, rendered offline. A change to the pictures needs a new `VERSION`."""
+
+    VERSION = tfds.core.Version("1.2.0")
 
     def _find_images(self, source: Source) -> Catalog:
         items = [

@@ -7,8 +7,6 @@ from scipy.spatial.transform import Rotation
 
 from sip17_tfds.rendered_parts.shapes import Solid
 
-# How far the camera may look from straight down. The part turns freely about the other two axes.
-_MAX_TILT = np.radians(75)
 _RADIUS = (0.36, 0.46)  # Of a part, as a share of the frame.
 _MAX_OFFSET = 0.04
 _INDEX_BITS = 22
@@ -25,14 +23,13 @@ class Renderer:
     def render(self, rng: np.random.Generator) -> np.ndarray:
         """Returns uint8 `[side, side, 3]` in a random pose, finish and light."""
         side = self._side
-        tilt = np.arccos(rng.uniform(np.cos(_MAX_TILT), 1)) + np.pi * rng.integers(2)
-        spin, roll = rng.uniform(0, 2 * np.pi, 2)
-        pose = Rotation.from_euler("zxz", [spin, tilt, roll]).as_matrix().astype(np.float32)
+        # A normal quaternion makes all poses equally likely.
+        pose = Rotation.from_quat(rng.standard_normal(4)).as_matrix().astype(np.float32)
         scale = side * rng.uniform(*_RADIUS)
         centre = side * (0.5 + rng.uniform(-_MAX_OFFSET, _MAX_OFFSET, (3, 1)))
 
         # Unlike `@`, einsum starts no BLAS threads beside the ones that render.
-        placed = np.einsum("ij,jn->in", pose * scale, self._points) + centre.astype(np.float32)
+        placed = np.einsum("ij,jn->in", pose * np.float32(scale), self._points) + centre.astype(np.float32)
         column, row = placed[:2].astype(np.int32).clip(0, side - 1)
         # With depth in the high bits, the largest key in a pixel names its nearest point.
         depth = ((placed[2] + side) * 64).astype(np.int64)
