@@ -1,0 +1,115 @@
+"""LeNet's two convolution stages, in the layout that each kind of hardware is fastest with.
+
+Both layouts pool before bias and ReLU, which commute with max-pooling and then touch a quarter of
+the values. A stage is split in pieces so that BatchEnsemble's members can share the first one.
+"""
+
+import functools
+
+import numpy as np
+
+from baselines.training.backend import tf
+
+FILTERS = (6, 16)
+KERNEL_SIZES = (5, 3)
+_LANES = 16  # float32 values in an AVX-512 register, and two AVX2 registers' worth.
+
+
+def pooled_side(side: int) -> int:
+    """Returns the side of the second stage's output. Pixels past a multiple of 4 go unused."""
+    return side // 4 - 2
+
+
+def pool(maps: tf.Tensor) -> tf.Tensor:
+    """Returns the maximum of each 2x2 block."""
+    return tf.nn.max_pool2d(maps, 2, 2, "VALID")
+
+
+class Plain:
+    """Images as `[B, H, W, C]`, which GPUs, XLA and LiteRT have good kernels for."""
+
+    def __init__(self, images: tf.Tensor) -> None:
+        self.images = images
+
+    def convolve(self, kernel: tf.Tensor) -> tf.Tensor:
+        """Returns the first convolution, before pooling and bias."""
+        return tf.nn.conv2d(self.images, kernel, 1, "VALID")
+
+    def pool(self, maps: tf.Tensor) -> tf.Tensor:
+        """Pools what `convolve` gave."""
+        return pool(maps)
+
+    def per_filter(self, values: tf.Tensor) -> tf.Tensor:
+        """Returns one value for each filter in the shape of the last axis of pooled maps."""
+        return values
+
+    def second_stage(self, maps: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+        """Convolves, pools and activates the first stage's maps, and flattens them to `[B, F]`."""
+        maps = tf.nn.relu(pool(tf.nn.conv2d(maps, kernel, 1, "VALID")) + bias)
+        return tf.reshape(maps, [-1, np.prod(maps.shape[1:])])
+
+
+class Tiled(Plain):
+    """The batch as one wide image `[1, H, tiles * B, tile * C]`, for oneDNN on a CPU.
+
+    oneDNN vectorises over channels and loops along a row, and LeNet has few channels and short
+    rows. So neighbouring columns, a tile, are moved into the channels, and the batch is moved into
+    the row, where a dilation of B steps from one tile of an image to the next. The batch size must
+    be known when the graph is traced.
+    """
+
+    def __init__(self, images: tf.Tensor) -> None:
+        self.batch, side, _, channels = images.shape
+        self.tiles = side // 4
+        side = 4 * self.tiles
+        images = images[:, :side, :side] if images.shape[1] > side else images
+        images = tf.reshape(images, [self.batch, side * self.tiles, 4 * channels])
+        self.images = tf.reshape(tf.transpose(images, [1, 0, 2]), [1, side, -1, 4 * channels])
+
+    def convolve(self, kernel: tf.Tensor) -> tf.Tensor:
+        # Columns 0 and 2 of a tile fill one vector and columns 1 and 3 the next, so that pooling
+        # compares whole vectors.
+        kernel = _shifted(kernel, (0, 2, 1, 3))
+        kernel = tf.reshape(kernel, [-1, 2 * FILTERS[0]])
+        kernel = tf.pad(kernel, [[0, 0], [0, _LANES - 2 * FILTERS[0]]])
+        return self._convolve(self.images, tf.reshape(kernel, [KERNEL_SIZES[0], 2, -1, 2 * _LANES]))
+
+    def pool(self, maps: tf.Tensor) -> tf.Tensor:
+        maps = tf.reshape(pool(maps), [-1, _LANES])[:, : 2 * FILTERS[0]]
+        return tf.reshape(maps, [-1, self.batch * 2 * FILTERS[0]])  # [rows * tiles, B * 2 * 6]
+
+    def per_filter(self, values: tf.Tensor) -> tf.Tensor:
+        return tf.tile(values, [2 * self.batch])
+
+    def second_stage(self, maps: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
+        maps = tf.reshape(maps, [1, -1, (self.tiles - 1) * self.batch, 2 * FILTERS[0]])
+        kernel = tf.reshape(_shifted(kernel, (0, 1)), [KERNEL_SIZES[1], 2, -1, 2 * FILTERS[1]])
+        maps = tf.reshape(pool(self._convolve(maps, kernel)), [-1, self.batch, FILTERS[1]])
+        flat = tf.reshape(tf.transpose(maps, [1, 0, 2]), [self.batch, -1])
+        return tf.nn.relu(tf.nn.bias_add(flat, tf.tile(bias, [maps.shape[0]])))
+
+    def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        maps = tf.nn.conv2d(maps, kernel, 1, "VALID", dilations=[1, self.batch])
+        return tf.reshape(maps, [1, maps.shape[1], -1, _LANES])
+
+
+def _shifted(kernel: tf.Tensor, columns: tuple[int, ...]) -> tf.Tensor:
+    """Returns a copy of `kernel` for each column of a tile, in a window of two tiles."""
+    place = [np.eye(kernel.shape[1], 2 * len(columns), column, "float32") for column in columns]
+    return tf.einsum("jkw,hkcf->hwcjf", np.stack(place), kernel)
+
+
+@functools.cache
+def best_for_cpu() -> type[Plain]:
+    """Returns `Tiled` where it runs: only oneDNN has the gradient of a dilated convolution."""
+
+    @tf.function(autograph=False)
+    def gradient(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        return tf.gradients(Tiled(images).convolve(kernel), kernel)
+
+    try:
+        with tf.device("/CPU:0"):
+            gradient(tf.zeros([2, 16, 16, 1]), tf.zeros([5, 5, 1, FILTERS[0]]))
+    except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
+        return Plain
+    return Tiled

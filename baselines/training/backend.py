@@ -1,0 +1,86 @@
+"""Imports TensorFlow quietly, in the state that edward2 needs. Take `tf` and `keras` from here."""
+
+import contextlib
+import functools
+import os
+import platform
+import sys
+import types
+import warnings
+from collections.abc import Iterator
+
+import psutil
+
+from baselines.errors import UsageError
+
+# edward2's layers fail under Keras 3.
+os.environ["TF_USE_LEGACY_KERAS"] = "1"
+_VERBOSE = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
+os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
+if platform.machine().lower() in ("x86_64", "amd64"):
+    # TensorFlow turns oneDNN on by itself only for some processors.
+    os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+
+
+@contextlib.contextmanager
+def quiet() -> Iterator[None]:
+    """Hides what native code prints before its log level applies, and import warnings."""
+    if _VERBOSE:
+        yield
+        return
+    sys.stderr.flush()
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "wb") as nowhere, warnings.catch_warnings():  # noqa: PTH123
+            warnings.simplefilter("ignore")
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        sys.stderr.flush()
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+with quiet():
+    import tensorflow as tf
+    import tf_keras as keras
+
+    _GPUS = tf.config.list_physical_devices("GPU")
+if not _VERBOSE:
+    tf.get_logger().setLevel("ERROR")
+
+__all__ = ["device_name", "edward2", "keras", "pick_device", "quiet", "tf"]
+
+
+@functools.cache
+def edward2() -> types.ModuleType:
+    """Returns edward2, which takes seconds to import and which only BatchEnsemble needs."""
+    if not issubclass(tf.keras.layers.Layer, keras.layers.Layer):
+        raise UsageError(
+            "Keras 3 is already in use, and edward2 needs Keras 2; "
+            "set TF_USE_LEGACY_KERAS=1 before you import TensorFlow."
+        )
+    # Its NumPy backend crashes on current SciPy. This makes edward2 skip that backend.
+    sys.modules["edward2.numpy"] = None  # type: ignore[assignment]
+    with quiet():
+        import edward2
+    return edward2
+
+
+def pick_device(use_gpu: bool | None) -> str:
+    """Returns the first GPU or the CPU. With `use_gpu=None`, a GPU is used if there is one."""
+    if use_gpu and not _GPUS:
+        raise UsageError(
+            "--use_gpu was given, but TensorFlow finds no CUDA GPU; "
+            "install the `gpu` extra and a driver, or drop the flag."
+        )
+    return "/GPU:0" if _GPUS and use_gpu is not False else "/CPU:0"
+
+
+def device_name(device: str) -> str:
+    """Returns the hardware behind `device` in words."""
+    if "GPU" in device:
+        return str(tf.config.experimental.get_device_details(_GPUS[0]).get("device_name", "GPU"))
+    process = psutil.Process()
+    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
+    return f"CPU ({platform.machine()}, {cores} cores)"
