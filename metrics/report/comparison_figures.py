@@ -72,7 +72,7 @@ def scores(study: Study) -> Chart | None:
 def class_auroc(study: Study) -> Chart | None:
     """AUROC for each unknown class."""
     rows = {part: f"class_auroc/{part}" for part in study.keys("class_auroc/")}
-    if len(rows) < 2:
+    if not rows:
         return None
     hardest = sorted(rows, key=lambda part: _mean_over_groups(study, rows[part]))[:30]
     figure = _dots(study, {part: rows[part] for part in hardest}, "AUROC of total uncertainty")
@@ -98,6 +98,7 @@ def cost(study: Study, costs: Costs | None) -> Chart | None:
         bars = axes[i].barh(range(len(groups)), ratios, 0.62, color=colors)
         labels = [f"{ratio:.2f}×{mark}" for ratio, mark in zip(ratios, marks, strict=True)]
         axes[i].bar_label(bars, labels, padding=3)
+        axes[i].grid(False)
         axes[i].set(title=title, xlim=(0, max(ratios) * 1.28))
     caption = f"As multiples of {costs.baseline.label} (the paper's Figure 10).{_footnote(costs)}"
     return Chart("Training, evaluation and memory cost", caption, figure)
@@ -209,7 +210,8 @@ def _name_bubbles(
         shared = Bbox.intersection(a, b)
         return 0.0 if shared is None else shared.width * shared.height
 
-    sides = [(1, 0), (-1, 0), (0, 1), (0, -1), (1, 1), (-1, 1), (1, -1), (-1, -1)]
+    # Corners first, because the error bars run along the other four sides.
+    sides = [(1, 1), (-1, 1), (1, -1), (-1, -1), (0, 1), (0, -1), (1, 0), (-1, 0)]
     for group, point in points.items():
         own = costs.groups[group]
         text = f"{style.wrap(group.label, 34)}, {own.weighted:.1f}×{own.mark}"

@@ -85,9 +85,11 @@ def _lead(groups: Sequence[Group], criterion: _Criterion) -> str:
     text += f", level with {_names(level)}." if level else "."
     others = [group for group in groups if group not in (leader, *level)]
     noise = {g: within_noise(leader[criterion.key], g[criterion.key]) for g in others}
+    clear = [group for group in others if noise[group] is False]
     if close := [group for group in others if noise[group]]:
-        return f"{text} Its lead over {_names(close)} is within the noise of the seeds."
-    if clear := [group for group in others if noise[group] is False]:
+        rest = "; over the rest it is not" if clear and None not in noise.values() else ""
+        return f"{text} Its lead over {_names(close)} is within the noise of the seeds{rest}."
+    if clear:
         whom = "every other" if len(clear) == len(groups) - 1 > 1 else _names(clear)
         return f"{text} Its lead over {whom} is beyond the noise of the seeds."
     return text

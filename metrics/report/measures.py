@@ -41,10 +41,9 @@ def _detection(test: Predictions, ood: Predictions) -> _Measures:
         known, unknown = (uncertainty.score(name, s.probs, s.distances) for s in (test, ood))
         yield f"auroc/{name}", scores.auroc(known, unknown)
         yield f"fpr95/{name}", scores.fpr_at_tpr(known, unknown)
-        if name == "total":
-            parts = ood.true_names
-            for part in np.unique(parts):
-                yield f"class_auroc/{part}", scores.auroc(known, unknown[parts == part])
+        if name == "total" and len(parts := np.unique(ood.true_names)) > 1:
+            for part in parts:
+                yield f"class_auroc/{part}", scores.auroc(known, unknown[ood.true_names == part])
 
 
 def _voting(test: Predictions, validation: Predictions | None) -> _Measures:

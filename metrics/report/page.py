@@ -20,7 +20,7 @@ from metrics.report.table import Table
 FORMAT_VERSION = 1
 
 # Long tables that repeat a figure or hold detail start closed.
-_FOLDED = {"classes", "score_fpr95", "class_auroc", "shift", "calibration"}
+_FOLDED = {"classes", "score_fpr95", "class_auroc", "shift"}
 
 
 def build(study: Study, weights: Sequence[float]) -> Contents:

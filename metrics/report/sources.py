@@ -46,8 +46,8 @@ def load_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Path]]:
             )
         found |= here
     runs = [_read(path) for path, finished in found.items() if finished]
-    # Our own runs first: they know the most about the data.
-    runs.sort(key=lambda run: run.record is None)
+    # First the runs that know the most about the data.
+    runs.sort(key=lambda run: (run.record is None, _is_numbered(run.test)))
     with_unknown = next((run for run in runs if run.ood), runs[0])
     for run in runs:
         _check_same_data(runs[0], run)
@@ -136,9 +136,13 @@ def _separate(path: Path) -> tuple[Predictions, Predictions | None]:
 
 
 def _same_classes(a: Predictions, b: Predictions) -> bool:
-    first, second = a.class_names.tolist(), b.class_names.tolist()
-    numbered = [str(k) for k in range(len(first))]
-    return len(first) == len(second) and (first == second or numbered in (first, second))
+    if _is_numbered(a) or _is_numbered(b):
+        return len(a.class_names) == len(b.class_names)
+    return np.array_equal(a.class_names, b.class_names)
+
+
+def _is_numbered(split: Predictions) -> bool:
+    return all(name == str(k) for k, name in enumerate(split.class_names))
 
 
 def _check_same_data(a: Run, b: Run) -> None:

@@ -31,7 +31,7 @@ _LATEX = str.maketrans(
         "†": r"$\dagger$",
         "β": r"$\beta$",
         "₁": r"$_1$",
-        "–": "--",
+        "–": r"\textendash{}",
     }
 )
 
@@ -136,5 +136,6 @@ def _number(value: float | None, column: Column) -> str:
 
 
 def _escape(text: str) -> str:
-    text = re.sub(r"[\x00-\x1f\x7f]", " ", text)
-    return re.sub(r"-(?=-)", "-\0", text).translate(_LATEX).replace("\0", "{}")
+    """Returns LaTeX that prints `text` on one line, with no hyphens joined into a dash."""
+    text = re.sub(r"[\x00-\x1f\x7f]", " ", text).translate(_LATEX)
+    return re.sub(r"-(?=-)", "-{}", text)

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from metrics.calibration import CALIBRATORS
 from metrics.report import paper
 from metrics.report.costs import NOT_COMPARABLE, Costs
 from metrics.report.measures import BETAS, NUM_BINS
 from metrics.report.study import Estimate, Study, differing_options, option_text
 from metrics.report.table import Cell, Column, Table
 from metrics.uncertainty import SCORES
+from metrics.voting import RULES
 
 _NAME = Column("Configuration")
-_CALIBRATORS = {"temperature": "Temperature", "platt": "Platt", "isotonic": "Isotonic"}
 
 # A measure's key, or the paper's values by method and size.
 _Source = str | Mapping[tuple[str, int], Estimate]
@@ -19,14 +20,14 @@ _Source = str | Mapping[tuple[str, int], Estimate]
 
 def data(study: Study) -> Table:
     """The paper's Table 3."""
-    sizes = {"train": None, "validation": None, "test": None, "ood": None}
+    sizes = dict.fromkeys(paper.SIZES, 0)
     counted = {
         split: len(predictions.labels)
         for run in study.runs
         for split in ("validation", "test", "ood")
         if (predictions := getattr(run, split))
     }
-    sources = {"": sizes | study.dataset.get("sizes", {}) | counted}
+    sources = {"": sizes | (study.dataset.get("sizes") or {}) | counted}
     if _beside_paper(study):
         sources[", paper"] = paper.SIZES
     rows: list[list[Cell]] = []
@@ -125,7 +126,7 @@ def score_fpr(study: Study) -> Table | None:
 def class_auroc(study: Study) -> Table | None:
     """AUROC for each unknown class."""
     groups, parts = study.having("ood_auroc"), sorted(study.keys("class_auroc/"))
-    if len(parts) < 2:
+    if not parts:
         return None
     return Table(
         "AUROC for each unknown class",
@@ -153,10 +154,11 @@ def cost(costs: Costs | None) -> Table | None:
     """Measured and relative costs."""
     if costs is None:
         return None
-    rows: list[list[Cell]] = [
-        [group.label + c.mark, *c.measured, *map(Estimate, [*c.relative, c.weighted])]
-        for group, c in costs.groups.items()
-    ]
+    rows: list[list[Cell]] = []
+    for group, own in costs.groups.items():
+        *times, parameters = own.measured
+        exact = map(Estimate, [parameters.mean, *own.relative, own.weighted])
+        rows.append([group.label + own.mark, *times, *exact])
     measured = [Column("Training (s)", 1), Column("Evaluation (s)", 3), Column("Parameters", 0)]
     names = ("Training", "Evaluation", "Parameters", "Weighted")
     columns = [_NAME, *measured, *(Column(f"{name} ×", 2) for name in names)]
@@ -168,7 +170,7 @@ def cost(costs: Costs | None) -> Table | None:
             f" {NOT_COMPARABLE} Times are not comparable: it or the baseline ran beside other "
             "jobs, or they ran on different devices."
         )
-    return Table("Cost", caption, columns, rows)
+    return Table("Measured and relative cost", caption, columns, rows)
 
 
 def cost_beside_paper(study: Study, costs: Costs | None) -> Table | None:
@@ -177,25 +179,24 @@ def cost_beside_paper(study: Study, costs: Costs | None) -> Table | None:
         return None
     columns = [_NAME]
     for name in ("training", "evaluation", "parameters"):
-        columns += [Column(f"{name.capitalize()} ×", 2), Column(f"Paper's {name} ×", 2)]
+        columns += [Column(name.capitalize(), 2), Column(f"Paper's {name}", 2)]
     rows: list[list[Cell]] = []
     for group, ours in costs.groups.items():
         if theirs := paper.RELATIVE_COST.get((group.method, group.size)):
             pairs = zip(ours.relative, theirs, strict=True)
             rows.append([group.label + ours.mark, *(Estimate(x) for pair in pairs for x in pair)])
-    caption = "The paper's are the round figures of its Section 6.5, measured on an RTX A5000."
+    caption = "Multiples of Single. The paper's are round figures, from an RTX A5000 GPU."
     return Table("Cost beside the paper", caption, columns, rows) if rows else None
 
 
 def voting(study: Study) -> Table | None:
     """Accuracy under each voting rule."""
-    rules = ("soft", "hard", "rank", "weighted", "stacking")
     return _by_group(
         study,
         "Accuracy under each voting rule",
         "In percent, on the test split. Ranks, weights and the stacked model are fitted on "
         "validation. A tied hard vote goes to the larger mean probability.",
-        *((Column(rule.capitalize(), 2, 100), f"vote/{rule}") for rule in rules),
+        *((Column(rule.capitalize(), 2, 100), f"vote/{rule}") for rule in RULES),
     )
 
 
@@ -205,9 +206,9 @@ def calibration(study: Study) -> Table | None:
     rows: list[list[Cell]] = []
     for group in groups:
         rows.append([group.label, "None", group["accuracy"], group["nll"], group["ece"]])
-        for key, name in _CALIBRATORS.items():
+        for key in CALIBRATORS:
             figures = (group[f"{of}/{key}"] for of in ("vote", "calibrated_nll", "calibrated_ece"))
-            rows.append([group.label, name, *figures])
+            rows.append([group.label, key.capitalize(), *figures])
     columns = [_NAME, Column("Calibration"), Column("Accuracy (%)", 2, 100)]
     columns += [Column("NLL", 4), Column("ECE (%)", 2, 100)]
     caption = "Each member is calibrated on validation; the soft vote is then scored on test."

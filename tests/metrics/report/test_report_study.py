@@ -1,0 +1,214 @@
+"""Which runs a report takes, how it pools them, and what it concludes."""
+
+import shutil
+
+import numpy as np
+import pytest
+import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
+
+from metrics.errors import InputError
+from metrics.predictions import Predictions
+from metrics.report import costs, style, tables
+from metrics.report.findings import findings, within_noise
+from metrics.report.study import Estimate, load
+
+WEIGHTS = (0.7, 0.2, 0.1)
+
+
+def labels(study):
+    return [group.label for group in study.groups]
+
+
+def foreign(path, labels=(0, 1, 2), **arrays):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    np.savez(path, **{"probs": np.eye(3)[list(labels)], "labels": labels} | arrays)
+    return path
+
+
+def test_seeds_are_pooled_with_their_standard_error(tmp_path):
+    for seed, guesses in enumerate([[0, 1, 2], [0, 1, 0], [0, 0, 0]]):
+        foreign(tmp_path / "resnet" / f"seed_{seed}" / "test.npz", probs=np.eye(3)[guesses])
+    (group,) = load([tmp_path]).groups
+    accuracy = group["accuracy"]
+    assert (group.label, accuracy.runs) == ("resnet", 3)
+    assert (accuracy.mean, accuracy.error) == pytest.approx((2 / 3, 1 / 3 / np.sqrt(3)))
+
+
+def test_configurations_of_one_method_and_size_are_named_by_what_differs(tmp_path, make_run):
+    line = {"recipe": "line", "l2": 0.1, "rotate": True}
+    make_run(tmp_path / "a", "mimo", 2, config={"l2": 0.2, "rotate": False})
+    make_run(tmp_path / "b", "mimo", 2, config=line)
+    make_run(tmp_path / "c", config={"l2": 0.1})
+    make_run(tmp_path / "d", config={"l2": 0.2})
+    assert labels(load([tmp_path])) == [
+        "Single (l2=0.1)",
+        "Single (l2=0.2)",
+        "MIMO M=2 (recipe=paper)",
+        "MIMO M=2 (recipe=line)",
+    ]
+
+
+def test_unfinished_and_repeated_runs_are_left_out_and_named(tmp_path, make_run):
+    run = make_run(tmp_path / "single" / "seed_0")
+    shutil.copytree(run, tmp_path / "copy" / "seed_0")
+    (make_run(tmp_path / "single" / "seed_1", seed=1) / "run.json").unlink()
+    foreign(tmp_path / "tuning" / "seed_0" / "test.npz")
+    (tmp_path / "loop").symlink_to(tmp_path)
+    study = load([run, tmp_path, run / "run.json"])
+    assert [found.path for found in study.runs] == [run]
+    assert study.notes == [
+        "single/seed_1 is unfinished and was left out.",
+        "copy/seed_0 repeats another run's seed and was left out.",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"dataset": {"fingerprint": "beef"}}, "toy f00d against toy beef"),
+        ({"classes": ("bolt", "nut", "gear")}, "classes"),
+        ({"images": 30}, "test images of each class"),
+    ],
+)
+def test_runs_on_different_data_are_not_pooled(tmp_path, make_run, change, message):
+    make_run(tmp_path / "a")
+    make_run(tmp_path / "b", seed=1, **change)
+    with pytest.raises(InputError, match=f"different data .*{message}"):
+        load([tmp_path])
+
+
+def test_another_frameworks_file_joins_our_runs(tmp_path, make_run):
+    ours = make_run(tmp_path / "ours", images=3)
+    theirs = foreign(tmp_path / "vit.npz", labels=(2, -1, 1, -1, 0, -1))
+    study = load([theirs, ours])
+    assert labels(study) == ["Single", "vit"]
+    assert study.class_names == ["bolt", "gear", "nut"]
+    assert study.groups[1]["accuracy"].mean == 1 and study.groups[1]["ood_auroc"].mean == 0.5
+    with pytest.raises(InputError, match="3 against 1 images of unknown parts"):
+        load([foreign(theirs, labels=(0, 1, 2, -1)), ours])
+
+
+@pytest.mark.parametrize(
+    ("name", "arrays", "message"),
+    [
+        ("ood.npz", {}, "label every unknown part -1"),
+        ("validation.npz", {"labels": (-1,)}, "move unknown parts"),
+        ("validation.npz", {"probs": np.full((3, 2, 3), 1 / 3)}, "from one model"),
+        ("test.npz", {"labels": (-1,)}, "unknown parts only"),
+    ],
+)
+def test_splits_that_do_not_fit_together_are_refused(tmp_path, name, arrays, message):
+    foreign(tmp_path / "test.npz")
+    foreign(tmp_path / name, **arrays)
+    with pytest.raises(InputError, match=message):
+        load([tmp_path])
+
+
+def test_paths_without_a_finished_run_are_refused(tmp_path):
+    foreign(tmp_path / "predictions" / "test.npz")
+    for paths, message in ([], "nothing"), ([tmp_path], "no finished"), ([tmp_path / "x"], "exist"):
+        with pytest.raises(InputError, match=message):
+            load(paths)
+
+
+def test_voting_rules_are_fitted_on_validation_and_not_on_test(tmp_path):
+    truth = np.arange(60) % 3
+    right, wrong = np.eye(3)[truth], np.eye(3)[(truth + 1) % 3]
+    foreign(tmp_path / "validation.npz", truth, probs=np.stack([right, wrong], axis=1))
+    foreign(tmp_path / "test.npz", truth, probs=np.stack([wrong, right], axis=1))
+    assert load([tmp_path]).groups[0]["vote/weighted"].mean == 0
+
+
+def test_each_unknown_class_and_each_score_has_its_own_auroc(tmp_path):
+    def save(name, sure, labels, parts, distances):
+        logits = [[[value, 0]] for value in sure]
+        Predictions(logits, labels, parts, ["a", "b"], parts, distances).save(tmp_path / name)
+
+    save("test.npz", [2, 2], [0, 0], ["a", "a"], [0.1, 0.1])
+    save("ood.npz", [0, 5], [-1, -1], ["odd", "twin"], [0.9, 0.9])
+    (measures,) = load([tmp_path]).groups[0].measures
+    keys = ("class_auroc/odd", "class_auroc/twin", "auroc/total", "auroc/distance")
+    assert [measures[key] for key in keys] == [1, 0, 0.5, 1]
+
+
+def test_shifted_splits_start_from_the_clean_test_split(tmp_path):
+    foreign(tmp_path / "test.npz")
+    foreign(tmp_path / "shift" / "extra.npz", probs=np.eye(3)[[0, 1, 1]])
+    foreign(tmp_path / "shift" / "noise_2.npz", probs=np.full((3, 3), 1 / 3))
+    study = load([tmp_path])
+    assert list(study.shifts().items()) == [("noise", [0, 2]), ("extra", [0, 1])]
+    keys = ("noise/0/accuracy", "noise/2/total", "extra/1/accuracy")
+    found = [study.groups[0][f"shift/{key}"].mean for key in keys]
+    assert found == pytest.approx([1, np.log2(3), 2 / 3])
+
+
+def test_time_ratios_come_from_undisturbed_runs_on_one_device(tmp_path, make_run):
+    make_run(tmp_path / "a", train_seconds=10)
+    make_run(tmp_path / "b", seed=1, train_seconds=99, comparable=False)
+    make_run(tmp_path / "c", "deep", 2, train_seconds=20, eval_seconds=3, parameters=200)
+    make_run(tmp_path / "d", "deep", 2, seed=1, train_seconds=1, device="gpu")
+    make_run(tmp_path / "e", "mimo", 2, train_seconds=5, device="gpu")
+    compared = costs.compare(load([tmp_path]), WEIGHTS)
+    _, deep, mimo = compared.groups.values()
+    assert (deep.relative, deep.comparable) == ([2, 3, 2], True)
+    assert deep.weighted == pytest.approx(1.4 + 0.6 + 0.2)
+    assert (mimo.relative[0], mimo.comparable) == (0.5, False)
+    assert [row[0] for row in tables.cost(compared).rows] == ["Single", "Deep M=2", "MIMO M=2†"]
+
+
+def test_no_time_is_comparable_with_a_disturbed_baseline(tmp_path, make_run):
+    make_run(tmp_path / "a", comparable=False)
+    make_run(tmp_path / "b", "deep", 2)
+    study = load([tmp_path])
+    compared = costs.compare(study, WEIGHTS)
+    assert not any(cost.comparable for cost in compared.groups.values())
+    said = dict(findings(study, compared))
+    assert "not comparable" in said["Best value"]
+    assert "one seed" in said["Seeds"] and "noise" not in said["Accuracy"]
+
+
+@pytest.mark.parametrize("protocol", [True, False])
+def test_the_papers_figures_appear_only_under_its_protocol(tmp_path, make_run, protocol):
+    study = load([make_run(tmp_path, dataset={"paper_protocol": protocol})])
+    compared = costs.compare(study, WEIGHTS)
+    made = [tables.beside_paper(study), tables.cost_beside_paper(study, compared)]
+    text = b"".join(table.csv() for table in [tables.data(study), *made] if table).decode()
+    assert [fact in text for fact in ("97.72,0.14", "5100", "Paper's training")] == [protocol] * 3
+
+
+def test_findings_name_the_best_the_best_value_and_the_noise(tmp_path, make_run):
+    for seed in range(2):
+        make_run(tmp_path / f"a{seed}", seed=seed)
+        make_run(tmp_path / f"b{seed}", "deep", 2, seed, train_seconds=110)
+        make_run(tmp_path / f"c{seed}", "mimo", 2, seed, train_seconds=20)
+    study = load([tmp_path])
+    results = [(0.9, 0.9), (0.99, 0.1), (0.988, 0.5)]
+    for group, (accuracy, nll) in zip(study.groups, results, strict=True):
+        group.measures = [{"accuracy": accuracy + e, "nll": nll + e} for e in (-0.002, 0.002)]
+    said = dict(findings(study, costs.compare(study, WEIGHTS)))
+    assert said["Best"] == "Deep M=2 has the best mean rank over accuracy and NLL."
+    assert said["Best value"].startswith("MIMO M=2 is the cheapest")
+    assert said["Best value"].endswith("at 21% of its weighted cost.")  # 1.7 of 8.
+    assert "lead over MIMO M=2 is within the noise of the seeds; over the rest" in said["Accuracy"]
+    assert "lead over every other is beyond the noise" in said["NLL"]
+
+
+samples = st.lists(st.integers(0, 30), min_size=2, max_size=5, unique=True)
+
+
+@given(samples, samples, st.integers(0, 40))
+def test_noise_is_judged_as_by_scipys_welch_test(a, b, gap):
+    b = [value + gap for value in b]
+    expected = scipy.stats.ttest_ind(a, b, equal_var=False).pvalue >= 0.05
+    assert within_noise(Estimate.of(a), Estimate.of(b)) == expected
+
+
+def test_a_method_keeps_its_colour_and_new_methods_get_their_own(tmp_path):
+    for name in ["deep", "mimo", *"abcdefghij"]:
+        foreign(tmp_path / name / "test.npz")
+    study, alone = load([tmp_path]), load([tmp_path / "mimo"])
+    colors = [style.color(study, group) for group in study.groups]
+    assert len(set(colors)) == 12
+    assert colors[1] == style.color(alone, alone.groups[0])

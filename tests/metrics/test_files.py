@@ -1,0 +1,96 @@
+import json
+import pickle
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from metrics.errors import InputError
+from metrics.files import atomic_write, read_json, read_npz, spreadsheet_text, write_json, write_npz
+
+
+def test_a_file_appears_whole_with_ordinary_permissions(tmp_path):
+    path = tmp_path / "new" / "folder" / "file"
+    with atomic_write(path) as file:
+        file.write(b"whole")
+        assert [other.suffix for other in path.parent.iterdir()] == [".partial"]
+    (tmp_path / "plain").touch()
+    assert list(path.parent.iterdir()) == [path] and path.read_bytes() == b"whole"
+    assert path.stat().st_mode == (tmp_path / "plain").stat().st_mode
+
+
+def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
+    path = tmp_path / "file"
+    path.write_bytes(b"old")
+    with pytest.raises(KeyboardInterrupt), atomic_write(path) as file:
+        file.write(b"new")
+        raise KeyboardInterrupt
+    assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
+
+
+def test_json_is_strict_and_takes_numpy_values(tmp_path):
+    value = {"a": np.float32("nan"), "b": (np.inf, np.int64(2)), "c": np.ones(1), "d": Path("x")}
+    write_json(tmp_path / "f", value)
+    expected = {"a": None, "b": [None, 2], "c": [1.0], "d": "x"}
+    assert json.loads((tmp_path / "f").read_text()) == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_is_read_as_windows_saves_it(tmp_path, encoding):
+    (tmp_path / "f").write_bytes('{"part":\r\n"écrou"}'.encode(encoding))
+    assert read_json(tmp_path / "f", 1) == {"part": "écrou"}
+
+
+def test_newer_formats_are_refused_and_older_ones_read(tmp_path):
+    write_json(tmp_path / "json", {"format_version": 2, "a": 7})
+    write_npz(tmp_path / "npz", 2, a=7)
+    for read, path in (read_json, tmp_path / "json"), (read_npz, tmp_path / "npz"):
+        assert read(path, 3)["a"] == 7
+        with pytest.raises(InputError, match=r"format_version 2, newer .* upgrade"):
+            read(path, 1)
+
+
+@pytest.mark.parametrize("read", [read_json, read_npz])
+@pytest.mark.parametrize("data", [b"", b"[1]", b"\xff\x00{", b'{"format_version": "1"}'])
+def test_damaged_files_are_refused(tmp_path, read, data):
+    (tmp_path / "f").write_bytes(data)
+    with pytest.raises(InputError, match="is damaged"):
+        read(tmp_path / "f", 1)
+
+
+@pytest.mark.parametrize("read", [read_json, read_npz])
+def test_wrong_paths_are_refused(tmp_path, read):
+    for path in tmp_path, tmp_path / "absent":
+        with pytest.raises(InputError, match="check the path"):
+            read(path, 1)
+
+
+def test_no_single_wrong_byte_gives_wrong_numbers_or_a_traceback(tmp_path):
+    path = tmp_path / "f.npz"
+    write_npz(path, 1, a=np.arange(9))
+    good = path.read_bytes()
+    for i in range(len(good)):
+        path.write_bytes(good[:i] + bytes([good[i] ^ 0xFF]) + good[i + 1 :])
+        try:
+            arrays = read_npz(path, 1)
+        except InputError:
+            continue
+        assert all(array.tolist() == list(range(9)) for array in arrays.values())
+
+
+def test_pickles_are_neither_read_nor_written(tmp_path):
+    np.savez(tmp_path / "objects.npz", names=np.array(["a"], dtype=object))
+    (tmp_path / "pickle.npz").write_bytes(pickle.dumps({"a": 1}))
+    with pytest.raises(InputError, match="pickled objects"):
+        read_npz(tmp_path / "objects.npz", 1)
+    with pytest.raises(InputError, match="is damaged"):
+        read_npz(tmp_path / "pickle.npz", 1)
+    with pytest.raises(TypeError, match="Python objects"):
+        write_npz(tmp_path / "new.npz", 1, a=[None])
+
+
+def test_only_formulas_gain_an_apostrophe():
+    for text in "=1+1", "+1", "-x", "@a", "\tb", " =1":
+        assert spreadsheet_text(text) == f"'{text}"
+    for text in "", "a=b", 'a,"b"', "<b>x</b>":
+        assert spreadsheet_text(text) == text
