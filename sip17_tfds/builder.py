@@ -24,7 +24,7 @@ from sip17_tfds.splits import SPLITS, Split
 Examples = Iterator[tuple[str, dict[str, Any]]]
 
 _READ_BYTES = 2**21
-_DAMAGED_METADATA = (json.JSONDecodeError, json_format.ParseError)
+_STORAGE_ERRORS = (OSError, tf.errors.OpError, json.JSONDecodeError, json_format.ParseError)
 
 
 class PartsBuilder(tfds.core.GeneratorBasedBuilder):
@@ -155,8 +155,12 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
     def _cache_errors(self) -> Iterator[None]:
         try:
             yield
-        except (OSError, tf.errors.OpError, *_DAMAGED_METADATA) as error:
-            reason = " ".join(str(getattr(error, "message", error)).split())
+        except (*_STORAGE_ERRORS, RuntimeError) as error:
+            # TFDS wraps a failed write in a RuntimeError.
+            cause = error.__cause__ if isinstance(error, RuntimeError) else error
+            if not isinstance(cause, _STORAGE_ERRORS):
+                raise
+            reason = " ".join(str(getattr(cause, "message", cause)).split())
             raise DataError(
                 f"Cannot use the cache {self.source.cache_dir / self.name} ({reason}); free some "
                 "space, delete that folder if it is damaged, or name a writable --data_dir."

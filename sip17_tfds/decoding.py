@@ -1,6 +1,7 @@
 """Decodes a catalog's images on every core."""
 
 import logging
+import os
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 
@@ -36,9 +37,7 @@ def decode(catalog: Catalog, source: Source) -> dict[str, bytes]:
     Raises:
         DataError: Listing all damaged images, unless the source says to skip them.
     """
-    # Imported here, because serving imports this package and must start fast.
-    from joblib import cpu_count
-    from tqdm import tqdm
+    from tqdm import tqdm  # Not at the top: serving imports this package and must start fast.
 
     items = catalog.items
     pixels: dict[str, bytes] = {}
@@ -60,7 +59,8 @@ def decode(catalog: Catalog, source: Source) -> dict[str, bytes]:
             return len(chunk)
 
         # Pillow decodes and resizes without the interpreter lock, so threads fill the cores.
-        pool = ThreadPoolExecutor(cpu_count())
+        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+        pool = ThreadPoolExecutor(cores)
         try:
             for count in pool.map(work, range(0, len(items), _CHUNK)):
                 bar.update(count)
