@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.transforms import Bbox
 
 from metrics.diversity import diversity_quality, member_diversity
 from metrics.report import style
+from metrics.report.bubble_labels import Bubble, name_bubbles
 from metrics.report.costs import NOT_COMPARABLE, Costs
 from metrics.report.measures import BETAS
 from metrics.report.study import Group, Study
@@ -111,17 +111,20 @@ def bubbles(study: Study, costs: Costs | None) -> Chart | None:
     has_dq = all(group.get("dq1") for group in costs.groups)
     key, name = ("dq1", "DQ₁") if has_dq else ("nll", "NLL (axis reversed)")
     figure, ((ax,),) = style.panels(1, 1, 5)
-    points = {g: (g["accuracy"].mean * 100, g[key].mean) for g in costs.groups}
-    for group, (x, y) in points.items():
-        color = style.color(study, group)
-        ax.scatter(x, y, _area(costs, group), color, alpha=0.5, edgecolors=color)
+    drawn = []
+    for group, own in costs.groups.items():
+        x, y = group["accuracy"].mean * 100, group[key].mean
+        area, color = _area(costs, group), style.color(study, group)
+        label = f"{style.wrap(group.label, 34)}, {own.weighted:.1f}×{own.mark}"
+        drawn.append(Bubble((x, y), area, color, label))
+        ax.scatter(x, y, area, color, alpha=0.5, edgecolors=color)
         x_error, y_error = (group["accuracy"].error or 0) * 100, group[key].error or 0
         ax.errorbar(x, y, y_error, x_error, color=color, elinewidth=1, marker=".")
     ax.margins(0.2, 0.16)
     ax.set(xlabel="Accuracy on known parts (%)", ylabel=name)
     ax.set_xticks([tick for tick in ax.get_xticks() if ax.get_xlim()[0] <= tick <= 100])
     ax.yaxis.set_inverted(not has_dq)
-    _name_bubbles(figure, ax, points, costs)
+    name_bubbles(ax, drawn)
     caption = (
         "The best are small and at the top right (the paper's Figures 11 and 13). A bubble's area "
         f"and number give its cost against {costs.baseline.label}. {costs.weighting} "
@@ -193,44 +196,6 @@ def _dots(study: Study, rows: Mapping[str, str], xlabel: str) -> Figure:
     ax.set_xlabel(xlabel)
     style.group_legend(figure, study, groups, linestyle="")
     return figure
-
-
-def _name_bubbles(
-    figure: Figure, ax: Axes, points: Mapping[Group, tuple[float, float]], costs: Costs
-) -> None:
-    """Puts each name on the side of its bubble where it covers the least."""
-    figure.draw_without_rendering()
-    radii = {group: _area(costs, group) ** 0.5 / 2 + 3 for group in points}
-    taken = [
-        Bbox([ax.transData.transform(point)] * 2).padded((radii[group] - 3) * figure.dpi / 72)
-        for group, point in points.items()
-    ]
-
-    def overlap(a: Bbox, b: Bbox) -> float:
-        shared = Bbox.intersection(a, b)
-        return 0.0 if shared is None else shared.width * shared.height
-
-    # Corners first, because the error bars run along the other four sides.
-    sides = [(1, 1), (-1, 1), (1, -1), (-1, -1), (0, 1), (0, -1), (1, 0), (-1, 0)]
-    for group, point in points.items():
-        own = costs.groups[group]
-        text = f"{style.wrap(group.label, 34)}, {own.weighted:.1f}×{own.mark}"
-        label = ax.annotate(text, point, (0, 0), textcoords="offset points", in_layout=False)
-        trials = []
-        for dx, dy in sides:
-            reach = radii[group] / np.hypot(dx, dy)
-            place = {
-                "position": (dx * reach, dy * reach),
-                "ha": ("center", "left", "right")[dx],
-                "va": ("center", "bottom", "top")[dy],
-            }
-            label.set(**place)
-            box = label.get_window_extent()
-            outside = box.width * box.height - overlap(box, ax.bbox)
-            trials.append((round(outside + sum(overlap(box, t) for t in taken)), place, box))
-        _, place, box = min(trials, key=lambda trial: trial[0])
-        label.set(**place)
-        taken.append(box)
 
 
 def _area(costs: Costs, group: Group) -> float:

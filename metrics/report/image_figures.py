@@ -29,7 +29,7 @@ def examples(study: Study) -> Chart | None:
             if example.role == role:
                 parts.setdefault(example.part, []).append(example.image)
         if parts:
-            columns = [(np.vstack(images), style.wrap(p, 14, 2)) for p, images in parts.items()]
+            columns = [(np.vstack(images), style.wrap(p, 17, 2)) for p, images in parts.items()]
             blocks.append((f"{role.capitalize()} parts", columns))
     if not blocks:
         return None
@@ -41,7 +41,7 @@ def mistakes(study: Study, role: str) -> Chart | None:
     """The most confidently wrong images among `known` or `unknown` parts."""
 
     def describe(example: Example) -> str:
-        part, guess = style.wrap(example.part, 14, 1), style.wrap(example.predicted, 12, 1)
+        part, guess = style.wrap(example.part, 17, 1), style.wrap(example.predicted, 15, 1)
         return f"{part}\n→ {guess}\n{example.confidence:.1%}"
 
     blocks: list[_Block] = []
@@ -59,7 +59,7 @@ def mistakes(study: Study, role: str) -> Chart | None:
 
 def confusion(study: Study) -> Chart:
     """What each class is taken for."""
-    names = [style.wrap(name, 16, 1) for name in study.class_names]
+    names = [style.wrap(name, 18, 1) for name in study.class_names]
     count = len(names)
     columns = 3 if count <= _MOST_NUMBERED_CLASSES else 2
     figure, axes = style.panel_for_each(study.groups, columns, extra_height=0.1)
@@ -109,7 +109,7 @@ def _sheet(blocks: Sequence[_Block]) -> Figure:
                 bottom = y + side * image.shape[0] / image.shape[1]
                 extent = (x - side / 2, x + side / 2, bottom, y)
                 ax.imshow(image, "gray", vmin=0, vmax=255, extent=extent, interpolation="none")
-                ax.text(x, y + height + 0.05, text, ha="center", va="top", fontsize=7.5)
+                ax.text(x, y + height + 0.05, text, ha="center", va="top", fontsize=7)
             y += height + 0.12 + 0.13 * max(text.count("\n") + 1 for _, text in row)
     ax.set(xlim=(0, style.WIDTH), ylim=(y, 0))
     ax.set_axis_off()

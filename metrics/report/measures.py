@@ -57,9 +57,9 @@ def _voting(test: Predictions, validation: Predictions | None) -> _Measures:
     for name in calibration.CALIBRATORS:
         calibrate = calibration.fit(name, validation.probs, validation.labels)
         probs = voting.soft(calibrate(test.probs))
-        yield f"vote/{name}", scores.accuracy(probs, test.labels)
-        yield f"calibrated_nll/{name}", scores.nll(probs, test.labels)
-        yield f"calibrated_ece/{name}", scores.ece(probs, test.labels, NUM_BINS)
+        yield f"calibrated/{name}/accuracy", scores.accuracy(probs, test.labels)
+        yield f"calibrated/{name}/nll", scores.nll(probs, test.labels)
+        yield f"calibrated/{name}/ece", scores.ece(probs, test.labels, NUM_BINS)
 
 
 def _shift(run: Run) -> _Measures:

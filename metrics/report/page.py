@@ -20,7 +20,7 @@ from metrics.report.table import Table
 FORMAT_VERSION = 1
 
 # Long tables that repeat a figure or hold detail start closed.
-_FOLDED = {"classes", "score_fpr95", "class_auroc", "shift"}
+_FOLDED = {"classes", "score_fpr95", "class_auroc", "calibrated_ece", "shift"}
 
 
 def build(study: Study, weights: Sequence[float]) -> Contents:
@@ -89,7 +89,9 @@ def _outline(study: Study, costs: Costs | None) -> dict[str, dict[str, Table | C
         },
         "Voting": {
             "tables/voting": tables.voting(study),
-            "tables/calibration": tables.calibration(study),
+            "tables/calibrated_accuracy": tables.calibration(study, "accuracy"),
+            "tables/calibrated_nll": tables.calibration(study, "nll"),
+            "tables/calibrated_ece": tables.calibration(study, "ece"),
         },
         "Shift": {
             "figures/shift": uncertainty_figures.shift(study),

@@ -150,6 +150,9 @@ def group_legend(figure: Figure, study: Study, groups: Sequence[Group], **change
 
 
 def wrap(text: str, width: int, lines: int = 3) -> str:
-    """Breaks a name into a few lines, and cuts what does not fit."""
+    """Breaks a name into a few lines. A longer one loses its middle, as ends tell parts apart."""
     parts = textwrap.wrap(text, width)
-    return "\n".join(parts[:lines]) + ("…" if len(parts) > lines else "")
+    if len(parts) > lines:
+        rest = " ".join(parts[lines - 1 :])
+        parts[lines - 1 :] = [f"{rest[: width // 2]}…{rest[1 - width // 2 :]}"]
+    return "\n".join(parts)

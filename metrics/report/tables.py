@@ -200,19 +200,22 @@ def voting(study: Study) -> Table | None:
     )
 
 
-def calibration(study: Study) -> Table | None:
-    """The soft vote of calibrated members."""
-    groups = study.having("validation_nll")
-    rows: list[list[Cell]] = []
-    for group in groups:
-        rows.append([group.label, "None", group["accuracy"], group["nll"], group["ece"]])
-        for key in CALIBRATORS:
-            figures = (group[f"{of}/{key}"] for of in ("vote", "calibrated_nll", "calibrated_ece"))
-            rows.append([group.label, key.capitalize(), *figures])
-    columns = [_NAME, Column("Calibration"), Column("Accuracy (%)", 2, 100)]
-    columns += [Column("NLL", 4), Column("ECE (%)", 2, 100)]
-    caption = "Each member is calibrated on validation; the soft vote is then scored on test."
-    return Table("Calibrating members before they vote", caption, columns, rows) if rows else None
+def calibration(study: Study, key: str) -> Table | None:
+    """The `accuracy`, `nll` or `ece` of the soft vote of calibrated members."""
+    if not study.having("validation_nll"):
+        return None
+    name, digits, scale = {
+        "accuracy": ("Accuracy (%)", 2, 100),
+        "nll": ("NLL", 4, 1),
+        "ece": ("ECE (%)", 2, 100),
+    }[key]
+    return _by_group(
+        study,
+        f"{name} with calibrated members",
+        "Each member is calibrated on validation; the soft vote is then scored on test.",
+        (Column("Uncalibrated", digits, scale), key),
+        *((Column(c.capitalize(), digits, scale), f"calibrated/{c}/{key}") for c in CALIBRATORS),
+    )
 
 
 def shift(study: Study) -> Table | None:

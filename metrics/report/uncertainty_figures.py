@@ -155,7 +155,9 @@ def _most_bits(study: Study) -> float:
 def _density(values: np.ndarray, top: float) -> np.ndarray:
     """Smooths a histogram, reflecting at both ends so that no mass leaks beyond them."""
     counts, _ = np.histogram(np.minimum(values, top), _DENSITY_BINS, (0, top))
-    smooth = scipy.ndimage.gaussian_filter1d(counts.astype(float), sigma=4, mode="reflect")
+    # Scott's rule, but wide enough that a spike at 0 can be seen.
+    width = max(values.std() * len(values) ** -0.2 * _DENSITY_BINS / top, 4)
+    smooth = scipy.ndimage.gaussian_filter1d(counts.astype(float), width, mode="reflect")
     return smooth / smooth.max()
 
 
