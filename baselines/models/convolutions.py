@@ -26,10 +26,13 @@ def pool(maps: tf.Tensor) -> tf.Tensor:
 
 
 class Plain:
-    """Images as `[B, H, W, C]`, which GPUs, XLA and LiteRT have good kernels for."""
+    """Images as `[B, H, W, C]`, which GPUs, XLA and LiteRT have good kernels for.
 
-    def __init__(self, images: tf.Tensor) -> None:
-        self.images = images
+    Several batches are joined along their channels, as MIMO needs.
+    """
+
+    def __init__(self, *slots: tf.Tensor) -> None:
+        self.images = tf.concat(slots, axis=-1)
 
     def convolve(self, kernel: tf.Tensor) -> tf.Tensor:
         """Returns the first convolution, before pooling and bias."""
@@ -58,24 +61,29 @@ class Tiled(Plain):
     be known when the graph is traced.
     """
 
-    def __init__(self, images: tf.Tensor) -> None:
-        self.batch, side, _, channels = images.shape
+    def __init__(self, *slots: tf.Tensor) -> None:
+        self.slots = len(slots)
+        self.batch, side, _, self.channels = slots[0].shape
         self.tiles = side // 4
         side = 4 * self.tiles
-        images = images[:, :side, :side] if images.shape[1] > side else images
-        images = tf.reshape(images, [self.batch, side * self.tiles, 4 * channels])
-        self.images = tf.reshape(tf.transpose(images, [1, 0, 2]), [1, side, -1, 4 * channels])
+        images = tf.slice(tf.stack(slots, axis=1), [0] * 5, [-1, -1, side, side, -1])
+        images = tf.reshape(images, [self.batch * self.slots, -1, 4 * self.channels])
+        images = tf.transpose(images, [1, 0, 2])  # [H * tiles, B * slots, 4 * C]
+        self.images = tf.reshape(images, [1, side, self.tiles * self.batch, -1])
 
     def convolve(self, kernel: tf.Tensor) -> tf.Tensor:
         # Columns 0 and 2 of a tile fill one vector and columns 1 and 3 the next, so that pooling
         # compares whole vectors.
         kernel = _shifted(kernel, (0, 2, 1, 3))
-        kernel = tf.reshape(kernel, [-1, 2 * FILTERS[0]])
+        kernel = tf.reshape(kernel, [-1, 4, self.slots, self.channels * 4 * FILTERS[0]])
+        kernel = tf.reshape(tf.transpose(kernel, [0, 2, 1, 3]), [-1, 2 * FILTERS[0]])
         kernel = tf.pad(kernel, [[0, 0], [0, _LANES - 2 * FILTERS[0]]])
         return self._convolve(self.images, tf.reshape(kernel, [KERNEL_SIZES[0], 2, -1, 2 * _LANES]))
 
     def pool(self, maps: tf.Tensor) -> tf.Tensor:
-        maps = tf.reshape(pool(maps), [-1, _LANES])[:, : 2 * FILTERS[0]]
+        maps = tf.reshape(pool(maps), [-1, _LANES])
+        # A product drops the padding, because the gradient of a slice is ten times as slow.
+        maps = tf.matmul(maps, tf.eye(_LANES, 2 * FILTERS[0]))
         return tf.reshape(maps, [-1, self.batch * 2 * FILTERS[0]])  # [rows * tiles, B * 2 * 6]
 
     def per_filter(self, values: tf.Tensor) -> tf.Tensor:

@@ -26,6 +26,11 @@ class LeNets(Network):
         layers = [layer for member in self.members for layer in member]
         super().__init__(spec, len(seeds), variables_of(layers))
 
+    def assign_member(self, member: int, network: Network) -> None:
+        """Copies a single network's weights to one member."""
+        for own, other in zip(variables_of(self.members[member]), network.variables, strict=True):
+            own.assign(other)
+
     def _stock(self, slots: Sequence[tf.Tensor]) -> Outputs:
         pairs = zip(self.members, for_each(slots, self.size), strict=True)
         return side_by_side([call_layers(layers, images) for layers, images in pairs])

@@ -18,6 +18,7 @@ class MimoLeNet(Network):
         shape = (height, width, size * channels)
         self.layers = lenet.build_layers(shape, size * spec.num_classes, seed)
         super().__init__(spec, size, lenet.variables_of(self.layers))
+        self.bodies = 1
 
     def _stock(self, slots: Sequence[tf.Tensor]) -> Outputs:
         images = tf.concat(lenet.for_each(slots, self.size), axis=-1)
@@ -28,8 +29,7 @@ class MimoLeNet(Network):
         if len(slots) == 1:
             # The same image in every slot meets the sum of the slots' kernels.
             kernel = tf.add_n(tf.split(kernel, self.size, axis=2))
-        batch = layout(tf.concat(slots, axis=-1))
-        return self._heads(*lenet.compute([(kernel, bias), *rest], batch))
+        return self._heads(*lenet.compute([(kernel, bias), *rest], layout(*slots)))
 
     def _heads(self, logits: tf.Tensor, features: tf.Tensor) -> Outputs:
         logits = tf.reshape(logits, [-1, self.size, self.spec.num_classes])

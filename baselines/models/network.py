@@ -36,6 +36,7 @@ class Network(abc.ABC):
     Attributes:
         spec: The shapes of its input and output.
         size: M.
+        bodies: How many sets of hidden activations the members have among them.
         variables: All weights, in the order in which they are stored.
         fast_weights: The rank-1 vectors among them, which have their own rate and no L2 penalty.
         loss_scale: The factor on the sum of the members' losses.
@@ -46,6 +47,7 @@ class Network(abc.ABC):
 
     def __init__(self, spec: Spec, size: int, variables: Sequence[tf.Variable]) -> None:
         self.spec, self.size, self.variables = spec, size, list(variables)
+        self.bodies = size
 
     def __call__(self, images: tf.Tensor | np.ndarray) -> tf.Tensor:
         """Returns every member's logits for the same images."""

@@ -9,8 +9,6 @@ import types
 import warnings
 from collections.abc import Iterator
 
-import psutil
-
 from baselines.errors import UsageError
 
 # edward2's layers fail under Keras 3.
@@ -20,6 +18,8 @@ os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 if platform.machine().lower() in ("x86_64", "amd64"):
     # TensorFlow turns oneDNN on by itself only for some processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
+_OWN_THREADS = {"TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"} & os.environ.keys()
+CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 @contextlib.contextmanager
@@ -45,11 +45,17 @@ with quiet():
     import tensorflow as tf
     import tf_keras as keras
 
+    # LeNet's operations are too small to split among threads. One thread for each operation, with
+    # members or parts of the batch side by side, is faster. A setting of the user's own stays.
+    with contextlib.suppress(RuntimeError):
+        if not (tf.config.threading.get_intra_op_parallelism_threads() or _OWN_THREADS):
+            tf.config.threading.set_intra_op_parallelism_threads(1)
+            tf.config.threading.set_inter_op_parallelism_threads(CORES)
     _GPUS = tf.config.list_physical_devices("GPU")
 if not _VERBOSE:
     tf.get_logger().setLevel("ERROR")
 
-__all__ = ["device_name", "edward2", "keras", "pick_device", "quiet", "tf"]
+__all__ = ["CORES", "device_name", "edward2", "keras", "pick_device", "quiet", "tf"]
 
 
 @functools.cache
@@ -81,6 +87,4 @@ def device_name(device: str) -> str:
     """Returns the hardware behind `device` in words."""
     if "GPU" in device:
         return str(tf.config.experimental.get_device_details(_GPUS[0]).get("device_name", "GPU"))
-    process = psutil.Process()
-    cores = len(process.cpu_affinity()) if hasattr(process, "cpu_affinity") else os.cpu_count()
-    return f"CPU ({platform.machine()}, {cores} cores)"
+    return f"CPU ({platform.machine()}, {CORES} cores)"

@@ -102,7 +102,9 @@ def run(
     sys.exit(status or 0)
 
 
-def parse(arguments: Sequence[str], classes: Sequence[type], exclude: Collection[str] = ()) -> Given:
+def parse(
+    arguments: Sequence[str], classes: Sequence[type], exclude: Collection[str] = ()
+) -> Given:
     """Returns what `arguments` set among the fields of `classes`, or raises `UsageError`."""
     fields = [item for cls in classes for item in _fields(cls, exclude)]
     registry = _registry(fields)
@@ -152,7 +154,9 @@ def _registry(fields: list[tuple[dataclasses.Field[Any], Any]]) -> flags.FlagVal
 def _help(classes: Sequence[type], exclude: Collection[str]) -> str:
     registries = [_registry(_fields(cls, exclude)) for cls in classes]
     # absl heads each registry's help with the defining module and ends it with its own flags.
-    groups = [r.get_help(include_special_flags=False).strip().partition("\n")[2] for r in registries]
+    groups = [
+        r.get_help(include_special_flags=False).strip().partition("\n")[2] for r in registries
+    ]
     groups.append("  --flagfile: A file with more flags, one on each line.")
     return "flags:\n" + "\n\n".join(groups)
 
@@ -171,9 +175,7 @@ def _converted(name: str, value: Any, kind: Any) -> Any:
         ) from error
 
 
-def _with_flag_files(
-    arguments: Sequence[str], reading: tuple[Path, ...] = ()
-) -> Iterator[str]:
+def _with_flag_files(arguments: Sequence[str], reading: tuple[Path, ...] = ()) -> Iterator[str]:
     """Puts each flag file's lines in its place. absl would misread one that Windows saved."""
     remaining = iter(arguments)
     for argument in remaining:

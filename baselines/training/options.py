@@ -13,6 +13,15 @@ from baselines.errors import UsageError
 AUTO: Any = None
 
 
+@dataclasses.dataclass(frozen=True)
+class Range:
+    """The values that a search tries for an option, on a log scale or a linear one."""
+
+    low: float
+    high: float
+    log: bool = False
+
+
 def option(
     default: Any,
     help: str,

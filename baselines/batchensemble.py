@@ -1,0 +1,80 @@
+"""Trains and evaluates a BatchEnsemble (Wen et al., 2020).
+
+python -m baselines.batchensemble --ensemble_size=8
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from baselines.training import binary
+from baselines.training.batches import Sampler
+from baselines.training.method import Method, size_option
+from baselines.training.options import AUTO, Range, option
+from baselines.training.recipes import table_6
+
+if TYPE_CHECKING:
+    from baselines.models.network import Network, Spec
+    from baselines.training.loop import Run
+    from sip17_tfds import Splits
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class BatchEnsemble(Method):
+    """M members that share their kernels, each scaled by the member's own rank-1 matrix."""
+
+    name = "batchensemble"
+    paper_values: ClassVar = {
+        4: table_6(300, 0.0011109584915055496, 0.00013166781723713105)
+        | {"fast_weight_lr_multiplier": 0.4900455429086983},
+        8: table_6(300, 0.002051399683699425, 0.00016721222946668377)
+        | {"fast_weight_lr_multiplier": 0.3896106424999362},
+    }
+    search_ranges: ClassVar = Method.search_ranges | {
+        "l2": Range(1e-5, 1e-2, log=True),
+        "fast_weight_lr_multiplier": Range(0.1, 1.0),
+    }
+
+    ensemble_size: int = size_option(8, "Members that share the kernels.")
+    random_sign_init: float = option(
+        0.5,
+        "If positive, fast weights start as signs that are +1 with this probability; "
+        "otherwise as Normal(1, -value).",
+        low=-10,
+        high=1,
+    )
+    fast_weight_lr_multiplier: float = option(
+        AUTO, "Factor on the fast weights' learning rate. The default is the paper's.", low=0
+    )
+    member_batches: str = option(
+        "repeat",
+        "Whether every member sees the whole batch, as in the paper, or its own share of it.",
+        choices=("repeat", "split"),
+    )
+
+    def build(self, spec: Spec) -> Network:
+        from baselines.models.lenet_batchensemble import BatchEnsembleLeNet
+
+        seed = self.weight_seed()
+        return BatchEnsembleLeNet(spec, self.ensemble_size, seed, self.random_sign_init)
+
+    def draw_epoch(self, sampler: Sampler, epoch: int) -> np.ndarray:
+        draws = super().draw_epoch(sampler, epoch)
+        if self.member_batches == "repeat":
+            return draws
+        # Where M does not divide the batch, its first images fill the last member's share.
+        share = -(-sampler.batch_size // self.ensemble_size)
+        places = np.arange(self.ensemble_size * share).reshape(-1, share) % sampler.batch_size
+        return draws[:, 0, places]
+
+    def train(self, data: Splits, run: Run) -> Network:
+        network = self.build(run.spec)
+        run.fit(network, data, fast_rate=self.fast_weight_lr_multiplier)
+        return network
+
+
+if __name__ == "__main__":
+    binary.run(BatchEnsemble, __doc__)

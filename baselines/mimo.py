@@ -1,0 +1,67 @@
+"""Trains and evaluates a multi-input multi-output ensemble (Havasi et al., 2020).
+
+python -m baselines.mimo --ensemble_size=3
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from baselines.training import binary
+from baselines.training.batches import Sampler
+from baselines.training.method import Method, size_option
+from baselines.training.options import AUTO, Range, option
+from baselines.training.recipes import table_6
+
+if TYPE_CHECKING:
+    from baselines.models.network import Network, Spec
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Mimo(Method):
+    """One network that learns to classify M different images at once, with a head for each."""
+
+    name = "mimo"
+    paper_values: ClassVar = {
+        3: table_6(300, 0.007615313992857735, 0.00018068343404486047)
+        | {"input_repetition_probability": 0.3},
+        4: table_6(300, 0.0010379115268074602, 0.0000014291715250459657)
+        | {"input_repetition_probability": 0.8},
+    }
+    search_ranges: ClassVar = {
+        "base_learning_rate": Range(1e-4, 1e-2, log=True),
+        "l2": Range(1e-7, 1e-2, log=True),
+        "input_repetition_probability": Range(0.0, 0.8),
+    }
+    search_sizes = (3, 4)
+
+    ensemble_size: int = size_option(3, "Inputs and heads.")
+    input_repetition_probability: float = option(
+        AUTO,
+        "Share of each batch in which all inputs are one image. The default is the paper's.",
+        low=0,
+        high=1,
+    )
+    batch_repetitions: int = option(1, "Copies of each image in a batch.", low=1, high=64)
+
+    def build(self, spec: Spec) -> Network:
+        from baselines.models.lenet_mimo import MimoLeNet
+
+        return MimoLeNet(spec, self.ensemble_size, self.weight_seed())
+
+    def draw_epoch(self, sampler: Sampler, epoch: int) -> np.ndarray:
+        rng = self.batch_rng(epoch)
+        draws = np.tile(sampler.epoch(rng), self.batch_repetitions)  # [steps, B]
+        steps, size = draws.shape
+        places = np.tile(rng.permutation(size), (steps, self.ensemble_size, 1))
+        # A draw holds its augmentation, so the slots that stay aligned are pixel-identical.
+        repeated = round(self.input_repetition_probability * size)
+        places[..., repeated:] = rng.permuted(places[..., repeated:], axis=-1)
+        return np.take_along_axis(draws[:, None], places, axis=-1)
+
+
+if __name__ == "__main__":
+    binary.run(Mimo, __doc__)

@@ -1,0 +1,74 @@
+"""Trains and evaluates a snapshot ensemble (Huang et al., 2017).
+
+python -m baselines.snapshot --ensemble_size=8
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
+
+from baselines.errors import UsageError
+from baselines.training import binary, schedules
+from baselines.training.method import Method, size_option
+from baselines.training.options import Range, option
+from baselines.training.recipes import table_6
+
+if TYPE_CHECKING:
+    from baselines.models.lenet import LeNets
+    from baselines.models.network import Network, Spec
+    from baselines.training.loop import Run
+    from sip17_tfds import Splits
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Snapshot(Method):
+    """One network, copied at the end of each of M cosine cycles of the learning rate."""
+
+    name = "snapshot"
+    paper_values: ClassVar = {
+        4: table_6(200, 0.011457405014309335, 0.00020652854145967596),
+        6: table_6(200, 0.0029668598676528242, 0.028438406320732502),
+        8: table_6(200, 0.003375136675278424, 0.00010579456188450328),
+    }
+    search_ranges: ClassVar = Method.search_ranges | {"l2": Range(1e-5, 1e-1, log=True)}
+    search_sizes = (4, 6, 8)
+
+    ensemble_size: int = size_option(8, "Snapshots to take.")
+    lr_schedule: str = option(
+        "cyclic", "Cosine restarts, with no warm-up or step decay.", choices=("cyclic",)
+    )
+
+    def build(self, spec: Spec) -> LeNets:
+        from baselines.models.lenet import LeNets
+
+        return LeNets(spec, [self.weight_seed()] * self.ensemble_size)
+
+    def rate_factors(self, steps: int, steps_per_epoch: int) -> np.ndarray:
+        return schedules.cosine_restarts(steps, self.ensemble_size)
+
+    def check_steps(self, steps: int, steps_per_epoch: int) -> None:
+        if steps < self.ensemble_size:
+            raise UsageError(
+                f"--train_epochs={self.train_epochs} gives {steps} steps, which cannot hold "
+                f"{self.ensemble_size} snapshots; use at least "
+                f"{-(-self.ensemble_size // steps_per_epoch)}."
+            )
+
+    def train(self, data: Splits, run: Run) -> Network:
+        snapshots = self.build(run.spec)
+        network = dataclasses.replace(self, ensemble_size=1).build(run.spec)
+        ends = schedules.cycle_ends(self.steps(self.sampler(data.train.labels)), snapshots.size)
+        copies = {
+            end: functools.partial(snapshots.assign_member, i, network)
+            for i, end in enumerate(ends.tolist())
+        }
+        run.fit(network, data, after_steps=copies, also_saved=snapshots.variables)
+        return snapshots
+
+
+if __name__ == "__main__":
+    binary.run(Snapshot, __doc__)

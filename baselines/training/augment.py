@@ -1,0 +1,54 @@
+"""Makes a batch from the images in memory and what `batches` drew, inside the compiled step."""
+
+import numpy as np
+
+from baselines.training.backend import tf
+from baselines.training.batches import Augmentation
+
+
+def make_batch(
+    images: tf.Tensor, rows: tf.Tensor, warp: tf.Tensor, light: tf.Tensor, how: Augmentation
+) -> tf.Tensor:
+    """Returns float images `[B, H, W, C]` in [0, 1] from all uint8 `images` and B draws."""
+    batch = (_warped if how.resamples else _flipped)(images, rows, warp) * (1 / 255)
+    if how.lighting:
+        grid = _grid(images.shape[1]) / images.shape[1]
+        gain = light[:, :1] + tf.matmul(light[:, 2:], grid)  # [B, H * W]
+        batch = tf.reshape(batch, [*gain.shape, -1]) * gain[..., None] + light[:, 1, None, None]
+        batch = tf.clip_by_value(batch, 0.0, 1.0)
+    return tf.reshape(batch, [rows.shape[0], *images.shape[1:]])
+
+
+def _flipped(images: tf.Tensor, rows: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:
+    """Flips by gathering whole lines of pixels, which is far cheaper than resampling."""
+    count, (_, side, _, channels) = rows.shape[0], images.shape
+    lines = tf.range(side)
+    lines = rows[:, None] * side + tf.where(warp[:, 4:5] < 0, side - 1 - lines, lines)
+    batch = tf.gather(tf.reshape(images, [-1, side * channels]), tf.reshape(lines, [-1]))
+    batch = tf.reshape(batch, [count, side, side, channels])
+    both = tf.concat([batch, tf.reverse(batch, [2])], axis=0)
+    picked = tf.range(count) + count * tf.cast(warp[:, 0] < 0, tf.int32)
+    return tf.cast(tf.gather(both, picked), tf.float32)
+
+
+def _warped(images: tf.Tensor, rows: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:
+    """Resamples bilinearly, repeating the edge. TensorFlow's own operation has no XLA kernel."""
+    count, (_, side, _, channels) = rows.shape[0], images.shape
+    pixels = tf.reshape(tf.cast(tf.gather(images, rows), tf.float32), [-1, channels])
+    grid = np.vstack([_grid(side), np.full((1, side * side), side, np.float32)])  # [3, H * W]
+
+    def source(matrix_row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        place = tf.clip_by_value(tf.matmul(matrix_row, grid) + (side - 1) / 2, 0.0, side - 1.0)
+        before = tf.minimum(tf.floor(place), side - 2.0)
+        return tf.cast(before, tf.int32), tf.reshape(place - before, [-1, 1])
+
+    (x, right), (y, down) = source(warp[:, :3]), source(warp[:, 3:])
+    corner = tf.reshape(x + side * y + (side * side * tf.range(count))[:, None], [-1])
+    a, b, c, d = (tf.gather(pixels, corner + step) for step in (0, 1, side, side + 1))
+    top, bottom = a + (b - a) * right, c + (d - c) * right
+    return top + (bottom - top) * down
+
+
+def _grid(side: int) -> np.ndarray:
+    """Returns each pixel's x and y from the centre, as `[2, H * W]`."""
+    return np.indices((side, side), np.float32)[::-1].reshape(2, -1) - (side - 1) / 2

@@ -1,0 +1,79 @@
+"""The command line that the five binaries share."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import NoReturn
+
+import sip17_tfds
+from baselines.training import flags
+from baselines.training.method import Method
+from baselines.training.options import option
+from baselines.training.runtime import Runtime
+from metrics.runs import Record
+from sip17_tfds import Source, Splits
+
+_FIGURES = {
+    "accuracy": "Accuracy",
+    "nll": "NLL",
+    "ece": "ECE",
+    "dq1": "DQ1",
+    "nra": "NRA",
+    "ood_auroc": "Unknown-part AUROC",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class _Output:
+    output_dir: str | None = option(
+        None, "The run folder. By default one under runs/ that is named after the settings."
+    )
+
+
+def run(method_class: type[Method], usage: str | None) -> NoReturn:
+    """Trains `method_class` with the flags on the command line, and prints its results."""
+
+    def main(given: flags.Given) -> None:
+        method, source = given.build(method_class), given.build(Source)
+        runtime = given.build(Runtime)
+        # Only now, so that --help and a wrong flag do not wait for TensorFlow.
+        from baselines.training import backend, runner
+
+        backend.pick_device(runtime.use_gpu)
+        data = sip17_tfds.load(source)
+        print(describe(data), flush=True)
+        settings = json.dumps(runner.identity(method, data), sort_keys=True).encode()
+        digest = hashlib.sha256(settings).hexdigest()[:8]
+        default = (
+            f"runs/{data.name}/{method.name}_{method.ensemble_size}_seed{method.seed}_{digest}"
+        )
+        output_dir = Path(given.build(_Output).output_dir or default)
+        if (output_dir / "run.json").exists():
+            print(f"{output_dir} holds a finished run, which is kept.", flush=True)
+        print(
+            _table(runner.train(method, data, output_dir, runtime)), f"Run: {output_dir}", sep="\n"
+        )
+
+    flags.run(main, usage, _Output, Source, method_class, Runtime)
+
+
+def describe(data: Splits) -> str:
+    """Returns one line that says which data set is in use."""
+    note = " (drawn by this program; not SIP-17)" if data.name == "rendered_parts" else ""
+    return (
+        f"Data: {data.name}{note}, {len(data.class_names)} classes; {len(data.train)} train, "
+        f"{len(data.validation)} validation, {len(data.test)} test and {len(data.ood)} unknown."
+    )
+
+
+def _table(record: Record) -> str:
+    rows = {
+        name: f"{record.metrics[key]:.4f}"
+        for key, name in _FIGURES.items()
+        if key in record.metrics
+    }
+    rows["Parameters"] = f"{record.cost['parameters']:,}"
+    rows["Training"] = f"{record.cost['train_seconds']:.1f} s"
+    title = f"{record.method}, M={record.config['ensemble_size']}, on {record.dataset['name']}"
+    return "\n".join(["", title, *(f"  {name:<19}{value:>10}" for name, value in rows.items())])

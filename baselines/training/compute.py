@@ -1,0 +1,82 @@
+"""Chooses how to run a network on the hardware at hand, and runs it on images."""
+
+import dataclasses
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from baselines.models import convolutions
+from baselines.models.network import Layout, Network, Outputs
+from baselines.training import backend
+from baselines.training.backend import tf
+from baselines.training.runtime import Runtime
+
+_SMALLEST_SHARD = 32
+_PIXELS_IN_EVALUATION = 256 * 32 * 32
+
+
+@dataclasses.dataclass(frozen=True)
+class Compute:
+    """A device, the layout of its convolutions, and whether XLA compiles for it."""
+
+    device: str
+    layout: Layout
+    jit_compile: bool
+
+    @classmethod
+    def choose(cls, runtime: Runtime, fast_path: bool = True) -> "Compute":
+        """Returns the fastest choice that `runtime` allows."""
+        device = backend.pick_device(runtime.use_gpu)
+        on_gpu = "GPU" in device
+        jit_compile = on_gpu if runtime.jit_compile is None else runtime.jit_compile
+        if not fast_path:
+            return cls(device, None, jit_compile)
+        plain = on_gpu or jit_compile
+        return cls(
+            device, convolutions.Plain if plain else convolutions.best_for_cpu(), jit_compile
+        )
+
+    def shards(self, network: Network, batch_size: int) -> list[slice]:
+        """Returns parts of a batch, so that each core has a part or a member to work on."""
+        count = 1
+        if "CPU" in self.device and not self.jit_compile:
+            wanted = -(-backend.CORES // network.bodies)
+            count = max(1, min(wanted, batch_size // _SMALLEST_SHARD))
+        return [slice(batch_size * i // count, batch_size * (i + 1) // count) for i in range(count)]
+
+    def forward(self, network: Network, shards: Sequence[Sequence[tf.Tensor]]) -> Outputs:
+        """Runs `network` on each shard's slots, and joins the results."""
+        parts = [network.forward(slots, self.layout) for slots in shards]
+        return Outputs(*(tf.concat(part, axis=0) for part in zip(*parts, strict=True)))
+
+
+class Evaluator:
+    """Runs a network on any number of uint8 images, in batches of one size that is traced once."""
+
+    def __init__(self, network: Network, compute: Compute, batch_size: int | None = None) -> None:
+        shape = network.spec.image_shape
+        self.batch_size = batch_size or max(16, _PIXELS_IN_EVALUATION // (shape[0] * shape[1]))
+        self._device = compute.device
+
+        def forward(images: tf.Tensor) -> Outputs:
+            parts = compute.shards(network, self.batch_size)
+            shards = [[tf.cast(images[part], tf.float32) * (1 / 255)] for part in parts]
+            return compute.forward(network, shards)
+
+        self._forward = tf.function(forward, autograph=False, jit_compile=compute.jit_compile)
+        next(self.batches(np.zeros((1, *shape), np.uint8)))
+
+    def batches(self, images: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields logits `[B, M, K]` and features `[B, bodies, 120]` for every image, in order."""
+        for start in range(0, len(images), self.batch_size):
+            batch = images[start : start + self.batch_size]
+            count = len(batch)
+            if count < self.batch_size:
+                batch = np.pad(batch, [(0, self.batch_size - count), (0, 0), (0, 0), (0, 0)])
+            with tf.device(self._device):
+                logits, features = self._forward(tf.constant(batch))
+            yield logits.numpy()[:count], features.numpy()[:count]
+
+    def logits(self, images: np.ndarray) -> np.ndarray:
+        """Returns logits `[N, M, K]`."""
+        return np.concatenate([logits for logits, _ in self.batches(images)])

@@ -1,0 +1,70 @@
+"""Evaluates a trained ensemble and writes its predictions."""
+
+import statistics
+import time
+from pathlib import Path
+
+import numpy as np
+
+from baselines.training.compute import Evaluator
+from baselines.training.summaries import score_tags
+from metrics import scores
+from metrics.diversity import member_diversity
+from metrics.neighbours import Reference
+from metrics.predictions import Predictions
+from sip17_tfds import Split, Splits, shifts
+
+_REFERENCE_IMAGES = 2048
+
+
+def fit_reference(evaluator: Evaluator, train: Split) -> Reference:
+    """Returns the reference for distances, from a bounded and even sample of training images."""
+    rows = np.linspace(0, len(train) - 1, min(len(train), _REFERENCE_IMAGES)).astype(int)
+    return Reference.fit(np.concatenate([f for _, f in evaluator.batches(train.images[rows])]))
+
+
+def predict(
+    evaluator: Evaluator, reference: Reference, split: Split, class_names: tuple[str, ...]
+) -> Predictions:
+    """Returns one row for every image of `split`."""
+    batches = [(x, reference.distances(f)) for x, f in evaluator.batches(split.images)]
+    logits, distances = (np.concatenate(part) for part in zip(*batches, strict=True))
+    return Predictions(
+        logits, split.labels, split.ids, np.array(class_names), split.parts, distances
+    )
+
+
+def seconds_to_evaluate(evaluator: Evaluator, data: Splits) -> float:
+    """Returns the time for the test and ood logits: the median of up to 5 passes in a second."""
+    times: list[float] = []
+    while len(times) < 5 and sum(times) < 1:
+        start = time.perf_counter()
+        for split in (data.test, data.ood):
+            for _ in evaluator.batches(split.images):
+                pass
+        times.append(time.perf_counter() - start)
+    return statistics.median(times)
+
+
+def final_tags(test: Predictions, figures: dict[str, float], bins: int) -> dict[str, float]:
+    """Returns the TensorBoard scalars of the test and ood splits."""
+    tags = score_tags("test", test.mean_probs, test.labels, bins)
+    for i, disagreement in enumerate(member_diversity(test.probs)):
+        tags[f"test/nll_member_{i}"] = scores.nll(test.probs[:, i], test.labels)
+        tags[f"test/accuracy_member_{i}"] = scores.accuracy(test.probs[:, i], test.labels)
+        tags[f"test/diversity/disagreement_member_{i}"] = disagreement
+    tags["test/diversity/disagreement"] = figures["idd"]
+    unknown = ("oodd", "dq1", "nra", "ood_auroc", "ood_aupr", "ood_fpr95")
+    return tags | {f"ood/{k.removeprefix('ood_')}": figures[k] for k in unknown if k in figures}
+
+
+def save_shifted(evaluator: Evaluator, reference: Reference, data: Splits, folder: Path) -> None:
+    """Writes predictions for the test split under each corruption that `folder` still lacks."""
+    for kind in shifts.KINDS:
+        for severity in shifts.SEVERITIES:
+            path = folder / f"{kind}_{severity}.npz"
+            if not path.exists():
+                test = data.test
+                images = shifts.corrupt(test.images, kind, severity)
+                split = Split(images, test.labels, test.ids, test.parts)
+                predict(evaluator, reference, split, data.class_names).save(path)

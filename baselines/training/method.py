@@ -1,0 +1,147 @@
+"""What a method is: a frozen dataclass of options that can build and train its ensemble."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import numpy as np
+
+from baselines.training import options, recipes, schedules
+from baselines.training.batches import Augmentation, Sampler
+from baselines.training.options import AUTO, Range, option
+
+if TYPE_CHECKING:
+    from baselines.models.network import Network, Spec
+    from baselines.training.loop import Run
+    from sip17_tfds import Splits
+
+MAX_ENSEMBLE_SIZE = 64
+_BY_RECIPE = " The default depends on --recipe."
+_BY_TABLE = " The default is the paper's for the method and ensemble size, or the recipe's."
+
+
+def size_option(default: int, help: str) -> Any:
+    """Returns the `ensemble_size` field of a method."""
+    return option(default, help, low=1, high=MAX_ENSEMBLE_SIZE)
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Method(abc.ABC):
+    """The options that all methods share. With the data, they define a run.
+
+    A subclass gives `name`, `paper_values` and `build`, and overrides what else is particular to
+    it. It imports models inside `build`, so that `--help` does not wait for TensorFlow.
+    """
+
+    name: ClassVar[str]
+    # The paper's Table 6, by ensemble size: the selected values, and the ranges that were searched.
+    paper_values: ClassVar[dict[int, dict[str, Any]]]
+    search_ranges: ClassVar[dict[str, Range]] = {
+        "base_learning_rate": Range(1e-4, 5e-2, log=True),
+        "l2": Range(1e-4, 1e-1, log=True),
+    }
+    search_sizes: ClassVar[tuple[int, ...]] = ()
+
+    ensemble_size: int = option(1, "The single network has one member.", low=1, high=1)
+    recipe: str = option(
+        "paper",
+        "Defaults for training: the paper's, or those for a small set of real photos.",
+        choices=tuple(recipes.RECIPES),
+    )
+    seed: int = option(0, "Seed for initial weights, batch order and augmentation.", low=0)
+    train_epochs: int = option(AUTO, "Passes over the data." + _BY_TABLE, low=1, high=100_000)
+    min_train_steps: int = option(
+        AUTO,
+        "Add epochs until there are this many steps. 0 if --train_epochs is set." + _BY_RECIPE,
+        low=0,
+        high=10_000_000,
+    )
+    per_core_batch_size: int = option(
+        AUTO, "Distinct images in a step, at most all of them." + _BY_RECIPE, low=1
+    )
+    base_learning_rate: float = option(AUTO, "Adam's rate." + _BY_TABLE, low=0)
+    l2: float = option(AUTO, "Penalty on squared kernels and biases." + _BY_TABLE, low=0)
+    lr_schedule: str = option(
+        AUTO,
+        "How the rate falls after warm-up." + _BY_RECIPE,
+        choices=("step", "constant", "cosine"),
+    )
+    lr_warmup_epochs: int = option(1, "Epochs in which the rate rises linearly.", low=0)
+    lr_decay_epochs: tuple[int, ...] = option(
+        (60, 120, 160), "When the step schedule falls, of 200 epochs; rescaled to the run.", low=0
+    )
+    lr_decay_ratio: float = option(0.2, "Factor of each fall of the step schedule.", low=0, high=1)
+    flips: bool = option(True, "Mirror images both ways. Turn off for left and right parts.")
+    rotation: float = option(AUTO, "Greatest rotation, in degrees." + _BY_RECIPE, low=0, high=180)
+    translation: float = option(
+        AUTO, "Greatest shift, as a share of the side." + _BY_RECIPE, low=0, high=0.5
+    )
+    zoom: float = option(AUTO, "Greatest relative change of size." + _BY_RECIPE, low=0, high=0.5)
+    lighting: float = option(
+        AUTO, "Greatest relative change of brightness and its slope." + _BY_RECIPE, low=0, high=1
+    )
+    standardize: bool = option(AUTO, "Give each image mean 0 and variance 1." + _BY_RECIPE)
+    balance_classes: bool = option(AUTO, "Draw each class equally often." + _BY_RECIPE)
+    label_smoothing: float = option(
+        AUTO, "Share of each label that is spread over all classes." + _BY_RECIPE, low=0, high=0.5
+    )
+    num_bins: int = option(15, "Bins of the expected calibration error.", low=1, high=10_000)
+    fast_path: bool = option(True, "Compute with folded weights; false calls the stock layers.")
+
+    def __post_init__(self) -> None:
+        options.check(self)
+        nearest = min(self.paper_values, key=lambda size: (abs(size - self.ensemble_size), -size))
+        defaults = recipes.PAPER | self.paper_values[nearest] | recipes.RECIPES[self.recipe]
+        if self.train_epochs is not AUTO:
+            defaults["min_train_steps"] = 0
+        for name, value in defaults.items():
+            if getattr(self, name) is AUTO:
+                object.__setattr__(self, name, value)
+
+    @abc.abstractmethod
+    def build(self, spec: Spec) -> Network:
+        """Returns the untrained ensemble."""
+
+    def train(self, data: Splits, run: Run) -> Network:
+        """Returns the trained ensemble."""
+        network = self.build(run.spec)
+        run.fit(network, data)
+        return network
+
+    def draw_epoch(self, sampler: Sampler, epoch: int) -> np.ndarray:
+        """Returns an epoch's draws `[steps, slots, B]`: one slot for all members, or one each."""
+        return sampler.epoch(self.batch_rng(epoch))[:, None]
+
+    def rate_factors(self, steps: int, steps_per_epoch: int) -> np.ndarray:
+        """Returns the factor on the base learning rate at each step."""
+        factors = schedules.warmup(steps, self.lr_warmup_epochs * steps_per_epoch)
+        if self.lr_schedule == "step":
+            return factors * schedules.step_decay(steps, self.lr_decay_epochs, self.lr_decay_ratio)
+        return factors * schedules.cosine(steps) if self.lr_schedule == "cosine" else factors
+
+    def check_steps(self, steps: int, steps_per_epoch: int) -> None:  # noqa: B027
+        """Raises `UsageError`, before anything is written, if the method needs more steps."""
+
+    def sampler(self, labels: np.ndarray) -> Sampler:
+        """Returns what draws this method's batches from training images with these labels."""
+        how = Augmentation(self.flips, self.rotation, self.translation, self.zoom, self.lighting)
+        return Sampler(
+            labels, min(self.per_core_batch_size, len(labels)), how, self.balance_classes
+        )
+
+    def steps(self, sampler: Sampler) -> int:
+        """Returns the number of training steps, which fill whole epochs."""
+        epochs = max(self.train_epochs, -(-self.min_train_steps // sampler.steps_per_epoch))
+        return epochs * sampler.steps_per_epoch
+
+    def weight_seed(self, member: int = 0) -> np.random.SeedSequence:
+        """Returns the seed of a member's initial weights, shared with no other member or run."""
+        return np.random.SeedSequence(self.seed, spawn_key=(0, member))
+
+    def batch_rng(self, epoch: int, member: int = 0) -> np.random.Generator:
+        """Returns the generator of a member's batches in one epoch."""
+        return np.random.default_rng(
+            np.random.SeedSequence(self.seed, spawn_key=(1, member, epoch))
+        )

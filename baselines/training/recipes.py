@@ -1,0 +1,44 @@
+"""Named sets of defaults. Any option that the user sets wins over them."""
+
+from typing import Any
+
+
+def table_6(epochs: int, rate: float, l2: float) -> dict[str, Any]:
+    """Returns the options that the paper's Table 6 gives for every method."""
+    return {"train_epochs": epochs, "base_learning_rate": rate, "l2": l2}
+
+
+# The single network's row, which the deep ensemble's members use too.
+LENET = table_6(200, 0.007586282912758596, 0.00031344095561317286)
+
+# The paper's settings that do not depend on the method.
+PAPER: dict[str, Any] = {
+    "min_train_steps": 0,
+    "per_core_batch_size": 512,
+    "lr_schedule": "step",
+    "rotation": 0.0,
+    "translation": 0.0,
+    "zoom": 0.0,
+    "lighting": 0.0,
+    "standardize": False,
+    "balance_classes": False,
+    "label_smoothing": 0.0,
+}
+
+# For a few hundred or thousand real photos. These replace the method's Table 6 values too.
+LINE: dict[str, Any] = {
+    "train_epochs": 60,
+    "min_train_steps": 4000,
+    "per_core_batch_size": 64,
+    "base_learning_rate": 0.003,
+    "l2": 1e-4,
+    "lr_schedule": "cosine",
+    "rotation": 180.0,
+    "translation": 0.06,
+    "zoom": 0.1,
+    "lighting": 0.2,
+    "standardize": True,
+    "balance_classes": True,
+}
+
+RECIPES: dict[str, dict[str, Any]] = {"paper": {}, "line": LINE}

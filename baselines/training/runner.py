@@ -1,0 +1,174 @@
+"""From a method and its data to a finished run folder.
+
+from baselines.batchensemble import BatchEnsemble
+from baselines.training.runner import train
+from sip17_tfds import Source
+
+record = train(BatchEnsemble(recipe="line"), Source(manual_dir="photos"), "runs/first")
+"""
+
+import contextlib
+import dataclasses
+import importlib.metadata
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import sip17_tfds
+from baselines.errors import UsageError
+from baselines.models.network import Network, Spec
+from baselines.training import backend, evaluation, folder, weights
+from baselines.training.compute import Compute, Evaluator
+from baselines.training.loop import Run
+from baselines.training.method import Method
+from baselines.training.runtime import Runtime
+from metrics import runs, scores
+from metrics.files import StrPath
+from metrics.neighbours import Reference
+from metrics.uncertainty import softmax
+from sip17_tfds import Source, Split, Splits
+
+_PACKAGES = ("sip17-ensembles", "tensorflow", "tf-keras", "edward2", "tensorflow-datasets", "numpy")
+
+
+def train(
+    method: Method, data: Source | Splits, output_dir: StrPath, runtime: Runtime | None = None
+) -> runs.Record:
+    """Trains and evaluates `method`, and returns what it wrote to `run.json`.
+
+    An interrupted run in `output_dir` goes on from its checkpoint, and a finished one is kept.
+
+    Raises:
+        UsageError: The folder holds something else, or an option cannot be met.
+        DivergedError: The loss exploded. The run is not written as finished.
+        DataError: The data cannot be used.
+    """
+    runtime, path = runtime or Runtime(), Path(output_dir)
+    compute = Compute.choose(runtime, method.fast_path)
+    data = sip17_tfds.load(data) if isinstance(data, Source) else data
+    extra = _load_extra(runtime.shift_dir, data) if runtime.shift_dir else None
+    with _claim(method, data, path, compute):
+        if not (path / "run.json").exists():
+            run = Run(method, _spec(method, data), path, runtime)
+            _finish(method, method.train(data, run), data, run, path)
+        record = runs.Record.load(path)
+        if runtime.eval_shift or extra is not None:
+            evaluator = Evaluator(load_network(method, record, path), compute)
+            reference, shifted = Reference.load(path / "reference.npz"), path / "predictions/shift"
+            if runtime.eval_shift:
+                evaluation.save_shifted(evaluator, reference, data, shifted)
+            if extra is not None:
+                predictions = evaluation.predict(evaluator, reference, extra, data.class_names)
+                predictions.save(shifted / "extra.npz")
+    return record
+
+
+def validation_nll(
+    method: Method, data: Splits, output_dir: StrPath, runtime: Runtime | None = None
+) -> float:
+    """Trains as `train` does and returns the validation NLL. It reads neither test nor ood."""
+    runtime, path = runtime or Runtime(), Path(output_dir)
+    with _claim(method, data, path, Compute.choose(runtime, method.fast_path)):
+        run = Run(method, _spec(method, data), path, runtime)
+        logits = run.evaluator(method.train(data, run)).logits(data.validation.images)
+        probs = softmax(run.check_finite(logits)).mean(axis=1)
+        nll = scores.nll(probs, data.validation.labels)
+        run.summaries.write({"validation/ensemble_nll": nll})
+    return nll
+
+
+def identity(method: Method, data: Splits) -> dict[str, Any]:
+    """Returns what makes two runs the same run."""
+    _, side, _, channels = data.train.images.shape
+    return {
+        "method": method.name,
+        "dataset": data.name,
+        "image_size": side,
+        "color": channels == 3,
+        **dataclasses.asdict(method),
+        "data_fingerprint": data.fingerprint,
+    }
+
+
+def load_network(method: Method, record: runs.Record, run_dir: Path) -> Network:
+    """Returns a finished run's trained ensemble."""
+    dataset = record.dataset
+    shape = (dataset["image_size"], dataset["image_size"], 3 if dataset["color"] else 1)
+    network = method.build(Spec(shape, len(dataset["class_names"]), method.standardize))
+    weights.restore(run_dir / "model.npz", network.variables)
+    return network
+
+
+@contextlib.contextmanager
+def _claim(method: Method, data: Splits, path: Path, compute: Compute) -> Iterator[None]:
+    sampler = method.sampler(data.train.labels)
+    method.check_steps(method.steps(sampler), sampler.steps_per_epoch)
+    with (
+        folder.claim(path, "config.json", identity(method, data)),
+        backend.tf.device(compute.device),
+    ):
+        for left_by_a_kill in path.rglob("*.partial"):
+            left_by_a_kill.unlink()
+        try:
+            yield
+        except backend.tf.errors.ResourceExhaustedError as error:
+            raise MemoryError(error.message) from error
+
+
+def _spec(method: Method, data: Splits) -> Spec:
+    return Spec(data.train.images.shape[1:], len(data.class_names), method.standardize)
+
+
+def _load_extra(shift_dir: str, data: Splits) -> Split:
+    if not Path(shift_dir).exists():
+        raise UsageError(f"--shift_dir={shift_dir} does not exist; check the path.")
+    _, side, _, channels = data.train.images.shape
+    source = Source(image_size=side, color=channels == 3)
+    return sip17_tfds.load_extra(shift_dir, source, data.class_names)
+
+
+def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path) -> None:
+    """Writes the model and its predictions, and last of all `run.json`."""
+    evaluator = run.evaluator(network)
+    eval_seconds = evaluation.seconds_to_evaluate(evaluator, data)
+    reference = evaluation.fit_reference(evaluator, data.train)
+    weights.save(path / "model.npz", network.variables)
+    reference.save(path / "reference.npz")
+
+    splits = {name: getattr(data, name) for name in ("train", "validation", "test", "ood")}
+    predictions = {}
+    for name in ("validation", "test", "ood"):
+        if len(splits[name]):
+            predictions[name] = evaluation.predict(
+                evaluator, reference, splits[name], data.class_names
+            )
+            predictions[name].save(path / "predictions" / f"{name}.npz")
+    validation, test, ood = predictions["validation"], predictions["test"], predictions.get("ood")
+    runs.save_examples(path, test, data.test.images, ood, data.ood.images)
+    figures = runs.summarize(test, ood, method.num_bins)
+    figures["validation_nll"] = scores.nll(validation.mean_probs, validation.labels)
+    run.summaries.write(evaluation.final_tags(test, figures, method.num_bins))
+
+    _, side, _, channels = data.train.images.shape
+    runs.Record(
+        method=method.name,
+        config=dataclasses.asdict(method),
+        dataset={
+            "name": data.name,
+            "fingerprint": data.fingerprint,
+            "paper_protocol": data.paper_protocol,
+            "class_names": data.class_names,
+            "image_size": side,
+            "color": channels == 3,
+            "sizes": {name: len(split) for name, split in splits.items()},
+        },
+        versions={package: importlib.metadata.version(package) for package in _PACKAGES},
+        device=backend.device_name(run.compute.device),
+        metrics=figures,
+        cost={
+            "train_seconds": run.stopwatch.seconds,
+            "eval_seconds": eval_seconds,
+            "parameters": network.parameters,
+            "comparable": run.stopwatch.undisturbed,
+        },
+    ).save(path)

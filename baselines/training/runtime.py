@@ -1,0 +1,27 @@
+"""Options that say how a run is carried out. They may change when it resumes."""
+
+import dataclasses
+
+from baselines.training import options
+from baselines.training.options import option
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Runtime:
+    """Device, checkpoints, progress, and evaluation beyond the test and ood splits."""
+
+    use_gpu: bool | None = option(None, "Use a CUDA GPU. By default, if there is one.")
+    jit_compile: bool | None = option(None, "Compile with XLA. By default, on a GPU only.")
+    checkpoint_interval: int | None = option(
+        None, "Epochs between checkpoints. By default, one every 10 seconds.", low=1
+    )
+    progress: bool = option(True, "Show a progress bar.")
+    eval_shift: bool = option(
+        False, "Also evaluate under blur, noise, lighting and occlusion, at five severities."
+    )
+    shift_dir: str | None = option(
+        None, "Also evaluate on this folder of known parts, such as SIP-17's Real photos."
+    )
+
+    def __post_init__(self) -> None:
+        options.check(self)

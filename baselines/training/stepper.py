@@ -1,0 +1,146 @@
+"""Many Adam steps in one graph call, on images that stay on the device."""
+
+import numpy as np
+
+from baselines.models.network import Network
+from baselines.training import augment
+from baselines.training.backend import tf
+from baselines.training.batches import Augmentation
+from baselines.training.compute import Compute
+from sip17_tfds import Split
+
+STEPS_PER_CALL = 20
+_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7  # Keras's values.
+
+
+class Stepper:
+    """Trains a network with Adam. Call it with what `batches` drew and the rate of each step.
+
+    Args:
+        network: What to train.
+        split: The training images.
+        compute: Where and how.
+        augmentation: What the draws may ask for.
+        l2: Factor on the summed squares of all weights but the fast ones.
+        label_smoothing: Share of each label that is spread over all classes.
+        fast_rate: Factor on the fast weights' learning rate.
+    """
+
+    def __init__(
+        self,
+        network: Network,
+        split: Split,
+        compute: Compute,
+        augmentation: Augmentation,
+        *,
+        l2: float = 0.0,
+        label_smoothing: float = 0.0,
+        fast_rate: float = 1.0,
+    ) -> None:
+        self._network, self._compute, self._augmentation = network, compute, augmentation
+        self._l2, self._smoothing, self._fast_rate = l2, label_smoothing, fast_rate
+        with tf.device(compute.device):
+            self._images = tf.identity(split.images)
+            self._labels = tf.identity(split.labels)
+            self._moments = [
+                [tf.Variable(tf.zeros_like(v), trainable=False) for _ in range(2)]
+                for v in network.variables
+            ]
+        self.graph = tf.function(self._steps, autograph=False, jit_compile=compute.jit_compile)
+
+    @property
+    def variables(self) -> list[tf.Variable]:
+        """The weights and Adam's moments, which are all that a checkpoint needs."""
+        return [*self._network.variables, *(m for pair in self._moments for m in pair)]
+
+    def __call__(
+        self, draws: np.ndarray, rates: np.ndarray, done: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Takes up to `STEPS_PER_CALL` steps. With none, it only compiles.
+
+        Args:
+            draws: `[steps, slots, B]`.
+            rates: `[steps]`.
+            done: The steps taken before these, for Adam's bias correction.
+
+        Returns:
+            Each step's loss `[steps]` and logits `[steps, B, M, K]`.
+        """
+        with tf.device(self._compute.device):
+            losses, logits = self.graph(*self.arguments(draws, rates, done))
+        return losses.numpy()[: len(rates)], logits.numpy()[: len(rates)]
+
+    def arguments(self, draws: np.ndarray, rates: np.ndarray, done: int) -> list[tf.Tensor]:
+        """Returns what `graph` takes, padded to one length so that it is compiled once."""
+        t = done + np.arange(1, len(rates) + 1)
+        rates = (rates * np.sqrt(1 - _BETA_2**t) / (1 - _BETA_1**t)).astype(np.float32)
+        padded = [
+            np.pad(array, [(0, STEPS_PER_CALL - len(array))] + [(0, 0)] * (array.ndim - 1))
+            for array in (draws["row"], draws["warp"], draws["light"], rates)
+        ]
+        return [self._images, self._labels, *map(tf.constant, [len(rates), *padded])]
+
+    def _steps(
+        self, images: tf.Tensor, labels: tf.Tensor, count: tf.Tensor, *plan: tf.Tensor
+    ) -> list[tf.Tensor]:
+        shape = [plan[0].shape[-1], self._network.size, self._network.spec.num_classes]
+        results = [tf.TensorArray(tf.float32, STEPS_PER_CALL, element_shape=s) for s in ([], shape)]
+
+        def step(i: tf.Tensor, *results: tf.TensorArray) -> list[tf.Tensor]:
+            values = self._step(images, labels, *(tf.gather(array, i) for array in plan))
+            return [i + 1, *(r.write(i, value) for r, value in zip(results, values, strict=True))]
+
+        _, *results = tf.while_loop(lambda i, *_: i < count, step, [0, *results])
+        return [result.stack() for result in results]
+
+    def _step(
+        self,
+        images: tf.Tensor,
+        labels: tf.Tensor,
+        rows: tf.Tensor,
+        warp: tf.Tensor,
+        light: tf.Tensor,
+        rate: tf.Tensor,
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        network, how = self._network, self._augmentation
+        shards = [
+            [
+                augment.make_batch(images, rows[s, part], warp[s, part], light[s, part], how)
+                for s in range(rows.shape[0])
+            ]
+            for part in self._compute.shards(network, rows.shape[1])
+        ]
+        classes = network.spec.num_classes
+        targets = tf.one_hot(tf.gather(labels, tf.transpose(rows)), classes)  # [B, slots, K]
+        targets = targets * (1 - self._smoothing) + self._smoothing / classes
+        with tf.GradientTape() as tape:
+            logits = self._compute.forward(network, shards).logits
+            loss = -tf.reduce_sum(targets * tf.nn.log_softmax(logits))
+            loss *= network.loss_scale / rows.shape[1]
+        gradients = tape.gradient(loss, network.variables)
+
+        fast = {weight.ref() for weight in network.fast_weights}
+        for weight, gradient, (m, v) in zip(
+            network.variables, gradients, self._moments, strict=True
+        ):
+            if weight.ref() in fast:
+                # Adam normalises a gradient's scale away, so the fast weights need their own rate.
+                own_rate = rate * self._fast_rate
+            else:
+                own_rate = rate
+                loss += 2 * self._l2 * tf.nn.l2_loss(weight)
+                gradient += 2 * self._l2 * weight
+            # The powers are 0 because `rate` holds the bias correction.
+            tf.raw_ops.ResourceApplyAdam(
+                var=weight.handle,
+                m=m.handle,
+                v=v.handle,
+                beta1_power=0.0,
+                beta2_power=0.0,
+                lr=own_rate,
+                beta1=_BETA_1,
+                beta2=_BETA_2,
+                epsilon=_EPSILON,
+                grad=gradient,
+            )
+        return loss, logits
