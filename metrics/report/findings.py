@@ -37,8 +37,8 @@ class _Criterion(NamedTuple):
 _CRITERIA = (
     _Criterion("accuracy", "accuracy", +1, percent=True, margin=0.01),
     _Criterion("nll", "NLL", -1, percent=False),
-    _Criterion("nra", "NRA", +1, percent=True),
-    _Criterion("dq1", "DQ₁", +1, percent=False, margin=0.05),
+    _Criterion("nra", "NRA", +1, percent=True, margin=0.03),
+    _Criterion("dq1", "DQ₁", +1, percent=False),
 )
 
 
@@ -51,10 +51,12 @@ def findings(study: Study, costs: Costs | None) -> list[Finding]:
         text = f"{groups[0].label} has {results}. There is no other configuration to compare."
         return [Finding("Result", text)]
 
-    ranks = [scipy.stats.rankdata([-c.merit(group) for group in groups]) for c in criteria]
+    # DQ is a means and not an end: a single network scores 0 however well it does.
+    ranked = [c for c in criteria if c.key != "dq1"]
+    ranks = [scipy.stats.rankdata([-c.merit(group) for group in groups]) for c in ranked]
     mean_rank = {g: statistics.fmean(rank[i] for rank in ranks) for i, g in enumerate(groups)}
     best, *level = _leaders(groups, [-mean_rank[group] for group in groups])
-    text = f"{best.label} has the best mean rank over {_join([c.name for c in criteria])}"
+    text = f"{best.label} has the best mean rank over {_join([c.name for c in ranked])}"
     text += f", level with {_names(level)}." if level else "."
     found = [Finding("Best", text)]
     if costs and best in costs.groups and len(costs.groups) > 1:
@@ -103,18 +105,13 @@ def _best_value(best: Group, criteria: Sequence[_Criterion], costs: Costs) -> st
         if all(c.merit(group) >= c.merit(best) - margin for c, margin in margins.items())
     ]
     pick = min(near, key=lambda group: costs.groups[group].weighted)
-    limits = _join(
-        [
-            f"{margin * 100:g} point of {c.name}" if c.percent else f"{margin:g} of {c.name}"
-            for c, margin in margins.items()
-        ]
-    )
+    limits = _join([f"{c.name} (within {margin * 100:g} pt)" for c, margin in margins.items()])
     if pick is best:
-        text = f"{best.label} again: nothing cheaper comes within {limits} of it."
+        text = f"{best.label} again: nothing cheaper stays close to its {limits}."
     else:
         share = costs.groups[pick].weighted / costs.groups[best].weighted
         text = (
-            f"{pick.label} is the cheapest to come within {limits} of {best.label}, "
+            f"{pick.label} is the cheapest to stay close to {best.label} in {limits}, "
             f"at {share:.0%} of its weighted cost."
         )
     if not all(cost.comparable for cost in costs.groups.values()):

@@ -195,6 +195,14 @@ def test_findings_name_the_best_the_best_value_and_the_noise(tmp_path, make_run)
     assert "lead over every other is beyond the noise" in said["NLL"]
 
 
+def test_diversity_alone_does_not_make_a_poor_ensemble_the_best(tmp_path, make_run):
+    make_run(tmp_path / "single", skill=6)
+    for size in range(2, 6):
+        make_run(tmp_path / f"deep_{size}", "deep", size, skill=size / 5)
+    said = dict(findings(load([tmp_path]), None))
+    assert said["Best"].startswith("Single") and said["DQ₁"].startswith("Deep")
+
+
 samples = st.lists(st.integers(0, 30), min_size=2, max_size=5, unique=True)
 
 
