@@ -1,0 +1,117 @@
+import numpy as np
+import pytest
+
+from baselines.models import convolutions
+from baselines.models.convolutions import Plain
+from baselines.models.lenet import LeNets
+from baselines.models.lenet_batchensemble import BatchEnsembleLeNet
+from baselines.models.lenet_mimo import MimoLeNet
+from baselines.models.network import Spec
+from baselines.training.backend import edward2, tf
+
+PAPER = Spec((32, 32, 1), 5)
+SEED = np.random.SeedSequence(0)
+BUILDERS = {
+    "separate": lambda spec: LeNets(spec, [np.random.SeedSequence(i) for i in range(3)]),
+    "batchensemble": lambda spec: BatchEnsembleLeNet(spec, 3, SEED),
+    "mimo": lambda spec: MimoLeNet(spec, 3, SEED),
+}
+
+
+def jittered(network):
+    """Moves every weight off its start, where biases are 0 and fast weights ±1."""
+    rng = np.random.default_rng(1)
+    fast = {weight.ref() for weight in network.fast_weights}
+    for variable in network.variables:
+        variable.assign_add(rng.normal(0, 0.3 if variable.ref() in fast else 0.03, variable.shape))
+    return network
+
+
+def parts_on_white(count, shape, seed=0):
+    """Noise in a white frame, which gives the ties that pooling meets in real images."""
+    images = np.ones((count, *shape), np.float32)
+    inner = images[:, 7:-3, 2:-8]
+    inner[:] = np.random.default_rng(seed).random(inner.shape)
+    return tf.constant(images)
+
+
+def outputs_and_gradients(network, slots, layout):
+    @tf.function(autograph=False)
+    def compute():
+        outputs = network.forward(slots, layout)
+        weights = tf.reshape(tf.sin(tf.range(tf.size(outputs.logits), dtype=tf.float32)), [-1])
+        loss = tf.reduce_sum(tf.reshape(outputs.logits, [-1]) * weights)
+        return [*outputs, *tf.gradients(loss, network.variables)]
+
+    return [value.numpy() for value in compute()]
+
+
+def test_parameter_counts_are_the_papers():
+    assert LeNets(PAPER, [SEED]).parameters == 80_865
+    assert BatchEnsembleLeNet(PAPER, 8, SEED).parameters == 90_626
+
+
+def test_batchensemble_is_built_from_edward2s_layers():
+    kinds = [type(layer) for layer in BatchEnsembleLeNet(PAPER, 2, SEED).layers]
+    layers = edward2().layers
+    assert kinds == [layers.Conv2DBatchEnsemble] * 2 + [layers.DenseBatchEnsemble] * 3
+
+
+@pytest.mark.parametrize("kind", BUILDERS)
+@pytest.mark.parametrize(
+    ("shape", "slots", "standardize"),
+    [
+        ((32, 32, 1), 1, False),
+        ((16, 16, 1), 3, True),
+        ((23, 23, 3), 1, True),
+        ((22, 22, 3), 3, False),
+    ],
+)
+def test_fast_forms_give_the_stock_layers_logits_and_gradients(kind, shape, slots, standardize):
+    network = jittered(BUILDERS[kind](Spec(shape, 4, standardize)))
+    images = [parts_on_white(5, shape, seed) for seed in range(slots)]
+    stock = outputs_and_gradients(network, images, None)
+    for layout in {Plain, convolutions.best_for_cpu()}:
+        for got, expected in zip(
+            outputs_and_gradients(network, images, layout), stock, strict=True
+        ):
+            assert np.abs(expected).max() > 0
+            np.testing.assert_allclose(got, expected, atol=2e-5 * np.abs(expected).max(), rtol=1e-4)
+
+
+@pytest.mark.parametrize("batch", [1, 2, 5])
+def test_a_batchensemble_member_is_a_plain_network_with_scaled_kernels(batch):
+    ensemble, plain = jittered(BatchEnsembleLeNet(PAPER, 3, SEED)), LeNets(PAPER, [SEED])
+    images = parts_on_white(batch, PAPER.image_shape)
+    layouts = (None, Plain, convolutions.best_for_cpu())
+    results = [ensemble.forward([images], layout).logits for layout in layouts]
+    for m in range(3):
+        for shared, own in zip(ensemble.layers, plain.members[0], strict=True):
+            own.kernel.assign(shared.kernel * np.outer(shared.alpha[m], shared.gamma[m]))
+            own.bias.assign(shared.ensemble_bias[m])
+        for logits in results:
+            expected = plain.forward([images], None).logits[:, 0]
+            np.testing.assert_allclose(logits[:, m], expected, atol=1e-5)
+
+
+def test_fast_weights_start_as_signs_or_as_normal_values():
+    def values(init):
+        network = BatchEnsembleLeNet(PAPER, 8, SEED, init)
+        return np.concatenate([weight.numpy().ravel() for weight in network.fast_weights])
+
+    assert set(values(0.5)) == {-1, 1}
+    assert (values(0.8) > 0).mean() == pytest.approx(0.8, abs=0.02)
+    assert (values(-0.25).mean(), values(-0.25).std()) == pytest.approx((1, 0.25), abs=0.02)
+
+
+def test_standardizing_ignores_brightness_and_survives_a_blank_image():
+    network = jittered(LeNets(Spec((32, 32, 1), 5, standardize=True), [SEED]))
+    images = parts_on_white(2, PAPER.image_shape)
+    np.testing.assert_allclose(network(0.7 * images + 0.1), network(images), atol=1e-3)
+    assert np.isfinite(network(tf.ones_like(images))).all()
+
+
+def test_without_onednn_the_cpu_still_trains(photos, run_module, tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+    flags = [f"--manual_dir={photos}", f"--output_dir={tmp_path}", "--train_epochs=2"]
+    assert run_module("baselines.single", *flags).returncode == 0

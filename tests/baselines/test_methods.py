@@ -1,0 +1,116 @@
+"""The contract that every method in the registry meets, and the paper's defaults."""
+
+import dataclasses
+import json
+
+import numpy as np
+import pytest
+from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
+
+from baselines import registry
+from baselines.batchensemble import BatchEnsemble
+from baselines.deep import Deep
+from baselines.errors import UsageError
+from baselines.mimo import Mimo
+from baselines.single import Single
+from baselines.snapshot import Snapshot
+from baselines.trained import load_run
+from baselines.training.runner import train
+from baselines.training.runtime import Runtime
+from metrics.predictions import Predictions
+from metrics.uncertainty import decompose
+
+QUIET = Runtime(progress=False)
+every_method = pytest.mark.parametrize("name", registry.METHODS)
+
+
+def logits_of(folder):
+    return Predictions.load(folder / "predictions/test.npz").logits
+
+
+@every_method
+def test_a_method_learns_and_fills_its_run_folder(name, finished_run):
+    folder, size = finished_run(name), 1 if name == "single" else 3
+    record = json.loads((folder / "run.json").read_text())
+    assert (record["format_version"], record["method"]) == (1, name)
+    assert record["dataset"]["name"] == "image_folder"
+    assert record["metrics"]["accuracy"] > 0.9
+    assert {"nll", "ece", "idd", "oodd", "dq1", "ood_auroc"} < record["metrics"].keys()
+    assert min(record["cost"][key] for key in ("train_seconds", "eval_seconds", "parameters")) > 0
+    for split, count in {"validation": 60, "test": 27, "ood": 26}.items():
+        with np.load(folder / "predictions" / f"{split}.npz") as stored:
+            assert stored["logits"].shape == (count, size, 3)
+            assert stored["class_names"].tolist() == ["bar", "disc", "ring"]
+            assert set(stored["labels"]) == ({-1} if split == "ood" else {0, 1, 2})
+    members = logits_of(folder).swapaxes(0, 1)
+    assert len({member.tobytes() for member in members}) == size
+    assert len(list((folder / "checkpoints").iterdir())) == 1
+
+
+@every_method
+def test_a_run_loads_with_no_flags_and_gives_its_logits(name, finished_run, splits):
+    logits = load_run(finished_run(name)).network(splits.test.images / 255)
+    np.testing.assert_allclose(logits, logits_of(finished_run(name)), atol=1e-4)
+
+
+def test_tensorboard_gets_uncertainty_baselines_tags_and_hparams(finished_run):
+    events = EventAccumulator(str(finished_run("deep") / "summaries")).Reload()
+    figures = ("negative_log_likelihood", "accuracy", "ece")
+    expected = {f"{split}/{name}" for split in ("train", "validation", "test") for name in figures}
+    expected |= {"train/loss", "test/nll_member_2", "test/accuracy_member_0", "ood/auroc"}
+    assert expected | {"test/diversity/disagreement"} < set(events.Tags()["tensors"])
+    assert events.Tensors("validation/accuracy")[-1].step == 30
+    assert b"base_learning_rate" in b"".join(events.PluginTagToContent("hparams").values())
+
+
+def test_a_one_member_ensemble_is_the_single_network(finished_run, splits, tmp_path):
+    config = json.loads((finished_run("single") / "run.json").read_text())["config"]
+    record = train(Deep(**config), splits, tmp_path, QUIET)
+    np.testing.assert_array_equal(logits_of(tmp_path), logits_of(finished_run("single")))
+    assert record.metrics["dq1"] == 0
+    assert not decompose(Predictions.load(tmp_path / "predictions/ood.npz").probs).epistemic.any()
+
+
+def test_seeds_differ_and_the_stock_call_trains_to_the_same_logits(splits, tmp_path):
+    def logits(name, **options):
+        train(
+            BatchEnsemble(ensemble_size=2, train_epochs=2, **options),
+            splits,
+            tmp_path / name,
+            QUIET,
+        )
+        return logits_of(tmp_path / name)
+
+    fast = logits("fast")
+    np.testing.assert_allclose(logits("stock", fast_path=False), fast, atol=2e-3)
+    assert np.abs(logits("other", seed=1) - fast).max() > 0.05
+
+
+def test_defaults_are_table_6s_for_the_size_or_the_nearest_size():
+    assert (Single().train_epochs, Single().per_core_batch_size) == (200, 512)
+    assert Deep(ensemble_size=4).l2 == Single().l2 == pytest.approx(0.00031344, rel=1e-4)
+    assert Snapshot(ensemble_size=6).l2 == pytest.approx(0.028438, rel=1e-4)
+    assert BatchEnsemble().fast_weight_lr_multiplier == pytest.approx(0.38961, rel=1e-4)
+    assert BatchEnsemble(ensemble_size=16).base_learning_rate == pytest.approx(0.0020514, rel=1e-4)
+    assert BatchEnsemble(ensemble_size=2).base_learning_rate == pytest.approx(0.001111, rel=1e-4)
+    assert (Mimo().train_epochs, Mimo().input_repetition_probability) == (300, 0.3)
+    assert Mimo(ensemble_size=4).input_repetition_probability == 0.8
+
+
+def test_a_recipe_yields_to_what_the_user_sets():
+    line, labels = Single(recipe="line"), np.zeros(700, int)
+    assert line.steps(line.sampler(labels)) >= 3000
+    own = Single(recipe="line", rotation=0, train_epochs=2, per_core_batch_size=70)
+    assert (own.rotation, own.standardize, own.steps(own.sampler(labels))) == (0, True, 20)
+
+
+@every_method
+def test_options_survive_json(name):
+    method = registry.METHODS[name](recipe="line")
+    assert type(method)(**json.loads(json.dumps(dataclasses.asdict(method)))) == method
+
+
+def test_too_few_steps_for_the_snapshots_is_refused_before_anything_is_written(splits, tmp_path):
+    with pytest.raises(UsageError, match="cannot hold 8 snapshots; use at least 8"):
+        train(Snapshot(train_epochs=3), splits, tmp_path / "run", QUIET)
+    assert not (tmp_path / "run").exists()

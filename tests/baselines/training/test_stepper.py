@@ -1,0 +1,140 @@
+import numpy as np
+import pytest
+
+from baselines import registry
+from baselines.batchensemble import BatchEnsemble
+from baselines.deep import Deep
+from baselines.mimo import Mimo
+from baselines.models.network import Spec
+from baselines.single import Single
+from baselines.training import backend
+from baselines.training.backend import keras, tf
+from baselines.training.compute import Compute, Evaluator
+from baselines.training.runtime import Runtime
+from baselines.training.stepper import Stepper
+
+SPEC = Spec((32, 32, 1), 3)
+CPU = Compute.choose(Runtime(use_gpu=False))
+
+
+def prepare(method, split, compute=CPU, network=None, **options):
+    network = network or method.build(Spec((32, 32, 1), 3, method.standardize))
+    sampler = method.sampler(split.labels)
+    stepper = Stepper(network, split, compute, sampler.augmentation, **options)
+    return network, stepper, method.draw_epoch(sampler, 0)
+
+
+def values(variables):
+    return [variable.numpy() for variable in variables]
+
+
+def test_steps_equal_keras_adam_on_the_penalised_smoothed_loss(splits):
+    method, train = Single(flips=False, per_core_batch_size=24), splits.train
+    network, stepper, draws = prepare(method, train, l2=0.01, label_smoothing=0.1)
+    losses, _ = stepper(draws[:2], np.array([1e-3, 1e-3]), 0)
+    stepper(draws[2:], np.array([1e-3]), 2)
+
+    twin, adam, expected = method.build(SPEC), keras.optimizers.Adam(1e-3), []
+    for rows in draws["row"][:, 0]:
+        with tf.GradientTape() as tape:
+            logits = twin.forward([tf.constant(train.images[rows] / 255, tf.float32)], None).logits
+            loss = keras.losses.CategoricalCrossentropy(from_logits=True, label_smoothing=0.1)(
+                np.eye(3)[train.labels[rows]], logits[:, 0]
+            ) + sum(keras.regularizers.L2(0.01)(variable) for variable in twin.variables)
+        adam.minimize(loss, twin.variables, tape)
+        expected.append(float(loss))
+    assert losses == pytest.approx(expected[:2], rel=1e-5)
+    for got, wanted in zip(network.variables, twin.variables, strict=True):
+        assert np.abs(got - wanted).mean() < 1e-6
+
+
+def test_halving_the_multiplier_halves_only_the_fast_weights_first_step(splits):
+    def first_step(multiplier):
+        network, stepper, draws = prepare(
+            BatchEnsemble(ensemble_size=2), splits.train, fast_rate=multiplier
+        )
+        layer = network.layers[1]
+        before = values([layer.gamma, layer.kernel])
+        stepper(draws[:1], np.array([0.01]), 0)
+        return layer.gamma - before[0], layer.kernel - before[1]
+
+    (fast, slow), (half_fast, same_slow) = first_step(1.0), first_step(0.5)
+    assert np.abs(fast).max() == pytest.approx(0.01, rel=0.01)
+    np.testing.assert_allclose(half_fast, fast / 2, atol=1e-6)
+    np.testing.assert_array_equal(same_slow, slow)
+
+
+def test_batchensembles_loss_is_the_members_mean_with_no_penalty_on_fast_weights(splits):
+    network, stepper, draws = prepare(BatchEnsemble(ensemble_size=2), splits.train, l2=0.5)
+    squares = sum(np.sum(layer.kernel**2) for layer in network.layers)  # The biases start at 0.
+    loss, logits = stepper(draws[:1], np.array([0.0]), 0)
+    labels = splits.train.labels[draws["row"][0, 0]]
+    nll = -tf.nn.log_softmax(logits[0]).numpy()[np.arange(72), :, labels].mean()
+    assert loss[0] == pytest.approx(nll + 0.5 * squares, rel=1e-5)
+
+
+def test_mimo_head_m_is_trained_on_slot_ms_label(splits):
+    network, stepper, draws = prepare(Mimo(), splits.train)
+    for slot, label in enumerate([2, 0, 1]):
+        draws["row"][:, slot] = np.flatnonzero(splits.train.labels == label)[0]
+    loss, logits = stepper(draws[:1], np.array([0.01]), 0)
+    # Only the bias of each head's true class rises, and the heads' losses are summed.
+    assert np.array_equal(network.layers[-1].bias.numpy().reshape(3, 3) > 0, np.eye(3)[[2, 0, 1]])
+    nll = -tf.nn.log_softmax(logits[0]).numpy()[:, [0, 1, 2], [2, 0, 1]].mean(axis=0)
+    assert loss[0] == pytest.approx(nll.sum(), rel=1e-5)
+
+
+def test_a_deep_member_learns_as_if_it_were_alone(splits):
+    deep, stepper, draws = prepare(
+        Deep(ensemble_size=2, per_core_batch_size=24), splits.train, l2=0.01
+    )
+    alone = Single().build(SPEC)
+    for own, members in zip(alone.variables, deep.variables[10:], strict=True):
+        own.assign(members)
+    stepper(draws, np.full(3, 0.01), 0)
+    prepare(Single(), splits.train, network=alone, l2=0.01)[1](draws[:, 1:], np.full(3, 0.01), 0)
+    for own, members in zip(alone.variables, deep.variables[10:], strict=True):
+        np.testing.assert_allclose(own, members, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [
+        ("single", {"recipe": "line"}),
+        ("deep", {"ensemble_size": 2}),
+        ("snapshot", {"ensemble_size": 1}),
+        ("batchensemble", {"ensemble_size": 2}),
+        ("batchensemble", {"ensemble_size": 2, "member_batches": "split"}),
+        ("mimo", {}),
+    ],
+)
+def test_the_xla_step_stays_on_the_device_and_gives_the_uncompiled_numbers(name, options, splits):
+    method, rates = registry.METHODS[name](per_core_batch_size=24, **options), np.full(3, 1e-3)
+    xla = Compute.choose(Runtime(use_gpu=False, jit_compile=True))
+    network, stepper, draws = prepare(method, splits.train, l2=1e-3)
+    compiled_network, compiled, _ = prepare(method, splits.train, xla, l2=1e-3)
+    for got, expected in zip(compiled(draws, rates, 0), stepper(draws, rates, 0), strict=True):
+        np.testing.assert_allclose(got, expected, atol=2e-3)
+    for got, expected in zip(compiled_network.variables, network.variables, strict=True):
+        assert np.abs(got - expected).mean() < 2e-5
+
+    hlo = compiled.graph.experimental_get_compiler_ir(*compiled.arguments(draws, rates, 0))("hlo")
+    assert " while(" in hlo
+    assert " convolution(" in hlo
+    assert not [op for op in (" infeed(", " outfeed(", " send(", " recv(", "callback") if op in hlo]
+
+
+def test_xla_is_the_default_on_a_gpu_only(monkeypatch):
+    assert not CPU.jit_compile
+    monkeypatch.setattr(backend, "pick_device", lambda use_gpu: "/GPU:0")
+    assert Compute.choose(Runtime()).jit_compile
+    assert not Compute.choose(Runtime(jit_compile=False)).jit_compile
+
+
+def test_evaluation_keeps_the_last_partial_batch_at_any_batch_size(splits):
+    network, images = BatchEnsemble(ensemble_size=3).build(SPEC), splits.test.images[:13]
+    expected = network.forward([tf.constant(images / 255, tf.float32)], None).logits
+    for batch_size in (1, 8, 512):
+        logits = Evaluator(network, CPU, batch_size).logits(images)
+        assert logits.shape == (13, 3, 3)
+        np.testing.assert_allclose(logits, expected, atol=1e-5)
