@@ -1,0 +1,124 @@
+"""A method at one ensemble size, the paper's list of them, and the options they are given."""
+
+import dataclasses
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from baselines import registry
+from baselines.errors import UsageError
+from baselines.training.method import Method
+
+# Without a size a method has its default one, which is that of the paper's main results.
+MAIN = ("single", "deep", "snapshot", "batchensemble", "mimo")
+APPENDIX_C = ("deep_4", "snapshot_4", "snapshot_6", "batchensemble_4", "mimo_4")
+# Appendix B: a deep ensemble consists of tuned single networks.
+_TUNED_AS = {"deep": "single"}
+
+Settings = Mapping[str, Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Configuration:
+    """A method, and those of its options that are set. The others keep their defaults."""
+
+    method: type[Method]
+    settings: Settings
+
+    @classmethod
+    def parse(cls, name: str) -> "Configuration":
+        """Reads a name such as `mimo` or `mimo_4`, or raises `UsageError`."""
+        sized = re.fullmatch(r"(.+)_([0-9]+)", name)
+        if sized and name not in registry.METHODS:
+            return cls(registry.method_class(sized[1]), {"ensemble_size": int(sized[2])})
+        return cls(registry.method_class(name), {})
+
+    @property
+    def size(self) -> int:
+        """The number of members."""
+        return self.build().ensemble_size
+
+    @property
+    def name(self) -> str:
+        """The name of its folder, which has no size where the method has only one."""
+        limits = self.method.__dataclass_fields__["ensemble_size"].metadata
+        has_one_size = limits.get("high") == 1
+        return self.method.name if has_one_size else f"{self.method.name}_{self.size}"
+
+    def having(self, settings: Settings) -> "Configuration":
+        """Returns this configuration with more options set, or set anew."""
+        if foreign := sorted(settings.keys() - self.method.__dataclass_fields__.keys()):
+            raise UsageError(f"--{foreign[0]} is not an option of {self.method.name}; drop it.")
+        return Configuration(self.method, {**self.settings, **settings})
+
+    def build(self, **more: Any) -> Method:
+        """Returns the method, with its unset options filled in for its ensemble size."""
+        return self.method(**{**self.settings, **more})
+
+    def tuned_as(self) -> "Configuration":
+        """Returns the configuration whose search gives this one its values; as a rule, itself."""
+        if self.method.name not in _TUNED_AS:
+            return self
+        member = registry.method_class(_TUNED_AS[self.method.name])
+        shared = member.__dataclass_fields__.keys() - {"ensemble_size"}
+        return Configuration(member, {k: v for k, v in self.settings.items() if k in shared})
+
+
+def choose(
+    names: Sequence[str], settings: Settings, tuned: Mapping[str, Settings]
+) -> list[Configuration]:
+    """Returns the configurations of a study, each once.
+
+    Args:
+        names: Methods, with or without a size.
+        settings: Options for all of them, which win over tuned values.
+        tuned: Options by the name of a method. Those that come with a size are for that size
+            alone, and give it to the method where `names` has none.
+
+    Raises:
+        UsageError: A name or an option is not valid, or tuned values fit no configuration.
+    """
+    if not names:
+        raise UsageError(f"--methods is empty; name some of {', '.join(registry.METHODS)}.")
+    offers = {name: Configuration.parse(name).having(values) for name, values in tuned.items()}
+    chosen: dict[str, Configuration] = {}
+    unused = dict.fromkeys(offers)
+    for name in names:
+        configuration = Configuration.parse(name)
+        if offer := _best_offer(configuration, offers):
+            values = dict(offers[offer].settings)
+            if offers[offer].method is not configuration.method:
+                values.pop("ensemble_size", None)
+            configuration = configuration.having(values)
+            unused.pop(offer, None)
+        configuration = configuration.having(settings)
+        configuration.build()
+        chosen.setdefault(configuration.name, configuration)
+    if unused:
+        raise UsageError(
+            f"--tuned has values for {offers[next(iter(unused))].name}, which nothing in the "
+            "study would use; add it to --methods, or drop the file."
+        )
+    return list(chosen.values())
+
+
+def describe(method: type[Method], settings: Settings) -> dict[str, Any]:
+    """Returns every option of `method` for a folder's identity, with `unset` for an open one."""
+    values = {f.name: settings.get(f.name, f.default) for f in dataclasses.fields(method)}
+    return {name: "unset" if value is None else value for name, value in values.items()}
+
+
+def _best_offer(wanted: Configuration, offers: Mapping[str, Configuration]) -> str | None:
+    """Names the tuned values that fit: the method's own first, and then those of its members."""
+    for candidate in (wanted, wanted.tuned_as()):
+        size = candidate.settings.get("ensemble_size")
+        sizes = {
+            name: offer.settings.get("ensemble_size")
+            for name, offer in offers.items()
+            if offer.method is candidate.method
+        }
+        for acceptable in (size or candidate.size, None, *(() if size else sizes.values())):
+            for name, offered in sizes.items():
+                if offered == acceptable:
+                    return name
+    return None

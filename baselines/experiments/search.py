@@ -1,0 +1,248 @@
+"""Searches a method's hyperparameters for the lowest validation NLL.
+
+from baselines.experiments.search import Search, run_search
+from sip17_tfds import Source
+
+result = run_search("mimo", Source(manual_dir="photos"), "searches/mimo", Search(trials=20))
+"""
+
+import dataclasses
+import functools
+import math
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from baselines.errors import DivergedError, UsageError
+from baselines.experiments import configurations, start
+from baselines.experiments.configurations import Configuration, Settings
+from baselines.experiments.pool import Placement, Pool
+from baselines.experiments.progress import Log, Progress, silent
+from baselines.experiments.worker import Job
+from baselines.training import options
+from baselines.training.method import Method
+from baselines.training.options import Range, option
+from baselines.training.runtime import Runtime
+from metrics import files
+from sip17_tfds import Source, Split, Splits
+
+FORMAT_VERSION = 1
+_STATES = ("running", "finished", "diverged")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Search:
+    """How to search."""
+
+    trials: int = option(
+        20, "Trainings in a search. The first has the default values.", low=1, high=10_000
+    )
+    tuner: str = option(
+        "bayesian", "How KerasTuner picks the values to try.", choices=("bayesian", "random")
+    )
+
+    def __post_init__(self) -> None:
+        options.check(self)
+
+
+@dataclasses.dataclass
+class Trial:
+    """One entry of `trials.json`. Only a `finished` one has a validation NLL."""
+
+    number: int
+    values: dict[str, Any]
+    state: str = "running"
+    nll: float | None = None
+    seconds: float | None = None
+
+    def __str__(self) -> str:
+        values = ", ".join(f"{name} {value:.3g}" for name, value in self.values.items())
+        result = self.state if self.nll is None else f"validation NLL {self.nll:.4f}"
+        return f"trial {self.number}: {result} with {values}"
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchResult:
+    """All trials in order, the best one, and the flag file that holds its settings."""
+
+    trials: list[Trial]
+    best: Trial
+    flag_file: Path
+
+
+def run_search(
+    method: str,
+    data: Source | Splits,
+    output_dir: files.StrPath,
+    search: Search | None = None,
+    *,
+    settings: Settings | None = None,
+    runtime: Runtime | None = None,
+    placement: Placement | None = None,
+    log: Log = silent,
+) -> SearchResult:
+    """Runs a search, or goes on with the one in `output_dir`.
+
+    Args:
+        method: A name such as `mimo`, or `mimo_4` to fix the ensemble size.
+        data: Trials get its train and validation splits alone.
+        output_dir: A new or empty folder, or that of the same search.
+        search: The number of trials, which may grow later, and the tuner.
+        settings: Options of the method that are fixed. They are not searched.
+        runtime: How each trial is carried out.
+        placement: Where.
+        log: Gets a line for each trial.
+
+    Raises:
+        UsageError: The folder holds something else, a trial cannot run, or all have diverged.
+        DataError: The data cannot be used.
+    """
+    configuration = Configuration.parse(method).having(settings or {})
+    configuration.build()
+    if not any(open_dimensions(configuration)):
+        raise UsageError(
+            f"Every option that a search of {method} varies is set "
+            f"({', '.join(configuration.method.search_ranges)}); leave at least one open."
+        )
+    runtime = runtime or Runtime()
+    with start.open_pool(placement or Placement(), runtime) as pool:
+        splits = start.load_data(data, log)
+        return tune(configuration, splits, Path(output_dir), search or Search(), runtime, pool, log)
+
+
+def open_dimensions(configuration: Configuration) -> tuple[dict[str, Range], tuple[int, ...]]:
+    """Returns the ranges and the ensemble sizes that a search of `configuration` varies."""
+    trained = configuration.tuned_as()
+    ranges = {k: v for k, v in trained.method.search_ranges.items() if k not in trained.settings}
+    return ranges, () if "ensemble_size" in trained.settings else trained.method.search_sizes
+
+
+def tune(
+    configuration: Configuration,
+    data: Splits,
+    path: Path,
+    search: Search,
+    runtime: Runtime,
+    pool: Pool,
+    log: Log,
+) -> SearchResult:
+    """Does the work of `run_search`, on loaded data and an open pool."""
+    from baselines.experiments.proposals import Space
+
+    trained, (ranges, sizes) = configuration.tuned_as(), open_dimensions(configuration)
+    space, default = Space(ranges, sizes), trained.build()
+    for method in [default, *(trained.build(ensemble_size=size) for size in sizes)]:
+        sampler = method.sampler(data.train.labels)
+        method.check_steps(method.steps(sampler), sampler.steps_per_epoch)
+    searched = [*ranges, *(["ensemble_size"] if sizes else [])]
+    identity = {
+        "method": default.name,
+        "tuner": search.tuner,
+        **configurations.describe(trained.method, trained.settings),
+        **dict.fromkeys(searched, "searched"),
+    }
+    folder, runtime, seen = path.absolute(), pool.adapt(runtime), _without_held_out(data)
+
+    def jobs() -> Iterator[tuple[Trial, Job]]:
+        interrupted = [trial for trial in trials if trial.state == "running"]
+        while interrupted or len(trials) < search.trials:
+            if interrupted:
+                trial = interrupted.pop(0)
+            else:
+                values = {name: getattr(default, name) for name in searched}
+                if trials:
+                    history = [(trial.values, trial.nll) for trial in trials]
+                    values = space.propose(history, search.tuner, default.seed)
+                trial = Trial(len(trials) + 1, values)
+                trials.append(trial)
+                _save(path, trials)  # Before it trains, so that it resumes with the same values.
+            method, trial_dir = trained.build(**trial.values), folder / f"trial_{trial.number:02}"
+            yield trial, functools.partial(_score, method, seen, trial_dir, runtime)
+
+    with start.claim(path, "search.json", data, identity):
+        trials = _load(path, searched)
+        total = max(search.trials, len(trials))
+        ended = [trial for trial in trials if trial.state != "running"]
+        log(f"Search of {default.name}: {total} trials, of which {len(ended)} have ended.")
+        progress = Progress(["trial"] * (total - len(ended)), total, log)
+        errors: list[str] = []
+        # After an error the running trials end and no new one starts.
+        for trial, outcome in pool.run(_until(errors, jobs()), folder):
+            if outcome.error and not outcome.diverged:
+                errors.append(f"Trial {trial.number} of {path} could not run. {outcome.error}")
+                continue
+            trial.state, trial.seconds = "diverged", outcome.seconds
+            if not outcome.diverged:
+                trial.state, trial.nll = "finished", outcome.value
+                progress.expect("trial", outcome.seconds)
+            _save(path, trials)
+            progress.finish("trial", str(trial), pool.slots())
+        if errors:
+            raise UsageError(errors[0])
+        scored = [(trial.nll, trial.number) for trial in trials if trial.nll is not None]
+        if not scored:
+            raise UsageError(
+                f"All {len(trials)} trials of {path} diverged; raise --trials, or check the "
+                "options that are set."
+            )
+        best = trials[min(scored)[1] - 1]
+        flag_file = path / f"{configuration.method.name}.flags"
+        _write_flags(flag_file, configuration.having(best.values), best, data)
+    return SearchResult(trials, best, flag_file)
+
+
+def _until(errors: list[str], jobs: Iterator[tuple[Trial, Job]]) -> Iterator[tuple[Trial, Job]]:
+    while not errors and (job := next(jobs, None)):
+        yield job
+
+
+def _score(method: Method, data: Splits, trial_dir: Path, runtime: Runtime) -> float:
+    from baselines.training import runner
+
+    nll = runner.validation_nll(method, data, trial_dir, runtime)
+    if not math.isfinite(nll):
+        raise DivergedError(f"The validation NLL is {nll}.")
+    return nll
+
+
+def _without_held_out(data: Splits) -> Splits:
+    train = data.train
+    nothing = Split(train.images[:0], train.labels[:0], train.ids[:0], train.parts[:0])
+    return dataclasses.replace(data, test=nothing, ood=nothing)
+
+
+def _save(folder: Path, trials: list[Trial]) -> None:
+    entries = [dataclasses.asdict(trial) for trial in trials]
+    files.write_json(folder / "trials.json", {"format_version": FORMAT_VERSION, "trials": entries})
+
+
+def _load(folder: Path, searched: list[str]) -> list[Trial]:
+    path = folder / "trials.json"
+    if not path.exists():
+        return []
+    contents = files.read_json(path, FORMAT_VERSION)
+    try:
+        trials = [Trial(**entry) for entry in contents["trials"]]
+    except (KeyError, TypeError) as error:
+        raise files.damaged(path, "it holds no list of trials") from error
+    for number, trial in enumerate(trials, 1):
+        if not (
+            trial.number == number
+            and trial.state in _STATES
+            and isinstance(trial.nll, int | float if trial.state == "finished" else type(None))
+            and isinstance(trial.values, dict)
+            and trial.values.keys() == set(searched)
+            and all(isinstance(value, int | float) for value in trial.values.values())
+        ):
+            raise files.damaged(path, f"trial {number} makes no sense")
+    return trials
+
+
+def _write_flags(path: Path, winner: Configuration, best: Trial, data: Splits) -> None:
+    lines = [f"# Trial {best.number}: validation NLL {best.nll:.4f} on {data.name}."]
+    for name, value in winner.settings.items():
+        if name != "seed" and value is not None:
+            text = ",".join(map(str, value)) if isinstance(value, tuple | list) else value
+            lines.append(f"--{name}={text}")
+    with files.atomic_write(path) as file:
+        file.write("".join(f"{line}\n" for line in lines).encode())

@@ -1,0 +1,46 @@
+"""What a study and a search both begin with: a pool, the data, and a folder of their own."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import sip17_tfds
+from baselines.errors import UsageError
+from baselines.experiments.pool import LocalPool, Placement, Pool
+from baselines.experiments.progress import Log
+from baselines.training import binary, folder
+from baselines.training.runtime import Runtime
+from sip17_tfds import Source, Splits
+
+
+def open_pool(placement: Placement, runtime: Runtime) -> Pool:
+    """Returns the pool that `placement` names, or raises `UsageError`."""
+    if placement.scheduler is None:
+        if runtime.use_gpu:
+            from baselines.training import backend
+
+            backend.pick_device(runtime.use_gpu)
+        return LocalPool(placement.jobs or 1)
+    raise UsageError("--scheduler is not ready.")
+
+
+def load_data(data: Source | Splits, log: Log) -> Splits:
+    """Returns the data in memory. Every job gets this copy, whatever happens to the files."""
+    # Before TFDS can import TensorFlow in another state.
+    from baselines.training import backend  # noqa: F401
+
+    splits = sip17_tfds.load(data) if isinstance(data, Source) else data
+    log(binary.describe(splits))
+    return splits
+
+
+@contextlib.contextmanager
+def claim(path: Path, marker: str, data: Splits, settings: Mapping[str, Any]) -> Iterator[None]:
+    """Locks the folder of a study or a search, unless it was begun with other data or settings."""
+    _, side, _, channels = data.train.images.shape
+    identity = {"dataset": data.name, "image_size": side, "color": channels == 3, **settings}
+    with folder.claim(path, marker, identity | {"data_fingerprint": data.fingerprint}):
+        for left_by_a_kill in [*path.glob("*.partial"), *path.glob("report/**/*.partial")]:
+            left_by_a_kill.unlink()
+        yield

@@ -1,0 +1,204 @@
+"""Trains methods over seeds, and writes the report that compares them.
+
+from baselines.experiments.study import Study, run_study
+from sip17_tfds import Source
+
+result = run_study(Study(methods=("single", "mimo_4"), seeds=3), Source(), "studies/first")
+"""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+
+from baselines.errors import UsageError
+from baselines.experiments import configurations, start
+from baselines.experiments.configurations import Configuration, Settings
+from baselines.experiments.pool import Placement, Pool
+from baselines.experiments.progress import Log, Progress, duration, silent
+from baselines.experiments.search import Search, open_dimensions, tune
+from baselines.training import folder, options
+from baselines.training.method import Method
+from baselines.training.options import option
+from baselines.training.runtime import Runtime
+from metrics.files import StrPath
+from metrics.report import write_report
+from metrics.runs import Record
+from sip17_tfds import Source, Splits
+
+# A study sets these for each run itself.
+PER_RUN = ("seed", "ensemble_size")
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Study:
+    """What to train. Methods and seeds may be added to a study later."""
+
+    methods: tuple[str, ...] = option(
+        configurations.MAIN, "Methods, each with or without an ensemble size: deep,mimo_4."
+    )
+    appendix: bool = option(False, "Add the other ensemble sizes of the paper's Appendix C.")
+    seeds: int = option(5, "Runs of each configuration, with seeds from 0.", low=1, high=1000)
+
+    def __post_init__(self) -> None:
+        if isinstance(self.methods, str):
+            object.__setattr__(self, "methods", self.methods.split(","))
+        options.check(self)
+
+
+@dataclasses.dataclass(frozen=True)
+class StudyResult:
+    """How a study ended.
+
+    Attributes:
+        records: The finished runs of each configuration, in the order of their seeds.
+        failures: The reason for each failed run, by its folder, such as `mimo_3/seed_0`.
+        report: The page, unless no run has finished.
+    """
+
+    records: dict[str, list[Record]]
+    failures: dict[str, str]
+    report: Path | None
+
+
+def run_study(
+    study: Study,
+    data: Source | Splits,
+    output_dir: StrPath,
+    *,
+    settings: Settings | None = None,
+    tuned: Mapping[str, Settings] | None = None,
+    search: Search | None = None,
+    runtime: Runtime | None = None,
+    placement: Placement | None = None,
+    log: Log = silent,
+) -> StudyResult:
+    """Runs a study, or goes on with the one in `output_dir`. A failed run does not stop it.
+
+    Args:
+        study: The methods and the number of seeds.
+        data: What to train and evaluate on.
+        output_dir: A new or empty folder, or that of the same study.
+        settings: Options for all methods, such as `train_epochs`. They win over tuned values.
+        tuned: Options by the name of a method, such as the best values of an earlier search.
+        search: If given, each configuration is tuned first, except for the options that are set.
+        runtime: How each run is carried out.
+        placement: Where.
+        log: Gets a line for each run and trial.
+
+    Raises:
+        UsageError: An option is not valid, or the folder holds something else.
+        DataError: The data cannot be used.
+    """
+    settings, runtime, path = settings or {}, runtime or Runtime(), Path(output_dir)
+    if own := [name for name in PER_RUN if name in settings]:
+        raise UsageError(f"A study sets {own[0]} itself; use its methods and seeds.")
+    if runtime.shift_dir and not Path(runtime.shift_dir).exists():
+        raise UsageError(f"--shift_dir={runtime.shift_dir} does not exist; check the path.")
+    names = (*study.methods, *(configurations.APPENDIX_C if study.appendix else ()))
+    chosen = configurations.choose(names, settings, tuned or {})
+    shared = configurations.describe(Method, settings)  # type: ignore[type-abstract]
+    identity = {name: value for name, value in shared.items() if name not in PER_RUN}
+    identity["tuning"] = f"{search.trials} {search.tuner} trials" if search else "off"
+
+    with start.open_pool(placement or Placement(), runtime) as pool:
+        splits = start.load_data(data, log)
+        with start.claim(path, "study.json", splits, identity):
+            failures: dict[str, str] = {}
+            if search:
+                chosen, errors = _tune_all(chosen, splits, path, search, runtime, pool, log)
+                for name, error in errors.items():
+                    failures |= {f"{name}/seed_{seed}": error for seed in range(study.seeds)}
+            # Seed by seed, so that a study that is stopped has about as many runs of each.
+            runs = {
+                f"{configuration.name}/seed_{seed}": configuration.build(seed=seed)
+                for seed in range(study.seeds)
+                for configuration in chosen
+            }
+            finished, errors = _train_all(runs, splits, path, runtime, pool, log)
+            pool.close()
+            records: dict[str, list[Record]] = {}
+            for name in runs:
+                if name in finished:
+                    records.setdefault(_kind(name), []).append(finished[name])
+            report = None
+            if records:
+                log("Writing the report.")
+                report = write_report(path, path / "report")
+    return StudyResult(records, failures | errors, report)
+
+
+def _tune_all(
+    chosen: list[Configuration],
+    data: Splits,
+    path: Path,
+    search: Search,
+    runtime: Runtime,
+    pool: Pool,
+    log: Log,
+) -> tuple[list[Configuration], dict[str, str]]:
+    """Returns the configurations with their best values, and why the others have none."""
+    tuned, errors = [], {}
+    for configuration in chosen:
+        # The size is what tells a study's configurations apart, so it is not searched.
+        trained = configuration.tuned_as()
+        trained = trained.having({"ensemble_size": trained.size})
+        values = {}
+        if any(open_dimensions(trained)):
+            search_dir = path / "tuning" / trained.name
+            try:
+                values = tune(trained, data, search_dir, search, runtime, pool, log).best.values
+            except UsageError as error:
+                errors[configuration.name] = str(error)
+                log(f"The search for {configuration.name} failed. {error}")
+                continue
+        tuned.append(configuration.having(values))
+    return tuned, errors
+
+
+def _train_all(
+    runs: Mapping[str, Method], data: Splits, path: Path, runtime: Runtime, pool: Pool, log: Log
+) -> tuple[dict[str, Record], dict[str, str]]:
+    """Returns the record of each finished run, and the reason for each failed one."""
+    kept = {name: _finished(method, data, path / name) for name, method in runs.items()}
+    records = {name: record for name, record in kept.items() if record}
+    log(f"Study: {len(runs)} runs, of which {len(records)} are finished.")
+    # A finished run is not trained again, but it may lack these predictions.
+    evaluates_more = runtime.eval_shift or runtime.shift_dir
+    left = [name for name in runs if evaluates_more or name not in records]
+    progress = Progress(map(_kind, left), len(runs), log)
+    for name in records.keys() - left:
+        progress.expect(_kind(name), records[name].cost["train_seconds"])
+
+    root, runtime, errors = path.absolute(), pool.adapt(runtime), {}
+    jobs = ((n, functools.partial(_train, runs[n], data, root / n, runtime)) for n in left)
+    for name, outcome in pool.run(jobs, root):
+        if outcome.error:
+            errors[name] = outcome.error
+            text = f"failed. {outcome.error}"
+        else:
+            records[name] = outcome.value
+            progress.expect(_kind(name), outcome.seconds)
+            text = f"accuracy {records[name].metrics['accuracy']:.4f}, {duration(outcome.seconds)}"
+        progress.finish(_kind(name), f"{name}: {text}", pool.slots())
+    return records, errors
+
+
+def _finished(method: Method, data: Splits, run_dir: Path) -> Record | None:
+    """Returns a finished run's record. A folder with another run is refused before any trains."""
+    from baselines.training import runner
+
+    if not run_dir.exists():
+        return None
+    with folder.claim(run_dir, "config.json", runner.identity(method, data)):
+        return Record.load(run_dir) if (run_dir / "run.json").exists() else None
+
+
+def _train(method: Method, data: Splits, run_dir: Path, runtime: Runtime) -> Record:
+    from baselines.training import runner
+
+    return runner.train(method, data, run_dir, runtime)
+
+
+def _kind(run_name: str) -> str:
+    return run_name.partition("/")[0]

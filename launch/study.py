@@ -1,0 +1,110 @@
+"""Trains methods over seeds and writes the report that compares them.
+
+    sip17-study --output_dir=study --manual_dir=photos
+
+Stop it at any time; the same command goes on. With more --seeds or --methods it extends the study.
+"""
+
+import dataclasses
+import functools
+import sys
+from pathlib import Path
+from typing import Any
+
+from baselines.errors import UsageError
+from baselines.experiments.configurations import Configuration
+from baselines.experiments.pool import Placement
+from baselines.experiments.search import Search
+from baselines.experiments.study import PER_RUN, Study, run_study
+from baselines.training import flags
+from baselines.training.method import Method
+from baselines.training.options import option
+from baselines.training.runtime import Runtime
+from metrics.runs import Record
+from sip17_tfds import Source
+
+_COLUMNS = {"accuracy": "Accuracy", "nll": "NLL", "dq1": "DQ1", "ood_auroc": "Unknown AUROC"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The flags of `sip17-study` that are its own."""
+
+    output_dir: str = option(
+        dataclasses.MISSING, "The study's folder: a new or empty one, or one to go on with."
+    )
+    tune: bool = option(False, "Search each configuration's hyperparameters first.")
+    tuned: tuple[str, ...] = option(
+        (), "Flag files from sip17-tune, each named after its method: search/mimo.flags."
+    )
+
+
+def main(given: flags.Given) -> int:
+    """Runs the study, prints its results, and returns 1 if a run has failed."""
+    options = given.build(Options)
+    if given.of(Search) and not options.tune:
+        raise UsageError(f"--{min(given.of(Search))} is for a search; add --tune, or drop it.")
+    result = run_study(
+        given.build(Study),
+        given.build(Source),
+        options.output_dir,
+        settings=given.of(Method),
+        tuned=_read_tuned(options.tuned),
+        search=given.build(Search) if options.tune else None,
+        runtime=given.build(Runtime),
+        placement=given.build(Placement),
+        log=functools.partial(print, flush=True),
+    )
+    if result.report:
+        print("", _table(result.records), f"Report: {result.report}", sep="\n", flush=True)
+    for name, reason in result.failures.items():
+        print(f"Error: {name} failed. {reason}", file=sys.stderr)
+    return 1 if result.failures else 0
+
+
+def _read_tuned(paths: tuple[str, ...]) -> dict[str, dict[str, Any]]:
+    tuned: dict[str, dict[str, Any]] = {}
+    for path in map(Path, paths):
+        try:
+            named = Configuration.parse(path.stem)
+        except UsageError as error:
+            raise UsageError(
+                f"--tuned={path} is not named after a method, as mimo.flags is. {error}"
+            ) from error
+        values = flags.parse([f"--flagfile={path}"], [named.method], exclude=["seed"]).values
+        found = named.having(values)
+        name = found.name if "ensemble_size" in found.settings else named.method.name
+        if name in tuned:
+            raise UsageError(f"--tuned has two files for {name}; keep one.")
+        tuned[name] = values
+    return tuned
+
+
+def _table(records: dict[str, list[Record]]) -> str:
+    from metrics.report.study import Estimate
+
+    everything = [record for runs in records.values() for record in runs]
+    keys = [key for key in _COLUMNS if all(key in record.metrics for record in everything)]
+    rows = [["", "Runs", *(_COLUMNS[key] for key in keys), "Training (s)"]]
+    for name, runs in records.items():
+        figures = [Estimate.of([run.metrics[key] for run in runs]).text(4) for key in keys]
+        seconds = Estimate.of([run.cost["train_seconds"] for run in runs]).text(1)
+        mark = "" if all(run.cost["comparable"] for run in runs) else "*"
+        rows.append([name, str(len(runs)), *figures, mark + seconds])
+    first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
+    if any(len(runs) > 1 for runs in records.values()):
+        lines.append("Mean ± standard error over seeds.")
+    if not all(record.cost["comparable"] for record in everything):
+        lines.append("* Other processes competed for the machine, so this is not comparable.")
+    return "\n".join(lines)
+
+
+def command() -> None:
+    """The entry point of `sip17-study`."""
+    classes = (Options, Study, Search, Placement, Source, Method, Runtime)
+    flags.run(main, __doc__, *classes, exclude=PER_RUN)
+
+
+if __name__ == "__main__":
+    command()
