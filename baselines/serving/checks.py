@@ -1,0 +1,94 @@
+"""Holds an exported network against the predictions that its run stored."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from baselines.errors import UsageError
+from metrics.neighbours import Reference
+from metrics.predictions import Predictions
+from metrics.runs import Example
+from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import find_images
+from sip17_tfds.images import read_image
+
+# A GPU keeps 10 bits of each factor in its products (TensorFloat-32), and a CPU 23.
+CPU_TOLERANCE, GPU_TOLERANCE = 1e-4, 2e-2
+_SAME_IMAGE = 1e-5
+
+
+@dataclasses.dataclass(frozen=True)
+class Exported:
+    """One form of the network, under its file's name, with the reference for distances."""
+
+    name: str
+    model: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+    reference: Reference
+
+    def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns logits `[1, M, K]` and the distance `[1]` of uint8 `[H, W, C]`."""
+        logits, features = self.model(pixels)
+        return logits, self.reference.distances(features)
+
+
+def check_agreement(
+    exported: Exported,
+    examples: Sequence[Example],
+    splits: Mapping[str, Predictions],
+    tolerance: float,
+) -> None:
+    """Raises `UsageError` unless every example gets the logits and distance that the run stored."""
+    for example in examples:
+        stored = splits.get("ood" if example.role.startswith("unknown") else "test")
+        if stored is None or example.id not in stored.ids:
+            raise UsageError(
+                f"The run's predictions lack its example {example.id!r}; restore the run's files, "
+                "or train it again."
+            )
+        gap = _gaps(*exported(example.image), stored)[stored.ids == example.id].min()
+        if not gap <= tolerance:
+            raise UsageError(
+                f"{exported.name} differs from the run's predictions on {example.id!r} (by "
+                f"{gap:.2g}, where {tolerance:g} is allowed), so nothing was exported; restore "
+                "the run's files, or train it again with this release."
+            )
+
+
+def predict_unknown(
+    exported: Exported, folder: Path, size: int, color: bool, ood: Predictions | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Returns logits `[N, M, K]` and distances `[N]` of the unknown parts in `folder`.
+
+    Raises:
+        UsageError: There are none, one is unreadable, or some are images of the run's `ood` split.
+    """
+    outputs, leaked = [], []
+    ood_names = np.array([Path(name).name for name in (ood.ids if ood else ())], dtype=str)
+    for path in find_images(folder):
+        try:
+            outputs.append(exported(read_image(path, size, color)))
+        except DataError as error:
+            raise UsageError(f"{path}: {error}.") from error
+        # The run keeps few images, so one is known by its outputs, helped by its file's name.
+        allowed = np.where(ood_names == path.name, GPU_TOLERANCE / 4, _SAME_IMAGE)
+        if ood and (_gaps(*outputs[-1], ood) <= allowed).any():
+            leaked.append(path.relative_to(folder))
+    if not outputs:
+        raise UsageError(f"--unknown_dir={folder} holds no images; check the path.")
+    if leaked:
+        raise UsageError(
+            f"--unknown_dir={folder} holds images of the run's ood split ({some(leaked, 3)}), "
+            "which would then no longer be a test; use other photos of unknown parts."
+        )
+    logits, distances = (np.concatenate(part) for part in zip(*outputs, strict=True))
+    return logits, distances
+
+
+def _gaps(logits: np.ndarray, distance: np.ndarray, stored: Predictions) -> np.ndarray:
+    """Returns how far one image's outputs are from each stored row's, relative to their size."""
+    if logits.shape[1:] != stored.logits.shape[1:] or stored.distances is None:
+        return np.full(len(stored.ids), np.inf)
+    gaps = np.abs(stored.logits - logits).max(axis=(1, 2)) / (1 + np.abs(logits).max())
+    return np.maximum(gaps, np.abs(stored.distances - distance))

@@ -1,0 +1,58 @@
+"""Writes a trained network as a SavedModel and as a LiteRT file, with one signature.
+
+It takes `images`, uint8 `[B, H, W, C]`, and gives `logits` `[B, M, K]` and `features`.
+"""
+
+import contextlib
+import io
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from baselines.errors import UsageError
+from baselines.models.network import Network
+from baselines.serving.litert import LiteModel
+from baselines.serving.manifest import LITERT, SAVED_MODEL
+from baselines.training.backend import quiet, tf
+
+# From one image, uint8 [H, W, C], to its logits and features as batches of one.
+Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+
+
+def convert(network: Network, folder: Path) -> dict[str, Model]:
+    """Writes both forms into `folder`, and returns them by file name as they load from there."""
+
+    def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = network.forward([tf.cast(images, tf.float32) * (1 / 255)])
+        return {"logits": outputs.logits, "features": outputs.features}
+
+    module = tf.Module()
+    module.weights = list(network.variables)
+    spec = tf.TensorSpec([None, *network.spec.image_shape], tf.uint8, "images")
+    module.serve = tf.function(serve, input_signature=[spec], autograph=False)
+    saved_model = str(folder / SAVED_MODEL)
+    with quiet(), contextlib.redirect_stdout(io.StringIO()):
+        try:
+            tf.saved_model.save(module, saved_model, signatures=module.serve)
+        except tf.errors.OpError as error:
+            raise UsageError(
+                f"{folder} cannot hold the model for its check ({error.message.splitlines()[0]}); "
+                "free some space there, or set TMPDIR."
+            ) from error
+        lite = tf.lite.TFLiteConverter.from_saved_model(saved_model).convert()
+        (folder / LITERT).write_bytes(lite)
+        return {SAVED_MODEL: _load_saved_model(saved_model), LITERT: LiteModel(folder / LITERT)}
+
+
+def _load_saved_model(path: str) -> Model:
+    # On the CPU, which does not round products as a GPU may.
+    with tf.device("/CPU:0"):
+        loaded = tf.saved_model.load(path)
+
+    def run(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        with tf.device("/CPU:0"):
+            outputs = loaded.signatures["serving_default"](images=tf.constant(pixels[None]))
+        return outputs["logits"].numpy(), outputs["features"].numpy()
+
+    return run

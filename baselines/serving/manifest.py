@@ -1,0 +1,98 @@
+"""`export.json`: what turns the network's outputs into decisions. It is written last."""
+
+import dataclasses
+import hashlib
+import math
+import typing
+from pathlib import Path
+from typing import Any
+
+from metrics import files, voting
+from metrics.errors import InputError
+from metrics.uncertainty import SCORES
+from sip17_tfds.source import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+
+FORMAT_VERSION = 1
+MANIFEST = "export.json"
+LITERT = "model.tflite"
+SAVED_MODEL = "saved_model"
+REFERENCE = "reference.npz"
+CARD = "model_card.md"
+
+DEFAULT_SCORE = "combined"
+DEFAULT_VOTING = "soft"
+# The rules that fit nothing, and so leave every validation image to the threshold.
+VOTING = {"soft": voting.soft, "hard": voting.hard}
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """The contents of `export.json`.
+
+    Attributes:
+        class_names: In the order of the logits.
+        image_size: The side of the network's input.
+        color: Whether that input is RGB rather than grey.
+        voting: A key of `VOTING`.
+        score: One of `metrics.uncertainty.SCORES`.
+        threshold: An image is accepted when its score is below this.
+        policy: The `rule` that picked the threshold, its settings, and its `target` in words.
+        outcomes: For each split, its `images`, those `accepted`, and the `wrong` ones among these.
+        sha256: The checksum of each of the model's files, by its path in the export.
+    """
+
+    class_names: list[str]
+    image_size: int
+    color: bool
+    voting: str
+    score: str
+    threshold: float
+    policy: dict[str, Any]
+    outcomes: dict[str, dict[str, int]]
+    sha256: dict[str, str]
+
+    def save(self, folder: Path) -> None:
+        """Writes `export.json` atomically."""
+        contents = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
+        files.write_json(folder / MANIFEST, contents)
+
+    @classmethod
+    def load(cls, folder: Path) -> "Manifest":
+        """Reads `export.json`, or raises `InputError` if it is missing, damaged or too new."""
+        path = folder / MANIFEST
+        if not path.exists():
+            raise InputError(
+                f"{folder} holds no finished export; give the --output_dir of a sip17-export "
+                "that ran to its end."
+            )
+        contents = files.read_json(path, FORMAT_VERSION)
+        fields = dataclasses.fields(cls)
+        for field in fields:
+            if type(contents.get(field.name)) is not (typing.get_origin(field.type) or field.type):
+                raise files.damaged(path, f"{field.name!r} is missing or of the wrong type")
+        manifest = cls(**{field.name: contents[field.name] for field in fields})
+        valid = {
+            "class_names": all(isinstance(name, str) for name in manifest.class_names),
+            "image_size": MIN_IMAGE_SIZE <= manifest.image_size <= MAX_IMAGE_SIZE,
+            "voting": manifest.voting in VOTING,
+            "score": manifest.score in SCORES,
+            "threshold": math.isfinite(manifest.threshold),
+        }
+        for name, is_valid in valid.items():
+            if not is_valid:
+                raise files.damaged(path, f"{name!r} is {contents[name]!r:.40}")
+        return manifest
+
+    def verify(self, folder: Path, *names: str) -> None:
+        """Raises `InputError` unless each named file is the one that was exported."""
+        for name in names:
+            if not (folder / name).is_file():
+                raise InputError(f"{folder / name} is missing; copy the whole export again.")
+            if checksum(folder / name) != self.sha256.get(name):
+                raise files.damaged(folder / name, f"its checksum is not the one in {MANIFEST}")
+
+
+def checksum(path: files.StrPath) -> str:
+    """Returns a file's SHA-256 in hexadecimal."""
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

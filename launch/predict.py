@@ -1,0 +1,111 @@
+"""Decides on each image with an export: accept its label, or reject it for a person to check.
+
+    sip17-predict --model_dir=export FILE_OR_FOLDER... --output=decisions.csv
+
+The exit status is 0 if every image was read, 2 if some were not, and 1 if the command failed.
+"""
+
+import collections
+import contextlib
+import dataclasses
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from baselines.errors import UsageError
+from baselines.serving import Classifier, Decision, rows
+from baselines.training import flags
+from baselines.training.options import check, option
+from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import find_images
+
+SOME_UNREADABLE = 2
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The flags of `sip17-predict`."""
+
+    model_dir: str = option(dataclasses.MISSING, "The folder that sip17-export wrote.")
+    output: str | None = option(None, "The file to write. By default, standard output.")
+    format: str | None = option(
+        None, "By default jsonl if --output ends in .jsonl, and else csv.", choices=rows.FORMATS
+    )
+    review_dir: str | None = option(
+        None, "A folder that collects the rejected images, with a gallery page."
+    )
+
+    def __post_init__(self) -> None:
+        check(self)
+
+
+def main(given: flags.Given) -> int:
+    """Writes a row for each image, and the counts to standard error."""
+    options = given.build(Options)
+    if not given.paths:
+        raise UsageError("No images were named; give files or folders after the flags.")
+    output = Path(options.output) if options.output not in (None, "", "-") else None
+    form = options.format or ("jsonl" if output and output.suffix.lower() == ".jsonl" else "csv")
+    review_dir = Path(options.review_dir) if options.review_dir else None
+    classifier = _load_quietly(options.model_dir)
+    counts: collections.Counter[str] = collections.Counter()
+    with contextlib.ExitStack() as stack:
+        sinks = []
+        if review_dir:
+            from baselines.serving import review  # Its imports would delay every first answer.
+
+            sinks.append(stack.enter_context(review.collector(review_dir, classifier.manifest)))
+        sinks.insert(0, stack.enter_context(rows.writer(output, form)))
+        for row in _decisions(classifier, given.paths, review_dir):
+            counts[row.decision] += 1
+            for sink in sinks:
+                sink(row)
+        if not counts:
+            raise UsageError(f"No images were found in {some(given.paths)}; check the path.")
+    gallery = f"; review them at {review_dir / review.PAGE}" if review_dir else ""
+    print(
+        f"{counts['accept']:,} accepted, {counts['error']:,} unreadable, "
+        f"{counts['reject']:,} rejected{gallery}",
+        file=sys.stderr,
+    )
+    return SOME_UNREADABLE if counts["error"] else 0
+
+
+def _decisions(
+    classifier: Classifier, paths: Sequence[str], review_dir: Path | None
+) -> Iterator[Decision]:
+    """Yields a row for each image, leaving out the copies in a review folder among the photos."""
+    copies = review_dir.resolve() if review_dir else None
+    for path in paths:
+        if not os.path.isdir(path):  # noqa: PTH112 (`Path` raises where it may not look.)
+            yield classifier.decide(path)
+            continue
+        skip = copies if copies and not Path(path).resolve().is_relative_to(copies) else None
+        try:
+            for image in find_images(path):
+                if not (skip and image.parent.resolve().is_relative_to(skip)):
+                    yield classifier.decide(image)
+        except DataError as error:
+            yield Decision(path=path, decision="error", reason=str(error))
+
+
+def _load_quietly(model_dir: str) -> Classifier:
+    """Hides the line with which LiteRT's native code greets, and which has no switch."""
+    saved = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            return Classifier.load(model_dir)
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+def command() -> None:
+    """The entry point of `sip17-predict`."""
+    flags.run(main, __doc__, Options, takes_paths=True)
+
+
+if __name__ == "__main__":
+    command()
