@@ -7,44 +7,60 @@ import numpy as np
 from metrics import files
 
 FORMAT_VERSION = 1
-MAX_POINTS = 128
+MAX_POINTS = 2048
+MAX_RANK = 64
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Reference:
-    """At most `MAX_POINTS` unit vectors `[P, bodies * units]` that stand for the training data."""
+    """Training images' features, in the few directions in which they vary most.
 
+    Whatever part of a new image's features lies outside those directions counts as distance too.
+    Both arrays hold half-precision values, so a loaded reference gives the same distances.
+
+    Attributes:
+        basis: Orthonormal directions `[bodies * units, R]`, with R at most `MAX_RANK`.
+        points: Unit vectors `[P, R]` in that basis, with P at most `MAX_POINTS`.
+    """
+
+    basis: np.ndarray
     points: np.ndarray
 
     @classmethod
     def fit(cls, features: np.ndarray) -> "Reference":
-        """Returns the k-means centres of training images' features `[N, bodies, units]`."""
-        points = embed(features)
-        if len(np.unique(points, axis=0)) > MAX_POINTS:
-            from sklearn.cluster import KMeans
+        """Returns the reference for training images' features `[N, bodies, units]`."""
+        from sklearn.utils.extmath import randomized_svd
 
-            points = KMeans(MAX_POINTS, random_state=0).fit(points).cluster_centers_
-        # Stored in half precision, so rounded here: a loaded reference gives the same distances.
-        return cls(np.unique(_unit(points).astype(np.float16), axis=0).astype(np.float32))
+        points = _embed(features[sample(len(features))])
+        basis = randomized_svd(points, min(MAX_RANK, *points.shape), random_state=0)[2].T
+        halves = (x.astype(np.float16) for x in (basis, _unit(points @ basis)))
+        return cls(*(np.ascontiguousarray(x, np.float32) for x in halves))
 
     def distances(self, features: np.ndarray) -> np.ndarray:
-        """Returns each image's cosine distance to the nearest point, from 0 to 1."""
-        return np.maximum(1 - (embed(features) @ self.points.T).max(axis=1), 0)
+        """Returns each image's cosine distance to the nearest point."""
+        return np.maximum(1 - (_embed(features) @ self.basis @ self.points.T).max(axis=1), 0)
 
     def save(self, path: files.StrPath) -> None:
         """Writes an `.npz` file atomically."""
-        files.write_npz(path, FORMAT_VERSION, points=self.points.astype(np.float16))
+        basis, points = self.basis.astype(np.float16), self.points.astype(np.float16)
+        files.write_npz(path, FORMAT_VERSION, basis=basis, points=points)
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Reference":
         """Reads what `save` wrote, or raises `InputError`."""
-        points = files.read_npz(path, FORMAT_VERSION).get("points")
-        if points is None or points.ndim != 2 or points.dtype != np.float16:
+        stored = files.read_npz(path, FORMAT_VERSION)
+        basis, points = (stored.get(name, np.zeros(0)) for name in ("basis", "points"))
+        if not (basis.ndim == points.ndim == 2 and basis.shape[1] == points.shape[1]):
             raise files.damaged(path, "it holds no reference points")
-        return cls(points.astype(np.float32))
+        return cls(basis.astype(np.float32), points.astype(np.float32))
 
 
-def embed(features: np.ndarray) -> np.ndarray:
+def sample(count: int) -> np.ndarray:
+    """Returns the rows of a training set that a reference keeps: all, or an even sample."""
+    return np.linspace(0, count - 1, min(count, MAX_POINTS)).round().astype(int)
+
+
+def _embed(features: np.ndarray) -> np.ndarray:
     """Returns unit vectors `[N, bodies * units]` in which every member weighs the same."""
     return _unit(_unit(features).reshape(len(features), -1))
 

@@ -8,19 +8,17 @@ import numpy as np
 
 from baselines.training.compute import Evaluator
 from baselines.training.summaries import score_tags
-from metrics import scores
+from metrics import neighbours, scores
 from metrics.diversity import member_diversity
 from metrics.neighbours import Reference
 from metrics.predictions import Predictions
 from sip17_tfds import Split, Splits, shifts
 
-_REFERENCE_IMAGES = 2048
-
 
 def fit_reference(evaluator: Evaluator, train: Split) -> Reference:
     """Returns the reference for distances, from a bounded and even sample of training images."""
-    rows = np.linspace(0, len(train) - 1, min(len(train), _REFERENCE_IMAGES)).astype(int)
-    return Reference.fit(np.concatenate([f for _, f in evaluator.batches(train.images[rows])]))
+    images = train.images[neighbours.sample(len(train))]
+    return Reference.fit(np.concatenate([features for _, features in evaluator.batches(images)]))
 
 
 def predict(
