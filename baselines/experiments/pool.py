@@ -9,7 +9,7 @@ from concurrent import futures
 from pathlib import Path
 from typing import Self, TypeVar
 
-from baselines.errors import one_line
+from baselines.errors import UsageError, one_line
 from baselines.experiments.worker import Job, Outcome, Worker
 from baselines.training import options
 from baselines.training.options import option
@@ -37,6 +37,8 @@ class Placement:
 
     def __post_init__(self) -> None:
         options.check(self)
+        if self.scheduler == "":
+            raise UsageError("--scheduler is empty; give an address such as tcp://head:8786.")
 
 
 class Pool(abc.ABC):

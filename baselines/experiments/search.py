@@ -105,7 +105,7 @@ def run_search(
             f"({', '.join(configuration.method.search_ranges)}); leave at least one open."
         )
     runtime = runtime or Runtime()
-    with start.open_pool(placement or Placement(), runtime) as pool:
+    with start.open_pool(placement or Placement(), runtime, log) as pool:
         splits = start.load_data(data, log)
         return tune(configuration, splits, Path(output_dir), search or Search(), runtime, pool, log)
 

@@ -1,6 +1,7 @@
 """What a study and a search both begin with: a pool, the data, and a folder of their own."""
 
 import contextlib
+import importlib.util
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ from baselines.training.runtime import Runtime
 from sip17_tfds import Source, Splits
 
 
-def open_pool(placement: Placement, runtime: Runtime) -> Pool:
+def open_pool(placement: Placement, runtime: Runtime, log: Log) -> Pool:
     """Returns the pool that `placement` names, or raises `UsageError`."""
     if placement.scheduler is None:
         if runtime.use_gpu:
@@ -22,7 +23,11 @@ def open_pool(placement: Placement, runtime: Runtime) -> Pool:
 
             backend.pick_device(runtime.use_gpu)
         return LocalPool(placement.jobs or 1)
-    raise UsageError("--scheduler is not ready.")
+    if not importlib.util.find_spec("distributed"):
+        raise UsageError("--scheduler needs Dask; install the `cluster` extra, or drop the flag.")
+    from baselines.experiments.cluster import ClusterPool
+
+    return ClusterPool(placement.scheduler, placement.jobs, log)
 
 
 def load_data(data: Source | Splits, log: Log) -> Splits:

@@ -101,7 +101,7 @@ def run_study(
     identity = {name: value for name, value in shared.items() if name not in PER_RUN}
     identity["tuning"] = f"{search.trials} {search.tuner} trials" if search else "off"
 
-    with start.open_pool(placement or Placement(), runtime) as pool:
+    with start.open_pool(placement or Placement(), runtime, log) as pool:
         splits = start.load_data(data, log)
         with start.claim(path, "study.json", splits, identity):
             failures: dict[str, str] = {}

@@ -1,0 +1,70 @@
+"""Searches a method's hyperparameters for the lowest validation NLL.
+
+    sip17-tune --method=mimo --output_dir=search --manual_dir=photos
+    python -m baselines.mimo --flagfile=search/mimo.flags --manual_dir=photos
+
+An option that you set is not searched. Stop it at any time; the same command goes on.
+"""
+
+import dataclasses
+import functools
+
+from baselines import registry
+from baselines.experiments.pool import Placement
+from baselines.experiments.search import Search, run_search
+from baselines.training import flags, options
+from baselines.training.options import option
+from baselines.training.runtime import Runtime
+from sip17_tfds import Source
+
+# A trial sees no images but those of train and validation.
+_NOT_FOR_TRIALS = ("eval_shift", "shift_dir")
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The flags of `sip17-tune` that are its own."""
+
+    method: str = option(dataclasses.MISSING, f"What to tune: {', '.join(registry.METHODS)}.")
+    output_dir: str = option(
+        dataclasses.MISSING, "The search's folder: a new or empty one, or one to go on with."
+    )
+
+
+@functools.cache
+def _method_options() -> type:
+    """Returns a dataclass with the options of all methods. Each method checks its own."""
+    size = option(None, "Members. By default searched, if the method has sizes to search.")
+    fields = {"ensemble_size": ("ensemble_size", int, size)}
+    for method in registry.METHODS.values():
+        kinds = options.kinds(method)
+        for field in dataclasses.fields(method):
+            copy = dataclasses.field(default=field.default, metadata=field.metadata)
+            fields.setdefault(field.name, (field.name, kinds[field.name], copy))
+    return dataclasses.make_dataclass("MethodOptions", fields.values(), kw_only=True)
+
+
+def main(given: flags.Given) -> None:
+    """Runs the search, and prints the first trial, the best one and the flag file's path."""
+    chosen = given.build(Options)
+    result = run_search(
+        chosen.method,
+        given.build(Source),
+        chosen.output_dir,
+        given.build(Search),
+        settings=given.of(_method_options()),
+        runtime=given.build(Runtime),
+        placement=given.build(Placement),
+        log=functools.partial(print, flush=True),
+    )
+    print(f"\nDefaults: {result.trials[0]}\nBest:     {result.best}\nFlags:    {result.flag_file}")
+
+
+def command() -> None:
+    """The entry point of `sip17-tune`."""
+    classes = (Options, Search, Placement, Source, _method_options(), Runtime)
+    flags.run(main, __doc__, *classes, exclude=_NOT_FOR_TRIALS)
+
+
+if __name__ == "__main__":
+    command()

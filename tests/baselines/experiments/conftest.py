@@ -1,0 +1,22 @@
+from concurrent import futures
+
+import pytest
+
+from baselines.errors import DivergedError, UsageError
+from baselines.experiments.pool import LocalPool
+from baselines.experiments.worker import Outcome
+
+
+@pytest.fixture
+def in_process(monkeypatch):
+    """Runs jobs in the test's own process, where TensorFlow is loaded and patches apply."""
+
+    def submit(pool, job, folder):
+        future = futures.Future()
+        try:
+            future.set_result(Outcome(job(), seconds=1))
+        except UsageError as error:
+            future.set_result(Outcome(error=str(error), diverged=isinstance(error, DivergedError)))
+        return future
+
+    monkeypatch.setattr(LocalPool, "submit", submit)

@@ -1,0 +1,96 @@
+import dataclasses
+
+import pytest
+
+from baselines import registry
+from baselines.errors import UsageError
+from baselines.experiments import study as study_module
+from baselines.experiments.search import Search
+from baselines.experiments.study import Study, run_study
+from baselines.single import Single
+from baselines.training import folder, runner
+from metrics.runs import Record
+
+pytestmark = pytest.mark.usefixtures("in_process")
+
+
+@pytest.fixture(autouse=True)
+def trained(monkeypatch):
+    """Puts a bare record in the place of training and of the report, and lists what is trained."""
+    names = []
+
+    def train(method, data, run_dir, runtime):
+        names.append(f"{run_dir.parent.name}/{run_dir.name}")
+        if method.ensemble_size == 2:
+            raise UsageError("Two is too few.")
+        record = Record(
+            method.name, vars(method), {}, {}, "", {"accuracy": 1}, {"train_seconds": 1}
+        )
+        with folder.claim(run_dir, "config.json", runner.identity(method, data)):
+            record.save(run_dir)
+        return record
+
+    monkeypatch.setattr(runner, "train", train)
+    monkeypatch.setattr(study_module, "write_report", lambda study, report: report)
+    return names
+
+
+def test_runs_go_seed_by_seed_and_a_rerun_adds_only_what_is_new(trained, splits, tmp_path):
+    run_study(Study(methods=("single", "mimo"), seeds=2), splits, tmp_path)
+    assert trained == ["single/seed_0", "mimo_3/seed_0", "single/seed_1", "mimo_3/seed_1"]
+    result = run_study(Study(methods=("single", "deep_4"), seeds=3), splits, tmp_path)
+    assert trained[4:] == ["deep_4/seed_0", "deep_4/seed_1", "single/seed_2", "deep_4/seed_2"]
+    assert [record.config["seed"] for record in result.records["single"]] == [0, 1, 2]
+
+
+def test_a_failed_run_is_reported_and_the_rest_go_on(splits, tmp_path):
+    result = run_study(Study(methods=("deep_2", "single"), seeds=1), splits, tmp_path)
+    assert result.failures == {"deep_2/seed_0": "Two is too few."}
+    assert (list(result.records), result.report) == (["single"], tmp_path / "report")
+
+
+def test_a_finished_run_is_reused_only_for_its_own_settings_and_data(trained, splits, tmp_path):
+    run_study(Study(methods="single", seeds=1), splits, tmp_path)
+    more = Study(methods="mimo,single", seeds=1)
+    with pytest.raises(UsageError, match="train_epochs is unset there and 3 here"):
+        run_study(more, splits, tmp_path, settings={"train_epochs": 3})
+    with pytest.raises(UsageError, match=r"data_fingerprint is \w+ there and other here"):
+        run_study(more, dataclasses.replace(splits, fingerprint="other"), tmp_path)
+    with pytest.raises(UsageError, match=r"l2 is 0\.0003\d+ there and 0\.5 here"):
+        run_study(more, splits, tmp_path, tuned={"single": {"l2": 0.5}})
+    with pytest.raises(UsageError, match="tuning is off there and 20 bayesian trials here"):
+        run_study(more, splits, tmp_path, search=Search())
+    assert trained == ["single/seed_0"]
+
+
+def test_a_folder_with_other_files_is_left_alone(splits, tmp_path):
+    (tmp_path / "thesis.tex").touch()
+    with pytest.raises(UsageError, match=r"such as thesis\.tex"):
+        run_study(Study(), splits, tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_tuning_first_serves_deep_and_a_newly_registered_method(monkeypatch, splits, tmp_path):
+    class Novel(Single):
+        name = "novel"
+
+    asked = []
+
+    def validation_nll(method, data, output_dir, runtime):
+        asked.append(method)
+        return 1 / len(asked)
+
+    monkeypatch.setitem(registry.METHODS, "novel", Novel)
+    monkeypatch.setattr(runner, "validation_nll", validation_nll)
+    study = Study(methods=("deep", "single", "mimo_4", "novel"), seeds=1)
+    result = run_study(study, splits, tmp_path, search=Search(trials=2))
+    searches = [("single", 1), ("mimo", 4), ("novel", 1)]
+    assert [(m.name, m.ensemble_size) for m in asked] == [s for s in searches for _ in range(2)]
+    assert {name: runs[0].config["l2"] for name, runs in result.records.items()} == {
+        "deep_8": asked[1].l2,
+        "single": asked[1].l2,
+        "mimo_4": asked[3].l2,
+        "novel": asked[5].l2,
+    }
+    folders = sorted(path.name for path in (tmp_path / "tuning").iterdir())
+    assert folders == ["mimo_4", "novel", "single"]
