@@ -43,6 +43,8 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
         check_classes(items)
         decoding.check_memory(len(items), source)
         self.catalog = dataclasses.replace(found, items=items)
+        canvas = decoding.choose_canvas(self.catalog, source)
+        self.source = source = dataclasses.replace(source, canvas=canvas)
 
         settings = dataclasses.replace(source, dataset=None, manual_dir=None, data_dir=None)
         place = digest([found.place, *map(str, dataclasses.astuple(settings))])

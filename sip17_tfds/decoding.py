@@ -1,5 +1,6 @@
 """Decodes a catalog's images on every core."""
 
+import contextlib
 import logging
 import os
 from collections.abc import Iterable
@@ -9,11 +10,12 @@ import numpy as np
 
 from sip17_tfds.catalog import Catalog, Item, printable
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.images import read_image
-from sip17_tfds.source import Source
+from sip17_tfds.images import longer_side, read_image
+from sip17_tfds.source import AUTO_CANVAS, Source
 
 MAX_DATASET_BYTES = 16 * 2**30
 _CHUNK = 32
+_MEASURED_IMAGES = 200
 
 _log = logging.getLogger(__name__)
 
@@ -31,6 +33,25 @@ def check_memory(count: int, source: Source) -> None:
         raise DataError(f"{problem}, more than this process may use; {fix}.") from None
 
 
+def choose_canvas(catalog: Catalog, source: Source) -> int:
+    """Returns the source's canvas, or one that suits the training images.
+
+    Photos of several sizes are taken for crops from one camera, whose size tells the part's. Their
+    canvas is the upper quartile of their longer sides. Photos of one size tell nothing by it, so
+    they keep only their proportions, and a later photo may have any resolution.
+    """
+    if source.canvas != AUTO_CANVAS:
+        return source.canvas or 0
+    names = sorted(item.name for item in catalog.items if item.split == "train")
+    with catalog.opened() as fetch:
+        sides = []
+        for name in names[:: 1 + len(names) // _MEASURED_IMAGES]:
+            with contextlib.suppress(DataError):  # `decode` lists the damaged images.
+                sides += filter(None, [longer_side(fetch(name))])
+    low, high = np.percentile(sides or [1], [25, 75])
+    return 1 if low == high else int(high)
+
+
 def decode(catalog: Catalog, source: Source) -> dict[str, bytes]:
     """Returns the pixels of each readable image by its name.
 
@@ -39,7 +60,7 @@ def decode(catalog: Catalog, source: Source) -> dict[str, bytes]:
     """
     from tqdm import tqdm  # Not at the top: serving imports this package and must start fast.
 
-    items = catalog.items
+    items, canvas = catalog.items, choose_canvas(catalog, source)
     pixels: dict[str, bytes] = {}
     damaged: dict[str, str] = {}
 
@@ -52,7 +73,7 @@ def decode(catalog: Catalog, source: Source) -> dict[str, bytes]:
             chunk = items[start : start + _CHUNK]
             for name, _, _ in chunk:
                 try:
-                    image = read_image(fetch(name), source.image_size, source.color)
+                    image = read_image(fetch(name), source.image_size, source.color, canvas)
                     pixels[name] = image.tobytes()
                 except DataError as error:
                     damaged[name] = str(error)

@@ -23,7 +23,7 @@ _TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels; scale it down"
 _LAZY_LOAD = threading.Lock()
 
 
-def read_image(image: ImageLike, size: int, color: bool) -> np.ndarray:
+def read_image(image: ImageLike, size: int, color: bool, canvas: int = 0) -> np.ndarray:
     """Returns an image as the network's input: upright, opaque, 8-bit and square.
 
     Transparent areas become white, and the whole picture is squeezed into the square. Files are
@@ -35,6 +35,8 @@ def read_image(image: ImageLike, size: int, color: bool) -> np.ndarray:
             RGB or RGBA values, as uint8, uint16 or floats in [0, 1].
         size: The side of the result in pixels.
         color: Whether to return RGB rather than grey.
+        canvas: With 0 the picture is stretched to a square. Otherwise it is centred on a square
+            of its border's median colour, which has this side or the picture's longer one.
 
     Returns:
         uint8 `[size, size, 3 if color else 1]`.
@@ -44,16 +46,16 @@ def read_image(image: ImageLike, size: int, color: bool) -> np.ndarray:
     """
     try:
         if isinstance(image, np.ndarray):
-            return _shrink(_from_array(image), size, color)
+            return _shrink(_from_array(image), size, color, canvas)
         if isinstance(image, Image.Image):
             _check_size(*image.size)
             with _LAZY_LOAD:
                 picture = _upright(image)
-            return _shrink(picture, size, color)
+            return _shrink(picture, size, color, canvas)
         _check_file(image)
         with Image.open(image, formats=_DECODERS) as opened:
             _check_size(*opened.size)
-            return _shrink(_upright(opened), size, color)
+            return _shrink(_upright(opened), size, color, canvas)
     except (DataError, MemoryError):
         raise
     except UnidentifiedImageError:
@@ -118,7 +120,7 @@ def _to_bytes(array: np.ndarray) -> np.ndarray:
     raise DataError(f"{array.dtype} values have no known range; use uint8, uint16 or floats")
 
 
-def _shrink(picture: Image.Image, size: int, color: bool) -> np.ndarray:
+def _shrink(picture: Image.Image, size: int, color: bool, canvas: int) -> np.ndarray:
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to white.
         values = np.asarray(picture)
         clear = values == picture.info.get("transparency", -1)
@@ -130,5 +132,33 @@ def _shrink(picture: Image.Image, size: int, color: bool) -> np.ndarray:
         picture = picture.convert("RGB")
     if not color and picture.mode != "L":
         picture = picture.convert("L")
+    if canvas:
+        picture = _on_canvas(picture, max(canvas, *picture.size), size)
     small = picture.resize((size, size), Image.Resampling.BILINEAR)  # Pillow's is antialiased.
     return np.array(small.convert("RGB") if color else small).reshape(size, size, -1)
+
+
+def _on_canvas(picture: Image.Image, side: int, size: int) -> Image.Image:
+    if picture.size == (side, side):
+        return picture
+    factor = max(1, side // (8 * size))  # Keeps the canvas small, however long the picture is.
+    picture, side = picture.reduce(factor), -(-side // factor)
+    pixels = np.asarray(picture).reshape(picture.height, picture.width, -1)
+    border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
+    square = Image.new(picture.mode, (side, side), tuple(map(int, np.median(border, axis=0))))
+    square.paste(picture, ((side - picture.width) // 2, (side - picture.height) // 2))
+    return square
+
+
+def longer_side(image: ImageLike) -> int | None:
+    """Returns a picture's longer side without decoding it, or None if it cannot be read."""
+    if isinstance(image, np.ndarray):
+        return int(max(image.shape[:2]))
+    if isinstance(image, Image.Image):
+        return max(image.size)
+    try:
+        _check_file(image)
+        with Image.open(image, formats=_DECODERS) as opened:
+            return max(opened.size)
+    except Exception:  # `read_image` gives the reason.
+        return None

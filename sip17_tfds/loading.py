@@ -41,6 +41,7 @@ def load(source: Source) -> Splits:
         fingerprint=_fingerprint(class_names, splits),
         class_names=class_names,
         paper_protocol=is_sip17 and sip17.follows_paper(source, splits),
+        canvas=builder.source.canvas,
         **splits,
     )
     if source.skip_damaged:

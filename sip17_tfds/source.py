@@ -10,6 +10,7 @@ DATASETS = ("sip17", "image_folder", "rendered_parts")
 VARIANTS = ("Syn_O", "Syn_R", "Real")
 USE_CASES = (1, 2, 3, 4)
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 16, 256
+AUTO_CANVAS, MAX_CANVAS = -1, 100_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,6 +40,14 @@ class Source:
     color: bool = dataclasses.field(
         default=False,
         metadata={"help": "Keep colour instead of converting to grey."},
+    )
+    canvas: int | None = dataclasses.field(
+        default=None,
+        metadata={
+            "help": "0 stretches each photo to a square. N centres it on a square of at least N "
+            "pixels, which keeps its proportions and, up to N, its size. -1 chooses N from the "
+            "training photos. By default 0, and -1 with --recipe=line."
+        },
     )
     ood_classes: tuple[str, ...] = dataclasses.field(
         default=(),
@@ -87,6 +96,8 @@ class Source:
                 f"--image_size={self.image_size} is out of range; "
                 f"use {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE}."
             )
+        if self.canvas is not None and self.canvas not in range(AUTO_CANVAS, MAX_CANVAS + 1):
+            raise DataError(f"--canvas={self.canvas} is out of range; use -1 to {MAX_CANVAS}.")
         if self.split_seed < 0:
             raise DataError(f"--split_seed={self.split_seed} is negative; use 0 or more.")
         if self.dataset == "image_folder" and self.manual_dir is None:

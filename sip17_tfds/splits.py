@@ -1,6 +1,7 @@
 """A data set in memory."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 
@@ -42,6 +43,7 @@ class Splits:
         test: Images to report on.
         ood: Unknown parts; empty if there are none.
         paper_protocol: Whether this is SIP-17 with the paper's use cases and counts.
+        canvas: What `read_image` was given, and must be given for any further image.
     """
 
     name: str
@@ -52,3 +54,10 @@ class Splits:
     test: Split
     ood: Split
     paper_protocol: bool = False
+    canvas: int = 0
+
+    @property
+    def preprocessing(self) -> dict[str, Any]:
+        """The fields of a `Source` that prepare further images in the same way."""
+        _, side, _, channels = self.train.images.shape
+        return {"image_size": side, "color": channels == 3, "canvas": self.canvas}

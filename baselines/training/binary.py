@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NoReturn
 
 import sip17_tfds
-from baselines.training import flags
+from baselines.training import flags, recipes
 from baselines.training.method import Method
 from baselines.training.options import option
 from baselines.training.runtime import Runtime
@@ -41,7 +41,7 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
         from baselines.training import backend, runner
 
         backend.pick_device(runtime.use_gpu)
-        data = sip17_tfds.load(source)
+        data = sip17_tfds.load(recipes.with_canvas(source, method.recipe))
         print(describe(data), flush=True)
         settings = json.dumps(runner.identity(method, data), sort_keys=True).encode()
         digest = hashlib.sha256(settings).hexdigest()[:8]
@@ -61,6 +61,8 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
 def describe(data: Splits) -> str:
     """Returns one line that says which data set is in use."""
     note = " (drawn by this program; not SIP-17)" if data.name == "rendered_parts" else ""
+    if data.canvas > 1:
+        note = f" on a canvas of {data.canvas} pixels"
     return (
         f"Data: {data.name}{note}, {len(data.class_names)} classes; {len(data.train)} train, "
         f"{len(data.validation)} validation, {len(data.test)} test and {len(data.ood)} unknown."

@@ -1,6 +1,9 @@
 """Named sets of defaults. Any option that the user sets wins over them."""
 
+import dataclasses
 from typing import Any
+
+from sip17_tfds.source import AUTO_CANVAS, Source
 
 
 def table_6(epochs: int, rate: float, l2: float) -> dict[str, Any]:
@@ -42,3 +45,10 @@ LINE: dict[str, Any] = {
 }
 
 RECIPES: dict[str, dict[str, Any]] = {"paper": {}, "line": LINE}
+
+
+def with_canvas(source: Source, recipe: str) -> Source:
+    """Returns `source` with the recipe's canvas, unless it names its own."""
+    if source.canvas is None and recipe == "line":
+        return dataclasses.replace(source, canvas=AUTO_CANVAS)
+    return source

@@ -17,7 +17,7 @@ from typing import Any
 import sip17_tfds
 from baselines.errors import UsageError
 from baselines.models.network import Network, Spec
-from baselines.training import backend, evaluation, folder, weights
+from baselines.training import backend, evaluation, folder, recipes, weights
 from baselines.training.compute import Compute, Evaluator
 from baselines.training.loop import Run
 from baselines.training.method import Method
@@ -45,7 +45,11 @@ def train(
     """
     runtime, path = runtime or Runtime(), Path(output_dir)
     compute = Compute.choose(runtime, method.fast_path)
-    data = sip17_tfds.load(data) if isinstance(data, Source) else data
+    data = (
+        sip17_tfds.load(recipes.with_canvas(data, method.recipe))
+        if isinstance(data, Source)
+        else data
+    )
     extra = _load_extra(runtime.shift_dir, data) if runtime.shift_dir else None
     with _claim(method, data, path, compute):
         if not (path / "run.json").exists():
@@ -79,12 +83,10 @@ def validation_nll(
 
 def identity(method: Method, data: Splits) -> dict[str, Any]:
     """Returns what makes two runs the same run."""
-    _, side, _, channels = data.train.images.shape
     return {
         "method": method.name,
         "dataset": data.name,
-        "image_size": side,
-        "color": channels == 3,
+        **data.preprocessing,
         **dataclasses.asdict(method),
         "data_fingerprint": data.fingerprint,
     }
@@ -122,8 +124,7 @@ def _spec(method: Method, data: Splits) -> Spec:
 def _load_extra(shift_dir: str, data: Splits) -> Split:
     if not Path(shift_dir).exists():
         raise UsageError(f"--shift_dir={shift_dir} does not exist; check the path.")
-    _, side, _, channels = data.train.images.shape
-    source = Source(image_size=side, color=channels == 3)
+    source = Source(**data.preprocessing)
     return sip17_tfds.load_extra(shift_dir, source, data.class_names)
 
 
@@ -149,7 +150,6 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
     figures["validation_nll"] = scores.nll(validation.mean_probs, validation.labels)
     run.summaries.write(evaluation.final_tags(test, figures, method.num_bins))
 
-    _, side, _, channels = data.train.images.shape
     runs.Record(
         method=method.name,
         config=dataclasses.asdict(method),
@@ -158,8 +158,7 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
             "fingerprint": data.fingerprint,
             "paper_protocol": data.paper_protocol,
             "class_names": data.class_names,
-            "image_size": side,
-            "color": channels == 3,
+            **data.preprocessing,
             "sizes": {name: len(split) for name, split in splits.items()},
         },
         versions={package: importlib.metadata.version(package) for package in _PACKAGES},
