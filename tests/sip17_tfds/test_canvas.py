@@ -34,15 +34,16 @@ def test_a_long_thin_picture_needs_no_huge_canvas():
 
 @pytest.mark.parametrize(("widths", "canvas"), [((40, 120), 120), ((64, 64), 1)])
 def test_the_canvas_is_chosen_from_the_training_photos(widths, canvas, tmp_path):
+    root = tmp_path / "photos"
     for name, width in zip("ab", widths, strict=True):
-        (tmp_path / name).mkdir()
+        (root / name).mkdir(parents=True)
         for i in range(10):
-            Image.fromarray(crop(20 + i, width)).save(tmp_path / name / f"{i}.png")
-    data = load(Source(manual_dir=tmp_path, canvas=-1))
+            Image.fromarray(crop(20 + i, width)).save(root / name / f"{i}.png")
+    data = load(Source(manual_dir=root, canvas=-1))
     assert data.canvas == canvas
-    again = read_image(tmp_path / data.test.ids[0], 32, False, data.canvas)
+    again = read_image(root / data.test.ids[0], 32, False, data.canvas)
     np.testing.assert_array_equal(data.test.images[0], again)
-    assert load(Source(manual_dir=tmp_path)).canvas == 0
+    assert load(Source(manual_dir=root)).canvas == 0
 
 
 def test_a_negative_canvas_is_refused():
