@@ -110,9 +110,13 @@ def _stage(run: Path, splits: Mapping[str, Predictions], staged: Path) -> checks
     examples = runs.load_examples(run)
     if not examples:
         raise UsageError(f"{run} lacks examples.npz, which checks the export; restore that file.")
-    # These import TensorFlow, which takes seconds.
-    from baselines.serving.convert import convert
-    from baselines.trained import load_run
+    try:  # Not at the top: TensorFlow takes seconds to import, and a line PC lacks it.
+        from baselines.serving.convert import convert
+        from baselines.trained import load_run
+    except ModuleNotFoundError as error:
+        raise UsageError(
+            f"Exporting needs {error.name}, which is not installed; export where you trained."
+        ) from error
 
     trained = load_run(run)
     trained.reference.save(staged / manifest.REFERENCE)

@@ -1,0 +1,188 @@
+import dataclasses
+import errno
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from baselines import registry
+from baselines.errors import UsageError
+from baselines.models.network import Spec
+from baselines.serving import Classifier, card
+from baselines.serving.convert import convert
+from baselines.serving.export import export
+from baselines.serving.manifest import DEFAULT_SCORE, Manifest
+from baselines.training import runner
+from baselines.training.backend import tf
+from baselines.training.runtime import Runtime
+from metrics import uncertainty
+from metrics.errors import InputError
+from metrics.policy import AcceptRate, LeastCost
+from metrics.predictions import Predictions
+from metrics.runs import Record
+from sip17_tfds import Source, load
+
+
+def stored(run, split):
+    return Predictions.load(run / "predictions" / f"{split}.npz")
+
+
+def contents(folder):
+    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def assert_decides_as_evaluation_did(folder, run, photos, splits, score=DEFAULT_SCORE):
+    classifier = Classifier.load(folder)
+    for split in splits:
+        expected = stored(run, split)
+        scores = uncertainty.score(score, expected.probs, expected.distances)
+        rows = classifier.predict(photos / name for name in expected.ids)
+        labels = expected.class_names[expected.mean_probs.argmax(axis=-1)]
+        assert [row.label for row in rows] == labels.tolist()
+        np.testing.assert_allclose([row.score for row in rows], scores, atol=0.02)
+        np.testing.assert_allclose(
+            [(row.confidence, row.total, row.aleatoric, row.epistemic) for row in rows],
+            np.transpose([expected.mean_probs.max(-1), *uncertainty.decompose(expected.probs)]),
+            atol=1e-4,
+        )
+        accepted = scores < classifier.manifest.threshold
+        assert [row.decision for row in rows] == np.where(accepted, "accept", "reject").tolist()
+        assert classifier.manifest.outcomes[split] == {
+            "images": len(rows),
+            "accepted": accepted.sum(),
+            "wrong": (accepted & ~expected.correct).sum(),
+        }
+
+
+@pytest.mark.parametrize("method", registry.METHODS)
+def test_every_method_exports_in_both_forms_what_it_evaluated(
+    method, exported, finished_run, photos, splits
+):
+    run, folder = finished_run(method), exported(method)
+    assert_decides_as_evaluation_did(folder, run, photos, ["test", "ood"])
+    saved = tf.saved_model.load(str(folder / "saved_model"))
+    logits = saved.signatures["serving_default"](images=tf.constant(splits.test.images))["logits"]
+    np.testing.assert_allclose(logits, stored(run, "test").logits, atol=1e-3)
+    # 49 is the ceiling of 0.8 * (60 + 1).
+    assert Manifest.load(folder).outcomes["validation"]["accepted"] == 49
+
+
+def test_large_colour_files_get_the_same_score_and_decision_from_evaluation_and_export(
+    photos, tmp_path
+):
+    for source in photos.glob("[tv]*/*/[0-3].png"):
+        target = tmp_path / "photos" / source.relative_to(photos).with_suffix(".jpg")
+        target.parent.mkdir(parents=True, exist_ok=True)
+        grey = Image.open(source).resize((640, 480))
+        Image.merge("RGB", [grey, grey.point(lambda v: v // 2), grey.rotate(90)]).save(target)
+    data = load(Source(manual_dir=tmp_path / "photos", color=True, image_size=24))
+    method = registry.METHODS["single"](train_epochs=10, standardize=True)
+    runner.train(method, data, tmp_path / "run", Runtime(progress=False))
+    manifest = export(tmp_path / "run", tmp_path / "export", AcceptRate(0.5), score="confidence")
+
+    folders = (tmp_path / name for name in ("export", "run", "photos"))
+    assert_decides_as_evaluation_did(*folders, ["test"], "confidence")
+    assert "no ood split" in card.summary(manifest)
+    rows = Classifier.load(tmp_path / "export").predict(tmp_path.glob("photos/test/*/*"))
+    sure = {d: [row.confidence for row in rows if row.decision == d] for d in ("accept", "reject")}
+    assert min(sure["accept"]) > max(sure["reject"])
+
+
+def test_batchensemble_of_eight_stays_near_the_size_of_its_parameters(tmp_path):
+    network = registry.METHODS["batchensemble"](ensemble_size=8).build(Spec((32, 32, 1), 5))
+    rng = np.random.default_rng(0)
+    for variable in network.variables:  # The converter would store equal constants once.
+        variable.assign(rng.normal(size=variable.shape))
+    convert(network, tmp_path)
+    for size in (
+        (tmp_path / "model.tflite").stat().st_size,
+        sum(map(len, contents(tmp_path / "saved_model").values())),
+    ):
+        assert size < 1.5 * 4 * 90_626
+
+
+@pytest.mark.parametrize("field", ["logits", "distances"])
+def test_export_fails_and_writes_nothing_if_it_differs_from_the_run(field, finished_run, tmp_path):
+    run = shutil.copytree(finished_run("single"), tmp_path / "run")
+    test = stored(run, "test")
+    changed = dataclasses.replace(test, **{field: getattr(test, field) + 0.01})
+    changed.save(run / "predictions/test.npz")
+    with pytest.raises(UsageError, match="differs from the run's predictions"):
+        export(run, tmp_path / "export")
+    assert not (tmp_path / "export").exists()
+
+
+def test_the_litert_file_is_checked_apart_from_the_saved_model(
+    exported, finished_run, tmp_path, monkeypatch
+):
+    other = (exported("deep") / "model.tflite").read_bytes()
+    converter = type("Converter", (), {"convert": lambda self: other})
+    monkeypatch.setattr(tf.lite.TFLiteConverter, "from_saved_model", lambda path: converter())
+    with pytest.raises(UsageError, match=r"model\.tflite differs"):
+        export(finished_run("snapshot"), tmp_path / "export")
+
+
+def test_cost_rule_takes_set_aside_unknown_parts_but_not_the_ood_split(
+    finished_run, photos, tmp_path
+):
+    run, aside, rng = finished_run("single"), tmp_path / "aside", np.random.default_rng(0)
+    aside.mkdir()
+    for i in range(10):
+        Image.fromarray(rng.integers(0, 256, (48, 48), np.uint8)).save(aside / f"{i}.png")
+    rule = LeastCost(100, 1, unknown_share=0.5)
+    manifest = export(run, tmp_path / "export", rule, unknown_dir=aside)
+    rows = Classifier.load(tmp_path / "export").predict(aside.iterdir())
+    assert {row.decision for row in rows} == {"reject"}
+    assert manifest.outcomes["test"]["accepted"] > 0
+
+    Image.open(photos / "ood/wedge/5.png").save(aside / "renamed.bmp")
+    with pytest.raises(UsageError, match=r"ood split \('renamed.bmp'\)"):
+        export(run, tmp_path / "again", rule, unknown_dir=aside)
+
+
+def test_other_files_and_other_exports_are_never_overwritten(exported, finished_run, tmp_path):
+    earlier = shutil.copytree(exported("single"), tmp_path / "earlier")
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/model.tflite").write_text("my own")
+    before = contents(tmp_path)
+    with pytest.raises(UsageError, match=r"other files, such as model\.tflite"):
+        export(finished_run("single"), tmp_path / "mine")
+    with pytest.raises(UsageError, match=r"accept_rate is 0\.8 there and 0\.9 here"):
+        export(finished_run("single"), earlier, AcceptRate(0.9))
+    export(finished_run("single"), earlier, AcceptRate(0.8))
+    assert contents(tmp_path) == before
+
+
+def test_an_export_cut_short_by_a_full_disk_is_refused_and_then_completed(
+    exported, finished_run, tmp_path, monkeypatch
+):
+    run, folder, fsync = finished_run("single"), tmp_path / "export", os.fsync
+
+    def full_after_the_model(descriptor):
+        if (folder / "model.tflite").exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
+        patch.setattr(os, "fsync", full_after_the_model)
+        export(run, folder, AcceptRate(0.8))
+    with pytest.raises(InputError, match="no finished export"):
+        Classifier.load(folder)
+    (folder / "reference.npz.0badf00d.partial").write_text("left by a kill")
+    export(run, folder, AcceptRate(0.8))
+    assert Classifier.load(folder).manifest.threshold == Manifest.load(exported("single")).threshold
+    assert not list(folder.rglob("*.partial"))
+
+
+def test_card_states_the_policy_and_keeps_class_names_in_a_code_block(exported, finished_run):
+    text = (exported("single") / "model_card.md").read_text()
+    assert "accept at least 80% of known parts" in text
+    assert "same distribution" in text
+    names = ["<b>x</b>", "a|b`", "x\n# y"]
+    manifest = dataclasses.replace(Manifest.load(exported("single")), class_names=names)
+    lines = card.render(manifest, Record.load(finished_run("single"))).splitlines()
+    assert [json.loads(line) for line in lines if line.startswith('    "')] == names
+    assert not any("<b>" in line for line in lines if not line.startswith("    "))

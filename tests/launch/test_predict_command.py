@@ -1,0 +1,177 @@
+import csv
+import io
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+
+import pytest
+
+from baselines.serving import Classifier
+from baselines.serving.export import export
+from metrics.policy import AcceptRate
+from sip17_launch import predict
+
+# Runs the command where only the standard library and the names in argv[1] can be imported.
+ON_THE_LINE = """
+import sys
+allowed = {*sys.argv.pop(1).split(","), *sys.stdlib_module_names}
+
+class NotInstalled:
+    def find_spec(self, name, path=None, target=None):
+        if name.partition(".")[0] not in allowed and not name.startswith("_sysconfigdata"):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+
+sys.meta_path.insert(0, NotInstalled())
+from sip17_launch import predict
+predict.command()
+"""
+
+
+@pytest.fixture(scope="module")
+def model(finished_run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("export")
+    export(finished_run("single"), folder, AcceptRate(0.8))
+    return folder
+
+
+@pytest.fixture
+def command(model, monkeypatch, capsys):
+    def run(*arguments):
+        line = ["sip17-predict", f"--model_dir={model}", *map(str, arguments)]
+        monkeypatch.setattr(sys, "argv", line)
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            predict.command()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+def table(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+def test_files_and_folders_give_a_row_each_on_standard_output(model, photos, run_module):
+    lone = photos / "ood/cross/0.png"
+    result = run_module("sip17_launch.predict", f"--model_dir={model}", photos / "test", lone)
+    paths = [*sorted(photos.glob("test/*/*.png")), lone]
+    expected = Classifier.load(model).predict(paths)
+    assert result.returncode == 0
+    assert result.stdout.startswith(
+        "path,label,decision,confidence,score,total,aleatoric,epistemic,reason\n"
+    )
+    assert [(r["path"], r["decision"], float(r["score"])) for r in table(result.stdout)] == [
+        (str(path), row.decision, row.score) for path, row in zip(paths, expected, strict=True)
+    ]
+    assert [r["label"] for r in table(result.stdout)[:-1]] == [p.parent.name for p in paths[:-1]]
+    assert re.fullmatch(r"\d+ accepted, 0 unreadable, \d+ rejected\n", result.stderr)
+
+
+def test_unreadable_images_are_error_rows_and_the_status_tells(command, photos, tmp_path):
+    (tmp_path / "a.jpg").write_text("not a picture")
+    shutil.copy(photos / "test/bar/0.png", tmp_path / os.fsdecode(b"b\xe9.PNG"))
+    status, printed, _ = command(tmp_path, tmp_path / "gone.png")
+    broken, good, gone = table(printed)
+    assert status == 2
+    assert (broken["decision"], broken["label"], broken["score"]) == ("error", "", "")
+    assert "not a JPEG" in broken["reason"]
+    assert (good["label"], good["reason"]) == ("bar", "")
+    assert "no such file" in gone["reason"]
+
+
+def test_json_lines_are_chosen_by_flag_or_by_file_name(command, photos, tmp_path):
+    _, printed, _ = command(photos / "test/disc", "--format=jsonl")
+    status, nothing, _ = command(photos / "test/disc", f"--output={tmp_path}/new/out.jsonl")
+    assert (status, nothing, (tmp_path / "new/out.jsonl").read_text()) == (0, "", printed)
+    assert [json.loads(line)["label"] for line in printed.splitlines()] == ["disc"] * 9
+
+
+def test_each_row_is_written_before_the_next_image_is_looked_for(
+    command, photos, monkeypatch, capsys
+):
+    written = []
+
+    def find_slowly(folder):
+        for path in Path(folder).iterdir():
+            yield path
+            written.append(str(path) in capsys.readouterr().out)
+
+    monkeypatch.setattr(predict, "find_images", find_slowly)
+    command(photos / "test/bar")
+    assert written == [True] * 9
+
+
+def test_a_review_folder_among_the_photos_gets_the_rejected_and_is_not_read_again(
+    command, photos, tmp_path
+):
+    folder = shutil.copytree(photos / "ood", tmp_path / "photos")
+    outputs = [command(folder, f"--review_dir={folder}/review")[1] for _ in range(2)]
+    rejected = {
+        Path(r["path"]).read_bytes() for r in table(outputs[0]) if r["decision"] == "reject"
+    }
+    assert outputs[0] == outputs[1]
+    assert len(table(outputs[0])) == 26
+    assert rejected
+    assert {path.read_bytes() for path in folder.glob("review/unlabelled/*")} == rejected
+    assert (folder / "review/index.html").read_text().count("<img") == len(rejected)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "No images were named"),
+        ("{empty} --output={empty}/out.csv", "No images were found"),
+        ("{photos} --model_dir={empty}", "holds no finished export"),
+        ("{photos} --output={empty}", "is a folder"),
+        ("{photos} --format=xml", "use csv, jsonl"),
+    ],
+)
+def test_a_mistake_ends_as_one_line_and_writes_nothing(
+    arguments, message, command, photos, tmp_path
+):
+    status, printed, error = command(
+        *(part.format(empty=tmp_path, photos=photos) for part in arguments.split())
+    )
+    assert (status, printed, error.count("\n")) == (1, "", 1)
+    assert message in error
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_full_disk_leaves_the_earlier_output(command, model, photos, run_module, tmp_path):
+    resource, output = pytest.importorskip("resource"), tmp_path / "out.csv"
+    command(photos / "test/bar/0.png", f"--output={output}")
+    before = output.read_text()
+    result = run_module(
+        "sip17_launch.predict",
+        *(f"--model_dir={model}", photos, f"--output={output}"),
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (2000, 2000)),
+        env=os.environ | {"PYTHONDONTWRITEBYTECODE": "1"},
+    )
+    assert (result.returncode, result.stderr.count("\n")) == (1, 1)
+    assert "free disk space" in result.stderr
+    assert (list(tmp_path.iterdir()), output.read_text()) == ([output], before)
+
+
+def test_predict_needs_only_the_packages_of_the_line_install(model, photos, tmp_path):
+    text = (Path(__file__).parents[2] / "requirements-line.txt").read_text()
+    packages = {*re.findall(r"^[\w-]+", text, re.MULTILINE), "markupsafe"}  # Jinja brings it.
+    modules = [
+        module
+        for module, owners in metadata.packages_distributions().items()
+        if packages & {owner.lower().replace("_", "-") for owner in owners}
+    ]
+    assert "tensorflow" not in modules
+    allowed = ",".join([*modules, "baselines", "metrics", "sip17_launch", "sip17_tfds"])
+    bare = shutil.copytree(model, tmp_path / "model", ignore=shutil.ignore_patterns("saved_model"))
+    flags = [f"--model_dir={bare}", f"--review_dir={tmp_path}/review", photos / "ood"]
+    result = subprocess.run(
+        [sys.executable, "-c", ON_THE_LINE, allowed, *flags], capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    assert len(table(result.stdout)) == 26
+    assert "<img" in (tmp_path / "review/index.html").read_text()
