@@ -25,10 +25,11 @@ def _flipped(images: tf.Tensor, rows: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:
     lines = tf.range(side)
     lines = rows[:, None] * side + tf.where(warp[:, 4:5] < 0, side - 1 - lines, lines)
     batch = tf.gather(tf.reshape(images, [-1, side * channels]), tf.reshape(lines, [-1]))
-    batch = tf.reshape(batch, [count, side, side, channels])
-    both = tf.concat([batch, tf.reverse(batch, [2])], axis=0)
-    picked = tf.range(count) + count * tf.cast(warp[:, 0] < 0, tf.int32)
-    return tf.cast(tf.gather(both, picked), tf.float32)
+    batch = tf.cast(batch, tf.float32)
+    # A product mirrors the lines several times as fast as `tf.reverse`.
+    mirror = np.kron(np.eye(side)[::-1], np.eye(channels)).astype(np.float32)
+    mirrored, batch = (tf.reshape(x, [count, -1]) for x in (tf.matmul(batch, mirror), batch))
+    return tf.compat.v1.where(warp[:, 0] < 0, mirrored, batch)  # This one copies whole rows.
 
 
 def _warped(images: tf.Tensor, rows: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:

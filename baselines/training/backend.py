@@ -51,6 +51,8 @@ with quiet():
         if not (tf.config.threading.get_intra_op_parallelism_threads() or _OWN_THREADS):
             tf.config.threading.set_intra_op_parallelism_threads(1)
             tf.config.threading.set_inter_op_parallelism_threads(CORES)
+    # Recent GPUs would round to 10 bits, and an export would then differ from its run.
+    tf.config.experimental.enable_tensor_float_32_execution(False)
     _GPUS = tf.config.list_physical_devices("GPU")
 if not _VERBOSE:
     tf.get_logger().setLevel("ERROR")

@@ -85,4 +85,4 @@ def _checked(field: dataclasses.Field[Any], value: Any, kind: type) -> Any:
     if (low is not None and value < low) or (high is not None and value > high):
         allowed = f"{low} or more" if high is None else f"{low} to {high}"
         raise UsageError(f"{flag} is out of range; use {allowed}.")
-    return kind(value)
+    return int(value) if kind is int else float(value)  # type: ignore[call-overload]
