@@ -44,7 +44,7 @@ def choose_canvas(catalog: Catalog, source: Source) -> int:
         return source.canvas or 0
     names = sorted(item.name for item in catalog.items if item.split == "train")
     with catalog.opened() as fetch:
-        sides = []
+        sides: list[int] = []
         for name in names[:: 1 + len(names) // _MEASURED_IMAGES]:
             with contextlib.suppress(DataError):  # `decode` lists the damaged images.
                 sides += filter(None, [longer_side(fetch(name))])

@@ -16,11 +16,12 @@ Layout = type[Plain] | None
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """What a network has to know of its data."""
+    """What a network has to know of its data, and what it does to images before its layers."""
 
     image_shape: tuple[int, int, int]
     num_classes: int
     standardize: bool = False
+    average_flips: bool = False
 
 
 class Outputs(NamedTuple):
@@ -53,11 +54,19 @@ class Network(abc.ABC):
         """Returns every member's logits for the same images."""
         return self.forward([tf.convert_to_tensor(images, tf.float32)]).logits
 
-    def forward(self, slots: Sequence[tf.Tensor], layout: Layout = Plain) -> Outputs:
+    def forward(
+        self, slots: Sequence[tf.Tensor], layout: Layout = Plain, training: bool = False
+    ) -> Outputs:
         """Runs the members on one batch of images that all share, or on a batch for each."""
         if self.spec.standardize:
             slots = [_standardized(images) for images in slots]
-        return self._stock(slots) if layout is None else self._fast(slots, layout)
+        average = self.spec.average_flips and not training
+        if average:
+            slots = [_flipped_four_ways(images) for images in slots]  # [4 * B, H, W, C]
+        outputs = self._stock(slots) if layout is None else self._fast(slots, layout)
+        if not average:
+            return outputs
+        return Outputs(*(tf.reduce_mean(tf.reshape(x, [4, -1, *x.shape[1:]]), 0) for x in outputs))
 
     @property
     def parameters(self) -> int:
@@ -76,6 +85,11 @@ class Network(abc.ABC):
 def side_by_side(members: Sequence[tuple[tf.Tensor, tf.Tensor]]) -> Outputs:
     """Joins each member's logits `[B, K]` and features `[B, 120]`."""
     return Outputs(*(tf.stack(parts, axis=1) for parts in zip(*members, strict=True)))
+
+
+def _flipped_four_ways(images: tf.Tensor) -> tf.Tensor:
+    images = tf.concat([images, tf.reverse(images, [2])], axis=0)
+    return tf.concat([images, tf.reverse(images, [1])], axis=0)
 
 
 def _standardized(images: tf.Tensor) -> tf.Tensor:

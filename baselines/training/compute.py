@@ -44,9 +44,11 @@ class Compute:
             count = max(1, min(wanted, batch_size // _SMALLEST_SHARD))
         return [slice(batch_size * i // count, batch_size * (i + 1) // count) for i in range(count)]
 
-    def forward(self, network: Network, shards: Sequence[Sequence[tf.Tensor]]) -> Outputs:
+    def forward(
+        self, network: Network, shards: Sequence[Sequence[tf.Tensor]], training: bool = False
+    ) -> Outputs:
         """Runs `network` on each shard's slots, and joins the results."""
-        parts = [network.forward(slots, self.layout) for slots in shards]
+        parts = [network.forward(slots, self.layout, training) for slots in shards]
         return Outputs(*(tf.concat(part, axis=0) for part in zip(*parts, strict=True)))
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
+from baselines.errors import UsageError
 from baselines.training import options, recipes, schedules
 from baselines.training.batches import Augmentation, Sampler
 from baselines.training.options import AUTO, Range, option
@@ -83,6 +84,9 @@ class Method(abc.ABC):
         AUTO, "Greatest relative change of brightness and its slope." + _BY_RECIPE, low=0, high=1
     )
     standardize: bool = option(AUTO, "Give each image mean 0 and variance 1." + _BY_RECIPE)
+    average_flips: bool = option(
+        AUTO, "Predict from the mean of an image's four flips. Needs --flips." + _BY_RECIPE
+    )
     balance_classes: bool = option(AUTO, "Draw each class equally often." + _BY_RECIPE)
     label_smoothing: float = option(
         AUTO, "Share of each label that is spread over all classes." + _BY_RECIPE, low=0, high=0.5
@@ -96,9 +100,13 @@ class Method(abc.ABC):
         defaults = recipes.PAPER | self.paper_values[nearest] | recipes.RECIPES[self.recipe]
         if self.train_epochs is not AUTO:
             defaults["min_train_steps"] = 0
+        if not self.flips:
+            defaults["average_flips"] = False
         for name, value in defaults.items():
             if getattr(self, name) is AUTO:
                 object.__setattr__(self, name, value)
+        if self.average_flips and not self.flips:
+            raise UsageError("--average_flips mirrors images, which --noflips forbids; drop one.")
 
     @abc.abstractmethod
     def build(self, spec: Spec) -> Network:

@@ -24,6 +24,7 @@ PAPER: dict[str, Any] = {
     "zoom": 0.0,
     "lighting": 0.0,
     "standardize": False,
+    "average_flips": False,
     "balance_classes": False,
     "label_smoothing": 0.0,
 }
@@ -41,6 +42,7 @@ LINE: dict[str, Any] = {
     "zoom": 0.1,
     "lighting": 0.2,
     "standardize": True,
+    "average_flips": True,
     "balance_classes": True,
 }
 

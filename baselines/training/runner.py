@@ -10,7 +10,7 @@ record = train(BatchEnsemble(recipe="line"), Source(manual_dir="photos"), "runs/
 import contextlib
 import dataclasses
 import importlib.metadata
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -53,7 +53,7 @@ def train(
     extra = _load_extra(runtime.shift_dir, data) if runtime.shift_dir else None
     with _claim(method, data, path, compute):
         if not (path / "run.json").exists():
-            run = Run(method, _spec(method, data), path, runtime)
+            run = _start(method, data, path, runtime)
             _finish(method, method.train(data, run), data, run, path)
         record = runs.Record.load(path)
         if runtime.eval_shift or extra is not None:
@@ -73,7 +73,7 @@ def validation_nll(
     """Trains as `train` does and returns the validation NLL. It reads neither test nor ood."""
     runtime, path = runtime or Runtime(), Path(output_dir)
     with _claim(method, data, path, Compute.choose(runtime, method.fast_path)):
-        run = Run(method, _spec(method, data), path, runtime)
+        run = _start(method, data, path, runtime)
         logits = run.evaluator(method.train(data, run)).logits(data.validation.images)
         probs = softmax(run.check_finite(logits)).mean(axis=1)
         nll = scores.nll(probs, data.validation.labels)
@@ -96,7 +96,7 @@ def load_network(method: Method, record: runs.Record, run_dir: Path) -> Network:
     """Returns a finished run's trained ensemble."""
     dataset = record.dataset
     shape = (dataset["image_size"], dataset["image_size"], 3 if dataset["color"] else 1)
-    network = method.build(Spec(shape, len(dataset["class_names"]), method.standardize))
+    network = method.build(_spec(method, shape, dataset["class_names"]))
     weights.restore(run_dir / "model.npz", network.variables)
     return network
 
@@ -117,8 +117,12 @@ def _claim(method: Method, data: Splits, path: Path, compute: Compute) -> Iterat
             raise MemoryError(error.message) from error
 
 
-def _spec(method: Method, data: Splits) -> Spec:
-    return Spec(data.train.images.shape[1:], len(data.class_names), method.standardize)
+def _spec(method: Method, shape: tuple[int, int, int], class_names: Sequence[str]) -> Spec:
+    return Spec(shape, len(class_names), method.standardize, method.average_flips)
+
+
+def _start(method: Method, data: Splits, path: Path, runtime: Runtime) -> Run:
+    return Run(method, _spec(method, data.train.images.shape[1:], data.class_names), path, runtime)
 
 
 def _load_extra(shift_dir: str, data: Splits) -> Split:

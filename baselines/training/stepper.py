@@ -114,7 +114,7 @@ class Stepper:
         targets = tf.one_hot(tf.gather(labels, tf.transpose(rows)), classes)  # [B, slots, K]
         targets = targets * (1 - self._smoothing) + self._smoothing / classes
         with tf.GradientTape() as tape:
-            logits = self._compute.forward(network, shards).logits
+            logits = self._compute.forward(network, shards, training=True).logits
             loss = -tf.reduce_sum(targets * tf.nn.log_softmax(logits))
             loss *= network.loss_scale / rows.shape[1]
         gradients = tape.gradient(loss, network.variables)
