@@ -1,0 +1,145 @@
+"""Whole commands, timed as real processes: start-up, overhead, data preparation and serving."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import time
+
+import numpy as np
+from PIL import Image, ImageFilter
+
+# Prints the cold and the warm time of a load, after the imports.
+PREPARE = """
+import sys, time
+from baselines.training import backend
+import sip17_tfds, sip17_tfds.image_folder.image_folder_dataset_builder
+for _ in range(2):
+    wall, processor = time.perf_counter(), time.process_time()
+    sip17_tfds.load(sip17_tfds.Source(manual_dir=sys.argv[1], data_dir=sys.argv[2]))
+    wall = time.perf_counter() - wall
+    print(wall, (time.process_time() - processor) / wall)
+"""
+LATENCY = """
+import os, sys, time
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+import numpy as np
+from baselines.serving import Classifier
+classifier, times = Classifier.load(sys.argv[1]), []
+for image in np.random.default_rng(0).integers(0, 256, (3000, 32, 32), dtype=np.uint8):
+    start = time.perf_counter()
+    classifier.predict([image])
+    times.append(time.perf_counter() - start)
+print(*np.percentile(times, [50, 99]))
+"""
+
+
+def python(*arguments):
+    """Returns a process's output, its wall time and its peak memory in MB."""
+    command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    lines = process.stdout.readlines()
+    _, status, usage = os.wait4(process.pid, 0)
+    if status and "is not a flag" not in lines[-1]:
+        raise SystemExit("".join(lines))
+    return lines, time.perf_counter() - start, usage.ru_maxrss / 1024
+
+
+def last_numbers(lines, count):
+    return [float(word) for line in lines[-count:] for word in line.split()]
+
+
+def write_jpegs(folder, count):
+    """Writes 500 distinct textured JPEGs of 360x360, and hard links to them for the rest."""
+    rng = np.random.default_rng(0)
+    paths = [folder / f"part{i % 5}" / f"{i:06}.jpg" for i in range(count)]
+    for i, path in enumerate(paths):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if i < 500:
+            noise = Image.fromarray(rng.integers(0, 256, (360, 360, 3), dtype=np.uint8))
+            noise.filter(ImageFilter.GaussianBlur(1)).save(path, quality=90)
+        else:
+            path.hardlink_to(paths[i % 500])
+    return folder
+
+
+def start_up(_):
+    print("\n| Command | Median of 5, s |\n|---|---|")
+    modules = [f"sip17_launch.{name}" for name in ("study", "tune", "report", "export", "predict")]
+    for module in ["baselines.batchensemble", *modules]:
+        for flag in ("--help", "--sead=1"):
+            seconds = statistics.median(python("-m", module, flag)[1] for _ in range(5))
+            print(f"| {module} {flag} | {seconds:.2f} |", flush=True)
+
+
+def data(scratch):
+    print("\n| JPEGs | Cold, s | Cores busy | Warm, s | 2 epochs, s | Their peak, MB | Cold, MB |")
+    print("|---" * 7 + "|")
+    for count in (10_500, 105_000):
+        photos, cache = write_jpegs(scratch / f"jpegs_{count}", count), scratch / "cache"
+        lines, _, cold_peak = python("-c", PREPARE, photos, cache)
+        cold, busy, warm, _ = last_numbers(lines, 2)
+        flags = [f"--manual_dir={photos}", f"--data_dir={cache}", "--train_epochs=2"]
+        _, wall, peak = python("-m", "baselines.single", *flags, f"--output_dir={photos}_run")
+        times = f"{cold:.1f} | {busy:.1f} | {warm:.1f} | {wall:.1f}"
+        print(f"| {count:,} | {times} | {peak:.0f} | {cold_peak:.0f} |", flush=True)
+
+
+def runs(scratch):
+    """The default runs. Start-up ends when the progress bar first shows."""
+    flags = ["--dataset=rendered_parts", f"--data_dir={scratch / 'cache'}"]
+    print(
+        "\n| Run | Wall, s | Start-up, s | Steps, s | Outside steps | Peak, MB |\n"
+        + "|---" * 6
+        + "|"
+    )
+    for name in ("batchensemble", "single"):
+        folder = scratch / name
+        command = [sys.executable, "-m", f"baselines.{name}", *flags, f"--output_dir={folder}"]
+        start = time.perf_counter()
+        process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+        process.stderr.read(1)
+        begun = time.perf_counter() - start
+        process.stderr.read()
+        peak = os.wait4(process.pid, 0)[2].ru_maxrss / 1024
+        wall = time.perf_counter() - start
+        steps = json.loads((folder / "run.json").read_text())["cost"]["train_seconds"]
+        times = f"{wall:.0f} | {begun:.1f} | {steps:.1f} | {1 - steps / (wall - begun):.1%}"
+        print(f"| {name} | {times} | {peak:.0f} |", flush=True)
+
+
+def serving(scratch):
+    photo = next(write_jpegs(scratch / "one", 1).rglob("*.jpg"))
+    flags = ["--dataset=rendered_parts", f"--data_dir={scratch / 'cache'}", "--train_epochs=2"]
+    print("\n| Export | First answer, s | Median, ms | 99th percentile, ms | LiteRT file, kB |")
+    print("|---" * 5 + "|")
+    for name in ("batchensemble", "single", "deep", "mimo"):
+        run, export = scratch / f"short_{name}", scratch / f"export_{name}"
+        python("-m", f"baselines.{name}", *flags, f"--output_dir={run}")
+        python("-m", "sip17_launch.export", f"--run_dir={run}", f"--output_dir={export}")
+        predict = ["-m", "sip17_launch.predict", f"--model_dir={export}", photo]
+        first = statistics.median(python(*predict)[1] for _ in range(5))
+        median, tail = last_numbers(python("-c", LATENCY, export)[0], 1)
+        size = next(export.rglob("*.tflite")).stat().st_size / 1000
+        print(
+            f"| {name} | {first:.2f} | {median * 1e3:.2f} | {tail * 1e3:.2f} | {size:.0f} |",
+            flush=True,
+        )
+
+
+def scoring(_):
+    from metrics import runs, uncertainty
+    from metrics.predictions import Predictions
+    from metrics.rejection import by_threshold
+
+    rng, count = np.random.default_rng(0), 500_000
+    test, ood = (
+        Predictions(rng.normal(size=(count, 8, 5)), labels, np.arange(count), np.arange(5))
+        for labels in (rng.integers(0, 5, count), np.full(count, -1))
+    )
+    start = time.perf_counter()
+    runs.summarize(test, ood)
+    total = np.concatenate([uncertainty.decompose(split.probs).total for split in (test, ood)])
+    by_threshold(total, np.concatenate([test.correct, ood.correct]))
+    print(f"\nA million predictions, with the whole NRA curve: {time.perf_counter() - start:.1f} s")

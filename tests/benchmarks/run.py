@@ -1,0 +1,30 @@
+"""Runs the benchmarks and prints their tables. It needs Linux and an otherwise idle machine.
+
+python tests/benchmarks/run.py                 # all parts, about 20 minutes on two cores
+python tests/benchmarks/run.py steps serving   # some of them
+"""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import commands
+import steps
+
+PARTS = {
+    "steps": lambda _: steps.run(steps.HEADLINE, rounds=9),
+    "sizes": lambda _: steps.run(steps.OTHERS, rounds=3),
+    "start_up": commands.start_up,
+    "serving": commands.serving,
+    "runs": commands.runs,
+    "data": commands.data,
+    "scoring": commands.scoring,
+}
+
+if __name__ == "__main__":
+    names = sys.argv[1:] or list(PARTS)
+    if set(names) - set(PARTS):
+        sys.exit(f"{__doc__}\nThe parts are {', '.join(PARTS)}.")
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in names:
+            PARTS[name](Path(scratch))
