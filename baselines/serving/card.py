@@ -22,7 +22,7 @@ Names the part in a photo, or rejects the photo for a person to check.
 |---|---|
 | Method | `{record.method}`, {members} member(s), {parameters:,} parameters |
 | Data | `{dataset[name]}`, fingerprint `{dataset[fingerprint]}`, {train:,} training images |
-| Input | The whole picture, upright, on white, resized bilinearly to {size}x{size} {channels} |
+| Input | The whole picture, upright, {fit}, resized bilinearly to {size}x{size} {channels} |
 | Label | The class with the best `{manifest.voting}` vote |
 | Decision | Accept when the `{manifest.score}` score is below {manifest.threshold:.6g} |
 | Test accuracy | {accuracy:.1%} by soft vote, with nothing rejected |
@@ -70,6 +70,7 @@ def render(manifest: Manifest, record: Record) -> str:
     rows = [f"| {name} | {value} |" for name, value in _figures(manifest).items()]
     # Quoted and in a code block, where no name can turn into markup.
     classes = [f"    {json.dumps(name, ensure_ascii=False)}" for name in manifest.class_names]
+    centred = f"centred on a square of at least {manifest.canvas} pixels"
     return _CARD.format(
         manifest=manifest,
         record=record,
@@ -80,6 +81,7 @@ def render(manifest: Manifest, record: Record) -> str:
         train=record.dataset["sizes"]["train"],
         validation=manifest.outcomes["validation"]["images"],
         size=manifest.image_size,
+        fit=centred if manifest.canvas else "stretched to a square",
         channels="RGB" if manifest.color else "grey",
         classes="\n".join(classes),
         figures="\n".join(["| Held-out images | Result |", "|---|---|", *rows]),

@@ -12,10 +12,9 @@ from metrics.predictions import Predictions
 from metrics.runs import Example
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import find_images
-from sip17_tfds.images import read_image
 
-# A GPU keeps 10 bits of each factor in its products (TensorFloat-32), and a CPU 23.
-CPU_TOLERANCE, GPU_TOLERANCE = 1e-4, 2e-2
+# Two CPUs differ by about 1e-6. The rest is room for a GPU's convolution algorithms.
+_TOLERANCE = 1e-3
 _SAME_IMAGE = 1e-5
 
 
@@ -34,10 +33,7 @@ class Exported:
 
 
 def check_agreement(
-    exported: Exported,
-    examples: Sequence[Example],
-    splits: Mapping[str, Predictions],
-    tolerance: float,
+    exported: Exported, examples: Sequence[Example], splits: Mapping[str, Predictions]
 ) -> None:
     """Raises `UsageError` unless every example gets the logits and distance that the run stored."""
     for example in examples:
@@ -48,16 +44,16 @@ def check_agreement(
                 "or train it again."
             )
         gap = _gaps(*exported(example.image), stored)[stored.ids == example.id].min()
-        if not gap <= tolerance:
+        if not gap <= _TOLERANCE:
             raise UsageError(
                 f"{exported.name} differs from the run's predictions on {example.id!r} (by "
-                f"{gap:.2g}, where {tolerance:g} is allowed), so nothing was exported; restore "
+                f"{gap:.2g}, where {_TOLERANCE:g} is allowed), so nothing was exported; restore "
                 "the run's files, or train it again with this release."
             )
 
 
 def predict_unknown(
-    exported: Exported, folder: Path, size: int, color: bool, ood: Predictions | None
+    exported: Exported, folder: Path, read: Callable[[Path], np.ndarray], ood: Predictions | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Returns logits `[N, M, K]` and distances `[N]` of the unknown parts in `folder`.
 
@@ -68,11 +64,11 @@ def predict_unknown(
     ood_names = np.array([Path(name).name for name in (ood.ids if ood else ())], dtype=str)
     for path in find_images(folder):
         try:
-            outputs.append(exported(read_image(path, size, color)))
+            outputs.append(exported(read(path)))
         except DataError as error:
             raise UsageError(f"{path}: {error}.") from error
         # The run keeps few images, so one is known by its outputs, helped by its file's name.
-        allowed = np.where(ood_names == path.name, GPU_TOLERANCE / 4, _SAME_IMAGE)
+        allowed = np.where(ood_names == path.name, _TOLERANCE, _SAME_IMAGE)
         if ood and (_gaps(*outputs[-1], ood) <= allowed).any():
             leaked.append(path.relative_to(folder))
     if not outputs:

@@ -92,7 +92,7 @@ class Classifier:
         manifest = self.manifest
         path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
         try:
-            pixels = read_image(image, manifest.image_size, manifest.color)
+            pixels = read_image(image, manifest.image_size, manifest.color, manifest.canvas)
         except DataError as error:
             return Decision(path=path, decision="error", reason=str(error))
         logits, features = self._model(pixels)

@@ -8,6 +8,7 @@ manifest = export("runs/first", "export", MaxError(0.02))
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import shutil
 import tempfile
@@ -26,6 +27,7 @@ from metrics.errors import InputError
 from metrics.neighbours import Reference
 from metrics.policy import AcceptRate, LeastCost, Outcome, Policy
 from metrics.predictions import Predictions
+from sip17_tfds.images import read_image
 
 
 def export(
@@ -63,7 +65,7 @@ def export(
     if not (run / "run.json").exists():
         raise UsageError(f"{run} holds no finished run; give the folder that training printed.")
     record = runs.Record.load(run)
-    size, color = record.dataset["image_size"], record.dataset["color"]
+    size, color, canvas = (record.dataset[key] for key in ("image_size", "color", "canvas"))
     names = ["validation", "test", *(["ood"] if record.dataset["sizes"]["ood"] else [])]
     splits = {name: Predictions.load(run / "predictions" / f"{name}.npz") for name in names}
     judged = {name: _judge(split, score, voting) for name, split in splits.items()}
@@ -74,8 +76,9 @@ def export(
         staged = Path(temporary)
         exported = _stage(run, splits, staged)
         if unknown_dir is not None:
+            read = functools.partial(read_image, size=size, color=color, canvas=canvas)
             logits, distances = checks.predict_unknown(
-                exported, Path(unknown_dir), size, color, splits.get("ood")
+                exported, Path(unknown_dir), read, splits.get("ood")
             )
             unknown = uncertainty.score(score, uncertainty.softmax(logits), distances)
             threshold = policy.threshold(*judged["validation"], unknown)
@@ -83,6 +86,7 @@ def export(
             class_names=splits["validation"].class_names.tolist(),
             image_size=size,
             color=color,
+            canvas=canvas,
             voting=voting,
             score=score,
             threshold=threshold,
@@ -123,10 +127,8 @@ def _stage(run: Path, splits: Mapping[str, Predictions], staged: Path) -> checks
     reference = Reference.load(staged / manifest.REFERENCE)
     models = convert(trained.network, staged)
     forms = {name: checks.Exported(name, model, reference) for name, model in models.items()}
-    on_cpu = trained.record.device.startswith("CPU")
     for form in forms.values():
-        tolerance = checks.CPU_TOLERANCE if on_cpu else checks.GPU_TOLERANCE
-        checks.check_agreement(form, examples, splits, tolerance)
+        checks.check_agreement(form, examples, splits)
     return forms[manifest.LITERT]
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from metrics import files, voting
 from metrics.errors import InputError
 from metrics.uncertainty import SCORES
-from sip17_tfds.source import MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+from sip17_tfds.source import MAX_CANVAS, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 
 FORMAT_VERSION = 1
 MANIFEST = "export.json"
@@ -33,6 +33,7 @@ class Manifest:
         class_names: In the order of the logits.
         image_size: The side of the network's input.
         color: Whether that input is RGB rather than grey.
+        canvas: What `read_image` centres a picture on, or 0 to stretch it.
         voting: A key of `VOTING`.
         score: One of `metrics.uncertainty.SCORES`.
         threshold: An image is accepted when its score is below this.
@@ -44,6 +45,7 @@ class Manifest:
     class_names: list[str]
     image_size: int
     color: bool
+    canvas: int
     voting: str
     score: str
     threshold: float
@@ -74,6 +76,7 @@ class Manifest:
         valid = {
             "class_names": all(isinstance(name, str) for name in manifest.class_names),
             "image_size": MIN_IMAGE_SIZE <= manifest.image_size <= MAX_IMAGE_SIZE,
+            "canvas": 0 <= manifest.canvas <= MAX_CANVAS,
             "voting": manifest.voting in VOTING,
             "score": manifest.score in SCORES,
             "threshold": math.isfinite(manifest.threshold),

@@ -72,7 +72,8 @@ def _collect(review_dir: Path, row: Decision) -> None:
         shutil.copyfileobj(original, copy)
     # Browsers show neither TIFF nor PGM, and would choke on a thousand full-size photos.
     with files.atomic_write(card.with_suffix(".jpg")) as preview:
-        Image.fromarray(read_image(source, _PREVIEW_SIZE, color=True)).save(preview, "JPEG")
+        pixels = read_image(source, _PREVIEW_SIZE, color=True, canvas=1)  # In proportion.
+        Image.fromarray(pixels).save(preview, "JPEG")
     files.write_json(card, {"format_version": FORMAT_VERSION, "key": key, "file": name} | vars(row))
 
 

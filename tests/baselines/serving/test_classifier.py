@@ -94,6 +94,7 @@ def test_the_stored_voting_rule_picks_the_label(voting, label, copy, splits):
         ({"format_version": 2}, "newer.*upgrade"),
         ({"threshold": None}, "damaged.*threshold"),
         ({"threshold": float("nan")}, "damaged.*threshold"),
+        ({"canvas": -1}, "damaged.*canvas"),
         ({"score": "luck"}, "damaged.*score"),
         ({"voting": "rank"}, "damaged.*voting"),
         ({"class_names": ["bar", "disc"]}, "damaged.*do not fit"),

@@ -70,15 +70,16 @@ def test_every_method_exports_in_both_forms_what_it_evaluated(
     assert Manifest.load(folder).outcomes["validation"]["accepted"] == 49
 
 
+@pytest.mark.parametrize("canvas", [0, 700])
 def test_large_colour_files_get_the_same_score_and_decision_from_evaluation_and_export(
-    photos, tmp_path
+    canvas, photos, tmp_path
 ):
     for source in photos.glob("[tv]*/*/[0-3].png"):
         target = tmp_path / "photos" / source.relative_to(photos).with_suffix(".jpg")
         target.parent.mkdir(parents=True, exist_ok=True)
         grey = Image.open(source).resize((640, 480))
         Image.merge("RGB", [grey, grey.point(lambda v: v // 2), grey.rotate(90)]).save(target)
-    data = load(Source(manual_dir=tmp_path / "photos", color=True, image_size=24))
+    data = load(Source(manual_dir=tmp_path / "photos", color=True, image_size=24, canvas=canvas))
     method = registry.METHODS["single"](train_epochs=10, standardize=True)
     runner.train(method, data, tmp_path / "run", Runtime(progress=False))
     manifest = export(tmp_path / "run", tmp_path / "export", AcceptRate(0.5), score="confidence")
@@ -108,7 +109,7 @@ def test_batchensemble_of_eight_stays_near_the_size_of_its_parameters(tmp_path):
 def test_export_fails_and_writes_nothing_if_it_differs_from_the_run(field, finished_run, tmp_path):
     run = shutil.copytree(finished_run("single"), tmp_path / "run")
     test = stored(run, "test")
-    changed = dataclasses.replace(test, **{field: getattr(test, field) + 0.01})
+    changed = dataclasses.replace(test, **{field: getattr(test, field) + 0.1})
     changed.save(run / "predictions/test.npz")
     with pytest.raises(UsageError, match="differs from the run's predictions"):
         export(run, tmp_path / "export")

@@ -13,7 +13,7 @@ from baselines.serving import Decision, review, rows
 from baselines.serving.manifest import Manifest
 
 NAMES = ["<b>x</b>", "=1+1", "a_b%$", 'a,"b"', "two\rlines", "Ölring 歯車", "{{ 7 * 7 }}"]
-MANIFEST = Manifest(NAMES, 32, False, "soft", "total", 0.5, {}, {}, {"model.tflite": "0" * 64})
+MANIFEST = Manifest(NAMES, 32, False, 0, "soft", "total", 0.5, {}, {}, {"model.tflite": "0" * 64})
 
 
 def row(path="a.png", label="bar", decision="reject", score=-1.5):
