@@ -115,3 +115,15 @@ def test_without_onednn_the_cpu_still_trains(photos, run_module, tmp_path, monke
     monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
     flags = [f"--manual_dir={photos}", f"--output_dir={tmp_path}", "--train_epochs=2"]
     assert run_module("baselines.single", *flags).returncode == 0
+
+
+@pytest.mark.parametrize("kind", BUILDERS)
+def test_averaging_flips_is_the_mean_over_four_mirror_images_and_only_after_training(kind):
+    plain, averaged = (
+        jittered(BUILDERS[kind](Spec((32, 32, 1), 4, True, on))) for on in (False, True)
+    )
+    images = parts_on_white(3, (32, 32, 1))
+    mirrors = [images, images[:, ::-1], images[:, :, ::-1], images[:, ::-1, ::-1]]
+    expected = np.mean([plain(mirror) for mirror in mirrors], axis=0)
+    np.testing.assert_allclose(averaged(images), expected, atol=1e-4)
+    np.testing.assert_array_equal(averaged.forward([images], training=True).logits, plain(images))
