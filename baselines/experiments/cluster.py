@@ -65,8 +65,11 @@ class ClusterPool(Pool):
 
     def _resources(self) -> list[dict[str, float]]:
         try:
-            workers = self._client.scheduler_info(n_workers=-1)["workers"]
-        except (OSError, RuntimeError, KeyError) as error:
+            # Not `scheduler_info`, which answers from its cache once the scheduler has gone.
+            if self._client.scheduler is None:
+                raise ConnectionError
+            workers = self._client.sync(self._client.scheduler.identity, n_workers=-1)["workers"]
+        except (OSError, RuntimeError) as error:
             raise UsageError(
                 f"--scheduler={self._address} no longer answers; once it is back, run the same "
                 "command again to go on."

@@ -2,15 +2,16 @@
 
 import contextlib
 import importlib.util
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import sip17_tfds
 from baselines.errors import UsageError
+from baselines.experiments.configurations import Configuration
 from baselines.experiments.pool import LocalPool, Placement, Pool
 from baselines.experiments.progress import Log
-from baselines.training import binary, folder
+from baselines.training import binary, folder, recipes
 from baselines.training.runtime import Runtime
 from sip17_tfds import Source, Splits
 
@@ -30,8 +31,16 @@ def open_pool(placement: Placement, runtime: Runtime, log: Log) -> Pool:
     return ClusterPool(placement.scheduler, placement.jobs, log)
 
 
-def load_data(data: Source | Splits, log: Log) -> Splits:
+def load_data(data: Source | Splits, chosen: Sequence[Configuration], log: Log) -> Splits:
     """Returns the data in memory. Every job gets this copy, whatever happens to the files."""
+    if isinstance(data, Source):
+        sources = {recipes.with_canvas(data, each.build().recipe) for each in chosen}
+        if len(sources) > 1:
+            raise UsageError(
+                "The tuned files give recipes with different canvases, and a study has one data "
+                "set; set --recipe or --canvas for all."
+            )
+        (data,) = sources
     # Before TFDS can import TensorFlow in another state.
     from baselines.training import backend  # noqa: F401
 
@@ -43,8 +52,7 @@ def load_data(data: Source | Splits, log: Log) -> Splits:
 @contextlib.contextmanager
 def claim(path: Path, marker: str, data: Splits, settings: Mapping[str, Any]) -> Iterator[None]:
     """Locks the folder of a study or a search, unless it was begun with other data or settings."""
-    _, side, _, channels = data.train.images.shape
-    identity = {"dataset": data.name, "image_size": side, "color": channels == 3, **settings}
+    identity = {"dataset": data.name, **data.preprocessing, **settings}
     with folder.claim(path, marker, identity | {"data_fingerprint": data.fingerprint}):
         for left_by_a_kill in [*path.glob("*.partial"), *path.glob("report/**/*.partial")]:
             left_by_a_kill.unlink()

@@ -102,7 +102,7 @@ def run_study(
     identity["tuning"] = f"{search.trials} {search.tuner} trials" if search else "off"
 
     with start.open_pool(placement or Placement(), runtime, log) as pool:
-        splits = start.load_data(data, log)
+        splits = start.load_data(data, chosen, log)
         with start.claim(path, "study.json", splits, identity):
             failures: dict[str, str] = {}
             if search:

@@ -1,3 +1,4 @@
+import time
 from concurrent import futures
 
 import pytest
@@ -20,3 +21,17 @@ def in_process(monkeypatch):
         return future
 
     monkeypatch.setattr(LocalPool, "submit", submit)
+
+
+@pytest.fixture
+def wait_for():
+    """Waits until a function gives something true, and returns that."""
+
+    def wait(condition):
+        deadline = time.monotonic() + 300
+        while not (value := condition()):
+            assert time.monotonic() < deadline
+            time.sleep(0.02)
+        return value
+
+    return wait

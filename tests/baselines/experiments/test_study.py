@@ -1,4 +1,5 @@
 import dataclasses
+import json
 
 import pytest
 
@@ -10,6 +11,7 @@ from baselines.experiments.study import Study, run_study
 from baselines.single import Single
 from baselines.training import folder, runner
 from metrics.runs import Record
+from sip17_tfds import Source
 
 pytestmark = pytest.mark.usefixtures("in_process")
 
@@ -61,6 +63,14 @@ def test_a_finished_run_is_reused_only_for_its_own_settings_and_data(trained, sp
     with pytest.raises(UsageError, match="tuning is off there and 20 bayesian trials here"):
         run_study(more, splits, tmp_path, search=Search())
     assert trained == ["single/seed_0"]
+
+
+def test_the_line_recipe_brings_its_canvas_to_every_run(photos, tmp_path):
+    study, source = Study(methods="single,mimo", seeds=1), Source(manual_dir=photos)
+    with pytest.raises(UsageError, match="set --recipe or --canvas"):
+        run_study(study, source, tmp_path, tuned={"mimo": {"recipe": "line"}})
+    run_study(study, source, tmp_path, settings={"recipe": "line"})
+    assert json.loads((tmp_path / "mimo_3/seed_0/config.json").read_text())["canvas"] != 0
 
 
 def test_a_folder_with_other_files_is_left_alone(splits, tmp_path):
