@@ -61,8 +61,8 @@ class Record:
     Attributes:
         method: Its name, such as `batchensemble`.
         config: Every option, flat, with `seed` and `ensemble_size` among them.
-        dataset: `name`, `fingerprint`, `paper_protocol`, `class_names`, `image_size`, `color`, and
-            `sizes`, the number of images in each split.
+        dataset: `name`, `fingerprint`, `paper_protocol`, `class_names`, `image_size`, `color`,
+            `canvas`, and `sizes`, the number of images in each split.
         versions: Package name to version.
         device: What it ran on.
         metrics: What `summarize` gave, and `validation_nll`.

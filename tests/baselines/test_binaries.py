@@ -25,7 +25,7 @@ def dying(file, **arrays):
         file.truncate(file.tell() // 2)
         os.kill(os.getpid(), int(number))
 numpy.savez = dying
-runpy.run_module(module, run_name="__main__")
+runpy.run_module(module, run_name="__main__", alter_sys=True)
 """
 
 

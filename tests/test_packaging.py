@@ -1,0 +1,54 @@
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+FOLDERS = {name: name for name in ("baselines", "metrics", "sip17_tfds")} | {
+    "launch": "sip17_launch"
+}
+
+# Makes any attempt of Python code to reach the network fatal.
+OFFLINE = """
+import os, sys
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        print(event, arguments, file=sys.stderr)
+        os._exit(99)
+sys.addaudithook(refuse)
+"""
+
+
+def files_in(folder):
+    paths = [path for path in folder.rglob("*") if path.is_file()]
+    return {path.relative_to(folder) for path in paths if "__pycache__" not in path.parts}
+
+
+def test_the_wheel_holds_every_file_and_runs_offline_outside_the_checkout(photos, tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    for folder in FOLDERS:
+        shutil.copytree(ROOT / folder, source / folder)
+    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    install = ["install", "--no-deps", "--no-index", "--no-build-isolation", f"--target={site}"]
+    subprocess.run([sys.executable, "-m", "pip", "-q", *install, source], check=True)
+    for folder, package in FOLDERS.items():
+        assert files_in(site / package) == files_in(ROOT / folder)
+    (site / "sitecustomize.py").write_text(OFFLINE)
+
+    def run(*arguments):
+        environment = os.environ | {"PYTHONPATH": str(site), "TFDS_DATA_DIR": "cache"}
+        command = [sys.executable, *arguments]
+        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
+        assert result.returncode == 0, result.stderr.decode()
+        return result.stdout.decode()
+
+    assert str(site) in run("-c", "import baselines; print(baselines.__file__)")
+    options = ["--recipe=line", "--ensemble_size=2", "--train_epochs=20", "--output_dir=run"]
+    assert "Accuracy" in run("-m", "baselines.batchensemble", f"--manual_dir={photos}", *options)
+    run(site / "bin/sip17-export", "--run_dir=run", "--output_dir=export")
+    rows = run(site / "bin/sip17-predict", "--model_dir=export", photos / "test")
+    assert len(rows.splitlines()) == 1 + 27
+    for name in ("study", "tune", "report"):
+        assert "--output_dir" in run(site / f"bin/sip17-{name}", "--help")
