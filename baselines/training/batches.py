@@ -10,8 +10,13 @@ import dataclasses
 import numpy as np
 
 # One image in one batch. `warp` maps output to input pixels about the centre, as the rows of a 2x3
-# matrix. `light` is a gain, an offset, and a slope along each axis.
-DRAW = np.dtype([("row", np.int32), ("warp", np.float32, 6), ("light", np.float32, 4)])
+# matrix. `light` is a gain, an offset, and a slope along each axis. An `outlier` is warped
+# out of the shape of its class.
+DRAW = np.dtype(
+    [("row", np.int32), ("warp", np.float32, 6), ("light", np.float32, 4), ("outlier", np.bool_)]
+)
+# The logarithm of an outlier's stretch along its more changed axis: a factor of 1.3 to 2.
+_OUTLIER_STRETCH = (0.25, 0.7)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,15 +28,16 @@ class Augmentation:
     translation: float = 0.0
     zoom: float = 0.0
     lighting: float = 0.0
+    outlier_share: float = 0.0
 
     @property
     def resamples(self) -> bool:
         """Whether pixels land between pixels."""
-        return bool(self.rotation or self.translation or self.zoom)
+        return bool(self.rotation or self.translation or self.zoom or self.outlier_share)
 
     def draw(self, rows: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         """Returns a `DRAW` for each of `rows`."""
-        draws = np.empty(rows.shape, DRAW)
+        draws = np.zeros(rows.shape, DRAW)
         draws["row"] = rows
         even = rng.uniform(-1, 1, (10, *rows.shape))
         x_sign, y_sign = np.where(self.flips & (even[:2] < 0), -1, 1)
@@ -47,7 +53,21 @@ class Augmentation:
             0,
             0,
         ]
+        if self.outlier_share:
+            draws["outlier"] = outlier = rng.random(rows.shape) < self.outlier_share
+            warps = draws["warp"][outlier].reshape(-1, 2, 3)
+            warps[..., :2] = warps[..., :2] @ _stretches(len(warps), rng)
+            draws["warp"][outlier] = warps.reshape(-1, 6)
         return draws
+
+
+def _stretches(count: int, rng: np.random.Generator) -> np.ndarray:
+    """Returns 2x2 matrices that each give a part other proportions or another size."""
+    turn, mix = np.exp(2j * np.pi * rng.random((2, count)))
+    axes = np.stack([turn.real, -turn.imag, turn.imag, turn.real], -1).reshape(-1, 2, 2)
+    logs = np.stack([mix.real, mix.imag], -1)
+    logs *= rng.uniform(*_OUTLIER_STRETCH, (count, 1)) / np.abs(logs).max(axis=-1, keepdims=True)
+    return (axes * np.exp(logs)[:, None]) @ axes.swapaxes(1, 2)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -83,6 +83,13 @@ class Method(abc.ABC):
     lighting: float = option(
         AUTO, "Greatest relative change of brightness and its slope." + _BY_RECIPE, low=0, high=1
     )
+    outlier_share: float = option(
+        AUTO,
+        "Share of images that are stretched out of shape and taught to belong to no class."
+        + _BY_RECIPE,
+        low=0,
+        high=0.5,
+    )
     standardize: bool = option(AUTO, "Give each image mean 0 and variance 1." + _BY_RECIPE)
     average_flips: bool = option(
         AUTO, "Predict from the mean of an image's four flips. Needs --flips." + _BY_RECIPE
@@ -134,7 +141,14 @@ class Method(abc.ABC):
 
     def sampler(self, labels: np.ndarray) -> Sampler:
         """Returns what draws this method's batches from training images with these labels."""
-        how = Augmentation(self.flips, self.rotation, self.translation, self.zoom, self.lighting)
+        how = Augmentation(
+            self.flips,
+            self.rotation,
+            self.translation,
+            self.zoom,
+            self.lighting,
+            self.outlier_share,
+        )
         return Sampler(
             labels, min(self.per_core_batch_size, len(labels)), how, self.balance_classes
         )

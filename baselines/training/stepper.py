@@ -76,7 +76,7 @@ class Stepper:
         rates = (rates * np.sqrt(1 - _BETA_2**t) / (1 - _BETA_1**t)).astype(np.float32)
         padded = [
             np.pad(array, [(0, STEPS_PER_CALL - len(array))] + [(0, 0)] * (array.ndim - 1))
-            for array in (draws["row"], draws["warp"], draws["light"], rates)
+            for array in (draws["row"], draws["warp"], draws["light"], draws["outlier"], rates)
         ]
         return [self._images, self._labels, *map(tf.constant, [len(rates), *padded])]
 
@@ -100,6 +100,7 @@ class Stepper:
         rows: tf.Tensor,
         warp: tf.Tensor,
         light: tf.Tensor,
+        outlier: tf.Tensor,
         rate: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor]:
         network, how = self._network, self._augmentation
@@ -112,7 +113,8 @@ class Stepper:
         ]
         classes = network.spec.num_classes
         targets = tf.one_hot(tf.gather(labels, tf.transpose(rows)), classes)  # [B, slots, K]
-        targets = targets * (1 - self._smoothing) + self._smoothing / classes
+        smoothing = tf.where(tf.transpose(outlier), 1.0, self._smoothing)[..., None]
+        targets = targets * (1 - smoothing) + smoothing / classes
         with tf.GradientTape() as tape:
             logits = self._compute.forward(network, shards, training=True).logits
             loss = -tf.reduce_sum(targets * tf.nn.log_softmax(logits))

@@ -118,3 +118,14 @@ def test_there_are_exactly_m_cycles_where_m_does_not_divide_the_steps():
     factors = Snapshot(ensemble_size=6).rate_factors(200, 1)
     assert np.flatnonzero(factors == 1).tolist() == [0, 33, 66, 100, 133, 166]
     assert schedules.cycle_ends(200, 6).tolist() == [33, 66, 100, 133, 166, 200]
+
+
+def test_outliers_are_their_share_and_lie_beyond_any_zoom():
+    how = Augmentation(flips=True, rotation=180, outlier_share=0.2)
+    draws = how.draw(np.zeros((10, 200), int), np.random.default_rng(0)).ravel()
+    stretch = np.abs(np.log(np.linalg.svdvals(draws["warp"].reshape(-1, 2, 3)[..., :2]))).max(
+        axis=1
+    )
+    assert draws["outlier"].mean() == pytest.approx(0.2, abs=0.03)
+    assert stretch[~draws["outlier"]].max() < 1e-5
+    assert np.exp(stretch[draws["outlier"]]) == pytest.approx(1.65, abs=0.37)

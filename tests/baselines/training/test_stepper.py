@@ -138,3 +138,10 @@ def test_evaluation_keeps_the_last_partial_batch_at_any_batch_size(splits):
         logits = Evaluator(network, CPU, batch_size).logits(images)
         assert logits.shape == (13, 3, 3)
         np.testing.assert_allclose(logits, expected, atol=1e-5)
+
+
+def test_an_outlier_is_trained_towards_equal_probabilities(splits):
+    _, stepper, draws = prepare(Single(), splits.train)
+    draws["outlier"] = True
+    loss, logits = stepper(draws[:1], np.array([0.0]), 0)
+    assert loss[0] == pytest.approx(-tf.nn.log_softmax(logits).numpy().mean(), rel=1e-5)
