@@ -44,15 +44,10 @@ class Augmentation:
         angle, scale = np.radians(self.rotation) * even[2], 1 + self.zoom * even[3]
         cos, sin = scale * np.cos(angle), scale * np.sin(angle)
         x, y = self.translation * even[4:6]
-        draws["warp"] = np.stack(
-            [cos * x_sign, -sin * y_sign, x, sin * x_sign, cos * y_sign, y], -1
-        )
-        draws["light"] = np.moveaxis(even[6:], 0, -1) * self.lighting * [1, 0.5, 1, 1] + [
-            1,
-            0,
-            0,
-            0,
-        ]
+        matrix = [cos * x_sign, -sin * y_sign, x, sin * x_sign, cos * y_sign, y]
+        draws["warp"] = np.stack(matrix, axis=-1)
+        gain, offset, *slopes = self.lighting * even[6:]
+        draws["light"] = np.stack([1 + gain, offset / 2, *slopes], axis=-1)
         if self.outlier_share:
             draws["outlier"] = outlier = rng.random(rows.shape) < self.outlier_share
             warps = draws["warp"][outlier].reshape(-1, 2, 3)
