@@ -29,10 +29,13 @@ class Reference:
     @classmethod
     def fit(cls, features: np.ndarray) -> "Reference":
         """Returns the reference for training images' features `[N, bodies, units]`."""
-        from sklearn.utils.extmath import randomized_svd
-
-        points = _embed(features[sample(len(features))])
-        basis = randomized_svd(points, min(MAX_RANK, *points.shape), random_state=0)[2].T
+        points = _embed(features[sample(len(features))]).astype(np.float64)
+        # Subspace iteration, since a full SVD or importing scikit-learn would each take seconds.
+        basis = np.random.default_rng(0).normal(
+            size=(points.shape[1], min(MAX_RANK, *points.shape))
+        )
+        for _ in range(5):
+            basis = np.linalg.qr(points.T @ (points @ basis)).Q
         halves = (x.astype(np.float16) for x in (basis, _unit(points @ basis)))
         return cls(*(np.ascontiguousarray(x, np.float32) for x in halves))
 

@@ -68,28 +68,22 @@ def ece(probs: ArrayLike, labels: ArrayLike, num_bins: int = 15) -> float:
 
 def auroc(known_scores: ArrayLike, unknown_scores: ArrayLike) -> float:
     """Returns the chance that an unknown part scores above a known one. A tie counts half."""
-    from sklearn.metrics import roc_auc_score
-
-    return float(roc_auc_score(*_detection(known_scores, unknown_scores)))
+    known, unknown = _flagged(known_scores, unknown_scores)
+    return float(np.trapezoid(unknown / unknown[-1], known / known[-1]))
 
 
 def aupr(known_scores: ArrayLike, unknown_scores: ArrayLike) -> float:
     """Returns the average precision at finding unknown parts. Guessing gives their share."""
-    from sklearn.metrics import average_precision_score
-
-    return float(average_precision_score(*_detection(known_scores, unknown_scores)))
+    known, unknown = _flagged(known_scores, unknown_scores)
+    return float(np.average(unknown[1:] / (known + unknown)[1:], weights=np.diff(unknown)))
 
 
 def fpr_at_tpr(known_scores: ArrayLike, unknown_scores: ArrayLike, tpr: float = 0.95) -> float:
     """Returns the least share of known parts rejected while catching `tpr` of the unknown ones."""
-    from sklearn.metrics import roc_curve
-
     if not 0 <= tpr <= 1:
         raise InputError(f"tpr={tpr} is not a share; use a value from 0 to 1.")
-    rejected, caught, _ = roc_curve(
-        *_detection(known_scores, unknown_scores), drop_intermediate=False
-    )
-    return float(rejected[np.searchsorted(caught, tpr)])
+    known, unknown = _flagged(known_scores, unknown_scores)
+    return float(known[np.searchsorted(unknown / unknown[-1], tpr)] / known[-1])
 
 
 def as_labelled(probs: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
@@ -108,13 +102,17 @@ def as_labelled(probs: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.nda
     return probs, labels.astype(np.int64)
 
 
-def _detection(known: ArrayLike, unknown: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
-    """Returns whether each image is unknown, and its score's rank. NaN ranks as least trusted."""
+def _flagged(known: ArrayLike, unknown: ArrayLike) -> list[np.ndarray]:
+    """Counts the known and the unknown parts flagged, from none to all, as the threshold falls.
+
+    NaN ranks as least trusted. Every run needs this, and scikit-learn takes seconds to import.
+    """
     known, unknown = np.ravel(known), np.ravel(unknown)
     if not known.size or not unknown.size:
         raise InputError(
             f"{known.size} known and {unknown.size} unknown parts cannot be compared; "
             "give at least one of each."
         )
-    _, ranks = np.unique(np.concatenate([known, unknown]), return_inverse=True)
-    return np.arange(len(ranks)) >= known.size, ranks
+    levels, ranks = np.unique(np.concatenate([known, unknown]), return_inverse=True)
+    counts = [np.bincount(part, minlength=len(levels)) for part in np.split(ranks, [known.size])]
+    return [np.append(0, count[::-1].cumsum()) for count in counts]

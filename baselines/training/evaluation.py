@@ -33,9 +33,9 @@ def predict(
 
 
 def seconds_to_evaluate(evaluator: Evaluator, data: Splits) -> float:
-    """Returns the time for the test and ood logits: the median of up to 5 passes in a second."""
+    """Returns the time for the test and ood logits: the median of up to 3 passes in 0.3 s."""
     times: list[float] = []
-    while len(times) < 5 and sum(times) < 1:
+    while len(times) < 3 and sum(times) < 0.3:
         start = time.perf_counter()
         for split in (data.test, data.ood):
             for _ in evaluator.batches(split.images):

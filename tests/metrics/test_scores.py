@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn.metrics import brier_score_loss, log_loss
+from sklearn.metrics import average_precision_score, brier_score_loss, log_loss, roc_auc_score
 
 from metrics import scores
 from metrics.errors import InputError
@@ -71,3 +71,10 @@ def test_nan_counts_as_least_trusted():
 def test_bad_arguments_name_the_fix(function, arguments, message):
     with pytest.raises(InputError, match=message):
         function(*arguments)
+
+
+@given(some_scores, some_scores)
+def test_detection_figures_agree_with_scikit_learn(known, unknown):
+    both = [0] * len(known) + [1] * len(unknown), known + unknown
+    assert scores.auroc(known, unknown) == pytest.approx(roc_auc_score(*both))
+    assert scores.aupr(known, unknown) == pytest.approx(average_precision_score(*both))
