@@ -17,7 +17,7 @@ from baselines.errors import UsageError
 from baselines.serving import Classifier, Decision, rows
 from baselines.training import flags
 from baselines.training.options import check, option
-from sip17_tfds.errors import DataError, some
+from sip17_tfds.errors import some
 from sip17_tfds.files import find_images
 
 SOME_UNREADABLE = 2
@@ -57,7 +57,7 @@ def main(given: flags.Given) -> int:
 
             sinks.append(stack.enter_context(review.collector(review_dir, classifier.manifest)))
         sinks.insert(0, stack.enter_context(rows.writer(output, form)))
-        for row in _decisions(classifier, given.paths, review_dir):
+        for row in _decisions(classifier, given.paths):
             counts[row.decision] += 1
             for sink in sinks:
                 sink(row)
@@ -72,22 +72,18 @@ def main(given: flags.Given) -> int:
     return SOME_UNREADABLE if counts["error"] else 0
 
 
-def _decisions(
-    classifier: Classifier, paths: Sequence[str], review_dir: Path | None
-) -> Iterator[Decision]:
-    """Yields a row for each image, leaving out the copies in a review folder among the photos."""
-    copies = review_dir.resolve() if review_dir else None
+def _decisions(classifier: Classifier, paths: Sequence[str]) -> Iterator[Decision]:
+    """Yields a row for each image, and for each folder that cannot be listed."""
+    errors: list[Decision] = []
+
+    def note(path: Path, reason: str) -> None:
+        errors.append(Decision(path=str(path), decision="error", reason=reason))
+
     for path in paths:
-        if not os.path.isdir(path):  # noqa: PTH112 (`Path` raises where it may not look.)
-            yield classifier.decide(path)
-            continue
-        skip = copies if copies and not Path(path).resolve().is_relative_to(copies) else None
-        try:
-            for image in find_images(path):
-                if not (skip and image.parent.resolve().is_relative_to(skip)):
-                    yield classifier.decide(image)
-        except DataError as error:
-            yield Decision(path=path, decision="error", reason=str(error))
+        is_folder = os.path.isdir(path)  # noqa: PTH112 (`Path` raises where it may not look.)
+        yield from map(classifier.decide, find_images(path, note) if is_folder else [path])
+        yield from errors
+        errors.clear()
 
 
 def _load_quietly(model_dir: str) -> Classifier:

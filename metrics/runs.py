@@ -1,6 +1,7 @@
 """The run folder: its headline figures, its `run.json` and its example images."""
 
 import dataclasses
+import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from metrics import rejection, scores
 from metrics.diversity import diversity_quality, member_diversity
+from metrics.errors import InputError
 from metrics.files import StrPath, damaged, read_json, read_npz, write_json, write_npz
 from metrics.predictions import Predictions
 from metrics.uncertainty import entropy
@@ -92,7 +94,31 @@ class Record:
         for field in fields:
             if not isinstance(contents.get(field.name), str if field.type is str else dict):
                 raise damaged(path, f"{field.name!r} is missing or of the wrong type")
+            if field.type is not str:
+                contents[field.name] = _Section(contents[field.name], path)
         return cls(**{field.name: contents[field.name] for field in fields})
+
+    def check_files(self, run_dir: StrPath, *others: str) -> None:
+        """Raises `InputError` unless the run's predictions and its `others` files are whole."""
+        sizes = self.dataset.get("sizes", {})
+        splits = [name for name in ("validation", "test", "ood") if sizes.get(name)]
+        for name in [*(f"predictions/{split}.npz" for split in splits), *others]:
+            if not zipfile.is_zipfile(Path(run_dir, name)):
+                raise InputError(
+                    f"{Path(run_dir, name)} is missing or damaged; restore it, or delete the "
+                    "run's run.json and repeat its command."
+                )
+
+
+class _Section(dict[str, Any]):
+    """A part of a stored `run.json`, in which a missing key means a damaged file."""
+
+    def __init__(self, items: Any = (), path: StrPath = "run.json") -> None:
+        super().__init__(items)
+        self._path = path
+
+    def __missing__(self, key: str) -> Any:
+        raise damaged(self._path, f"{key!r} is missing")
 
 
 @dataclasses.dataclass(frozen=True)

@@ -19,6 +19,10 @@ MAX_MEMBER_BYTES = 2**30
 
 _IMAGES = {"jpg", "jpeg", "jpe", "jfif", "png", "bmp", "tif", "tiff", "webp", "gif"}
 _IMAGES |= {"pgm", "ppm", "pbm", "pnm"}
+_OTHER_PICTURES = {"heic", "heif", "avif", "jxl", "jp2", "tga", "exr", "psd", "svg"}
+_OTHER_PICTURES |= {"raw", "dng", "cr2", "cr3", "nef", "arw", "orf", "rw2", "raf"}
+# Beside a `.lock`, these mark a run, a study, a search, an export or a review folder.
+_OUTPUT_MARKERS = ("config.json", "study.json", "search.json", "settings.json", "review.json")
 # Only files known not to be pictures are passed over in silence.
 _NOTES = {"txt", "md", "rst", "csv", "tsv", "json", "jsonl", "xml", "yaml", "yml", "toml", "ini"}
 _NOTES |= {"log", "html", "pdf", "doc", "docx", "xls", "xlsx", "odt", "ods", "rtf", "db", "lnk"}
@@ -26,23 +30,32 @@ _NOTES |= {"url", "xmp", "aae", "py", "ipynb", "sh", "bat", "readme", "license",
 _SYSTEM_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"}
 _SYSTEM_FOLDERS |= {"system volume information"}
 
+OnError = Callable[[Path, str], None]
+
 _log = logging.getLogger(__name__)
 
 
-def find_images(folder: str | os.PathLike[str]) -> Iterator[Path]:
+def find_images(folder: str | os.PathLike[str], on_error: OnError | None = None) -> Iterator[Path]:
     """Yields the images under a folder, sorted by name at each level.
 
-    Links are followed, except those that lead back up. Hidden files, system files and notes are
-    skipped, and any other file that is not in a format we read is named in a warning. Only the
-    names in the folders being walked are held in memory.
+    Links are followed, except those that lead back up. Hidden files, system files, notes and this
+    product's own output are skipped, and any other file that is not in a format we read is named in
+    a warning. Only the names in the folders being walked are held in memory.
+
+    Args:
+        folder: Where to look.
+        on_error: Gets the path and the reason for each folder that cannot be listed, and for each
+            picture in a format that we do not read. The search then goes on.
 
     Raises:
-        DataError: If a folder cannot be listed.
+        DataError: If a folder cannot be listed and there is no `on_error`.
     """
     unread = []
-    for name in _walk(os.fspath(folder)):
+    for name in _walk(os.fspath(folder), on_error):
         if _extension(name) in _IMAGES:
             yield Path(folder, name)
+        elif on_error and _extension(name) in _OTHER_PICTURES:
+            on_error(Path(folder, name), f"not a {FORMAT_NAMES} image; save it as one")
         elif _is_unread(name):
             unread.append(name)
             if len(unread) == 1000:
@@ -140,15 +153,19 @@ def _warn_unread(root: str | os.PathLike[str], names: list[str]) -> None:
         )
 
 
-def _walk(folder: str, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
+def _walk(
+    folder: str, on_error: OnError | None = None, prefix: str = "", above: tuple[Path, ...] = ()
+) -> Iterator[str]:
     """Yields the relative names of files, and of folders with a closing `/`."""
     try:
         with os.scandir(folder) as entries:
             names = sorted((e.name, _is_folder(e)) for e in entries if not _is_junk(e.name))
     except OSError as error:
-        raise DataError(
-            f"Cannot list {folder} ({error.strerror}); name a folder that you can read."
-        ) from None
+        reason = f"Cannot list {folder} ({error.strerror}); name a folder that you can read."
+        if on_error is None:
+            raise DataError(reason) from None
+        on_error(Path(folder), reason)
+        return
     above = (*above, Path(folder).resolve())
     for name, is_folder in names:
         if not is_folder:
@@ -156,9 +173,27 @@ def _walk(folder: str, prefix: str = "", above: tuple[Path, ...] = ()) -> Iterat
             continue
         path = Path(folder, name)
         target = path.resolve()
-        if not any(visited.is_relative_to(target) for visited in above):
+        if not any(visited.is_relative_to(target) for visited in above) and not _is_output(path):
             yield f"{prefix}{name}/"
-            yield from _walk(str(path), f"{prefix}{name}/", above)
+            yield from _walk(str(path), on_error, f"{prefix}{name}/", above)
+
+
+def _is_output(folder: Path) -> bool:
+    """Returns whether this product wrote a folder, or it holds nothing but such folders."""
+    try:
+        if (folder / ".sip17-report").exists():
+            return True
+        if (folder / ".lock").exists() and any((folder / m).exists() for m in _OUTPUT_MARKERS):
+            return True
+        with os.scandir(folder) as entries:
+            inner = (
+                entry.is_dir(follow_symlinks=False) and _is_output(Path(entry))
+                for entry in entries
+                if not _is_junk(entry.name)
+            )
+            return next(inner, False) and all(inner)
+    except OSError:  # The walk says what is wrong with it.
+        return False
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:

@@ -114,15 +114,17 @@ def _to_bytes(array: np.ndarray) -> np.ndarray:
                 f"float values run from {array.min()} to {array.max()}; scale them to [0, 1]"
             )
         return np.rint(array * np.float32(255)).astype(np.uint8)
-    # Pillow holds a 16-bit PGM as int32. It keeps the high byte of 16-bit colour, and so do we.
-    if (kind, width) in (("u", 2), ("i", 4)) and array.min() >= 0 and array.max() < 2**16:
+    # Pillow holds a 16-bit PGM as int32, but int32 values that all fit in a byte may be either.
+    is_wide = (kind, width) == ("i", 4) and array.min() >= 0 and 2**8 <= array.max() < 2**16
+    if is_wide or (kind, width) == ("u", 2):  # Pillow keeps the high byte of 16-bit colour too.
         return (array >> 8).astype(np.uint8)
     raise DataError(f"{array.dtype} values have no known range; use uint8, uint16 or floats")
 
 
 def _shrink(picture: Image.Image, size: int, color: bool, canvas: int) -> np.ndarray:
     if picture.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to white.
-        values = np.asarray(picture)
+        is_pgm = picture.mode == "I" and picture.format == "PPM"
+        values = np.asarray(picture, np.uint16 if is_pgm else None)
         clear = values == picture.info.get("transparency", -1)
         picture = Image.fromarray(np.where(clear, np.uint8(255), _to_bytes(values)))
     elif picture.has_transparency_data:

@@ -6,7 +6,7 @@ import hashlib
 import importlib
 import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -41,13 +41,14 @@ def load(source: Source) -> Splits:
         fingerprint=_fingerprint(class_names, splits),
         class_names=class_names,
         paper_protocol=is_sip17 and sip17.follows_paper(source, splits),
+        skip_damaged=source.skip_damaged,
         canvas=builder.source.canvas,
         **splits,
     )
     if source.skip_damaged:
         decoding.warn_skipped(builder.catalog.items, (i for s in splits.values() for i in s.ids))
     _warn_of_gaps(data)
-    _warn_of_leaks(data)
+    warn_of_leaks(data.train, {name: splits[name] for name in SPLITS[1:]})
     return data
 
 
@@ -123,10 +124,10 @@ def _warn_of_gaps(data: Splits) -> None:
             )
 
 
-def _warn_of_leaks(data: Splits) -> None:
-    trained = {hash(image.tobytes()) for image in data.train.images}
-    for name in SPLITS[1:]:
-        split = getattr(data, name)
+def warn_of_leaks(train: Split, held_out: Mapping[str, Split]) -> None:
+    """Counts the images of each named split that are also training images."""
+    trained = {hash(image.tobytes()) for image in train.images}
+    for name, split in held_out.items():
         leaked = split.ids[[hash(image.tobytes()) in trained for image in split.images]]
         if len(leaked):
             _log.warning(

@@ -44,6 +44,7 @@ class Splits:
         ood: Unknown parts; empty if there are none.
         paper_protocol: Whether this is SIP-17 with the paper's use cases and counts.
         canvas: What `read_image` was given, and must be given for any further image.
+        skip_damaged: Whether unreadable images were to be left out.
     """
 
     name: str
@@ -55,6 +56,7 @@ class Splits:
     ood: Split
     paper_protocol: bool = False
     canvas: int = 0
+    skip_damaged: bool = False
 
     @property
     def preprocessing(self) -> dict[str, Any]:

@@ -91,7 +91,7 @@ def choose(
                 values.pop("ensemble_size", None)
             configuration = configuration.having(values)
             unused.pop(offer, None)
-        configuration = configuration.having(settings)
+        configuration = configuration.having(_applicable(settings, configuration.method))
         configuration.build()
         chosen.setdefault(configuration.name, configuration)
     if unused:
@@ -106,6 +106,16 @@ def describe(method: type[Method], settings: Settings) -> dict[str, Any]:
     """Returns every option of `method` for a folder's identity, with `unset` for an open one."""
     values = {f.name: settings.get(f.name, f.default) for f in dataclasses.fields(method)}
     return {name: "unset" if value is None else value for name, value in values.items()}
+
+
+def _applicable(settings: Settings, method: type[Method]) -> Settings:
+    """Leaves out a shared choice that `method` makes for itself, as snapshots do their schedule."""
+
+    def offers(cls: type[Method], name: str) -> bool:
+        field = cls.__dataclass_fields__.get(name)
+        return bool(field and settings[name] in (field.metadata.get("choices") or ()))
+
+    return {k: v for k, v in settings.items() if offers(method, k) or not offers(Method, k)}  # type: ignore[type-abstract]
 
 
 def _best_offer(wanted: Configuration, offers: Mapping[str, Configuration]) -> str | None:

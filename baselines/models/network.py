@@ -51,8 +51,9 @@ class Network(abc.ABC):
         self.bodies = size
 
     def __call__(self, images: tf.Tensor | np.ndarray) -> tf.Tensor:
-        """Returns every member's logits for the same images."""
-        return self.forward([tf.convert_to_tensor(images, tf.float32)]).logits
+        """Returns every member's logits for the same images: floats in [0, 1], or uint8."""
+        images = tf.image.convert_image_dtype(tf.convert_to_tensor(images), tf.float32)
+        return self.forward([images]).logits
 
     def forward(
         self, slots: Sequence[tf.Tensor], layout: Layout = Plain, training: bool = False

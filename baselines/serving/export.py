@@ -69,6 +69,11 @@ def export(
     names = ["validation", "test", *(["ood"] if record.dataset["sizes"]["ood"] else [])]
     splits = {name: Predictions.load(run / "predictions" / f"{name}.npz") for name in names}
     judged = {name: _judge(split, score, voting) for name, split in splits.items()}
+    if len(np.unique(judged["validation"][0])) == 1:
+        raise UsageError(
+            f"--score={score} is the same for every validation image, so it could reject nothing; "
+            "use another score."
+        )
     if unknown_dir is None:  # A refusal need not wait for TensorFlow.
         threshold = policy.threshold(*judged["validation"])
 

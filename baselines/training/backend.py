@@ -19,6 +19,7 @@ if platform.machine().lower() in ("x86_64", "amd64"):
     # TensorFlow turns oneDNN on by itself only for some processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 _OWN_THREADS = {"TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"} & os.environ.keys()
+_LEAST_ADDRESS_SPACE = 3e9
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -41,6 +42,20 @@ def quiet() -> Iterator[None]:
         os.close(saved)
 
 
+def _check_memory_cap() -> None:
+    """Refuses a cap under which TensorFlow's native code would abort while it starts."""
+    if sys.platform != "win32":
+        import resource
+
+        cap = resource.getrlimit(resource.RLIMIT_AS)[0]
+        if 0 <= cap < _LEAST_ADDRESS_SPACE:
+            raise UsageError(
+                f"This process may use {cap / 1e9:.1f} GB of address space, and TensorFlow needs "
+                f"{_LEAST_ADDRESS_SPACE / 1e9:.0f} GB; raise `ulimit -v`."
+            )
+
+
+_check_memory_cap()
 with quiet():
     import tensorflow as tf
     import tf_keras as keras

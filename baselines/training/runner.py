@@ -25,8 +25,10 @@ from baselines.training.runtime import Runtime
 from metrics import runs, scores
 from metrics.files import StrPath
 from metrics.neighbours import Reference
+from metrics.predictions import Predictions
 from metrics.uncertainty import softmax
 from sip17_tfds import Source, Split, Splits
+from sip17_tfds.loading import warn_of_leaks
 
 _PACKAGES = ("sip17-ensembles", "tensorflow", "tf-keras", "edward2", "tensorflow-datasets", "numpy")
 
@@ -50,15 +52,17 @@ def train(
         if isinstance(data, Source)
         else data
     )
-    extra = _load_extra(runtime.shift_dir, data) if runtime.shift_dir else None
+    shifted, shift_dir = path / "predictions" / "shift", runtime.shift_dir
+    extra = _load_extra(shift_dir, data, shifted / "extra.npz") if shift_dir else None
     with _claim(method, data, path, compute):
         if not (path / "run.json").exists():
             run = _start(method, data, path, runtime)
             _finish(method, method.train(data, run), data, run, path)
         record = runs.Record.load(path)
+        record.check_files(path, "model.npz", "reference.npz")
         if runtime.eval_shift or extra is not None:
             evaluator = Evaluator(load_network(method, record, path), compute)
-            reference, shifted = Reference.load(path / "reference.npz"), path / "predictions/shift"
+            reference = Reference.load(path / "reference.npz")
             if runtime.eval_shift:
                 evaluation.save_shifted(evaluator, reference, data, shifted)
             if extra is not None:
@@ -125,11 +129,15 @@ def _start(method: Method, data: Splits, path: Path, runtime: Runtime) -> Run:
     return Run(method, _spec(method, data.train.images.shape[1:], data.class_names), path, runtime)
 
 
-def _load_extra(shift_dir: str, data: Splits) -> Split:
+def _load_extra(shift_dir: str, data: Splits, stored: Path) -> Split:
     if not Path(shift_dir).exists():
         raise UsageError(f"--shift_dir={shift_dir} does not exist; check the path.")
-    source = Source(**data.preprocessing)
-    return sip17_tfds.load_extra(shift_dir, source, data.class_names)
+    source = Source(**data.preprocessing, skip_damaged=data.skip_damaged)
+    extra = sip17_tfds.load_extra(shift_dir, source, data.class_names)
+    warn_of_leaks(data.train, {"--shift_dir": extra})
+    if stored.exists() and Predictions.load(stored).ids.tolist() != extra.ids.tolist():
+        raise UsageError(f"{stored} is of other images than {shift_dir}; move it away first.")
+    return extra
 
 
 def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path) -> None:

@@ -87,12 +87,15 @@ def _search(root: Path) -> Iterator[tuple[Path, bool]]:
         seen.add(path)
         # Without run.json beside it, `predictions` belongs to a run that is still being written.
         folders[:] = sorted(set(folders) - {"predictions", "tuning"})
-        if _SEED_FOLDER.fullmatch(path.name) and not {"run.json", "test.npz"} & set(files):
+        begun = _SEED_FOLDER.fullmatch(path.name) or "config.json" in files
+        if begun and not {"run.json", "test.npz"} & set(files):
             yield path, False
 
 
 def _read(path: Path) -> Run:
     record = Record.load(path) if (path / "run.json").exists() else None
+    if record:
+        record.check_files(path)
     folder = path / "predictions" if record else path if path.is_dir() else None
     test, ood = _separate(folder / "test.npz" if folder else path)
     validation = None

@@ -24,7 +24,7 @@ _log = logging.getLogger(__name__)
 
 
 def find(path: str) -> Catalog:
-    """Returns the images in `<class>/` or `<split>/<class>/` folders, below any wrapping ones."""
+    """Returns the images in `<class>/`, `<split>/<class>/` or `<class>/<split>/` folders."""
     listing = _list_images(path)
     top = _unwrap(listing)
     homes = _split_folders(listing, top)
@@ -33,7 +33,9 @@ def find(path: str) -> Catalog:
     nested_first = sorted(homes.items(), key=lambda pair: -len(pair[1]))
     for name in listing.images:
         split, home = next((p for p in nested_first if name.startswith(p[1])), ("", name))
-        folder, slash, _ = name.removeprefix(home).partition("/")
+        folder, slash, rest = name.removeprefix(home).partition("/")
+        if home == top and "/" in rest:  # The other nesting, `<class>/<split>/`.
+            split = SPLIT_FOLDERS.get(rest.partition("/")[0].strip().lower(), split)
         if slash or split == "ood":
             items.append(Item(name, part_name(folder) if slash else "", split))
         else:

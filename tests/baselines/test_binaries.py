@@ -2,6 +2,7 @@
 
 import json
 import re
+import resource
 import signal
 import subprocess
 import sys
@@ -109,3 +110,12 @@ def test_the_same_command_goes_on_after_a_kill_from_outside(
     assert process.returncode == -signal.SIGKILL
     assert "Resuming" in run_module("baselines.snapshot", *arguments).stderr
     assert_same_predictions(tmp_path, whole)
+
+
+def test_a_memory_cap_that_tensorflow_cannot_start_under_gets_one_line(run_module):
+    cap = (2 * 10**9,) * 2
+    result = run_module(
+        "baselines.single", preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, cap)
+    )
+    assert (result.returncode, len(result.stderr.splitlines())) == (1, 1)
+    assert "ulimit -v" in result.stderr

@@ -96,7 +96,7 @@ def test_each_row_is_written_before_the_next_image_is_looked_for(
 ):
     written = []
 
-    def find_slowly(folder):
+    def find_slowly(folder, on_error):
         for path in Path(folder).iterdir():
             yield path
             written.append(str(path) in capsys.readouterr().out)
@@ -175,3 +175,27 @@ def test_predict_needs_only_the_packages_of_the_line_install(model, photos, tmp_
     assert result.returncode == 0, result.stderr
     assert len(table(result.stdout)) == 26
     assert "<img" in (tmp_path / "review/index.html").read_text()
+
+
+def test_a_heic_and_a_closed_folder_are_errors_and_the_rest_go_on(
+    command, photos, tmp_path, monkeypatch
+):
+    for name in "abc":
+        (tmp_path / name).mkdir()
+        shutil.copy(photos / "test/bar/0.png", tmp_path / name)
+    (tmp_path / "a/phone.HEIC").write_bytes(b"ftypheic")
+    scandir = os.scandir
+
+    def closed(path):  # Root may list any folder, whatever its mode.
+        if Path(path) == tmp_path / "b":
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", closed)
+    status, out, _ = command(tmp_path)
+    errors = {
+        Path(r["path"]).relative_to(tmp_path).as_posix(): r["decision"] == "error"
+        for r in table(out)
+    }
+    assert status == 2
+    assert errors == {"a/0.png": False, "c/0.png": False, "a/phone.HEIC": True, "b": True}

@@ -104,3 +104,9 @@ def test_tuning_first_serves_deep_and_a_newly_registered_method(monkeypatch, spl
     }
     folders = sorted(path.name for path in (tmp_path / "tuning").iterdir())
     assert folders == ["mimo_4", "novel", "single"]
+
+
+def test_a_shared_schedule_leaves_the_snapshots_their_cycles(trained, splits, tmp_path):
+    study, settings = Study(methods=("single", "snapshot"), seeds=1), {"lr_schedule": "cosine"}
+    records = run_study(study, splits, tmp_path, settings=settings).records
+    assert [runs[0].config["lr_schedule"] for runs in records.values()] == ["cosine", "cyclic"]

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from baselines.errors import DivergedError, UsageError
+from baselines.serving.export import export
 from baselines.single import Single
 from baselines.trained import load_run
 from baselines.training import backend, weights
@@ -15,6 +16,7 @@ from baselines.training.runner import train, validation_nll
 from baselines.training.runtime import Runtime
 from metrics.errors import InputError
 from metrics.predictions import Predictions
+from metrics.report import write_report
 from sip17_tfds import Source
 
 QUIET = Runtime(progress=False)
@@ -81,7 +83,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_to_go_on_from(run, splits, tmp_p
 
     monkeypatch.setattr(np, "savez", fill_up)
     runtime = Runtime(progress=False, checkpoint_interval=5)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(OSError, match=r"No space.*fit_0"):
         train(method_of(run), splits, folder, runtime)
     assert [path.name for path in (folder / "checkpoints").iterdir()] == ["fit_0.npz"]
     assert weights.restore(folder / "checkpoints/fit_0.npz", [])["steps"] == 40
@@ -133,3 +135,49 @@ def test_asking_for_an_absent_gpu_is_an_error(splits, tmp_path):
         pytest.skip("this machine has a GPU")
     with pytest.raises(UsageError, match="no CUDA GPU"):
         train(Single(), splits, tmp_path, Runtime(use_gpu=True))
+
+
+def test_an_extra_folder_skips_damage_warns_of_leaks_and_replaces_no_other(
+    run, splits, photos, tmp_path, caplog
+):
+    extra = shutil.copytree(photos / "train", tmp_path / "extra")
+    (extra / "bar/junk.png").write_text("junk")
+    lenient = dataclasses.replace(splits, skip_damaged=True)
+    train(method_of(run), lenient, run, Runtime(shift_dir=str(extra)))
+    assert "72 of 72 --shift_dir images are identical" in caplog.text
+    with pytest.raises(UsageError, match="of other images"):
+        train(method_of(run), splits, run, Runtime(shift_dir=str(photos / "test")))
+
+
+def test_a_run_that_lost_a_file_says_how_to_make_it_again(run, splits, tmp_path):
+    method, before = method_of(run), Predictions.load(run / "predictions/ood.npz")
+    (run / "predictions/ood.npz").unlink()
+    for use in (lambda: train(method, splits, run), lambda: write_report(run, tmp_path / "report")):
+        with pytest.raises(InputError, match=r"ood\.npz is missing or damaged.*delete"):
+            use()
+    (run / "run.json").unlink()
+    train(method, splits, run, QUIET)
+    np.testing.assert_array_equal(
+        Predictions.load(run / "predictions/ood.npz").logits, before.logits
+    )
+
+
+def test_a_record_that_lacks_an_inner_key_is_damaged(run, tmp_path):
+    (run / "run.json").write_text((run / "run.json").read_text().replace('"canvas"', '"other"'))
+    with pytest.raises(InputError, match=r"damaged \('canvas' is missing"):
+        export(run, tmp_path / "export")
+
+
+def test_a_score_that_never_varies_is_not_exported(run, tmp_path):
+    with pytest.raises(UsageError, match="could reject nothing"):
+        export(run, tmp_path / "export", score="epistemic")
+
+
+def test_a_loaded_network_takes_bytes_as_well_as_floats(run, splits):
+    network, images = load_run(run).network, splits.test.images
+    np.testing.assert_allclose(network(images), network(images / 255), atol=1e-4)
+
+
+def test_a_report_names_an_unfinished_run_whatever_its_folder(run, tmp_path):
+    (shutil.copytree(run, tmp_path / "half_done") / "run.json").unlink()
+    assert "half_done" in write_report(tmp_path, tmp_path / "report").read_text()
