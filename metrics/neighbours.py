@@ -17,6 +17,7 @@ class Reference:
 
     Whatever part of a new image's features lies outside those directions counts as distance too.
     Both arrays hold half-precision values, so a loaded reference gives the same distances.
+    The arithmetic is in float64: a distance can be 1e-6, and the combined score takes its log.
 
     Attributes:
         basis: Orthonormal directions `[bodies * units, R]`, with R at most `MAX_RANK`.
@@ -29,7 +30,7 @@ class Reference:
     @classmethod
     def fit(cls, features: np.ndarray) -> "Reference":
         """Returns the reference for training images' features `[N, bodies, units]`."""
-        points = _embed(features[sample(len(features))]).astype(np.float64)
+        points = _embed(features[sample(len(features))])
         # Subspace iteration, since a full SVD or importing scikit-learn would each take seconds.
         basis = np.random.default_rng(0).normal(
             size=(points.shape[1], min(MAX_RANK, *points.shape))
@@ -37,7 +38,7 @@ class Reference:
         for _ in range(5):
             basis = np.linalg.qr(points.T @ (points @ basis)).Q
         halves = (x.astype(np.float16) for x in (basis, _unit(points @ basis)))
-        return cls(*(np.ascontiguousarray(x, np.float32) for x in halves))
+        return cls(*(np.ascontiguousarray(x, np.float64) for x in halves))
 
     def distances(self, features: np.ndarray) -> np.ndarray:
         """Returns each image's cosine distance to the nearest point."""
@@ -55,7 +56,7 @@ class Reference:
         basis, points = (stored.get(name, np.zeros(0)) for name in ("basis", "points"))
         if not (basis.ndim == points.ndim == 2 and basis.shape[1] == points.shape[1]):
             raise files.damaged(path, "it holds no reference points")
-        return cls(basis.astype(np.float32), points.astype(np.float32))
+        return cls(basis.astype(np.float64), points.astype(np.float64))
 
 
 def sample(count: int) -> np.ndarray:
@@ -65,7 +66,7 @@ def sample(count: int) -> np.ndarray:
 
 def _embed(features: np.ndarray) -> np.ndarray:
     """Returns unit vectors `[N, bodies * units]` in which every member weighs the same."""
-    return _unit(_unit(features).reshape(len(features), -1))
+    return _unit(_unit(features.astype(np.float64)).reshape(len(features), -1))
 
 
 def _unit(vectors: np.ndarray) -> np.ndarray:

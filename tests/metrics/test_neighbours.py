@@ -27,6 +27,14 @@ def test_a_member_with_large_activations_weighs_no_more_than_another():
     np.testing.assert_allclose(reference.distances(louder), reference.distances(new), atol=1e-6)
 
 
+def test_a_small_distance_keeps_its_digits_in_float32_features():
+    train = features(1) + 0.01 * features(200, seed=1)
+    reference = Reference.fit(train)
+    distances = reference.distances(train.astype(np.float64))
+    assert 0 < np.median(distances) < 1e-4
+    np.testing.assert_allclose(reference.distances(3 * train), distances, atol=1e-9)
+
+
 def test_dead_features_give_a_finite_distance():
     assert Reference.fit(np.zeros((4, 2, 20))).distances(np.zeros((1, 2, 20))).tolist() == [1]
 

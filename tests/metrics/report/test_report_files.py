@@ -146,6 +146,6 @@ def test_someone_elses_folder_is_refused_untouched(tmp_path, study_dir):
 def test_a_damaged_run_is_named_and_nothing_is_written(tmp_path, make_run):
     path = make_run(tmp_path / "run") / "predictions" / "ood.npz"
     path.write_bytes(path.read_bytes()[:200])
-    with pytest.raises(InputError, match=r"ood\.npz is damaged"):
+    with pytest.raises(InputError, match=r"ood\.npz is missing or damaged"):
         write_report([tmp_path / "run"], tmp_path / "report")
     assert not (tmp_path / "report").exists()
