@@ -15,11 +15,13 @@ PREPARE = """
 import sys, time
 from baselines.training import backend
 import sip17_tfds, sip17_tfds.image_folder.image_folder_dataset_builder
+results = []
 for _ in range(2):
     wall, processor = time.perf_counter(), time.process_time()
     sip17_tfds.load(sip17_tfds.Source(manual_dir=sys.argv[1], data_dir=sys.argv[2]))
     wall = time.perf_counter() - wall
-    print(wall, (time.process_time() - processor) / wall)
+    results += [wall, (time.process_time() - processor) / wall]
+print(*results)
 """
 LATENCY = """
 import os, sys, time
@@ -46,8 +48,8 @@ def python(*arguments):
     return lines, time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
-def last_numbers(lines, count):
-    return [float(word) for line in lines[-count:] for word in line.split()]
+def last_numbers(lines):
+    return [float(word) for word in lines[-1].split()]
 
 
 def write_jpegs(folder, count):
@@ -79,7 +81,7 @@ def data(scratch):
     for count in (10_500, 105_000):
         photos, cache = write_jpegs(scratch / f"jpegs_{count}", count), scratch / "cache"
         lines, _, cold_peak = python("-c", PREPARE, photos, cache)
-        cold, busy, warm, _ = last_numbers(lines, 2)
+        cold, busy, warm, _ = last_numbers(lines)
         flags = [f"--manual_dir={photos}", f"--data_dir={cache}", "--train_epochs=2"]
         _, wall, peak = python("-m", "baselines.single", *flags, f"--output_dir={photos}_run")
         times = f"{cold:.1f} | {busy:.1f} | {warm:.1f} | {wall:.1f}"
@@ -120,7 +122,7 @@ def serving(scratch):
         python("-m", "sip17_launch.export", f"--run_dir={run}", f"--output_dir={export}")
         predict = ["-m", "sip17_launch.predict", f"--model_dir={export}", photo]
         first = statistics.median(python(*predict)[1] for _ in range(5))
-        median, tail = last_numbers(python("-c", LATENCY, export)[0], 1)
+        median, tail = last_numbers(python("-c", LATENCY, export)[0])
         size = next(export.rglob("*.tflite")).stat().st_size / 1000
         print(
             f"| {name} | {first:.2f} | {median * 1e3:.2f} | {tail * 1e3:.2f} | {size:.0f} |",
