@@ -1,10 +1,11 @@
 """LeNet's two convolution stages, in the layout that each kind of hardware is fastest with.
 
-Both layouts pool before bias and ReLU, which commute with max-pooling and then touch a quarter of
+All layouts pool before bias and ReLU, which commute with max-pooling and then touch a quarter of
 the values. A stage is split in pieces so that BatchEnsemble's members can share the first one.
 """
 
 import functools
+import os
 
 import numpy as np
 
@@ -53,12 +54,11 @@ class Plain:
 
 
 class Tiled(Plain):
-    """The batch as one wide image `[1, H, tiles * B, tile * C]`, for oneDNN on a CPU.
+    """The batch as one volume `[1, H, tiles, B, tile * C]`, for oneDNN on a CPU.
 
     oneDNN vectorises over channels and loops along a row, and LeNet has few channels and short
-    rows. So neighbouring columns, a tile, are moved into the channels, and the batch is moved into
-    the row, where a dilation of B steps from one tile of an image to the next. The batch size must
-    be known when the graph is traced.
+    rows. So neighbouring columns, a tile, are moved into the channels, and the batch becomes the
+    row. The batch size must be known when the graph is traced.
     """
 
     def __init__(self, *slots: tf.Tensor) -> None:
@@ -97,6 +97,18 @@ class Tiled(Plain):
         return tf.nn.relu(tf.nn.bias_add(flat, tf.tile(bias, [maps.shape[0]])))
 
     def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        maps = tf.reshape(maps, [1, maps.shape[1], -1, self.batch, maps.shape[-1]])
+        maps = tf.nn.conv3d(maps, kernel[:, :, None], [1] * 5, "VALID")
+        return tf.reshape(maps, [1, maps.shape[1], -1, _LANES])
+
+
+class Dilated(Tiled):
+    """The same values as one wide image, where a dilation of B steps from tile to tile.
+
+    This is for AVX-512 only. Elsewhere oneDNN falls back on reference code, 200 times as slow.
+    """
+
+    def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         maps = tf.nn.conv2d(maps, kernel, 1, "VALID", dilations=[1, self.batch])
         return tf.reshape(maps, [1, maps.shape[1], -1, _LANES])
 
@@ -109,15 +121,26 @@ def _shifted(kernel: tf.Tensor, columns: tuple[int, ...]) -> tf.Tensor:
 
 @functools.cache
 def best_for_cpu() -> type[Plain]:
-    """Returns `Tiled` where it runs: only oneDNN has the gradient of a dilated convolution."""
+    """Returns the layout that this processor has fast kernels for."""
+    simd = np.show_config(mode="dicts")["SIMD Extensions"]
+    # NumPy 2.4 renamed the instruction sets.
+    found = {*simd.get("baseline", ()), *simd.get("found", ())}
+    if not (found & {"AVX2", "X86_V3"} and _has_onednn()):
+        return Plain
+    capped = {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"} & os.environ.keys()
+    return Dilated if found & {"AVX512_SKX", "X86_V4"} and not capped else Tiled
+
+
+def _has_onednn() -> bool:
+    """Asks for the gradient of a dilated convolution, which on a CPU only oneDNN has."""
 
     @tf.function(autograph=False)
     def gradient(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        return tf.gradients(Tiled(images).convolve(kernel), kernel)
+        return tf.gradients(Dilated(images).convolve(kernel), kernel)
 
     try:
         with tf.device("/CPU:0"):
             gradient(tf.zeros([2, 16, 16, 1]), tf.zeros([5, 5, 1, FILTERS[0]]))
     except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
-        return Plain
-    return Tiled
+        return False
+    return True

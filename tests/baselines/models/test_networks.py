@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from baselines.models import convolutions
-from baselines.models.convolutions import Plain
+from baselines.models.convolutions import Dilated, Plain, Tiled
 from baselines.models.lenet import LeNets
 from baselines.models.lenet_batchensemble import BatchEnsembleLeNet
 from baselines.models.lenet_mimo import MimoLeNet
@@ -11,6 +11,8 @@ from baselines.training.backend import edward2, tf
 
 PAPER = Spec((32, 32, 1), 5)
 SEED = np.random.SeedSequence(0)
+# Only oneDNN can train the dilated layout, and a processor without it gets the plain one.
+LAYOUTS = [Plain, Tiled] + [Dilated] * (convolutions.best_for_cpu() is not Plain)
 BUILDERS = {
     "separate": lambda spec: LeNets(spec, [np.random.SeedSequence(i) for i in range(3)]),
     "batchensemble": lambda spec: BatchEnsembleLeNet(spec, 3, SEED),
@@ -71,7 +73,7 @@ def test_fast_forms_give_the_stock_layers_logits_and_gradients(kind, shape, slot
     network = jittered(BUILDERS[kind](Spec(shape, 4, standardize)))
     images = [parts_on_white(5, shape, seed) for seed in range(slots)]
     stock = outputs_and_gradients(network, images, None)
-    for layout in {Plain, convolutions.best_for_cpu()}:
+    for layout in LAYOUTS:
         for got, expected in zip(
             outputs_and_gradients(network, images, layout), stock, strict=True
         ):
@@ -83,8 +85,7 @@ def test_fast_forms_give_the_stock_layers_logits_and_gradients(kind, shape, slot
 def test_a_batchensemble_member_is_a_plain_network_with_scaled_kernels(batch):
     ensemble, plain = jittered(BatchEnsembleLeNet(PAPER, 3, SEED)), LeNets(PAPER, [SEED])
     images = parts_on_white(batch, PAPER.image_shape)
-    layouts = (None, Plain, convolutions.best_for_cpu())
-    results = [ensemble.forward([images], layout).logits for layout in layouts]
+    results = [ensemble.forward([images], layout).logits for layout in (None, *LAYOUTS)]
     for m in range(3):
         for shared, own in zip(ensemble.layers, plain.members[0], strict=True):
             own.kernel.assign(shared.kernel * np.outer(shared.alpha[m], shared.gamma[m]))
