@@ -28,6 +28,15 @@ def test_an_interrupted_write_leaves_the_old_file_and_nothing_else(tmp_path):
     assert list(tmp_path.iterdir()) == [path] and path.read_bytes() == b"old"
 
 
+def test_a_refused_write_names_the_file_that_was_asked_for(tmp_path):
+    path = tmp_path / "taken"
+    path.mkdir()
+    with pytest.raises(IsADirectoryError) as caught, atomic_write(path) as file:
+        file.write(b"new")
+    assert caught.value.filename == str(path)
+    assert list(tmp_path.iterdir()) == [path]
+
+
 def test_json_is_strict_and_takes_numpy_values(tmp_path):
     value = {"a": np.float32("nan"), "b": (np.inf, np.int64(2)), "c": np.ones(1), "d": Path("x")}
     write_json(tmp_path / "f", value)
