@@ -1,1 +1,5 @@
-"""The five ensemble methods, their training and their export."""
+"""The ensemble methods, their training and their export."""
+
+from baselines import _aliases
+
+_aliases.install()

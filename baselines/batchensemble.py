@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from baselines.training import binary
+from baselines import binary
+from baselines.method import Method, size_option
+from baselines.options.fields import AUTO, Range, option
+from baselines.options.recipes import table_6
 from baselines.training.batches import Sampler
-from baselines.training.method import Method, size_option
-from baselines.training.options import AUTO, Range, option
-from baselines.training.recipes import table_6
 
 if TYPE_CHECKING:
     from baselines.models.network import Network, Spec

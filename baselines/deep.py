@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from baselines.training import binary
+from baselines import binary
+from baselines.method import Method, size_option
+from baselines.options.recipes import LENET
 from baselines.training.batches import Sampler
-from baselines.training.method import Method, size_option
-from baselines.training.recipes import LENET
 
 if TYPE_CHECKING:
     from baselines.models.network import Network, Spec

@@ -1,23 +1,17 @@
 """What can go wrong that the user can put right."""
 
-from metrics.errors import InputError
-from sip17_tfds.errors import DataError
+from metrics.errors import Sip17Error, UsageError
 
-
-class UsageError(ValueError):
-    """A setting or folder that cannot be used. The message gives the reason and the fix."""
+__all__ = ["DivergedError", "Sip17Error", "UsageError", "one_line"]
 
 
 class DivergedError(UsageError):
     """Training produced a loss or weights that are not finite."""
 
 
-USER_ERRORS = (UsageError, DataError, InputError)
-
-
 def one_line(error: BaseException) -> str:
     """Returns what to tell the user about an error."""
-    if isinstance(error, USER_ERRORS):
+    if isinstance(error, Sip17Error):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         where = f"{error.filename}: " if error.filename else ""

@@ -3,10 +3,10 @@
 from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
 from baselines.errors import UsageError
+from baselines.method import Method
 from baselines.mimo import Mimo
 from baselines.single import Single
 from baselines.snapshot import Snapshot
-from baselines.training.method import Method
 
 METHODS: dict[str, type[Method]] = {
     Single.name: Single,

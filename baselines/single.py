@@ -8,9 +8,9 @@ from __future__ import annotations
 import dataclasses
 from typing import TYPE_CHECKING, ClassVar
 
-from baselines.training import binary
-from baselines.training.method import Method
-from baselines.training.recipes import LENET
+from baselines import binary
+from baselines.method import Method
+from baselines.options.recipes import LENET
 
 if TYPE_CHECKING:
     from baselines.models.network import Network, Spec

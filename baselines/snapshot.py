@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from baselines import binary
 from baselines.errors import UsageError
-from baselines.training import binary, schedules
-from baselines.training.method import Method, size_option
-from baselines.training.options import Range, option
-from baselines.training.recipes import table_6
+from baselines.method import Method, size_option
+from baselines.options.fields import Range, option
+from baselines.options.recipes import table_6
+from baselines.training import schedules
 
 if TYPE_CHECKING:
     from baselines.models.lenet import LeNets

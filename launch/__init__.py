@@ -1,1 +1,1 @@
-"""The commands: study, tune, report, export and predict."""
+"""The `sip17` command, with a thin module for each subcommand."""

@@ -1,6 +1,6 @@
 """Turns a finished run into a model that names a part or asks for a person.
 
-    sip17-export --run_dir=runs/first --output_dir=export
+    sip17 export --run_dir=runs/first --output_dir=export
 
 The threshold is picked on the validation split, by one of three rules:
 
@@ -12,18 +12,18 @@ The threshold is picked on the validation split, by one of three rules:
 import dataclasses
 
 from baselines.errors import UsageError
-from baselines.serving import card
-from baselines.serving.export import export
-from baselines.serving.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING
-from baselines.training import flags
-from baselines.training.options import check, option
+from baselines.exporting import card
+from baselines.exporting.export import export
+from baselines.options import flags
+from baselines.options.fields import check, option
 from metrics.policy import AcceptRate, LeastCost, MaxError, Policy
 from metrics.uncertainty import SCORES
+from sip17_line.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """The flags of `sip17-export`."""
+    """The flags of `sip17 export`."""
 
     run_dir: str = option(dataclasses.MISSING, "The folder of a finished run.")
     output_dir: str = option(dataclasses.MISSING, "Where to write: a new or empty folder.")
@@ -72,7 +72,7 @@ def _policy(given: flags.Given) -> Policy:
 
 
 def command() -> None:
-    """The entry point of `sip17-export`."""
+    """The entry point of `sip17 export`."""
     flags.run(main, __doc__, Options)
 
 

@@ -1,6 +1,6 @@
 """Decides on each image with an export: accept its label, or reject it for a person to check.
 
-    sip17-predict --model_dir=export FILE_OR_FOLDER... --output=decisions.csv
+    sip17 predict --model_dir=export FILE_OR_FOLDER... --output=decisions.csv
 
 The exit status is 0 if every image was read, 2 if some were not, and 1 if the command failed.
 """
@@ -14,9 +14,9 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from baselines.errors import UsageError
-from baselines.serving import Classifier, Decision, rows
-from baselines.training import flags
-from baselines.training.options import check, option
+from baselines.options import flags
+from baselines.options.fields import check, option
+from sip17_line import Classifier, Decision, rows
 from sip17_tfds.errors import some
 from sip17_tfds.files import find_images
 
@@ -25,9 +25,9 @@ SOME_UNREADABLE = 2
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """The flags of `sip17-predict`."""
+    """The flags of `sip17 predict`."""
 
-    model_dir: str = option(dataclasses.MISSING, "The folder that sip17-export wrote.")
+    model_dir: str = option(dataclasses.MISSING, "The folder that sip17 export wrote.")
     output: str | None = option(None, "The file to write. By default, standard output.")
     format: str | None = option(
         None, "By default jsonl if --output ends in .jsonl, and else csv.", choices=rows.FORMATS
@@ -53,7 +53,7 @@ def main(given: flags.Given) -> int:
     with contextlib.ExitStack() as stack:
         sinks = []
         if review_dir:
-            from baselines.serving import review  # Its imports would delay every first answer.
+            from sip17_line import review  # Its imports would delay every first answer.
 
             sinks.append(stack.enter_context(review.collector(review_dir, classifier.manifest)))
         sinks.insert(0, stack.enter_context(rows.writer(output, form)))
@@ -99,7 +99,7 @@ def _load_quietly(model_dir: str) -> Classifier:
 
 
 def command() -> None:
-    """The entry point of `sip17-predict`."""
+    """The entry point of `sip17 predict`."""
     flags.run(main, __doc__, Options, takes_paths=True)
 
 

@@ -1,21 +1,21 @@
 """Compares finished runs in one page, with its figures and tables as files beside it.
 
-    sip17-report RUN_OR_STUDY... --output_dir=report
+    sip17 report RUN_OR_STUDY... --output_dir=report
 
 A path is a run folder, a study folder, or another framework's predictions as .npz files.
 """
 
 import dataclasses
 
-from baselines.training import flags
-from baselines.training.options import option
+from baselines.options import flags
+from baselines.options.fields import option
 from metrics.cost import PAPER_WEIGHTS
 from metrics.report import write_report
 
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """The flags of `sip17-report`."""
+    """The flags of `sip17 report`."""
 
     output_dir: str = option(
         dataclasses.MISSING, "Where to write: a new or empty folder, or an earlier report's."
@@ -32,7 +32,7 @@ def main(given: flags.Given) -> None:
 
 
 def command() -> None:
-    """The entry point of `sip17-report`."""
+    """The entry point of `sip17 report`."""
     flags.run(main, __doc__, Options, takes_paths=True)
 
 

@@ -1,6 +1,6 @@
 """Trains methods over seeds and writes the report that compares them.
 
-    sip17-study --output_dir=study --manual_dir=photos
+    sip17 study --output_dir=study --manual_dir=photos
 
 Stop it at any time; the same command goes on. With more --seeds or --methods it extends the study.
 """
@@ -16,10 +16,10 @@ from baselines.experiments.configurations import Configuration
 from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search
 from baselines.experiments.study import PER_RUN, Study, run_study
-from baselines.training import flags
-from baselines.training.method import Method
-from baselines.training.options import option
-from baselines.training.runtime import Runtime
+from baselines.method import Method
+from baselines.options import flags
+from baselines.options.fields import option
+from baselines.options.runtime import Runtime
 from metrics.runs import Record
 from sip17_tfds import Source
 
@@ -28,14 +28,14 @@ _COLUMNS = {"accuracy": "Accuracy", "nll": "NLL", "dq1": "DQ1", "ood_auroc": "Un
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """The flags of `sip17-study` that are its own."""
+    """The flags of `sip17 study` that are its own."""
 
     output_dir: str = option(
         dataclasses.MISSING, "The study's folder: a new or empty one, or one to go on with."
     )
     tune: bool = option(False, "Search each configuration's hyperparameters first.")
     tuned: tuple[str, ...] = option(
-        (), "Flag files from sip17-tune, each named after its method: search/mimo.flags."
+        (), "Flag files from sip17 tune, each named after its method: search/mimo.flags."
     )
 
 
@@ -101,7 +101,7 @@ def _table(records: dict[str, list[Record]]) -> str:
 
 
 def command() -> None:
-    """The entry point of `sip17-study`."""
+    """The entry point of `sip17 study`."""
     classes = (Options, Study, Search, Placement, Source, Method, Runtime)
     flags.run(main, __doc__, *classes, exclude=PER_RUN)
 

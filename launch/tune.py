@@ -1,6 +1,6 @@
 """Searches a method's hyperparameters for the lowest validation NLL.
 
-    sip17-tune --method=mimo --output_dir=search --manual_dir=photos
+    sip17 tune --method=mimo --output_dir=search --manual_dir=photos
     python -m baselines.mimo --flagfile=search/mimo.flags --manual_dir=photos
 
 An option that you set is not searched. Stop it at any time; the same command goes on.
@@ -12,9 +12,9 @@ import functools
 from baselines import registry
 from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search, run_search
-from baselines.training import flags, options
-from baselines.training.options import option
-from baselines.training.runtime import Runtime
+from baselines.options import flags
+from baselines.options.fields import kinds, option
+from baselines.options.runtime import Runtime
 from sip17_tfds import Source
 
 # A trial sees no images but those of train and validation.
@@ -23,7 +23,7 @@ _NOT_FOR_TRIALS = ("eval_shift", "shift_dir")
 
 @dataclasses.dataclass(frozen=True)
 class Options:
-    """The flags of `sip17-tune` that are its own."""
+    """The flags of `sip17 tune` that are its own."""
 
     method: str = option(dataclasses.MISSING, f"What to tune: {', '.join(registry.METHODS)}.")
     output_dir: str = option(
@@ -37,10 +37,10 @@ def _method_options() -> type:
     size = option(None, "Members. By default searched, if the method has sizes to search.")
     fields = {"ensemble_size": ("ensemble_size", int, size)}
     for method in registry.METHODS.values():
-        kinds = options.kinds(method)
+        kind_of = kinds(method)
         for field in dataclasses.fields(method):
             copy = dataclasses.field(default=field.default, metadata=field.metadata)
-            fields.setdefault(field.name, (field.name, kinds[field.name], copy))
+            fields.setdefault(field.name, (field.name, kind_of[field.name], copy))
     return dataclasses.make_dataclass("MethodOptions", fields.values(), kw_only=True)
 
 
@@ -61,7 +61,7 @@ def main(given: flags.Given) -> None:
 
 
 def command() -> None:
-    """The entry point of `sip17-tune`."""
+    """The entry point of `sip17 tune`."""
     classes = (Options, Search, Placement, Source, _method_options(), Runtime)
     flags.run(main, __doc__, *classes, exclude=_NOT_FOR_TRIALS)
 

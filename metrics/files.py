@@ -1,9 +1,10 @@
-"""Stored files: written whole or not at all, versioned, and never pickled."""
+"""Stored files: written whole or not at all, and never pickled. `formats` says what they hold."""
 
 import contextlib
 import json
 import math
 import os
+import re
 import secrets
 import tokenize
 import zipfile
@@ -18,6 +19,9 @@ from numpy.typing import ArrayLike
 from metrics.errors import InputError
 
 StrPath = str | os.PathLike[str]
+
+# How the name of a file ends while `atomic_write` writes it.
+PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial$")
 
 # What `zipfile` and NumPy's header parser raise, depending on which byte is wrong.
 _NPZ_DAMAGE = (
@@ -64,11 +68,11 @@ def write_json(path: StrPath, value: Any) -> None:
         file.write(f"{text}\n".encode())
 
 
-def read_json(path: StrPath, version: int) -> dict[str, Any]:
+def read_json(path: StrPath) -> dict[str, Any]:
     """Reads a JSON object, in UTF-8 or as Windows editors save it.
 
     Raises:
-        InputError: The file is missing or damaged, or its `format_version` is above `version`.
+        InputError: The file is missing or damaged.
     """
     with _open(path) as file:
         try:
@@ -77,12 +81,11 @@ def read_json(path: StrPath, version: int) -> dict[str, Any]:
             raise damaged(path, f"not valid JSON: {error}") from error
     if not isinstance(value, dict):
         raise damaged(path, "not a JSON object")
-    _check_version(path, value.get("format_version", 1), version)
     return value
 
 
-def write_npz(path: StrPath, version: int, **arrays: ArrayLike) -> None:
-    """Writes arrays and their `format_version` atomically, compressed.
+def write_npz(path: StrPath, arrays: Mapping[str, ArrayLike], compress: bool = True) -> None:
+    """Writes arrays atomically.
 
     Raises:
         TypeError: An array holds Python objects, which would need a pickle.
@@ -92,14 +95,14 @@ def write_npz(path: StrPath, version: int, **arrays: ArrayLike) -> None:
         if array.dtype.hasobject:
             raise TypeError(f"{name} holds Python objects; convert it to numbers or str.")
     with atomic_write(path) as file:
-        np.savez_compressed(file, format_version=version, **stored)
+        (np.savez_compressed if compress else np.savez)(file, **stored)
 
 
-def read_npz(path: StrPath, version: int) -> dict[str, np.ndarray]:
-    """Returns every array of an `.npz` file but `format_version`, which counts as 1 if absent.
+def read_npz(path: StrPath) -> dict[str, np.ndarray]:
+    """Returns every array of an `.npz` file.
 
     Raises:
-        InputError: The file is missing, damaged or pickled, or its version is above `version`.
+        InputError: The file is missing, damaged or pickled.
     """
     with _open(path) as file:
         try:
@@ -114,7 +117,6 @@ def read_npz(path: StrPath, version: int) -> dict[str, np.ndarray]:
                     "save names with np.array(names, dtype=str)."
                 ) from error
             raise damaged(path, "not a readable .npz archive") from error
-    _check_version(path, arrays.pop("format_version", np.array(1)).tolist(), version)
     return arrays
 
 
@@ -136,16 +138,6 @@ def _open(path: StrPath) -> BinaryIO:
         raise InputError(f"{path} does not exist; check the path.") from error
     except OSError as error:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from error
-
-
-def _check_version(path: StrPath, found: object, version: int) -> None:
-    if type(found) is not int or found < 1:
-        raise damaged(path, f"format_version is {found!r:.40}")
-    if found > version:
-        raise InputError(
-            f"{path} has format_version {found}, newer than the {version} that this release "
-            "reads; upgrade sip17-ensembles."
-        )
 
 
 def _plain(value: Any) -> Any:

@@ -5,8 +5,8 @@ import dataclasses
 import numpy as np
 
 from metrics import files
+from metrics.formats import Format
 
-FORMAT_VERSION = 1
 MAX_POINTS = 2048
 MAX_RANK = 64
 
@@ -26,6 +26,11 @@ class Reference:
 
     basis: np.ndarray
     points: np.ndarray
+
+    def __post_init__(self) -> None:
+        basis, points = self.basis, self.points
+        if not (basis.ndim == points.ndim == 2 and basis.shape[1] == points.shape[1]):
+            raise ValueError(f"'basis' {basis.shape} and 'points' {points.shape} do not fit")
 
     @classmethod
     def fit(cls, features: np.ndarray) -> "Reference":
@@ -47,16 +52,16 @@ class Reference:
     def save(self, path: files.StrPath) -> None:
         """Writes an `.npz` file atomically."""
         basis, points = self.basis.astype(np.float16), self.points.astype(np.float16)
-        files.write_npz(path, FORMAT_VERSION, basis=basis, points=points)
+        _FORMAT.write_npz(path, basis=basis, points=points)
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Reference":
         """Reads what `save` wrote, or raises `InputError`."""
-        stored = files.read_npz(path, FORMAT_VERSION)
-        basis, points = (stored.get(name, np.zeros(0)) for name in ("basis", "points"))
-        if not (basis.ndim == points.ndim == 2 and basis.shape[1] == points.shape[1]):
-            raise files.damaged(path, "it holds no reference points")
-        return cls(basis.astype(np.float64), points.astype(np.float64))
+        stored = _FORMAT.read_npz(path)
+        return cls(stored.basis.astype(np.float64), stored.points.astype(np.float64))
+
+
+_FORMAT = Format(Reference)
 
 
 def sample(count: int) -> np.ndarray:

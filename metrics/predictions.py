@@ -6,11 +6,13 @@ import functools
 import numpy as np
 
 from metrics.errors import InputError
-from metrics.files import StrPath, read_npz, write_npz
+from metrics.files import StrPath
+from metrics.formats import Format
 from metrics.uncertainty import softmax
 
-FORMAT_VERSION = 1
 UNKNOWN = -1
+# Other frameworks write these files too, so `Predictions` checks them, in words that give the fix.
+_FORMAT = Format(dict[str, np.ndarray])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -97,7 +99,7 @@ class Predictions:
     def save(self, path: StrPath) -> None:
         """Writes an `.npz` file atomically."""
         arrays = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
-        write_npz(path, FORMAT_VERSION, **{k: v for k, v in arrays.items() if v is not None})
+        _FORMAT.write_npz(path, **{k: v for k, v in arrays.items() if v is not None})
 
     @classmethod
     def load(cls, path: StrPath) -> "Predictions":
@@ -109,7 +111,7 @@ class Predictions:
         Raises:
             InputError: The file is missing, damaged, inconsistent or of a newer format.
         """
-        arrays = read_npz(path, FORMAT_VERSION)
+        arrays = _FORMAT.read_npz(path)
         try:
             if "labels" not in arrays or not arrays.keys() & {"logits", "probs"}:
                 raise InputError(

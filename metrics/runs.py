@@ -3,18 +3,18 @@
 import dataclasses
 import zipfile
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, TypedDict
 
+import msgspec
 import numpy as np
 
 from metrics import rejection, scores
 from metrics.diversity import diversity_quality, member_diversity
 from metrics.errors import InputError
-from metrics.files import StrPath, damaged, read_json, read_npz, write_json, write_npz
+from metrics.files import StrPath, damaged
+from metrics.formats import Count, Format, validated
 from metrics.predictions import Predictions
 from metrics.uncertainty import entropy
-
-FORMAT_VERSION = 1
 
 _EXAMPLES_PER_CLASS = 3
 _EXAMPLE_CLASSES = 30
@@ -82,21 +82,15 @@ class Record:
 
     def save(self, run_dir: StrPath) -> None:
         """Writes `run.json` atomically."""
-        contents = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        write_json(Path(run_dir) / "run.json", contents)
+        _RECORD.write_json(Path(run_dir) / "run.json", self)
 
     @classmethod
     def load(cls, run_dir: StrPath) -> "Record":
         """Reads `run.json`, or raises `InputError` if it is missing, damaged or too new."""
         path = Path(run_dir) / "run.json"
-        contents = read_json(path, FORMAT_VERSION)
-        fields = dataclasses.fields(cls)
-        for field in fields:
-            if not isinstance(contents.get(field.name), str if field.type is str else dict):
-                raise damaged(path, f"{field.name!r} is missing or of the wrong type")
-            if field.type is not str:
-                contents[field.name] = _Section(contents[field.name], path)
-        return cls(**{field.name: contents[field.name] for field in fields})
+        record = _RECORD.read_json(path)
+        validated(path, vars(record), _Known)
+        return cls(**_Section(vars(record), path))
 
     def check_files(self, run_dir: StrPath, *others: str) -> None:
         """Raises `InputError` unless the run's predictions and its `others` files are whole."""
@@ -110,11 +104,41 @@ class Record:
                 )
 
 
+class _Dataset(TypedDict, total=False):
+    name: str
+    fingerprint: str
+    paper_protocol: bool
+    class_names: list[str]
+    image_size: Annotated[int, msgspec.Meta(ge=1)]
+    color: bool
+    canvas: Count
+    sizes: dict[str, Count]
+
+
+class _Cost(TypedDict, total=False):
+    train_seconds: float | None
+    eval_seconds: float | None
+    parameters: float | None
+    comparable: bool
+
+
+class _Known(TypedDict):
+    """The types of the keys that are read. Another framework's record need not have them all."""
+
+    dataset: _Dataset
+    cost: _Cost
+
+
+_RECORD = Format(Record)
+_EXAMPLES = Format(dict[str, np.ndarray])
+
+
 class _Section(dict[str, Any]):
     """A part of a stored `run.json`, in which a missing key means a damaged file."""
 
     def __init__(self, items: Any = (), path: StrPath = "run.json") -> None:
-        super().__init__(items)
+        pairs = dict(items).items()
+        super().__init__({k: _Section(v, path) if isinstance(v, dict) else v for k, v in pairs})
         self._path = path
 
     def __missing__(self, key: str) -> Any:
@@ -159,7 +183,7 @@ def save_examples(
         examples += _pick("unknown", ood, ood_images)
     names = [field.name for field in dataclasses.fields(Example)]
     columns = {name: [getattr(example, name) for example in examples] for name in names}
-    write_npz(Path(run_dir) / "examples.npz", FORMAT_VERSION, **columns)
+    _EXAMPLES.write_npz(Path(run_dir) / "examples.npz", **columns)
 
 
 def load_examples(run_dir: StrPath) -> list[Example]:
@@ -167,7 +191,7 @@ def load_examples(run_dir: StrPath) -> list[Example]:
     path = Path(run_dir) / "examples.npz"
     if not path.exists():
         return []
-    columns = read_npz(path, FORMAT_VERSION)
+    columns = _EXAMPLES.read_npz(path)
     try:
         images, *rest = (columns[field.name] for field in dataclasses.fields(Example))
         rows = zip(images, *(column.tolist() for column in rest), strict=True)

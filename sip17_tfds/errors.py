@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from metrics.errors import Sip17Error
 
-class DataError(ValueError):
+
+class DataError(Sip17Error):
     """A mistake that the user can fix. The message gives the value, the reason and the fix."""
 
 

@@ -11,11 +11,13 @@ from hypothesis import settings
 from PIL import Image, ImageDraw
 
 # First, so that TensorFlow starts here as it does in the binaries.
-from baselines.training import backend  # noqa: F401  # isort: skip
+from baselines import backend  # noqa: F401  # isort: skip
 import sip17_tfds
 from baselines import registry
-from baselines.training import runner
-from baselines.training.runtime import Runtime
+from baselines.exporting.export import export
+from baselines.options.runtime import Runtime
+from baselines.runs import runner
+from metrics.policy import AcceptRate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
@@ -87,6 +89,19 @@ def finished_run(splits, tmp_path_factory):
         return folder
 
     return run
+
+
+@pytest.fixture(scope="session")
+def exported(finished_run, tmp_path_factory):
+    """Gives the folder of a method's export, which tests must not change."""
+
+    @functools.cache
+    def folder(name):
+        output = tmp_path_factory.mktemp(f"export_{name}")
+        export(finished_run(name), output, AcceptRate(0.8))
+        return output
+
+    return folder
 
 
 @pytest.fixture(scope="session")

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 
 import sip17_tfds
+from baselines.backend import tf
 from baselines.experiments.search import Search
 from baselines.experiments.study import Study, run_study
 from baselines.serving import Classifier
 from baselines.serving.export import export
 from baselines.trained import load_run
-from baselines.training.backend import tf
 from baselines.training.runner import train
 from baselines.training.runtime import Runtime
 from metrics.predictions import Predictions

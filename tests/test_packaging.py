@@ -5,7 +5,7 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = {name: name for name in ("baselines", "metrics", "sip17_tfds")} | {
+FOLDERS = {name: name for name in ("baselines", "metrics", "sip17_line", "sip17_tfds")} | {
     "launch": "sip17_launch"
 }
 

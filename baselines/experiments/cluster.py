@@ -18,7 +18,7 @@ import distributed
 from baselines.errors import UsageError
 from baselines.experiments.pool import Pool
 from baselines.experiments.progress import Log
-from baselines.experiments.worker import Job, Outcome, Worker
+from baselines.experiments.worker import Job, JobResult, Worker
 
 _GPU = "GPU"
 # Those of this Dask worker's GPUs that have a job.
@@ -53,7 +53,7 @@ class ClusterPool(Pool):
         self._uses_gpus |= gpus > 0
         return self._jobs or max(1, gpus if self._uses_gpus else len(workers))
 
-    def submit(self, job: Job, folder: Path) -> futures.Future[Outcome]:
+    def submit(self, job: Job, folder: Path) -> futures.Future[JobResult]:
         key = f"sip17-{uuid.uuid4().hex}"
         executor = self._client.get_executor(resources={_GPU: 1} if self._uses_gpus else None)
         # The images travel inside each job. Scattered ones would be lost with their worker.
@@ -77,11 +77,11 @@ class ClusterPool(Pool):
         return [worker["resources"] for worker in workers.values()]
 
 
-def _watch(job: Job, folder: Path, key: str) -> Outcome:
+def _watch(job: Job, folder: Path, key: str) -> JobResult:
     """The Dask task."""
     host = distributed.get_worker()
     if not folder.is_dir():
-        return Outcome(
+        return JobResult(
             error=f"The worker {host.address} does not see {folder}; put --output_dir on storage "
             "that all machines have at the same path."
         )

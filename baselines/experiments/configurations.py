@@ -7,7 +7,7 @@ from typing import Any
 
 from baselines import registry
 from baselines.errors import UsageError
-from baselines.training.method import Method
+from baselines.method import Method
 
 # Without a size a method has its default one, which is that of the paper's main results.
 MAIN = ("single", "deep", "snapshot", "batchensemble", "mimo")

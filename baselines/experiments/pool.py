@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from baselines.errors import UsageError, one_line
-from baselines.experiments.worker import Job, Outcome, Worker
-from baselines.training import options
-from baselines.training.options import option
-from baselines.training.runtime import Runtime
+from baselines.experiments.worker import Job, JobResult, Worker
+from baselines.options import fields
+from baselines.options.fields import option
+from baselines.options.runtime import Runtime
 
 Key = TypeVar("Key")
 
@@ -36,7 +36,7 @@ class Placement:
     )
 
     def __post_init__(self) -> None:
-        options.check(self)
+        fields.check(self)
         if self.scheduler == "":
             raise UsageError("--scheduler is empty; give an address such as tcp://head:8786.")
 
@@ -49,7 +49,7 @@ class Pool(abc.ABC):
         """Returns how many jobs can run at once, which is at least one."""
 
     @abc.abstractmethod
-    def submit(self, job: Job, folder: Path) -> futures.Future[Outcome]:
+    def submit(self, job: Job, folder: Path) -> futures.Future[JobResult]:
         """Starts a job that writes under `folder`."""
 
     @abc.abstractmethod
@@ -61,13 +61,13 @@ class Pool(abc.ABC):
         shift_dir = runtime.shift_dir and str(Path(runtime.shift_dir).absolute())
         return dataclasses.replace(runtime, shift_dir=shift_dir, progress=False)
 
-    def run(self, jobs: Iterable[tuple[Key, Job]], folder: Path) -> Iterator[tuple[Key, Outcome]]:
+    def run(self, jobs: Iterable[tuple[Key, Job]], folder: Path) -> Iterator[tuple[Key, JobResult]]:
         """Yields each job's outcome as it comes.
 
         A job is drawn only when a slot is free, so it may depend on all outcomes yielded so far.
         """
         waiting = iter(jobs)
-        running: dict[futures.Future[Outcome], Key] = {}
+        running: dict[futures.Future[JobResult], Key] = {}
         while True:
             slots = self.slots()
             while len(running) < slots and (drawn := next(waiting, None)):
@@ -80,7 +80,7 @@ class Pool(abc.ABC):
                 try:
                     outcome = future.result()
                 except Exception as error:
-                    outcome = Outcome(error=one_line(error))
+                    outcome = JobResult(error=one_line(error))
                 yield running.pop(future), outcome
 
     def __enter__(self) -> Self:
@@ -109,7 +109,7 @@ class LocalPool(Pool):
         progress = runtime.progress and self.slots() == 1
         return dataclasses.replace(super().adapt(runtime), progress=progress)
 
-    def submit(self, job: Job, folder: Path) -> futures.Future[Outcome]:
+    def submit(self, job: Job, folder: Path) -> futures.Future[JobResult]:
         return self._threads.submit(self._run, job)
 
     def close(self) -> None:
@@ -118,7 +118,7 @@ class LocalPool(Pool):
         for worker in self._workers:
             worker.stop()
 
-    def _run(self, job: Job) -> Outcome:
+    def _run(self, job: Job) -> JobResult:
         worker = self._idle.get()
         try:
             return worker.run(job, self._closed.is_set)

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from baselines.training import backend
-from baselines.training.options import Range
+from baselines import backend
+from baselines.options.fields import Range
 
 with backend.quiet():
     import keras_tuner

@@ -11,7 +11,7 @@ import functools
 import math
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Literal
 
 from baselines.errors import DivergedError, UsageError
 from baselines.experiments import configurations, start
@@ -19,15 +19,13 @@ from baselines.experiments.configurations import Configuration, Settings
 from baselines.experiments.pool import Placement, Pool
 from baselines.experiments.progress import Log, Progress, silent
 from baselines.experiments.worker import Job
-from baselines.training import options
-from baselines.training.method import Method
-from baselines.training.options import Range, option
-from baselines.training.runtime import Runtime
+from baselines.method import Method
+from baselines.options import fields
+from baselines.options.fields import Range, option
+from baselines.options.runtime import Runtime
 from metrics import files
+from metrics.formats import Format
 from sip17_tfds import Source, Split, Splits
-
-FORMAT_VERSION = 1
-_STATES = ("running", "finished", "diverged")
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -42,7 +40,7 @@ class Search:
     )
 
     def __post_init__(self) -> None:
-        options.check(self)
+        fields.check(self)
 
 
 @dataclasses.dataclass
@@ -50,8 +48,8 @@ class Trial:
     """One entry of `trials.json`. Only a `finished` one has a validation NLL."""
 
     number: int
-    values: dict[str, Any]
-    state: str = "running"
+    values: dict[str, int | float]
+    state: Literal["running", "finished", "diverged"] = "running"
     nll: float | None = None
     seconds: float | None = None
 
@@ -59,6 +57,14 @@ class Trial:
         values = ", ".join(f"{name} {value:.3g}" for name, value in self.values.items())
         result = self.state if self.nll is None else f"validation NLL {self.nll:.4f}"
         return f"trial {self.number}: {result} with {values}"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Trials:
+    trials: list[Trial]
+
+
+_TRIALS = Format(_Trials)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -197,7 +203,7 @@ def _until(errors: list[str], jobs: Iterator[tuple[Trial, Job]]) -> Iterator[tup
 
 
 def _score(method: Method, data: Splits, trial_dir: Path, runtime: Runtime) -> float:
-    from baselines.training import runner
+    from baselines.runs import runner
 
     nll = runner.validation_nll(method, data, trial_dir, runtime)
     if not math.isfinite(nll):
@@ -212,28 +218,17 @@ def _without_held_out(data: Splits) -> Splits:
 
 
 def _save(folder: Path, trials: list[Trial]) -> None:
-    entries = [dataclasses.asdict(trial) for trial in trials]
-    files.write_json(folder / "trials.json", {"format_version": FORMAT_VERSION, "trials": entries})
+    _TRIALS.write_json(folder / "trials.json", _Trials(trials))
 
 
 def _load(folder: Path, searched: list[str]) -> list[Trial]:
     path = folder / "trials.json"
     if not path.exists():
         return []
-    contents = files.read_json(path, FORMAT_VERSION)
-    try:
-        trials = [Trial(**entry) for entry in contents["trials"]]
-    except (KeyError, TypeError) as error:
-        raise files.damaged(path, "it holds no list of trials") from error
+    trials = _TRIALS.read_json(path).trials
     for number, trial in enumerate(trials, 1):
-        if not (
-            trial.number == number
-            and trial.state in _STATES
-            and isinstance(trial.nll, int | float if trial.state == "finished" else type(None))
-            and isinstance(trial.values, dict)
-            and trial.values.keys() == set(searched)
-            and all(isinstance(value, int | float) for value in trial.values.values())
-        ):
+        has_its_score = (trial.state == "finished") == (trial.nll is not None)
+        if not (trial.number == number and has_its_score and trial.values.keys() == set(searched)):
             raise files.damaged(path, f"trial {number} makes no sense")
     return trials
 

@@ -7,12 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import sip17_tfds
+from baselines import binary
 from baselines.errors import UsageError
 from baselines.experiments.configurations import Configuration
 from baselines.experiments.pool import LocalPool, Placement, Pool
 from baselines.experiments.progress import Log
-from baselines.training import binary, folder, recipes
-from baselines.training.runtime import Runtime
+from baselines.options import recipes
+from baselines.options.runtime import Runtime
+from metrics import folder
 from sip17_tfds import Source, Splits
 
 
@@ -20,7 +22,7 @@ def open_pool(placement: Placement, runtime: Runtime, log: Log) -> Pool:
     """Returns the pool that `placement` names, or raises `UsageError`."""
     if placement.scheduler is None:
         if runtime.use_gpu:
-            from baselines.training import backend
+            from baselines import backend
 
             backend.pick_device(runtime.use_gpu)
         return LocalPool(placement.jobs or 1)
@@ -42,7 +44,7 @@ def load_data(data: Source | Splits, chosen: Sequence[Configuration], log: Log) 
             )
         (data,) = sources
     # Before TFDS can import TensorFlow in another state.
-    from baselines.training import backend  # noqa: F401
+    from baselines import backend  # noqa: F401
 
     splits = sip17_tfds.load(data) if isinstance(data, Source) else data
     log(binary.describe(splits))
@@ -54,6 +56,4 @@ def claim(path: Path, marker: str, data: Splits, settings: Mapping[str, Any]) ->
     """Locks the folder of a study or a search, unless it was begun with other data or settings."""
     identity = {"dataset": data.name, **data.preprocessing, **settings}
     with folder.claim(path, marker, identity | {"data_fingerprint": data.fingerprint}):
-        for left_by_a_kill in [*path.glob("*.partial"), *path.glob("report/**/*.partial")]:
-            left_by_a_kill.unlink()
         yield

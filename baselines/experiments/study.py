@@ -17,10 +17,11 @@ from baselines.experiments.configurations import Configuration, Settings
 from baselines.experiments.pool import Placement, Pool
 from baselines.experiments.progress import Log, Progress, duration, silent
 from baselines.experiments.search import Search, open_dimensions, tune
-from baselines.training import folder, options
-from baselines.training.method import Method
-from baselines.training.options import option
-from baselines.training.runtime import Runtime
+from baselines.method import Method
+from baselines.options import fields
+from baselines.options.fields import option
+from baselines.options.runtime import Runtime
+from metrics import folder
 from metrics.files import StrPath
 from metrics.report import write_report
 from metrics.runs import Record
@@ -43,7 +44,7 @@ class Study:
     def __post_init__(self) -> None:
         if isinstance(self.methods, str):
             object.__setattr__(self, "methods", self.methods.split(","))
-        options.check(self)
+        fields.check(self)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -186,7 +187,7 @@ def _train_all(
 
 def _finished(method: Method, data: Splits, run_dir: Path) -> Record | None:
     """Returns a finished run's record. A folder with another run is refused before any trains."""
-    from baselines.training import runner
+    from baselines.runs import runner
 
     if not run_dir.exists():
         return None
@@ -195,7 +196,7 @@ def _finished(method: Method, data: Splits, run_dir: Path) -> Record | None:
 
 
 def _train(method: Method, data: Splits, run_dir: Path, runtime: Runtime) -> Record:
-    from baselines.training import runner
+    from baselines.runs import runner
 
     return runner.train(method, data, run_dir, runtime)
 

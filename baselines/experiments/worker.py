@@ -19,7 +19,7 @@ from typing import IO, Any
 
 import cloudpickle
 
-from baselines.errors import USER_ERRORS, DivergedError, one_line
+from baselines.errors import DivergedError, Sip17Error, one_line
 
 # Ctrl-C reaches the whole process group, and only the parent is to act on it.
 _START = (
@@ -35,7 +35,7 @@ Job = Callable[[], Any]
 
 
 @dataclasses.dataclass(frozen=True)
-class Outcome:
+class JobResult:
     """What a job returned, or in `error` the one line that says why it did not."""
 
     value: Any = None
@@ -50,10 +50,10 @@ class Worker:
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._environment = dict(environment or {})
         self._process: subprocess.Popen[bytes] | None = None
-        self._outcomes: queue.SimpleQueue[Outcome | None] = queue.SimpleQueue()
+        self._outcomes: queue.SimpleQueue[JobResult | None] = queue.SimpleQueue()
         self._jobs_done = 0
 
-    def run(self, job: Job, is_cancelled: Callable[[], bool]) -> Outcome:
+    def run(self, job: Job, is_cancelled: Callable[[], bool]) -> JobResult:
         """Runs `job`, and once more if it fails other than by diverging."""
         outcome = self._attempt(job, is_cancelled)
         if outcome.error and not outcome.diverged and not is_cancelled():
@@ -73,7 +73,7 @@ class Worker:
         with contextlib.suppress(OSError):
             process.stdin.close()
 
-    def _attempt(self, job: Job, is_cancelled: Callable[[], bool]) -> Outcome:
+    def _attempt(self, job: Job, is_cancelled: Callable[[], bool]) -> JobResult:
         if self._jobs_done >= _JOBS_PER_PROCESS:
             self.stop()
         process = self._process or self._start()
@@ -90,14 +90,14 @@ class Worker:
                 continue
             if outcome is None:
                 self.stop()
-                return Outcome(
+                return JobResult(
                     error=f"Its process died with status {process.returncode}; "
                     "if memory ran out, lower --per_core_batch_size or --jobs."
                 )
             self._jobs_done += 1
             return outcome
         self.stop()
-        return Outcome(error="It was cancelled.")
+        return JobResult(error="It was cancelled.")
 
     def _start(self) -> subprocess.Popen[bytes]:
         # The child finds the modules that this process finds, and no others.
@@ -135,12 +135,12 @@ def _read(pipe: IO[bytes], deliver: Callable[[Any], None], end: Callable[[None],
         end(None)
 
 
-def _call(job: bytes) -> Outcome:
+def _call(job: bytes) -> JobResult:
     start = time.monotonic()
     try:
-        return Outcome(pickle.loads(job)(), seconds=time.monotonic() - start)
+        return JobResult(pickle.loads(job)(), seconds=time.monotonic() - start)
     except Exception as error:
-        if not isinstance(error, (*USER_ERRORS, OSError, MemoryError)):
+        if not isinstance(error, (Sip17Error, OSError, MemoryError)):
             traceback.print_exc()
         diverged = isinstance(error, DivergedError)
-        return Outcome(None, one_line(error), diverged, time.monotonic() - start)
+        return JobResult(None, one_line(error), diverged, time.monotonic() - start)

@@ -9,7 +9,7 @@ import os
 
 import numpy as np
 
-from baselines.training.backend import tf
+from baselines.backend import tf
 
 FILTERS = (6, 16)
 KERNEL_SIZES = (5, 3)

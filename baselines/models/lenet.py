@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from baselines.backend import keras, tf
 from baselines.models.convolutions import FILTERS, KERNEL_SIZES, Plain, pool, pooled_side
 from baselines.models.network import Network, Outputs, Spec, side_by_side
-from baselines.training.backend import keras, tf
 
 UNITS = (120, 84)
 Weights = tuple[tf.Tensor, tf.Tensor]  # A layer's kernel and bias.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from baselines.backend import edward2, keras, tf
 from baselines.models import lenet
 from baselines.models.convolutions import Plain
 from baselines.models.network import Network, Outputs, Spec, side_by_side
-from baselines.training.backend import edward2, keras, tf
 
 
 class BatchEnsembleLeNet(Network):

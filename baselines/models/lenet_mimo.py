@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from baselines.backend import tf
 from baselines.models import lenet
 from baselines.models.convolutions import Plain
 from baselines.models.network import Network, Outputs, Spec
-from baselines.training.backend import tf
 
 
 class MimoLeNet(Network):

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from baselines.backend import tf
 from baselines.models.convolutions import Plain
-from baselines.training.backend import tf
 
 # None stands for the Keras and edward2 layers' own call.
 Layout = type[Plain] | None

@@ -1,1 +1,1 @@
-"""What all methods share: options, input pipeline, schedules, the loop and the run folder."""
+"""Batches, the step and the one loop."""

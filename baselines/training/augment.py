@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from baselines.training.backend import tf
+from baselines.backend import tf
 from baselines.training.batches import Augmentation
 
 

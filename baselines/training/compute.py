@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
+from baselines import backend
+from baselines.backend import tf
 from baselines.models import convolutions
 from baselines.models.network import Layout, Network, Outputs
-from baselines.training import backend
-from baselines.training.backend import tf
-from baselines.training.runtime import Runtime
+from baselines.options.runtime import Runtime
 
 _SMALLEST_SHARD = 32
 _PIXELS_IN_EVALUATION = 256 * 32 * 32

@@ -10,13 +10,13 @@ from pathlib import Path
 import numpy as np
 import tqdm
 
+from baselines.backend import tf
 from baselines.errors import DivergedError
+from baselines.method import Method
 from baselines.models.network import Network, Spec
-from baselines.training import weights
-from baselines.training.backend import tf
+from baselines.options.runtime import Runtime
+from baselines.runs import weights
 from baselines.training.compute import Compute, Evaluator
-from baselines.training.method import Method
-from baselines.training.runtime import Runtime
 from baselines.training.stepper import STEPS_PER_CALL, Stepper
 from baselines.training.stopwatch import Stopwatch
 from baselines.training.summaries import Summaries, score_tags

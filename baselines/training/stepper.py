@@ -2,9 +2,9 @@
 
 import numpy as np
 
+from baselines.backend import tf
 from baselines.models.network import Network
 from baselines.training import augment
-from baselines.training.backend import tf
 from baselines.training.batches import Augmentation
 from baselines.training.compute import Compute
 from sip17_tfds import Split

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from tensorboard.plugins.hparams import summary_v2 as hparams
 
-from baselines.training.backend import tf
+from baselines.backend import tf
 from metrics import scores
 
 

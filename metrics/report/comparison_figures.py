@@ -11,13 +11,13 @@ from metrics.report import style
 from metrics.report.bubble_labels import Bubble, name_bubbles
 from metrics.report.costs import NOT_COMPARABLE, Costs
 from metrics.report.measures import BETAS
-from metrics.report.study import Group, Study
+from metrics.report.study import Comparison, Group
 from metrics.report.style import Chart
 
 _LARGEST_BUBBLE = 1500  # Square points.
 
 
-def diversity(study: Study) -> Chart | None:
+def diversity(study: Comparison) -> Chart | None:
     """The paper's Figure 8."""
     groups = [group for group in study.groups if group.size > 1]
     if not groups:
@@ -37,7 +37,7 @@ def diversity(study: Study) -> Chart | None:
     return Chart("Diversity of the members", caption, figure)
 
 
-def quality(study: Study) -> Chart | None:
+def quality(study: Comparison) -> Chart | None:
     """The paper's Figure 9."""
     groups = study.having("dq1")
     if all(group.size == 1 for group in groups):
@@ -58,7 +58,7 @@ def quality(study: Study) -> Chart | None:
     return Chart("Diversity Quality", caption, figure)
 
 
-def scores(study: Study) -> Chart | None:
+def scores(study: Comparison) -> Chart | None:
     """AUROC of every score."""
     rows = {name.capitalize(): f"auroc/{name}" for name in study.keys("auroc/")}
     if not rows:
@@ -69,7 +69,7 @@ def scores(study: Study) -> Chart | None:
     return Chart("Which score finds unknown parts", caption, figure)
 
 
-def class_auroc(study: Study) -> Chart | None:
+def class_auroc(study: Comparison) -> Chart | None:
     """AUROC for each unknown class."""
     rows = {part: f"class_auroc/{part}" for part in study.keys("class_auroc/")}
     if not rows:
@@ -85,7 +85,7 @@ def class_auroc(study: Study) -> Chart | None:
     return Chart("Which unknown parts slip through", caption, figure)
 
 
-def cost(study: Study, costs: Costs | None) -> Chart | None:
+def cost(study: Comparison, costs: Costs | None) -> Chart | None:
     """The paper's Figure 10."""
     if costs is None or len(costs.groups) < 2:
         return None
@@ -104,7 +104,7 @@ def cost(study: Study, costs: Costs | None) -> Chart | None:
     return Chart("Training, evaluation and memory cost", caption, figure)
 
 
-def bubbles(study: Study, costs: Costs | None) -> Chart | None:
+def bubbles(study: Comparison, costs: Costs | None) -> Chart | None:
     """The paper's Figures 11 and 13. Without unknown parts, NLL stands in for DQ."""
     if costs is None or len(costs.groups) < 2:
         return None
@@ -133,7 +133,7 @@ def bubbles(study: Study, costs: Costs | None) -> Chart | None:
     return Chart("What the cost buys", caption, figure)
 
 
-def betas(study: Study, costs: Costs | None) -> Chart | None:
+def betas(study: Comparison, costs: Costs | None) -> Chart | None:
     """The paper's Figure 14."""
     groups = study.having("dq1")
     if all(group.size == 1 for group in groups):
@@ -173,7 +173,7 @@ def _strip(ax: Axes, row: int, runs: Sequence[np.ndarray], mean: float, color: s
     ax.vlines(mean, row - 0.36, row + 0.36, color="#202124", linewidth=1.5)
 
 
-def _dots(study: Study, rows: Mapping[str, str], xlabel: str) -> Figure:
+def _dots(study: Comparison, rows: Mapping[str, str], xlabel: str) -> Figure:
     """Draws a row for each measure, with a point for each configuration."""
     groups = [group for group in study.groups if any(map(group.get, rows.values()))]
     figure, ((ax,),) = style.panels(1, 1, 1.2 + len(rows) * (0.22 + 0.045 * len(groups)))
@@ -203,7 +203,7 @@ def _area(costs: Costs, group: Group) -> float:
     return _LARGEST_BUBBLE * costs.groups[group].weighted / largest
 
 
-def _mean_over_groups(study: Study, key: str) -> float:
+def _mean_over_groups(study: Comparison, key: str) -> float:
     return float(np.mean([group[key].mean for group in study.having(key)]))
 
 

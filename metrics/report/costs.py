@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 from metrics.cost import COSTS, weighted_cost
-from metrics.report.study import Estimate, Group, Study
+from metrics.report.study import Comparison, Estimate, Group
 from metrics.runs import Record
 
 NOT_COMPARABLE = "†"
@@ -47,7 +47,7 @@ class Costs:
         )
 
 
-def compare(study: Study, weights: Sequence[float]) -> Costs | None:
+def compare(study: Comparison, weights: Sequence[float]) -> Costs | None:
     """Relates costs to the single network's or, without one, to the first configuration's.
 
     Times come from runs that had a machine to themselves, on the one device that has the baseline

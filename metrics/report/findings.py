@@ -7,7 +7,7 @@ from typing import NamedTuple
 import scipy.stats
 
 from metrics.report.costs import Costs
-from metrics.report.study import Estimate, Group, Study
+from metrics.report.study import Comparison, Estimate, Group
 
 SIGNIFICANCE = 0.05
 
@@ -42,7 +42,7 @@ _CRITERIA = (
 )
 
 
-def findings(study: Study, costs: Costs | None) -> list[Finding]:
+def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
     """Compares the configurations on the criteria that all of them have."""
     groups = study.groups
     criteria = [c for c in _CRITERIA if len(study.having(c.key)) == len(groups)]

@@ -7,7 +7,7 @@ from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
 
 from metrics.report import style
-from metrics.report.study import Study
+from metrics.report.study import Comparison
 from metrics.report.style import Chart
 from metrics.runs import Example, load_examples
 
@@ -19,7 +19,7 @@ _MOST_NUMBERED_CLASSES = 10
 _Block = tuple[str, Sequence[tuple[np.ndarray, str]]]
 
 
-def examples(study: Study) -> Chart | None:
+def examples(study: Comparison) -> Chart | None:
     """The paper's Figure 5."""
     found = next(filter(None, (load_examples(run.path) for run in study.runs)), [])
     blocks: list[_Block] = []
@@ -37,7 +37,7 @@ def examples(study: Study) -> Chart | None:
     return Chart("The parts", caption, _sheet(blocks))
 
 
-def mistakes(study: Study, role: str) -> Chart | None:
+def mistakes(study: Comparison, role: str) -> Chart | None:
     """The most confidently wrong images among `known` or `unknown` parts."""
 
     def describe(example: Example) -> str:
@@ -57,7 +57,7 @@ def mistakes(study: Study, role: str) -> Chart | None:
     return Chart(f"The most confident mistakes on {role} parts", caption, _sheet(blocks))
 
 
-def confusion(study: Study) -> Chart:
+def confusion(study: Comparison) -> Chart:
     """What each class is taken for."""
     names = [style.wrap(name, 18, 1) for name in study.class_names]
     count = len(names)

@@ -8,7 +8,7 @@ import numpy as np
 from metrics import calibration, scores, uncertainty, voting
 from metrics.diversity import diversity_quality
 from metrics.predictions import Predictions
-from metrics.report.sources import Run, read_split
+from metrics.report.sources import Entry, read_split
 from metrics.runs import summarize
 
 BETAS = (0.25, 1, 4)
@@ -17,7 +17,7 @@ NUM_BINS = 15
 _Measures = Iterator[tuple[str, float]]
 
 
-def measure(run: Run) -> dict[str, float]:
+def measure(run: Entry) -> dict[str, float]:
     """Computes them from the predictions, so that all runs are scored alike, wherever trained."""
     measures = summarize(run.test, run.ood, NUM_BINS)
     if run.ood:
@@ -62,7 +62,7 @@ def _voting(test: Predictions, validation: Predictions | None) -> _Measures:
         yield f"calibrated/{name}/ece", scores.ece(probs, test.labels, NUM_BINS)
 
 
-def _shift(run: Run) -> _Measures:
+def _shift(run: Entry) -> _Measures:
     """Yields `shift/<kind>/<severity>/<figure>`. The extra folder is severity 1 of kind `extra`."""
     splits = {}
     for path in sorted(run.folder.glob("shift/*.npz")) if run.folder else []:

@@ -13,7 +13,7 @@ from metrics.report import comparison_figures, image_figures, style, tables, unc
 from metrics.report.costs import Costs, compare
 from metrics.report.findings import SIGNIFICANCE, Finding, findings
 from metrics.report.folder import Contents
-from metrics.report.study import Study, short_path
+from metrics.report.study import Comparison, short_path
 from metrics.report.style import Chart
 from metrics.report.table import Table
 
@@ -23,7 +23,7 @@ FORMAT_VERSION = 1
 _FOLDED = {"classes", "score_fpr95", "class_auroc", "calibrated_ece", "shift"}
 
 
-def build(study: Study, weights: Sequence[float]) -> Contents:
+def build(study: Comparison, weights: Sequence[float]) -> Contents:
     """Makes every file of the report in memory, so that a failure leaves an earlier one whole."""
     costs = compare(study, weights)
     found = findings(study, costs)
@@ -50,7 +50,7 @@ def build(study: Study, weights: Sequence[float]) -> Contents:
     return Contents(_html(study, found, sections), _summary(study, costs, found), files)
 
 
-def _outline(study: Study, costs: Costs | None) -> dict[str, dict[str, Table | Chart | None]]:
+def _outline(study: Comparison, costs: Costs | None) -> dict[str, dict[str, Table | Chart | None]]:
     """Returns the sections in order, each with its items under their file names."""
     return {
         "Data": {
@@ -106,7 +106,7 @@ def _outline(study: Study, costs: Costs | None) -> dict[str, dict[str, Table | C
     }
 
 
-def _html(study: Study, found: Sequence[Finding], sections: dict[str, Any]) -> str:
+def _html(study: Comparison, found: Sequence[Finding], sections: dict[str, Any]) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -129,7 +129,7 @@ def _html(study: Study, found: Sequence[Finding], sections: dict[str, Any]) -> s
     )
 
 
-def _summary(study: Study, costs: Costs | None, found: Sequence[Finding]) -> dict[str, Any]:
+def _summary(study: Comparison, costs: Costs | None, found: Sequence[Finding]) -> dict[str, Any]:
     configurations, keys = [], study.keys()
     for group in study.groups:
         cost = costs.groups.get(group) if costs else None

@@ -17,7 +17,7 @@ _SEED_FOLDER = re.compile(r"seed_(\d+)")
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Run:
+class Entry:
     """One trained model's predictions. Those of another framework have no `record`."""
 
     path: Path
@@ -30,7 +30,7 @@ class Run:
     validation: Predictions | None
 
 
-def load_runs(paths: Sequence[Path]) -> tuple[list[Run], list[Path]]:
+def load_runs(paths: Sequence[Path]) -> tuple[list[Entry], list[Path]]:
     """Returns the finished runs under `paths`, each once, and the folders of unfinished ones."""
     if not paths:
         raise InputError("There is nothing to report on; name a run folder or a study folder.")
@@ -92,7 +92,7 @@ def _search(root: Path) -> Iterator[tuple[Path, bool]]:
             yield path, False
 
 
-def _read(path: Path) -> Run:
+def _read(path: Path) -> Entry:
     record = Record.load(path) if (path / "run.json").exists() else None
     if record:
         record.check_files(path)
@@ -108,7 +108,7 @@ def _read(path: Path) -> Run:
         ood = ood or read_split(folder / "ood.npz", test, known=False)
     method, config = (record.method, record.config) if record else _identify(path)
     config = config | {"ensemble_size": test.logits.shape[1]}
-    return Run(path, folder, method, config, record, test, ood, validation)
+    return Entry(path, folder, method, config, record, test, ood, validation)
 
 
 def _identify(path: Path) -> tuple[str, dict[str, Any]]:
@@ -148,7 +148,7 @@ def _is_numbered(split: Predictions) -> bool:
     return all(name == str(k) for k, name in enumerate(split.class_names))
 
 
-def _check_same_data(a: Run, b: Run) -> None:
+def _check_same_data(a: Entry, b: Entry) -> None:
     if a.record and b.record and _data_name(a.record) != _data_name(b.record):
         difference = f"{_data_name(a.record)} against {_data_name(b.record)}"
     elif not _same_classes(a.test, b.test):

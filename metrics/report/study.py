@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from metrics.report.measures import measure
-from metrics.report.sources import Run, load_runs
+from metrics.report.sources import Entry, load_runs
 
 METHOD_NAMES = {
     "single": "Single",
@@ -48,7 +48,7 @@ class Group:
 
     method: str
     config: dict[str, Any]
-    runs: list[Run] = dataclasses.field(default_factory=list)
+    runs: list[Entry] = dataclasses.field(default_factory=list)
     measures: list[dict[str, float]] = dataclasses.field(default_factory=list)
     label: str = ""
 
@@ -69,7 +69,7 @@ class Group:
 
 
 @dataclasses.dataclass(frozen=True)
-class Study:
+class Comparison:
     """All that a report covers: configurations on one data set, and what was left out."""
 
     groups: list[Group]
@@ -78,7 +78,7 @@ class Study:
     notes: list[str]
 
     @property
-    def runs(self) -> list[Run]:
+    def runs(self) -> list[Entry]:
         """Every run, configuration by configuration."""
         return [run for group in self.groups for run in group.runs]
 
@@ -100,7 +100,7 @@ class Study:
         return {kind: sorted(level for name, level in found if name == kind) for kind in kinds}
 
 
-def load(paths: Sequence[Path]) -> Study:
+def load(paths: Sequence[Path]) -> Comparison:
     """Reads, scores and groups the runs under `paths`."""
     runs, unfinished = load_runs(paths)
     notes = [f"{short_path(path)} is unfinished and was left out." for path in unfinished]
@@ -122,7 +122,7 @@ def load(paths: Sequence[Path]) -> Study:
     for group in groups:
         group.label = _label(group, groups)
     dataset = runs[0].record.dataset if runs[0].record else {}
-    return Study(groups, dataset, runs[0].test.class_names.tolist(), notes)
+    return Comparison(groups, dataset, runs[0].test.class_names.tolist(), notes)
 
 
 def differing_options(groups: Sequence[Group]) -> list[str]:

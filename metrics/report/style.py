@@ -17,7 +17,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from metrics.report.study import Group, Study
+from metrics.report.study import Comparison, Group
 
 WIDTH = 10.0  # Inches.
 GUIDE = "#9aa0a6"
@@ -87,7 +87,7 @@ def figure_style() -> Iterator[None]:
         yield
 
 
-def color(study: Study, group: Group) -> str:
+def color(study: Comparison, group: Group) -> str:
     """Returns the colour of a configuration's method."""
     if group.method in _COLORS:
         return _COLORS[group.method]
@@ -98,7 +98,7 @@ def color(study: Study, group: Group) -> str:
     return mpl.colors.to_hex(mpl.colormaps["turbo"](index / len(others)))
 
 
-def line(study: Study, group: Group, marker: bool = False) -> dict[str, Any]:
+def line(study: Comparison, group: Group, marker: bool = False) -> dict[str, Any]:
     """Returns `plot` arguments: the method's colour, and a dash of the configuration's own."""
     variant = [other for other in study.groups if other.method == group.method].index(group)
     arguments = {"color": color(study, group), "linestyle": _LINES[variant % len(_LINES)]}
@@ -143,7 +143,9 @@ def legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> 
     figure.legend(handles, names, loc="outside lower center", ncols=columns, handletextpad=0.4)
 
 
-def group_legend(figure: Figure, study: Study, groups: Sequence[Group], **changes: Any) -> None:
+def group_legend(
+    figure: Figure, study: Comparison, groups: Sequence[Group], **changes: Any
+) -> None:
     """Puts a legend of configurations under the figure."""
     handles = [Line2D([], [], **(line(study, group, marker=True) | changes)) for group in groups]
     legend(figure, handles, [group.label for group in groups])

@@ -7,7 +7,7 @@ from metrics.calibration import CALIBRATORS
 from metrics.report import paper
 from metrics.report.costs import NOT_COMPARABLE, Costs
 from metrics.report.measures import BETAS, NUM_BINS
-from metrics.report.study import Estimate, Study, differing_options, option_text
+from metrics.report.study import Comparison, Estimate, differing_options, option_text
 from metrics.report.table import Cell, Column, Table
 from metrics.uncertainty import SCORES
 from metrics.voting import RULES
@@ -18,7 +18,7 @@ _NAME = Column("Configuration")
 _Source = str | Mapping[tuple[str, int], Estimate]
 
 
-def data(study: Study) -> Table:
+def data(study: Comparison) -> Table:
     """The paper's Table 3."""
     sizes = dict.fromkeys(paper.SIZES, 0)
     counted = {
@@ -40,7 +40,7 @@ def data(study: Study) -> Table:
     return Table("Images in each split", caption, columns, rows)
 
 
-def classes(study: Study) -> Table:
+def classes(study: Comparison) -> Table:
     """Test images of each known and unknown class."""
     run = max(study.runs, key=lambda run: (run.ood is not None, run.record is not None))
     rows: list[list[Cell]] = []
@@ -51,7 +51,7 @@ def classes(study: Study) -> Table:
     return Table("Classes", "Those that have test images.", columns, rows)
 
 
-def performance(study: Study) -> Table | None:
+def performance(study: Comparison) -> Table | None:
     """The paper's Tables 4, 7 and 8."""
     return _by_group(
         study,
@@ -68,7 +68,7 @@ def performance(study: Study) -> Table | None:
     )
 
 
-def beside_paper(study: Study) -> Table | None:
+def beside_paper(study: Comparison) -> Table | None:
     """Our figures and the paper's, where the data follow its protocol."""
     if not _beside_paper(study):
         return None
@@ -86,7 +86,7 @@ def beside_paper(study: Study) -> Table | None:
     )
 
 
-def unknown_parts(study: Study) -> Table | None:
+def unknown_parts(study: Comparison) -> Table | None:
     """Rejection and detection by total uncertainty."""
     return _by_group(
         study,
@@ -101,7 +101,7 @@ def unknown_parts(study: Study) -> Table | None:
     )
 
 
-def score_auroc(study: Study) -> Table | None:
+def score_auroc(study: Comparison) -> Table | None:
     """AUROC of every score."""
     return _by_group(
         study,
@@ -113,7 +113,7 @@ def score_auroc(study: Study) -> Table | None:
     )
 
 
-def score_fpr(study: Study) -> Table | None:
+def score_fpr(study: Comparison) -> Table | None:
     """FPR at 95% TPR of every score."""
     return _by_group(
         study,
@@ -123,7 +123,7 @@ def score_fpr(study: Study) -> Table | None:
     )
 
 
-def class_auroc(study: Study) -> Table | None:
+def class_auroc(study: Comparison) -> Table | None:
     """AUROC for each unknown class."""
     groups, parts = study.having("ood_auroc"), sorted(study.keys("class_auroc/"))
     if not parts:
@@ -136,7 +136,7 @@ def class_auroc(study: Study) -> Table | None:
     )
 
 
-def diversity(study: Study) -> Table | None:
+def diversity(study: Comparison) -> Table | None:
     """Mean diversities and DQ."""
     return _by_group(
         study,
@@ -173,7 +173,7 @@ def cost(costs: Costs | None) -> Table | None:
     return Table("Measured and relative cost", caption, columns, rows)
 
 
-def cost_beside_paper(study: Study, costs: Costs | None) -> Table | None:
+def cost_beside_paper(study: Comparison, costs: Costs | None) -> Table | None:
     """Our cost ratios and the paper's, where the data follow its protocol."""
     if not costs or not _beside_paper(study) or costs.baseline.method != "single":
         return None
@@ -189,7 +189,7 @@ def cost_beside_paper(study: Study, costs: Costs | None) -> Table | None:
     return Table("Cost beside the paper", caption, columns, rows) if rows else None
 
 
-def voting(study: Study) -> Table | None:
+def voting(study: Comparison) -> Table | None:
     """Accuracy under each voting rule."""
     return _by_group(
         study,
@@ -200,7 +200,7 @@ def voting(study: Study) -> Table | None:
     )
 
 
-def calibration(study: Study, key: str) -> Table | None:
+def calibration(study: Comparison, key: str) -> Table | None:
     """The `accuracy`, `nll` or `ece` of the soft vote of calibrated members."""
     if not study.having("validation_nll"):
         return None
@@ -218,7 +218,7 @@ def calibration(study: Study, key: str) -> Table | None:
     )
 
 
-def shift(study: Study) -> Table | None:
+def shift(study: Comparison) -> Table | None:
     """Accuracy and uncertainty at every severity."""
     rows: list[list[Cell]] = []
     for kind, severities in study.shifts().items():
@@ -234,7 +234,7 @@ def shift(study: Study) -> Table | None:
     return Table("Known parts under shift", caption, columns, rows) if rows else None
 
 
-def configurations(study: Study) -> Table:
+def configurations(study: Comparison) -> Table:
     """Seeds, devices and the options that set each configuration apart."""
     options = differing_options([group for group in study.groups if group.runs[0].record])
     rows: list[list[Cell]] = []
@@ -250,7 +250,7 @@ def configurations(study: Study) -> Table:
 
 
 def _by_group(
-    study: Study, title: str, caption: str, *columns: tuple[Column, _Source]
+    study: Comparison, title: str, caption: str, *columns: tuple[Column, _Source]
 ) -> Table | None:
     """Makes a row for each configuration, leaving out rows and columns with nothing in them."""
     rows: list[Sequence[Cell]] = []
@@ -264,5 +264,5 @@ def _by_group(
     return table.without_empty_columns() if rows else None
 
 
-def _beside_paper(study: Study) -> bool:
+def _beside_paper(study: Comparison) -> bool:
     return study.dataset.get("paper_protocol") is True

@@ -11,14 +11,14 @@ from matplotlib.patches import Patch
 from metrics import rejection, scores, uncertainty
 from metrics.report import style
 from metrics.report.measures import NUM_BINS
-from metrics.report.study import Group, Study
+from metrics.report.study import Comparison, Group
 from metrics.report.style import Chart
 
 _DENSITY_BINS = 200
 _FEWEST_ACCEPTED = 10
 
 
-def densities(study: Study) -> Chart:
+def densities(study: Comparison) -> Chart:
     """The paper's Figure 6."""
     groups, top = study.groups, _most_bits(study)
     figure, axes = style.panels(len(groups), 3, 1.1 + 0.8 * len(groups), sharex=True)
@@ -55,7 +55,7 @@ def densities(study: Study) -> Chart:
     return Chart("Densities of the three uncertainties", caption, figure)
 
 
-def nra(study: Study) -> Chart:
+def nra(study: Comparison) -> Chart:
     """The paper's Figures 7 and 12, and the same by share rejected."""
     figure, ((left, right),) = style.panels(1, 2, 4.2, sharey=True)
     groups = study.having("nra") or study.groups
@@ -89,7 +89,7 @@ def nra(study: Study) -> Chart:
     return Chart("Accuracy after rejection", caption, figure)
 
 
-def reliability(study: Study) -> Chart:
+def reliability(study: Comparison) -> Chart:
     """Accuracy against confidence."""
     figure, axes = style.panel_for_each(study.groups, 5, extra_height=0.45)
     for ax, group in zip(axes, study.groups, strict=True):
@@ -112,7 +112,7 @@ def reliability(study: Study) -> Chart:
     return Chart("Reliability diagrams", caption, figure)
 
 
-def shift(study: Study) -> Chart | None:
+def shift(study: Comparison) -> Chart | None:
     """Accuracy and uncertainty against severity."""
     shifts = study.shifts()
     if not shifts:
@@ -148,7 +148,7 @@ def shift(study: Study) -> Chart | None:
     return Chart("Accuracy and uncertainty under shift", caption, figure)
 
 
-def _most_bits(study: Study) -> float:
+def _most_bits(study: Comparison) -> float:
     return float(np.log2(max(len(study.class_names), 2)))
 
 
@@ -167,7 +167,9 @@ def _steady(outcome: rejection.Rejection, total: np.ndarray) -> np.ndarray:
     return np.where(enough, outcome.nra * 100, np.nan)
 
 
-def _band(ax: Axes, study: Study, group: Group, x: np.ndarray, runs: Sequence[np.ndarray]) -> None:
+def _band(
+    ax: Axes, study: Comparison, group: Group, x: np.ndarray, runs: Sequence[np.ndarray]
+) -> None:
     mean, look = np.mean(runs, axis=0), style.line(study, group)
     ax.plot(x, mean, **look)
     if len(runs) > 1:

@@ -12,8 +12,8 @@ import numpy as np
 import pytest
 
 from baselines import registry
-from baselines.training.runner import train
-from baselines.training.runtime import Runtime
+from baselines.options.runtime import Runtime
+from baselines.runs.runner import train
 from metrics.predictions import Predictions
 
 # Runs a binary that sends itself a signal when half of its third checkpoint is written.

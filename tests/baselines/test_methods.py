@@ -12,11 +12,11 @@ from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
 from baselines.errors import UsageError
 from baselines.mimo import Mimo
+from baselines.options.runtime import Runtime
+from baselines.runs.runner import train
+from baselines.runs.trained import load_run
 from baselines.single import Single
 from baselines.snapshot import Snapshot
-from baselines.trained import load_run
-from baselines.training.runner import train
-from baselines.training.runtime import Runtime
 from metrics.predictions import Predictions
 from metrics.uncertainty import decompose
 

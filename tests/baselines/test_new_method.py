@@ -4,10 +4,10 @@ from pathlib import Path
 import numpy as np
 
 from baselines import registry
-from baselines.trained import load_run
-from baselines.training import flags
-from baselines.training.runner import train
-from baselines.training.runtime import Runtime
+from baselines.options import flags
+from baselines.options.runtime import Runtime
+from baselines.runs.runner import train
+from baselines.runs.trained import load_run
 from metrics.predictions import Predictions
 
 GUIDE = Path(__file__).resolve().parents[2] / "docs" / "extending.md"

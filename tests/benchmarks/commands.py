@@ -13,7 +13,7 @@ from PIL import Image, ImageFilter
 # Prints the cold and the warm time of a load, after the imports.
 PREPARE = """
 import sys, time
-from baselines.training import backend
+from baselines import backend
 import sip17_tfds, sip17_tfds.image_folder.image_folder_dataset_builder
 results = []
 for _ in range(2):
@@ -27,7 +27,7 @@ LATENCY = """
 import os, sys, time
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 import numpy as np
-from baselines.serving import Classifier
+from sip17_line import Classifier
 classifier, times = Classifier.load(sys.argv[1]), []
 for image in np.random.default_rng(0).integers(0, 256, (3000, 32, 32), dtype=np.uint8):
     start = time.perf_counter()

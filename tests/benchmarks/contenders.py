@@ -29,8 +29,8 @@ def ours(name, size, shape):
     """The binaries' own step, with drawing, gathering and flipping the batch included."""
     from baselines import registry
     from baselines.models.network import Spec
+    from baselines.options.runtime import Runtime
     from baselines.training.compute import Compute, Evaluator
-    from baselines.training.runtime import Runtime
     from baselines.training.stepper import Stepper
     from sip17_tfds import Split
 
@@ -54,7 +54,7 @@ def ours(name, size, shape):
 
 def stock(name, size, shape):
     """Keras and edward2 layers in `tf.function`, on a batch that is ready."""
-    from baselines.training.backend import edward2, keras, tf
+    from baselines.backend import edward2, keras, tf
 
     def lenet(conv=keras.layers.Conv2D, dense=keras.layers.Dense, heads=1, **options):
         return [
@@ -165,7 +165,7 @@ def torch_uncertainty(name, size, shape):
 
 
 def matrix_product(*_):
-    from baselines.training.backend import tf
+    from baselines.backend import tf
 
     matrix, product = tf.random.normal([2048, 2048]), tf.function(lambda x: x @ x)
     return {"product": (lambda: product(matrix), 1)}

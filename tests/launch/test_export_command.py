@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from baselines.serving import Classifier
 from metrics.errors import InputError
 from sip17_launch import export
+from sip17_line import Classifier
 
 # Dies with half of the LiteRT file written.
 KILLED_IN_A_WRITE = """

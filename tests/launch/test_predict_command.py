@@ -11,10 +11,10 @@ from pathlib import Path
 
 import pytest
 
-from baselines.serving import Classifier
-from baselines.serving.export import export
+from baselines.exporting.export import export
 from metrics.policy import AcceptRate
 from sip17_launch import predict
+from sip17_line import Classifier
 
 # Runs the command where only the standard library and the names in argv[1] can be imported.
 ON_THE_LINE = """

@@ -7,8 +7,8 @@ import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
+from baselines.options import flags
 from baselines.single import Single
-from baselines.training import flags
 from sip17_launch import tune
 
 # The command, killed with half of trial 2's result on the disk.

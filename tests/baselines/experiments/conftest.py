@@ -5,7 +5,7 @@ import pytest
 
 from baselines.errors import DivergedError, UsageError
 from baselines.experiments.pool import LocalPool
-from baselines.experiments.worker import Outcome
+from baselines.experiments.worker import JobResult
 
 
 @pytest.fixture
@@ -15,9 +15,11 @@ def in_process(monkeypatch):
     def submit(pool, job, folder):
         future = futures.Future()
         try:
-            future.set_result(Outcome(job(), seconds=1))
+            future.set_result(JobResult(job(), seconds=1))
         except UsageError as error:
-            future.set_result(Outcome(error=str(error), diverged=isinstance(error, DivergedError)))
+            future.set_result(
+                JobResult(error=str(error), diverged=isinstance(error, DivergedError))
+            )
         return future
 
     monkeypatch.setattr(LocalPool, "submit", submit)

@@ -16,9 +16,9 @@ from baselines.errors import UsageError
 from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search, run_search
 from baselines.experiments.study import Study, run_study
+from baselines.options.runtime import Runtime
+from baselines.runs import runner
 from baselines.single import Single
-from baselines.training import runner
-from baselines.training.runtime import Runtime
 from metrics.predictions import Predictions
 
 distributed = pytest.importorskip("distributed", reason="needs the cluster extra")

@@ -10,7 +10,7 @@ import pytest
 COMMAND = """
 import pathlib, time, filelock
 from baselines.experiments.pool import LocalPool
-from baselines.training import flags
+from baselines.options import flags
 
 def job():
     with filelock.FileLock("lock"):

@@ -6,7 +6,8 @@ import pytest
 from baselines import registry
 from baselines.errors import DivergedError, UsageError
 from baselines.experiments.search import Search, run_search
-from baselines.training import flags, runner
+from baselines.options import flags
+from baselines.runs import runner
 from metrics.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("in_process")

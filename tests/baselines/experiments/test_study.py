@@ -8,8 +8,9 @@ from baselines.errors import UsageError
 from baselines.experiments import study as study_module
 from baselines.experiments.search import Search
 from baselines.experiments.study import Study, run_study
+from baselines.runs import runner
 from baselines.single import Single
-from baselines.training import folder, runner
+from metrics import folder
 from metrics.runs import Record
 from sip17_tfds import Source
 

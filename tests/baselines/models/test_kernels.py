@@ -11,7 +11,7 @@ import numpy as np
 from baselines.models import convolutions
 from baselines.models.lenet import LeNets
 from baselines.models.network import Spec
-from baselines.training.backend import tf
+from baselines.backend import tf
 
 layout = convolutions.best_for_cpu()
 print("chosen", flush=True)

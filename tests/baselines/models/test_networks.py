@@ -1,13 +1,13 @@
 import numpy as np
 import pytest
 
+from baselines.backend import edward2, tf
 from baselines.models import convolutions
 from baselines.models.convolutions import Dilated, Plain, Tiled
 from baselines.models.lenet import LeNets
 from baselines.models.lenet_batchensemble import BatchEnsembleLeNet
 from baselines.models.lenet_mimo import MimoLeNet
 from baselines.models.network import Spec
-from baselines.training.backend import edward2, tf
 
 PAPER = Spec((32, 32, 1), 5)
 SEED = np.random.SeedSequence(0)

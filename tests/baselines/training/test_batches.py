@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import scipy.ndimage
 
+from baselines.backend import tf
 from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
 from baselines.mimo import Mimo
 from baselines.single import Single
 from baselines.snapshot import Snapshot
 from baselines.training import augment, schedules
-from baselines.training.backend import tf
 from baselines.training.batches import Augmentation
 
 LABELS = np.arange(100) % 5

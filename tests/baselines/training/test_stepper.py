@@ -1,16 +1,15 @@
 import numpy as np
 import pytest
 
-from baselines import registry
+from baselines import backend, registry
+from baselines.backend import keras, tf
 from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
 from baselines.mimo import Mimo
 from baselines.models.network import Spec
+from baselines.options.runtime import Runtime
 from baselines.single import Single
-from baselines.training import backend
-from baselines.training.backend import keras, tf
 from baselines.training.compute import Compute, Evaluator
-from baselines.training.runtime import Runtime
 from baselines.training.stepper import Stepper
 
 SPEC = Spec((32, 32, 1), 3)

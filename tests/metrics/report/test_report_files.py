@@ -136,9 +136,9 @@ def test_a_rerun_replaces_the_report_and_keeps_what_the_user_added(tmp_path, mak
 
 def test_someone_elses_folder_is_refused_untouched(tmp_path, study_dir):
     (tmp_path / "report.html").write_text("mine")
-    with pytest.raises(InputError, match=r"such as report\.html; choose a new or empty folder"):
+    with pytest.raises(InputError, match=r"such as report\.html; use a new or empty"):
         write_report([study_dir], tmp_path)
-    with pytest.raises(InputError, match="cannot hold the report"):
+    with pytest.raises(InputError, match=r"report\.html is a file"):
         write_report([study_dir], tmp_path / "report.html" / "below")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
 

@@ -8,10 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from baselines.serving.litert import LiteModel
-from baselines.serving.manifest import LITERT, MANIFEST, REFERENCE, VOTING, Manifest
 from metrics import files, uncertainty
 from metrics.neighbours import Reference
+from sip17_line.litert import LiteModel
+from sip17_line.manifest import LITERT, MANIFEST, REFERENCE, VOTING, Manifest
 from sip17_tfds.errors import DataError
 from sip17_tfds.images import ImageLike, read_image
 
@@ -55,7 +55,7 @@ class Classifier:
 
     @classmethod
     def load(cls, model_dir: files.StrPath) -> "Classifier":
-        """Opens what `sip17-export` wrote.
+        """Opens what `sip17 export` wrote.
 
         Raises:
             InputError: The export is unfinished, damaged or of a newer format.

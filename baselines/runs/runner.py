@@ -1,7 +1,7 @@
 """From a method and its data to a finished run folder.
 
 from baselines.batchensemble import BatchEnsemble
-from baselines.training.runner import train
+from baselines.runs.runner import train
 from sip17_tfds import Source
 
 record = train(BatchEnsemble(recipe="line"), Source(manual_dir="photos"), "runs/first")
@@ -15,14 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import sip17_tfds
+from baselines import backend
 from baselines.errors import UsageError
+from baselines.method import Method
 from baselines.models.network import Network, Spec
-from baselines.training import backend, evaluation, folder, recipes, weights
+from baselines.options import recipes
+from baselines.options.runtime import Runtime
+from baselines.runs import evaluation, weights
 from baselines.training.compute import Compute, Evaluator
 from baselines.training.loop import Run
-from baselines.training.method import Method
-from baselines.training.runtime import Runtime
-from metrics import runs, scores
+from metrics import folder, runs, scores
 from metrics.files import StrPath
 from metrics.neighbours import Reference
 from metrics.predictions import Predictions
@@ -113,8 +115,6 @@ def _claim(method: Method, data: Splits, path: Path, compute: Compute) -> Iterat
         folder.claim(path, "config.json", identity(method, data)),
         backend.tf.device(compute.device),
     ):
-        for left_by_a_kill in path.rglob("*.partial"):
-            left_by_a_kill.unlink()
         try:
             yield
         except backend.tf.errors.ResourceExhaustedError as error:

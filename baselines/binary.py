@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import NoReturn
 
 import sip17_tfds
-from baselines.training import flags, recipes
-from baselines.training.method import Method
-from baselines.training.options import option
-from baselines.training.runtime import Runtime
+from baselines.method import Method
+from baselines.options import flags, recipes
+from baselines.options.fields import option
+from baselines.options.runtime import Runtime
 from metrics.runs import Record
 from sip17_tfds import Source, Splits
 
@@ -38,7 +38,8 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
         method, source = given.build(method_class), given.build(Source)
         runtime = given.build(Runtime)
         # Only now, so that --help and a wrong flag do not wait for TensorFlow.
-        from baselines.training import backend, runner
+        from baselines import backend
+        from baselines.runs import runner
 
         backend.pick_device(runtime.use_gpu)
         data = sip17_tfds.load(recipes.with_canvas(source, method.recipe))

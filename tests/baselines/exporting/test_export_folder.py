@@ -9,20 +9,21 @@ import pytest
 from PIL import Image
 
 from baselines import registry
+from baselines.backend import tf
 from baselines.errors import UsageError
+from baselines.exporting import card
+from baselines.exporting.convert import convert
+from baselines.exporting.export import export
 from baselines.models.network import Spec
-from baselines.serving import Classifier, card
-from baselines.serving.convert import convert
-from baselines.serving.export import export
-from baselines.serving.manifest import DEFAULT_SCORE, Manifest
-from baselines.training import runner
-from baselines.training.backend import tf
-from baselines.training.runtime import Runtime
+from baselines.options.runtime import Runtime
+from baselines.runs import runner
 from metrics import uncertainty
 from metrics.errors import InputError
 from metrics.policy import AcceptRate, LeastCost
 from metrics.predictions import Predictions
 from metrics.runs import Record
+from sip17_line import Classifier
+from sip17_line.manifest import DEFAULT_SCORE, Manifest
 from sip17_tfds import Source, load
 
 

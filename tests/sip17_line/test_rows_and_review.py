@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 from baselines.errors import UsageError
-from baselines.serving import Decision, review, rows
-from baselines.serving.manifest import Manifest
+from sip17_line import Decision, review, rows
+from sip17_line.manifest import Manifest
 
 NAMES = ["<b>x</b>", "=1+1", "a_b%$", 'a,"b"', "two\rlines", "Ölring 歯車", "{{ 7 * 7 }}"]
 MANIFEST = Manifest(NAMES, 32, False, 0, "soft", "total", 0.5, {}, {}, {"model.tflite": "0" * 64})

@@ -6,23 +6,23 @@ from pathlib import Path
 import numpy as np
 from numpy.typing import ArrayLike
 
-from baselines.training.backend import tf
+from baselines.backend import tf
 from metrics import files
+from metrics.formats import Format
 
-FORMAT_VERSION = 1
+_FORMAT = Format(dict[str, np.ndarray])
 
 
 def save(path: Path, variables: Sequence[tf.Variable], **extras: ArrayLike) -> None:
     """Replaces `path` atomically with the variables' values, in order, and `extras`."""
     values = {f"variable_{i}": variable.numpy() for i, variable in enumerate(variables)}
     # Not compressed: weights do not shrink, and training waits for this.
-    with files.atomic_write(path) as file:
-        np.savez(file, format_version=FORMAT_VERSION, **values, **extras)  # type: ignore[arg-type]
+    _FORMAT.write_npz(path, False, **values, **extras)
 
 
 def restore(path: Path, variables: Sequence[tf.Variable]) -> dict[str, np.ndarray]:
     """Assigns what `save` wrote to the same variables, and returns the extras."""
-    arrays = files.read_npz(path, FORMAT_VERSION)
+    arrays = _FORMAT.read_npz(path)
     for i, variable in enumerate(variables):
         value = arrays.pop(f"variable_{i}", None)
         if value is None or value.shape != variable.shape or value.dtype != np.float32:

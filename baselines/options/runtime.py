@@ -2,8 +2,8 @@
 
 import dataclasses
 
-from baselines.training import options
-from baselines.training.options import option
+from baselines.options import fields
+from baselines.options.fields import option
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -24,4 +24,4 @@ class Runtime:
     )
 
     def __post_init__(self) -> None:
-        options.check(self)
+        fields.check(self)

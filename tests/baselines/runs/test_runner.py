@@ -7,13 +7,14 @@ import filelock
 import numpy as np
 import pytest
 
+from baselines import backend
 from baselines.errors import DivergedError, UsageError
-from baselines.serving.export import export
+from baselines.exporting.export import export
+from baselines.options.runtime import Runtime
+from baselines.runs import weights
+from baselines.runs.runner import train, validation_nll
+from baselines.runs.trained import load_run
 from baselines.single import Single
-from baselines.trained import load_run
-from baselines.training import backend, weights
-from baselines.training.runner import train, validation_nll
-from baselines.training.runtime import Runtime
 from metrics.errors import InputError
 from metrics.predictions import Predictions
 from metrics.report import write_report

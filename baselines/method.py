@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 
 from baselines.errors import UsageError
-from baselines.training import options, recipes, schedules
+from baselines.options import fields, recipes
+from baselines.options.fields import AUTO, Range, option
+from baselines.training import schedules
 from baselines.training.batches import Augmentation, Sampler
-from baselines.training.options import AUTO, Range, option
 
 if TYPE_CHECKING:
     from baselines.models.network import Network, Spec
@@ -102,7 +103,7 @@ class Method(abc.ABC):
     fast_path: bool = option(True, "Compute with folded weights; false calls the stock layers.")
 
     def __post_init__(self) -> None:
-        options.check(self)
+        fields.check(self)
         nearest = min(self.paper_values, key=lambda size: (abs(size - self.ensemble_size), -size))
         defaults = recipes.PAPER | self.paper_values[nearest] | recipes.RECIPES[self.recipe]
         if self.train_epochs is not AUTO:

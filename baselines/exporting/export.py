@@ -1,6 +1,6 @@
 """From a finished run to a folder that decides.
 
-from baselines.serving.export import export
+from baselines.exporting.export import export
 from metrics.policy import MaxError
 
 manifest = export("runs/first", "export", MaxError(0.02))
@@ -19,14 +19,14 @@ from typing import Any
 import numpy as np
 
 from baselines.errors import UsageError
-from baselines.serving import card, checks, manifest
-from baselines.serving.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING, Manifest, checksum
-from baselines.training import folder
-from metrics import files, runs, uncertainty
+from baselines.exporting import card, checks
+from metrics import files, folder, runs, uncertainty
 from metrics.errors import InputError
 from metrics.neighbours import Reference
 from metrics.policy import AcceptRate, LeastCost, Outcome, Policy
 from metrics.predictions import Predictions
+from sip17_line import manifest
+from sip17_line.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING, Manifest, checksum
 from sip17_tfds.images import read_image
 
 
@@ -120,8 +120,8 @@ def _stage(run: Path, splits: Mapping[str, Predictions], staged: Path) -> checks
     if not examples:
         raise UsageError(f"{run} lacks examples.npz, which checks the export; restore that file.")
     try:  # Not at the top: TensorFlow takes seconds to import, and a line PC lacks it.
-        from baselines.serving.convert import convert
-        from baselines.trained import load_run
+        from baselines.exporting.convert import convert
+        from baselines.runs.trained import load_run
     except ModuleNotFoundError as error:
         raise UsageError(
             f"Exporting needs {error.name}, which is not installed; export where you trained."
@@ -141,7 +141,7 @@ def _identity(run: Path, policy: Policy, made: Manifest) -> dict[str, Any]:
     """Returns what makes two exports the same export."""
     model = checksum(run / "model.npz") + checksum(run / "reference.npz")
     return {
-        "export_format": manifest.FORMAT_VERSION,
+        "export_format": manifest.FORMAT.version,
         "model": hashlib.sha256(model.encode()).hexdigest()[:16],
         "score": made.score,
         "voting": made.voting,
@@ -160,9 +160,6 @@ def _publish(made: Manifest, staged: Path, output: Path) -> Manifest:
         if same and (output / manifest.CARD).exists():
             return earlier
     (output / manifest.MANIFEST).unlink(missing_ok=True)
-    for name in [*made.sha256, manifest.CARD, manifest.MANIFEST]:
-        for left_by_a_kill in output.glob(f"{name}.*.partial"):
-            left_by_a_kill.unlink()
     for name in [*made.sha256, manifest.CARD]:
         with (staged / name).open("rb") as source, files.atomic_write(output / name) as target:
             shutil.copyfileobj(source, target)

@@ -2,9 +2,9 @@
 
 import json
 
-from baselines.serving.manifest import LITERT, MANIFEST, REFERENCE, SAVED_MODEL, Manifest
 from metrics.policy import Outcome
 from metrics.runs import Record
+from sip17_line.manifest import LITERT, MANIFEST, REFERENCE, SAVED_MODEL, Manifest
 
 _SCOPE = (
     "Any guarantee covers known parts from the same distribution as the validation images.\n"
@@ -45,7 +45,7 @@ like a known one can be accepted.
 
 ## Use
 
-    sip17-predict --model_dir=THIS_FOLDER PHOTOS --output=decisions.csv
+    sip17 predict --model_dir=THIS_FOLDER PHOTOS --output=decisions.csv
 
 `{files[0]}` and `{files[1]}/` hold the same network, from uint8 `images` to `logits` and
 `features`. Both were checked against the run's predictions. `{files[2]}` stands for the training

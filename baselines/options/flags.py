@@ -27,8 +27,8 @@ from typing import Any, NoReturn, TypeVar
 import webencodings
 from absl import flags
 
-from baselines.errors import USER_ERRORS, UsageError, one_line
-from baselines.training import options
+from baselines.errors import Sip17Error, UsageError, one_line
+from baselines.options.fields import kinds
 
 T = TypeVar("T")
 
@@ -93,7 +93,7 @@ def run(
         # The reader, such as `head`, has left. Python would complain when it flushes at exit.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         status = 141
-    except (*USER_ERRORS, OSError, MemoryError) as error:
+    except (Sip17Error, OSError, MemoryError) as error:
         print(f"Error: {one_line(error)}", file=sys.stderr)
         status = 1
     except KeyboardInterrupt:
@@ -130,8 +130,8 @@ def parse(
 
 
 def _fields(cls: type, exclude: Collection[str]) -> list[tuple[dataclasses.Field[Any], Any]]:
-    kinds = options.kinds(cls)
-    return [(f, kinds[f.name]) for f in dataclasses.fields(cls) if f.name not in exclude]
+    kind_of = kinds(cls)
+    return [(f, kind_of[f.name]) for f in dataclasses.fields(cls) if f.name not in exclude]
 
 
 def _registry(fields: list[tuple[dataclasses.Field[Any], Any]]) -> flags.FlagValues:

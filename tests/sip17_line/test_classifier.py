@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from baselines.serving import Classifier
 from metrics.errors import InputError
 from metrics.neighbours import Reference
+from sip17_line import Classifier
 
 
 @pytest.fixture(scope="module")

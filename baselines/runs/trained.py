@@ -9,9 +9,9 @@ from pathlib import Path
 
 from baselines import registry
 from baselines.errors import UsageError
+from baselines.method import Method
 from baselines.models.network import Network
-from baselines.training import runner
-from baselines.training.method import Method
+from baselines.runs import runner
 from metrics import files
 from metrics.neighbours import Reference
 from metrics.runs import Record

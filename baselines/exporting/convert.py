@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
+from baselines.backend import quiet, tf
 from baselines.errors import UsageError
 from baselines.models.network import Network
-from baselines.serving.litert import LiteModel
-from baselines.serving.manifest import LITERT, SAVED_MODEL
-from baselines.training.backend import quiet, tf
+from sip17_line.litert import LiteModel
+from sip17_line.manifest import LITERT, SAVED_MODEL
 
 # From one image, uint8 [H, W, C], to its logits and features as batches of one.
 Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]

@@ -2,17 +2,17 @@
 
 import dataclasses
 import hashlib
-import math
-import typing
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
+
+import msgspec
 
 from metrics import files, voting
 from metrics.errors import InputError
+from metrics.formats import Count, Finite, Format
 from metrics.uncertainty import SCORES
 from sip17_tfds.source import MAX_CANVAS, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 
-FORMAT_VERSION = 1
 MANIFEST = "export.json"
 LITERT = "model.tflite"
 SAVED_MODEL = "saved_model"
@@ -43,20 +43,24 @@ class Manifest:
     """
 
     class_names: list[str]
-    image_size: int
+    image_size: Annotated[int, msgspec.Meta(ge=MIN_IMAGE_SIZE, le=MAX_IMAGE_SIZE)]
     color: bool
-    canvas: int
+    canvas: Annotated[int, msgspec.Meta(ge=0, le=MAX_CANVAS)]
     voting: str
     score: str
-    threshold: float
+    threshold: Finite
     policy: dict[str, Any]
-    outcomes: dict[str, dict[str, int]]
+    outcomes: dict[str, dict[str, Count]]
     sha256: dict[str, str]
+
+    def __post_init__(self) -> None:
+        for name, choices in (("voting", VOTING), ("score", SCORES)):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name!r} is {getattr(self, name)!r:.40}")
 
     def save(self, folder: Path) -> None:
         """Writes `export.json` atomically."""
-        contents = {"format_version": FORMAT_VERSION, **dataclasses.asdict(self)}
-        files.write_json(folder / MANIFEST, contents)
+        FORMAT.write_json(folder / MANIFEST, self)
 
     @classmethod
     def load(cls, folder: Path) -> "Manifest":
@@ -64,27 +68,10 @@ class Manifest:
         path = folder / MANIFEST
         if not path.exists():
             raise InputError(
-                f"{folder} holds no finished export; give the --output_dir of a sip17-export "
+                f"{folder} holds no finished export; give the --output_dir of a sip17 export "
                 "that ran to its end."
             )
-        contents = files.read_json(path, FORMAT_VERSION)
-        fields = dataclasses.fields(cls)
-        for field in fields:
-            if type(contents.get(field.name)) is not (typing.get_origin(field.type) or field.type):
-                raise files.damaged(path, f"{field.name!r} is missing or of the wrong type")
-        manifest = cls(**{field.name: contents[field.name] for field in fields})
-        valid = {
-            "class_names": all(isinstance(name, str) for name in manifest.class_names),
-            "image_size": MIN_IMAGE_SIZE <= manifest.image_size <= MAX_IMAGE_SIZE,
-            "canvas": 0 <= manifest.canvas <= MAX_CANVAS,
-            "voting": manifest.voting in VOTING,
-            "score": manifest.score in SCORES,
-            "threshold": math.isfinite(manifest.threshold),
-        }
-        for name, is_valid in valid.items():
-            if not is_valid:
-                raise files.damaged(path, f"{name!r} is {contents[name]!r:.40}")
-        return manifest
+        return FORMAT.read_json(path)
 
     def verify(self, folder: Path, *names: str) -> None:
         """Raises `InputError` unless each named file is the one that was exported."""
@@ -93,6 +80,9 @@ class Manifest:
                 raise InputError(f"{folder / name} is missing; copy the whole export again.")
             if checksum(folder / name) != self.sha256.get(name):
                 raise files.damaged(folder / name, f"its checksum is not the one in {MANIFEST}")
+
+
+FORMAT = Format(Manifest)
 
 
 def checksum(path: files.StrPath) -> str:

@@ -10,9 +10,9 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from baselines.errors import UsageError
-from baselines.serving.classifier import Decision
 from metrics import files
+from metrics.errors import UsageError
+from sip17_line.classifier import Decision
 
 FORMATS = ("csv", "jsonl")
 _COLUMNS = [field.name for field in dataclasses.fields(Decision)]

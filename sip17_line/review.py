@@ -13,19 +13,18 @@ from typing import Any
 import jinja2
 from PIL import Image
 
-from baselines.errors import UsageError
-from baselines.serving.classifier import Decision
-from baselines.serving.manifest import LITERT, Manifest, checksum
-from baselines.training import folder
-from metrics import files
+from metrics import files, folder
+from metrics.formats import Format
+from sip17_line.classifier import Decision
+from sip17_line.manifest import LITERT, Manifest, checksum
 from sip17_tfds.images import read_image
 
-FORMAT_VERSION = 1
 PAGE = "index.html"
 MOST_ON_PAGE = 1000
 
 _IMAGES, _CARDS = "unlabelled", ".cards"
 _PREVIEW_SIZE = 192
+_CARD = Format(dict[str, Any])
 
 
 @contextlib.contextmanager
@@ -44,15 +43,9 @@ def collector(review_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decisi
         "threshold": manifest.threshold,
     }
     with contextlib.ExitStack() as stack:
-        try:
-            stack.enter_context(folder.claim(review_dir, "review.json", identity))
-        except UsageError as error:
-            raise UsageError(str(error).replace("--output_dir", "--review_dir")) from error
+        stack.enter_context(folder.claim(review_dir, "review.json", identity, flag="--review_dir"))
         for name in (_IMAGES, _CARDS):
             (review_dir / name).mkdir(exist_ok=True)
-        for pattern in (f"{PAGE}.*", f"{_IMAGES}/*", f"{_CARDS}/*"):
-            for left_by_a_kill in review_dir.glob(f"{pattern}.partial"):
-                left_by_a_kill.unlink()
         stack.callback(_write_page, review_dir, manifest)
         yield lambda row: _collect(review_dir, row)
 
@@ -74,7 +67,7 @@ def _collect(review_dir: Path, row: Decision) -> None:
     with files.atomic_write(card.with_suffix(".jpg")) as preview:
         pixels = read_image(source, _PREVIEW_SIZE, color=True, canvas=1)  # In proportion.
         Image.fromarray(pixels).save(preview, "JPEG")
-    files.write_json(card, {"format_version": FORMAT_VERSION, "key": key, "file": name} | vars(row))
+    _CARD.write_json(card, {"key": key, "file": name} | vars(row))
 
 
 def _write_page(review_dir: Path, manifest: Manifest) -> None:
@@ -85,13 +78,13 @@ def _write_page(review_dir: Path, manifest: Manifest) -> None:
         with os.scandir(review_dir / _CARDS) as entries:
             for entry in entries:
                 if entry.name.endswith(".json") and not entry.name.startswith("."):
-                    card = files.read_json(entry.path, FORMAT_VERSION)
+                    card = _CARD.read_json(entry.path)
                     if (review_dir / _IMAGES / card["file"]).exists():
                         waiting += 1
                         yield card
 
     shown = heapq.nlargest(MOST_ON_PAGE, cards(), lambda card: (card["score"] or 0, card["key"]))
-    source = importlib.resources.files("baselines.serving") / "review.html.jinja"
+    source = importlib.resources.files("sip17_line") / "review.html.jinja"
     template = jinja2.Template(
         source.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
     )

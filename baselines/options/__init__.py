@@ -1,0 +1,1 @@
+"""What a run is: options, recipes and flags. Nothing here imports TensorFlow."""

@@ -1,0 +1,49 @@
+"""The one command, `sip17`. It imports a subcommand only to run it, so that help is instant."""
+
+import difflib
+import importlib
+import sys
+
+# Each name is a module of this package with a function `command`.
+COMMANDS = {
+    "Sort your own parts": {
+        "export": "Turn a finished run into a model that names a part or asks for a person",
+        "predict": "Accept or reject each image with an export",
+    },
+    "Study the methods": {
+        "train": "Train one method: sip17 train batchensemble --ensemble_size=8",
+        "study": "Rerun the paper: every method over several seeds, and the report",
+        "tune": "Search a method's hyperparameters",
+        "report": "Compare finished runs, or another framework's predictions, in one page",
+    },
+}
+
+
+def usage() -> str:
+    """Returns the map of the product."""
+    lines = [
+        "Classify industrial parts from images, and know when not to trust the answer.",
+        "",
+        "    sip17 COMMAND [FLAGS]",
+    ]
+    for title, commands in COMMANDS.items():
+        lines += ["", f"{title}:", *(f"  {name:<11}{text}" for name, text in commands.items())]
+    return "\n".join([*lines, "", "`sip17 COMMAND --help` gives a command's flags."])
+
+
+def command() -> None:
+    """The entry point of `sip17`."""
+    name = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
+    names = [name for commands in COMMANDS.values() for name in commands]
+    if name in names:
+        importlib.import_module(f"sip17_launch.{name}").command()
+    elif name in ("-h", "--help", "help"):
+        print(usage())
+    else:
+        near = difflib.get_close_matches(name, names, n=1)
+        fix = f"did you mean {near[0]}?" if near else f"use {', '.join(names)}."
+        sys.exit(f"Error: {name!r} is not a command; {fix}")
+
+
+if __name__ == "__main__":
+    command()
