@@ -1,0 +1,102 @@
+"""Writes ONNX graphs, with standard operators only."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+# ONNX Runtime reads these from release 1.14 on.
+OPSET, IR_VERSION = 18, 8
+
+Signature = Mapping[str, tuple[Any, Sequence[int | str]]]
+
+
+class Graph:
+    """A graph under construction, in which a tensor is its name. It implements `ops.Ops`."""
+
+    def __init__(self, prefix: str = "t") -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.constants: list[onnx.TensorProto] = []
+        self._prefix = prefix
+
+    def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
+        """Adds a node and returns its output. An input that is no name becomes a constant."""
+        names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
+        name = name or f"{self._prefix}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
+        return name
+
+    def constant(self, value: Any) -> str:
+        """Adds a constant. Floats of double precision are stored in single."""
+        array = np.asarray(value)
+        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        name = f"{self._prefix}_constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(array, name))
+        return name
+
+    def cast(self, x: Any, dtype: Any, name: str = "") -> str:
+        """Converts to a NumPy type."""
+        return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), name=name)
+
+    def model(self, inputs: Signature, outputs: Signature) -> onnx.ModelProto:
+        """Returns the finished model, given the NumPy type and the shape of each end."""
+        ends = [
+            [
+                helper.make_tensor_value_info(
+                    name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
+                )
+                for name, (dtype, shape) in signature.items()
+            ]
+            for signature in (inputs, outputs)
+        ]
+        graph = helper.make_graph(self.nodes, "sip17", ends[0], ends[1], self.constants)
+        opsets = [helper.make_opsetid("", OPSET)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+
+    def maps(self, images: str, mean: np.ndarray, std: np.ndarray) -> str:
+        return self("Transpose", self("Div", self("Sub", images, mean), std), perm=[0, 3, 1, 2])
+
+    def conv(self, x: str, kernel: np.ndarray, bias: np.ndarray, stride: int, pad: int) -> str:
+        return self("Conv", x, kernel, bias, strides=[stride] * 2, pads=[pad] * 4)
+
+    def max_pool(self, x: str) -> str:
+        return self("MaxPool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
+
+    def relu(self, x: str) -> str:
+        return self("Relu", x)
+
+    def gelu(self, x: str) -> str:
+        erf = self("Erf", self("Div", x, np.sqrt(2)))
+        return self("Mul", self("Mul", x, self("Add", erf, 1.0)), 0.5)
+
+    def add(self, x: str, y: str) -> str:
+        return self("Add", x, y)
+
+    def tokens(self, x: str, positions: np.ndarray) -> str:
+        patches = self("Transpose", self("Reshape", x, [0, 0, -1]), perm=[0, 2, 1])
+        return self("Add", self("Pad", patches, [0, 1, 0, 0, 0, 0]), positions)
+
+    def dense(self, x: str, kernel: np.ndarray, bias: np.ndarray) -> str:
+        return self("Add", self("MatMul", x, kernel), bias)
+
+    def layer_norm(self, x: str, scale: np.ndarray, bias: np.ndarray, epsilon: float) -> str:
+        return self("LayerNormalization", x, scale, bias, epsilon=epsilon)
+
+    def attention(self, query: str, key: str, value: str, heads: int, dim: int) -> str:
+        def split(x: str, order: list[int]) -> str:
+            return self("Transpose", self("Reshape", x, [0, 0, heads, dim]), perm=order)
+
+        scores = self("MatMul", split(query, [0, 2, 1, 3]), split(key, [0, 2, 3, 1]))
+        mixed = self("MatMul", self("Softmax", scores), split(value, [0, 2, 1, 3]))
+        return self("Reshape", self("Transpose", mixed, perm=[0, 2, 1, 3]), [0, 0, heads * dim])
+
+    def mean_of_maps(self, x: str) -> str:
+        return self("Flatten", self("GlobalAveragePool", x))
+
+    def mean_of_tokens(self, x: str, start: int, stop: int) -> str:
+        return self("ReduceMean", self("Slice", x, [start], [stop], [1]), [1], keepdims=0)
+
+    def concat(self, parts: Sequence[str]) -> str:
+        return self("Concat", *parts, axis=-1)
