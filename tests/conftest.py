@@ -15,8 +15,10 @@ from baselines import backend  # noqa: F401  # isort: skip
 import sip17_tfds
 from baselines import registry
 from baselines.exporting.export import export
+from baselines.models import backbones
 from baselines.options.runtime import Runtime
 from baselines.runs import runner
+from metrics.errors import UsageError
 from metrics.policy import AcceptRate
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -38,6 +40,20 @@ def tfds_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("TFDS_DATA_DIR", str(tmp_path_factory.mktemp("tfds")))
         yield
+
+
+@pytest.fixture(scope="session")
+def pretrained():
+    """Gives a backbone with its real weights, or skips where they cannot be had."""
+
+    @functools.cache
+    def load(name=backbones.DEFAULT):
+        try:
+            return backbones.load(name)
+        except UsageError as error:
+            pytest.skip(str(error))
+
+    return load
 
 
 def draw_part(name, rng):

@@ -99,7 +99,9 @@ def load(name: files.StrPath) -> Backbone:
         )
     for file in (_CONFIG, _WEIGHTS):
         if not (folder / file).is_file():
-            raise UsageError(f"--backbone={name} lacks {file}; copy it there from the model's page.")
+            raise UsageError(
+                f"--backbone={name} lacks {file}; copy it there from the model's page."
+            )
     with (folder / _WEIGHTS).open("rb") as weights:
         digest = hashlib.file_digest(weights, "sha256").hexdigest()
     backbone = Backbone(name, folder, licence, digest)
