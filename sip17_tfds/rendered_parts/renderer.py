@@ -20,11 +20,12 @@ class Renderer:
         # Points about half a pixel apart leave no gaps in any pose.
         self._points, self._normals = _surface(solid, spacing=0.55 / (side * _RADIUS[1]))
 
-    def render(self, rng: np.random.Generator) -> np.ndarray:
-        """Returns uint8 `[side, side, 3]` in a random pose, finish and light."""
+    def render(self, rng: np.random.Generator, turn: Rotation | None = None) -> np.ndarray:
+        """Returns uint8 `[side, side, 3]` in a random finish and light, and by default pose."""
         side = self._side
         # A normal quaternion makes all poses equally likely.
-        pose = Rotation.from_quat(rng.standard_normal(4)).as_matrix().astype(np.float32)
+        turn = Rotation.from_quat(rng.standard_normal(4)) if turn is None else turn
+        pose = turn.as_matrix().astype(np.float32)
         scale = side * rng.uniform(*_RADIUS)
         centre = side * (0.5 + rng.uniform(-_MAX_OFFSET, _MAX_OFFSET, (3, 1)))
 
