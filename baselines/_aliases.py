@@ -3,11 +3,11 @@
 import importlib
 import importlib.abc
 import importlib.machinery
+import pkgutil
 import sys
 import types
 
 MOVED = {
-    "baselines.serving": "sip17_line",
     "baselines.serving.export": "baselines.exporting.export",
     "baselines.trained": "baselines.runs.trained",
     "baselines.training.binary": "baselines.binary",
@@ -17,21 +17,25 @@ MOVED = {
     "baselines.training.runner": "baselines.runs.runner",
     "baselines.training.runtime": "baselines.options.runtime",
 }
+# Modules that are gone, with the place of each of their names.
+DISSOLVED = {
+    "baselines.models.lenet": {"LeNets": "baselines.models.ensembles:Separate"},
+    "baselines.serving": {"Classifier": "sip17_line:Classifier", "Decision": "sip17_line:Decision"},
+}
 
 
 class _Aliases(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def find_spec(self, name: str, *_: object) -> importlib.machinery.ModuleSpec | None:
-        if name not in MOVED:
+        if name not in MOVED and name not in DISSOLVED:
             return None
-        is_package = any(other.startswith(f"{name}.") for other in MOVED)
-        return importlib.machinery.ModuleSpec(name, self, is_package=is_package)
+        return importlib.machinery.ModuleSpec(name, self, is_package=name in DISSOLVED)
 
     def exec_module(self, module: types.ModuleType) -> None:
-        target = importlib.import_module(MOVED[module.__name__])
-        if hasattr(module, "__path__"):  # It keeps its name, under which its modules are found.
-            vars(module).update({name: getattr(target, name) for name in target.__all__})
+        name = module.__name__
+        if name in MOVED:
+            sys.modules[name] = importlib.import_module(MOVED[name])
         else:
-            sys.modules[module.__name__] = target
+            vars(module).update({k: pkgutil.resolve_name(v) for k, v in DISSOLVED[name].items()})
 
 
 def install() -> None:

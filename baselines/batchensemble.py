@@ -1,6 +1,17 @@
-"""Trains and evaluates a BatchEnsemble (Wen et al., 2020).
+"""BatchEnsemble: M members in little more than the memory of one.
 
-python -m baselines.batchensemble --ensemble_size=8
+All members share each layer's kernel W. Member m owns two vectors, the fast weights: r_m with a
+value for each input, and s_m with one for each output. Their outer product is a matrix of rank 1,
+the member's rank-1 factor, which scales W entry by entry:
+
+    W_m = W * outer(r_m, s_m),   so   x @ W_m = ((x * r_m) @ W) * s_m
+
+The right side needs W alone, so one large batch runs all members at once. The vectors start as
+random signs, which sets the members apart.
+
+Source: Wen, Tran and Ba, 2020, arXiv:2002.06715.
+
+    sip17 train batchensemble --ensemble_size=8
 """
 
 from __future__ import annotations
@@ -56,10 +67,9 @@ class BatchEnsemble(Method):
     )
 
     def build(self, spec: Spec) -> Network:
-        from baselines.models.lenet_batchensemble import BatchEnsembleLeNet
+        from baselines.models.rank_one import RankOne
 
-        seed = self.weight_seed()
-        return BatchEnsembleLeNet(spec, self.ensemble_size, seed, self.random_sign_init)
+        return RankOne(spec, self.ensemble_size, self.weight_seed(), self.random_sign_init)
 
     def draw_epoch(self, sampler: Sampler, epoch: int) -> np.ndarray:
         draws = super().draw_epoch(sampler, epoch)

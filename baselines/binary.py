@@ -1,8 +1,6 @@
-"""The command line that the five binaries share."""
+"""The command line that the binaries share."""
 
 import dataclasses
-import hashlib
-import json
 from pathlib import Path
 from typing import NoReturn
 
@@ -11,6 +9,7 @@ from baselines.method import Method
 from baselines.options import flags, recipes
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
+from baselines.runs import identity
 from metrics.runs import Record
 from sip17_tfds import Source, Splits
 
@@ -44,12 +43,7 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
         backend.pick_device(runtime.use_gpu)
         data = sip17_tfds.load(recipes.with_canvas(source, method.recipe))
         print(describe(data), flush=True)
-        settings = json.dumps(runner.identity(method, data), sort_keys=True).encode()
-        digest = hashlib.sha256(settings).hexdigest()[:8]
-        default = (
-            f"runs/{data.name}/{method.name}_{method.ensemble_size}_seed{method.seed}_{digest}"
-        )
-        output_dir = Path(given.build(_Output).output_dir or default)
+        output_dir = Path(given.build(_Output).output_dir or identity.default_folder(method, data))
         if (output_dir / "run.json").exists():
             print(f"{output_dir} holds a finished run, which is kept.", flush=True)
         print(

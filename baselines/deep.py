@@ -1,6 +1,15 @@
-"""Trains and evaluates a deep ensemble (Lakshminarayanan et al., 2017).
+"""A deep ensemble: M networks that are trained apart, and then vote.
 
-python -m baselines.deep --ensemble_size=8
+Each starts from its own weights and sees the images in its own order, so they settle in different
+minima. They agree on known parts and tend to disagree on unknown ones:
+
+    p(y | x) = 1/M * sum_m softmax(f(x; w_m))
+
+Training, evaluation and memory all cost M times a single network's.
+
+Source: Lakshminarayanan, Pritzel and Blundell, 2017, arXiv:1612.01474.
+
+    sip17 train deep --ensemble_size=8
 """
 
 from __future__ import annotations
@@ -33,9 +42,9 @@ class Deep(Method):
     ensemble_size: int = size_option(8, "Networks to train.")
 
     def build(self, spec: Spec) -> Network:
-        from baselines.models.lenet import LeNets
+        from baselines.models.ensembles import Separate
 
-        return LeNets(spec, [self.weight_seed(i) for i in range(self.ensemble_size)])
+        return Separate(spec, [self.weight_seed(i) for i in range(self.ensemble_size)])
 
     def draw_epoch(self, sampler: Sampler, epoch: int) -> np.ndarray:
         members = [sampler.epoch(self.batch_rng(epoch, i)) for i in range(self.ensemble_size)]

@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import abc
 import dataclasses
-from typing import TYPE_CHECKING, Any, ClassVar
+import functools
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from baselines.errors import UsageError
-from baselines.options import fields, recipes
+from baselines.models.architectures import ARCHITECTURES, Architecture
+from baselines.options import fields, plugins, recipes
 from baselines.options.fields import AUTO, Range, option
 from baselines.training import schedules
 from baselines.training.batches import Augmentation, Sampler
+from baselines.training.plan import Plan
 
 if TYPE_CHECKING:
     from baselines.models.network import Network, Spec
@@ -30,14 +34,13 @@ def size_option(default: int, help: str) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Method(abc.ABC):
+class Method(fields.Fillable, plugins.Plugin, abc.ABC):
     """The options that all methods share. With the data, they define a run.
 
     A subclass gives `name`, `paper_values` and `build`, and overrides what else is particular to
     it. It imports models inside `build`, so that `--help` does not wait for TensorFlow.
     """
 
-    name: ClassVar[str]
     # The paper's Table 6, by ensemble size: the selected values, and the ranges that were searched.
     paper_values: ClassVar[dict[int, dict[str, Any]]]
     search_ranges: ClassVar[dict[str, Range]] = {
@@ -51,6 +54,21 @@ class Method(abc.ABC):
         "paper",
         "Defaults for training: the paper's, or those for a small set of real photos.",
         choices=tuple(recipes.RECIPES),
+    )
+    architecture: str = option(
+        AUTO,
+        f"The layers: {', '.join(ARCHITECTURES)}, or your own .py file. By default lenet.",
+        before="lenet",
+    )
+    depth: int = option(
+        AUTO, "Layers of a resnet (10) or an mlp (2).", low=1, high=202, before=None
+    )
+    width: int = option(
+        AUTO,
+        "Filters in a resnet's first group (16), or units in an mlp (128).",
+        low=1,
+        high=8192,
+        before=None,
     )
     seed: int = option(0, "Seed for initial weights, batch order and augmentation.", low=0)
     train_epochs: int = option(AUTO, "Passes over the data." + _BY_TABLE, low=1, high=100_000)
@@ -100,9 +118,10 @@ class Method(abc.ABC):
         AUTO, "Share of each label that is spread over all classes." + _BY_RECIPE, low=0, high=0.5
     )
     num_bins: int = option(15, "Bins of the expected calibration error.", low=1, high=10_000)
-    fast_path: bool = option(True, "Compute with folded weights; false calls the stock layers.")
+    fast_path: bool = option(True, "Compute in the fastest way; false calls the stock layers.")
 
     def __post_init__(self) -> None:
+        self._choose_architecture()
         fields.check(self)
         nearest = min(self.paper_values, key=lambda size: (abs(size - self.ensemble_size), -size))
         defaults = recipes.PAPER | self.paper_values[nearest] | recipes.RECIPES[self.recipe]
@@ -110,15 +129,39 @@ class Method(abc.ABC):
             defaults["min_train_steps"] = 0
         if not self.flips:
             defaults["average_flips"] = False
-        for name, value in defaults.items():
-            if getattr(self, name) is AUTO:
-                object.__setattr__(self, name, value)
+        self.fill(defaults | dataclasses.asdict(self.make_architecture()))
         if self.average_flips and not self.flips:
             raise UsageError("--average_flips mirrors images, which --noflips forbids; drop one.")
 
+    @classmethod
+    def from_config(cls, config: Mapping[str, Any]) -> Self:
+        """Returns a stored run's method. Values that its recipe gives count as filled in."""
+        method = cls(**fields.values_before(cls) | dict(config))
+        auto = [f.name for f in dataclasses.fields(cls) if f.default is AUTO]
+        auto.remove("architecture")
+        unset = dataclasses.replace(method, **dict.fromkeys(auto, AUTO))
+        for name in auto:
+            if getattr(unset, name) == getattr(method, name):
+                method.resolve(name, getattr(method, name), AUTO)
+        return method
+
+    def make_architecture(self) -> Architecture:
+        """Returns the architecture, at its depth and width."""
+        kind = vars(self)["_architecture"]
+        sizes = {name: getattr(self, name) for name in ("depth", "width") if getattr(self, name)}
+        if fixed := sorted(sizes.keys() - kind.__dataclass_fields__.keys()):
+            raise UsageError(f"--architecture={kind.name} has no --{fixed[0]}; drop that flag.")
+        return kind(**sizes)
+
+    def _choose_architecture(self) -> None:
+        given = self.architecture
+        kind = plugins.find(Architecture, ARCHITECTURES, "lenet" if given is AUTO else given)  # type: ignore[type-abstract]
+        vars(self)["_architecture"] = kind
+        self.resolve("architecture", kind.name, AUTO if given is AUTO else kind)
+
     @abc.abstractmethod
     def build(self, spec: Spec) -> Network:
-        """Returns the untrained ensemble."""
+        """Returns the untrained ensemble, in `spec.architecture`."""
 
     def train(self, data: Splits, run: Run) -> Network:
         """Returns the trained ensemble."""
@@ -137,8 +180,16 @@ class Method(abc.ABC):
             return factors * schedules.step_decay(steps, self.lr_decay_epochs, self.lr_decay_ratio)
         return factors * schedules.cosine(steps) if self.lr_schedule == "cosine" else factors
 
-    def check_steps(self, steps: int, steps_per_epoch: int) -> None:  # noqa: B027
+    def check_steps(self, steps: int, steps_per_epoch: int) -> None:
         """Raises `UsageError`, before anything is written, if the method needs more steps."""
+
+    def plan(self, labels: np.ndarray) -> Plan:
+        """Returns what the loop does on training images with these labels."""
+        sampler = self.sampler(labels)
+        factors = self.rate_factors(self.steps(sampler), sampler.steps_per_epoch)
+        draw_epoch = functools.partial(self.draw_epoch, sampler)
+        rates = self.base_learning_rate * factors
+        return Plan(sampler, draw_epoch, rates, self.l2, self.label_smoothing, self.num_bins)
 
     def sampler(self, labels: np.ndarray) -> Sampler:
         """Returns what draws this method's batches from training images with these labels."""

@@ -1,6 +1,16 @@
-"""Trains and evaluates a multi-input multi-output ensemble (Havasi et al., 2020).
+"""MIMO (multi-input multi-output): M members hidden inside one network.
 
-python -m baselines.mimo --ensemble_size=3
+The network takes M different images at once and has a head for each. Another slot's image is of no
+use to a head, so the network divides itself into M subnetworks:
+
+    loss = sum_m -log p_m(y_m | x_1, ..., x_M)
+
+To predict, one image fills all slots, and one pass gives M opinions. Repeating an image across the
+slots in a share of the training batch lets the members share features, which a small network needs.
+
+Source: Havasi et al., 2020, arXiv:2010.06610.
+
+    sip17 train mimo --ensemble_size=3
 """
 
 from __future__ import annotations
@@ -48,9 +58,9 @@ class Mimo(Method):
     batch_repetitions: int = option(1, "Copies of each image in a batch.", low=1, high=64)
 
     def build(self, spec: Spec) -> Network:
-        from baselines.models.lenet_mimo import MimoLeNet
+        from baselines.models.ensembles import Heads
 
-        return MimoLeNet(spec, self.ensemble_size, self.weight_seed())
+        return Heads(spec, self.ensemble_size, self.weight_seed())
 
     def draw_epoch(self, sampler: Sampler, epoch: int) -> np.ndarray:
         rng = self.batch_rng(epoch)

@@ -2,9 +2,9 @@
 
 from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
-from baselines.errors import UsageError
 from baselines.method import Method
 from baselines.mimo import Mimo
+from baselines.options import plugins
 from baselines.single import Single
 from baselines.snapshot import Snapshot
 
@@ -17,8 +17,6 @@ METHODS: dict[str, type[Method]] = {
 }
 
 
-def method_class(name: str) -> type[Method]:
-    """Returns the method called `name`, or raises `UsageError`."""
-    if name not in METHODS:
-        raise UsageError(f"The method '{name}' is unknown; use {', '.join(METHODS)}.")
-    return METHODS[name]
+def method_class(name: str, file: str | None = None) -> type[Method]:
+    """Returns the method called `name` or defined in that Python file, or raises `UsageError`."""
+    return plugins.find(Method, METHODS, name, file)  # type: ignore[type-abstract]

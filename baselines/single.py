@@ -1,6 +1,12 @@
-"""Trains and evaluates a single LeNet-5, the baseline for the ensembles.
+"""A single network, the baseline for the ensembles.
 
-python -m baselines.single --manual_dir=photos
+It minimises the cross-entropy -log p(y | x) plus l2 * sum(w ** 2). With one member there is no
+disagreement, so all of its uncertainty is the entropy of its own softmax, which is often low on
+parts that it has never seen.
+
+Source: Thuy and Benoit's single LeNet-5; Hendrycks and Gimpel, 2017, arXiv:1610.02136.
+
+    sip17 train single --manual_dir=photos
 """
 
 from __future__ import annotations
@@ -24,9 +30,9 @@ class Single(Method):
     paper_values: ClassVar = {1: LENET}
 
     def build(self, spec: Spec) -> Network:
-        from baselines.models.lenet import LeNets
+        from baselines.models.ensembles import Separate
 
-        return LeNets(spec, [self.weight_seed()])
+        return Separate(spec, [self.weight_seed()])
 
 
 if __name__ == "__main__":

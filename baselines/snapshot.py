@@ -1,6 +1,15 @@
-"""Trains and evaluates a snapshot ensemble (Huang et al., 2017).
+"""A snapshot ensemble: M members for the price of training one network.
 
-python -m baselines.snapshot --ensemble_size=8
+The learning rate falls along half a cosine, M times over. Each fall lets the network settle in a
+minimum, where it is copied as a member, and each restart throws it out again. With T steps in all:
+
+    rate(t) = base / 2 * (1 + cos(pi * (t mod T/M) / (T/M)))
+
+The members lie on one path, so they differ less than a deep ensemble's.
+
+Source: Huang et al., 2017, arXiv:1704.00109.
+
+    sip17 train snapshot --ensemble_size=8
 """
 
 from __future__ import annotations
@@ -19,7 +28,7 @@ from baselines.options.recipes import table_6
 from baselines.training import schedules
 
 if TYPE_CHECKING:
-    from baselines.models.lenet import LeNets
+    from baselines.models.ensembles import Separate
     from baselines.models.network import Network, Spec
     from baselines.training.loop import Run
     from sip17_tfds import Splits
@@ -43,10 +52,10 @@ class Snapshot(Method):
         "cyclic", "Cosine restarts, with no warm-up or step decay.", choices=("cyclic",)
     )
 
-    def build(self, spec: Spec) -> LeNets:
-        from baselines.models.lenet import LeNets
+    def build(self, spec: Spec) -> Separate:
+        from baselines.models.ensembles import Separate
 
-        return LeNets(spec, [self.weight_seed()] * self.ensemble_size)
+        return Separate(spec, [self.weight_seed()] * self.ensemble_size)
 
     def rate_factors(self, steps: int, steps_per_epoch: int) -> np.ndarray:
         return schedules.cosine_restarts(steps, self.ensemble_size)
@@ -67,7 +76,7 @@ class Snapshot(Method):
             end: functools.partial(snapshots.assign_member, i, network)
             for i, end in enumerate(ends.tolist())
         }
-        run.fit(network, data, after_steps=copies, also_saved=snapshots.variables)
+        run.fit(network, data, after_steps=copies, also_saved=snapshots.named_variables)
         return snapshots
 
 

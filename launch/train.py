@@ -2,7 +2,8 @@
 
     sip17 train METHOD [FLAGS]
 
-`sip17 train METHOD --help` explains the method and lists its flags. The methods are:
+`sip17 train METHOD --help` explains the method and lists its flags. METHOD is a Python file with
+a method of your own, or one of:
 """
 
 import sys

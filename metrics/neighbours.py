@@ -36,7 +36,8 @@ class Reference:
     def fit(cls, features: np.ndarray) -> "Reference":
         """Returns the reference for training images' features `[N, bodies, units]`."""
         points = _embed(features[sample(len(features))])
-        # Subspace iteration, since a full SVD or importing scikit-learn would each take seconds.
+        # Subspace iteration. Importing scikit-learn's would add seconds to every run, and another
+        # basis would change the distances that a seed gives.
         basis = np.random.default_rng(0).normal(
             size=(points.shape[1], min(MAX_RANK, *points.shape))
         )

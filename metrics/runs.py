@@ -70,6 +70,8 @@ class Record:
         metrics: What `summarize` gave, and `validation_nll`.
         cost: `train_seconds`, `eval_seconds`, `parameters`, and `comparable`, which is false if
             other jobs competed for the machine.
+        before: The value that each newer option has in a run that does not mention it.
+        sources: The Python file of a user's own `method` or `architecture`.
     """
 
     method: str
@@ -79,6 +81,8 @@ class Record:
     device: str
     metrics: dict[str, Any]
     cost: dict[str, Any]
+    before: dict[str, Any] = dataclasses.field(default_factory=dict)
+    sources: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def save(self, run_dir: StrPath) -> None:
         """Writes `run.json` atomically."""

@@ -5,6 +5,7 @@ the client has gone, so that nothing trains on or keeps a folder locked.
 """
 
 import contextlib
+import multiprocessing
 import os
 import threading
 import uuid
@@ -80,6 +81,8 @@ class ClusterPool(Pool):
 def _watch(job: Job, folder: Path, key: str) -> JobResult:
     """The Dask task."""
     host = distributed.get_worker()
+    # Under a nanny a worker is a daemon, which may have no children lest they outlive it.
+    multiprocessing.current_process().daemon = False
     if not folder.is_dir():
         return JobResult(
             error=f"The worker {host.address} does not see {folder}; put --output_dir on storage "

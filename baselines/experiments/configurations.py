@@ -8,6 +8,7 @@ from typing import Any
 from baselines import registry
 from baselines.errors import UsageError
 from baselines.method import Method
+from baselines.options import fields
 
 # Without a size a method has its default one, which is that of the paper's main results.
 MAIN = ("single", "deep", "snapshot", "batchensemble", "mimo")
@@ -105,7 +106,15 @@ def choose(
 def describe(method: type[Method], settings: Settings) -> dict[str, Any]:
     """Returns every option of `method` for a folder's identity, with `unset` for an open one."""
     values = {f.name: settings.get(f.name, f.default) for f in dataclasses.fields(method)}
-    return {name: "unset" if value is None else value for name, value in values.items()}
+    # An architecture may be given as a class.
+    return {k: "unset" if v is None else getattr(v, "name", v) for k, v in values.items()}
+
+
+def describe_before(method: type[Method]) -> dict[str, Any]:
+    """Returns what `describe` stands for in a folder from before an option existed."""
+    before = fields.values_before(method)
+    fixed = [field.name for field in dataclasses.fields(method) if field.default is not fields.AUTO]
+    return describe(method, {name: before[name] for name in fixed if name in before})
 
 
 def _applicable(settings: Settings, method: type[Method]) -> Settings:

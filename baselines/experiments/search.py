@@ -165,7 +165,7 @@ def tune(
             method, trial_dir = trained.build(**trial.values), folder / f"trial_{trial.number:02}"
             yield trial, functools.partial(_score, method, seen, trial_dir, runtime)
 
-    with start.claim(path, "search.json", data, identity):
+    with start.claim(path, "search.json", data, identity, trained.method):
         trials = _load(path, searched)
         total = max(search.trials, len(trials))
         ended = [trial for trial in trials if trial.state != "running"]

@@ -9,7 +9,7 @@ from typing import Any
 import sip17_tfds
 from baselines import binary
 from baselines.errors import UsageError
-from baselines.experiments.configurations import Configuration
+from baselines.experiments.configurations import Configuration, describe_before
 from baselines.experiments.pool import LocalPool, Placement, Pool
 from baselines.experiments.progress import Log
 from baselines.options import recipes
@@ -52,8 +52,11 @@ def load_data(data: Source | Splits, chosen: Sequence[Configuration], log: Log) 
 
 
 @contextlib.contextmanager
-def claim(path: Path, marker: str, data: Splits, settings: Mapping[str, Any]) -> Iterator[None]:
+def claim(
+    path: Path, marker: str, data: Splits, settings: Mapping[str, Any], method: type
+) -> Iterator[None]:
     """Locks the folder of a study or a search, unless it was begun with other data or settings."""
     identity = {"dataset": data.name, **data.preprocessing, **settings}
-    with folder.claim(path, marker, identity | {"data_fingerprint": data.fingerprint}):
+    before = {name: value for name, value in describe_before(method).items() if name in settings}
+    with folder.claim(path, marker, identity | {"data_fingerprint": data.fingerprint}, before):
         yield

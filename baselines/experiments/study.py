@@ -21,7 +21,7 @@ from baselines.method import Method
 from baselines.options import fields
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
-from metrics import folder
+from baselines.runs.identity import claim as claim_run
 from metrics.files import StrPath
 from metrics.report import write_report
 from metrics.runs import Record
@@ -104,7 +104,7 @@ def run_study(
 
     with start.open_pool(placement or Placement(), runtime, log) as pool:
         splits = start.load_data(data, chosen, log)
-        with start.claim(path, "study.json", splits, identity):
+        with start.claim(path, "study.json", splits, identity, Method):
             failures: dict[str, str] = {}
             if search:
                 chosen, errors = _tune_all(chosen, splits, path, search, runtime, pool, log)
@@ -187,11 +187,9 @@ def _train_all(
 
 def _finished(method: Method, data: Splits, run_dir: Path) -> Record | None:
     """Returns a finished run's record. A folder with another run is refused before any trains."""
-    from baselines.runs import runner
-
     if not run_dir.exists():
         return None
-    with folder.claim(run_dir, "config.json", runner.identity(method, data)):
+    with claim_run(run_dir, method, data):
         return Record.load(run_dir) if (run_dir / "run.json").exists() else None
 
 

@@ -1,33 +1,26 @@
 """A child process that runs one job after another, and never outlives its parent.
 
-A crash in TensorFlow then costs one attempt and no more. `multiprocessing` would not do: Dask's
-workers may not start its children, and it imports the caller's script a second time.
+A crash in TensorFlow then costs one attempt and no more. The process is loky's, since that of
+`multiprocessing` would import the caller's script a second time.
 """
 
 import contextlib
 import dataclasses
 import os
-import pickle
-import queue
-import subprocess
-import sys
+import signal
 import threading
 import time
 import traceback
+import warnings
 from collections.abc import Callable, Mapping
-from typing import IO, Any
+from concurrent import futures
+from typing import Any
+from unittest import mock
 
-import cloudpickle
+import psutil
 
 from baselines.errors import DivergedError, Sip17Error, one_line
 
-# Ctrl-C reaches the whole process group, and only the parent is to act on it.
-_START = (
-    "import signal; signal.signal(signal.SIGINT, signal.SIG_IGN); "
-    f"import {__name__} as sip17_worker; sip17_worker.serve()"
-)
-# TensorFlow keeps some memory for every graph that it has traced.
-_JOBS_PER_PROCESS = 10
 _POLL_SECONDS = 0.25
 _SECONDS_BEFORE_RETRY = 1
 
@@ -49,9 +42,7 @@ class Worker:
 
     def __init__(self, environment: Mapping[str, str] | None = None) -> None:
         self._environment = dict(environment or {})
-        self._process: subprocess.Popen[bytes] | None = None
-        self._outcomes: queue.SimpleQueue[JobResult | None] = queue.SimpleQueue()
-        self._jobs_done = 0
+        self._executor: Any = None
 
     def run(self, job: Job, is_cancelled: Callable[[], bool]) -> JobResult:
         """Runs `job`, and once more if it fails other than by diverging."""
@@ -64,81 +55,58 @@ class Worker:
 
     def stop(self) -> None:
         """Kills the process, if there is one. Whatever it trained goes on from a checkpoint."""
-        if self._process is None:
-            return
-        process, self._process = self._process, None
-        process.kill()
-        process.wait()
-        assert process.stdin
-        with contextlib.suppress(OSError):
-            process.stdin.close()
+        if self._executor:
+            self._executor.shutdown(kill_workers=True)
+            self._executor = None
 
     def _attempt(self, job: Job, is_cancelled: Callable[[], bool]) -> JobResult:
-        if self._jobs_done >= _JOBS_PER_PROCESS:
-            self.stop()
-        process = self._process or self._start()
-        assert process.stdin
-        # A dead process is noticed below. The bytes are wrapped so that the child's reader
-        # imports nothing, and is always free to see the pipe close.
-        with contextlib.suppress(OSError):
-            pickle.dump(cloudpickle.dumps(job), process.stdin)
-            process.stdin.flush()
-        while not is_cancelled():
-            try:
-                outcome = self._outcomes.get(timeout=_POLL_SECONDS)
-            except queue.Empty:
-                continue
-            if outcome is None:
-                self.stop()
-                return JobResult(
-                    error=f"Its process died with status {process.returncode}; "
-                    "if memory ran out, lower --per_core_batch_size or --jobs."
-                )
-            self._jobs_done += 1
-            return outcome
+        import loky
+
+        self._executor = self._executor or self._start()
+        try:
+            future = self._executor.submit(_call, job)
+            while not is_cancelled():
+                if futures.wait([future], _POLL_SECONDS).done:
+                    return future.result()
+            error = "It was cancelled."
+        except loky.BrokenProcessPool:
+            error = "Its process died; if memory ran out, lower --per_core_batch_size or --jobs."
         self.stop()
-        return JobResult(error="It was cancelled.")
+        return JobResult(error=error)
 
-    def _start(self) -> subprocess.Popen[bytes]:
-        # The child finds the modules that this process finds, and no others.
-        paths = {"PYTHONPATH": os.pathsep.join(path or os.curdir for path in sys.path)}
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _START],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | paths | self._environment,
+    def _start(self) -> Any:
+        import loky
+        from loky.backend import resource_tracker
+
+        # TensorFlow keeps memory for every graph that it has traced. loky notices such growth and
+        # replaces the process between two jobs, which is no news to the user.
+        warnings.filterwarnings("ignore", "A worker was restarted", module="loky")
+        # Nor is it that loky's helper process tidies up after a kill.
+        with mock.patch.dict(os.environ, PYTHONWARNINGS="ignore"):
+            resource_tracker.ensure_running()
+        return loky.ProcessPoolExecutor(
+            1, initializer=_attach, initargs=(os.getpid(),), env=self._environment
         )
-        self._outcomes, self._jobs_done = queue.SimpleQueue(), 0
-        arguments = (self._process.stdout, self._outcomes.put, self._outcomes.put)
-        threading.Thread(target=_read, args=arguments, daemon=True).start()
-        return self._process
 
 
-def serve() -> None:
-    """The child's side. It ends at once when the pipe closes, however the parent has ended."""
-    requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a job prints must stay out of the replies.
-    jobs: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    arguments = (requests, jobs.put, lambda _: os._exit(0))
-    threading.Thread(target=_read, args=arguments, daemon=True).start()
-    while True:
-        pickle.dump(_call(jobs.get()), replies)
-        replies.flush()
+def _attach(parent: int) -> None:
+    """Makes the child end with its parent, however that ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
+
+    def watch() -> None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process = psutil.Process(parent)
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(_POLL_SECONDS)
+        os._exit(0)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
-def _read(pipe: IO[bytes], deliver: Callable[[Any], None], end: Callable[[None], None]) -> None:
-    try:
-        with pipe, contextlib.suppress(EOFError, OSError, pickle.UnpicklingError):
-            while True:
-                deliver(pickle.load(pipe))
-    finally:
-        end(None)
-
-
-def _call(job: bytes) -> JobResult:
+def _call(job: Job) -> JobResult:
     start = time.monotonic()
     try:
-        return JobResult(pickle.loads(job)(), seconds=time.monotonic() - start)
+        return JobResult(job(), seconds=time.monotonic() - start)
     except Exception as error:
         if not isinstance(error, (Sip17Error, OSError, MemoryError)):
             traceback.print_exc()

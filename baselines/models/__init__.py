@@ -1,1 +1,1 @@
-"""LeNet-5 in its plain, BatchEnsemble and MIMO forms."""
+"""Architectures, the kinds of layers and ensembles that methods pick, and backbones."""

@@ -16,11 +16,6 @@ KERNEL_SIZES = (5, 3)
 _LANES = 16  # float32 values in an AVX-512 register, and two AVX2 registers' worth.
 
 
-def pooled_side(side: int) -> int:
-    """Returns the side of the second stage's output. Pixels past a multiple of 4 go unused."""
-    return side // 4 - 2
-
-
 def pool(maps: tf.Tensor) -> tf.Tensor:
     """Returns the maximum of each 2x2 block."""
     return tf.nn.max_pool2d(maps, 2, 2, "VALID")

@@ -1,44 +1,56 @@
-"""The contract that every ensemble of LeNets meets."""
+"""The contract that every ensemble meets, whatever its method and architecture."""
 
-import abc
 import dataclasses
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from baselines.backend import tf
+from baselines.backend import keras, tf
+from baselines.models.architectures import Architecture
+from baselines.models.architectures.lenet import LeNet
 from baselines.models.convolutions import Plain
 
-# None stands for the Keras and edward2 layers' own call.
+# How a fast path lays out its images. None stands for the Keras and edward2 layers' own call.
 Layout = type[Plain] | None
 
 
 @dataclasses.dataclass(frozen=True)
 class Spec:
-    """What a network has to know of its data, and what it does to images before its layers."""
+    """What a network has to know of its data, what it does to images first, and its layers."""
 
     image_shape: tuple[int, int, int]
     num_classes: int
     standardize: bool = False
     average_flips: bool = False
+    architecture: Architecture = dataclasses.field(default_factory=LeNet)
+
+    def blank(self, count: int = 1) -> tf.Tensor:
+        """Returns a batch of the architecture's input, on which its layers can be made."""
+        return tf.zeros([count, *self.image_shape])
 
 
 class Outputs(NamedTuple):
-    """Logits `[B, M, K]`, and the first dense layer's activations `[B, bodies, 120]`."""
+    """Logits `[B, M, K]`, and the architecture's features `[B, bodies, F]`."""
 
     logits: tf.Tensor
     features: tf.Tensor
 
 
-class Network(abc.ABC):
+FastPath = Callable[[Sequence[tf.Tensor], type[Plain]], Outputs]
+
+
+class Network:
     """M members that map images `[B, H, W, C]` in [0, 1] to logits `[B, M, K]`.
+
+    A subclass makes its weights and gives `compute`.
 
     Attributes:
         spec: The shapes of its input and output.
         size: M.
         bodies: How many sets of hidden activations the members have among them.
-        variables: All weights, in the order in which they are stored.
+        named_variables: All weights under the names by which they are stored. Some, such as batch
+            normalisation's statistics, are not trainable.
         fast_weights: The rank-1 vectors among them, which have their own rate and no L2 penalty.
         loss_scale: The factor on the sum of the members' losses.
     """
@@ -46,14 +58,17 @@ class Network(abc.ABC):
     fast_weights: Sequence[tf.Variable] = ()
     loss_scale = 1.0
 
-    def __init__(self, spec: Spec, size: int, variables: Sequence[tf.Variable]) -> None:
-        self.spec, self.size, self.variables = spec, size, list(variables)
-        self.bodies = size
+    def __init__(
+        self, spec: Spec, size: int, variables: Mapping[str, tf.Variable] | Sequence[tf.Variable]
+    ) -> None:
+        self.spec, self.size, self.bodies = spec, size, size
+        self.named_variables = named(variables, "weight")
+        self.variables = list(self.named_variables.values())
 
-    def __call__(self, images: tf.Tensor | np.ndarray) -> tf.Tensor:
+    def __call__(self, images: tf.Tensor | np.ndarray, training: bool = False) -> tf.Tensor:
         """Returns every member's logits for the same images: floats in [0, 1], or uint8."""
         images = tf.image.convert_image_dtype(tf.convert_to_tensor(images), tf.float32)
-        return self.forward([images]).logits
+        return self.forward([images], training=training).logits
 
     def forward(
         self, slots: Sequence[tf.Tensor], layout: Layout = Plain, training: bool = False
@@ -64,27 +79,68 @@ class Network(abc.ABC):
         average = self.spec.average_flips and not training
         if average:
             slots = [_flipped_four_ways(images) for images in slots]  # [4 * B, H, W, C]
-        outputs = self._stock(slots) if layout is None else self._fast(slots, layout)
+        fast_path = self.spec.architecture.fast_path(self)
+        if layout and fast_path:
+            outputs = fast_path(slots, layout)
+        else:
+            outputs = self.compute(slots, layout, training)
         if not average:
             return outputs
         return Outputs(*(tf.reduce_mean(tf.reshape(x, [4, -1, *x.shape[1:]]), 0) for x in outputs))
 
+    def compute(self, slots: Sequence[tf.Tensor], layout: Layout, training: bool) -> Outputs:
+        """Applies the layers to one batch that all members share, or to a batch for each."""
+        # A subclass may give these two instead, if it acts the same in training.
+        return self._stock(slots) if layout is None else self._fast(slots, layout)
+
+    @property
+    def trainable_variables(self) -> list[tf.Variable]:
+        """The weights that gradients change."""
+        return [variable for variable in self.variables if variable.trainable]
+
     @property
     def parameters(self) -> int:
-        """The number of weights."""
-        return sum(variable.shape.num_elements() for variable in self.variables)
+        """The number of trainable weights."""
+        return sum(variable.shape.num_elements() for variable in self.trainable_variables)
 
-    @abc.abstractmethod
+    def keras_model(self) -> keras.Model:
+        """Returns a Keras model on the same weights, from images in [0, 1] to logits."""
+        images = keras.Input(self.spec.image_shape, name="images")
+        return keras.Model(images, _AsLayer(self)(images))
+
     def _stock(self, slots: Sequence[tf.Tensor]) -> Outputs:
-        """Calls the layers."""
+        raise NotImplementedError(f"{type(self).__name__} must give `compute`.")
 
-    @abc.abstractmethod
     def _fast(self, slots: Sequence[tf.Tensor], layout: type[Plain]) -> Outputs:
-        """Computes the same from the layers' weights."""
+        return self._stock(slots)
+
+
+class _AsLayer(keras.layers.Layer):
+    def __init__(self, network: Network) -> None:
+        super().__init__(name="logits")
+        self._network, self._tracked = network, list(network.variables)
+
+    @tf.autograph.experimental.do_not_convert
+    def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:
+        return self._network(images, bool(training))
+
+
+def named(
+    variables: Mapping[str, tf.Variable] | Sequence[tf.Variable], stem: str
+) -> dict[str, tf.Variable]:
+    """Returns variables by name. Those that have none are numbered."""
+    if isinstance(variables, Mapping):
+        return dict(variables)
+    return {f"{stem}_{i}": variable for i, variable in enumerate(variables)}
+
+
+def for_each(slots: Sequence[Any], size: int) -> Sequence[Any]:
+    """Returns each member's input: its own slot, or the only one."""
+    return [slots[0]] * size if len(slots) == 1 else slots
 
 
 def side_by_side(members: Sequence[tuple[tf.Tensor, tf.Tensor]]) -> Outputs:
-    """Joins each member's logits `[B, K]` and features `[B, 120]`."""
+    """Joins each member's logits `[B, K]` and features `[B, F]`."""
     return Outputs(*(tf.stack(parts, axis=1) for parts in zip(*members, strict=True)))
 
 

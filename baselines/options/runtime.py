@@ -15,6 +15,12 @@ class Runtime:
     checkpoint_interval: int | None = option(
         None, "Epochs between checkpoints. By default, one every 10 seconds.", low=1
     )
+    device_data_mb: float = option(
+        1000.0,
+        "The most training data to hold on the device. More is streamed to it.",
+        low=0,
+        high=2000,
+    )
     progress: bool = option(True, "Show a progress bar.")
     eval_shift: bool = option(
         False, "Also evaluate under blur, noise, lighting and occlusion, at five severities."

@@ -12,19 +12,19 @@ import dataclasses
 import importlib.metadata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import sip17_tfds
 from baselines import backend
 from baselines.errors import UsageError
 from baselines.method import Method
+from baselines.models import weights
 from baselines.models.network import Network, Spec
 from baselines.options import recipes
 from baselines.options.runtime import Runtime
-from baselines.runs import evaluation, weights
+from baselines.runs import evaluation, identity
 from baselines.training.compute import Compute, Evaluator
 from baselines.training.loop import Run
-from metrics import folder, runs, scores
+from metrics import runs, scores
 from metrics.files import StrPath
 from metrics.neighbours import Reference
 from metrics.predictions import Predictions
@@ -87,23 +87,12 @@ def validation_nll(
     return nll
 
 
-def identity(method: Method, data: Splits) -> dict[str, Any]:
-    """Returns what makes two runs the same run."""
-    return {
-        "method": method.name,
-        "dataset": data.name,
-        **data.preprocessing,
-        **dataclasses.asdict(method),
-        "data_fingerprint": data.fingerprint,
-    }
-
-
 def load_network(method: Method, record: runs.Record, run_dir: Path) -> Network:
     """Returns a finished run's trained ensemble."""
     dataset = record.dataset
     shape = (dataset["image_size"], dataset["image_size"], 3 if dataset["color"] else 1)
     network = method.build(_spec(method, shape, dataset["class_names"]))
-    weights.restore(run_dir / "model.npz", network.variables)
+    weights.restore(run_dir / "model.npz", network.named_variables)
     return network
 
 
@@ -112,7 +101,7 @@ def _claim(method: Method, data: Splits, path: Path, compute: Compute) -> Iterat
     sampler = method.sampler(data.train.labels)
     method.check_steps(method.steps(sampler), sampler.steps_per_epoch)
     with (
-        folder.claim(path, "config.json", identity(method, data)),
+        identity.claim(path, method, data),
         backend.tf.device(compute.device),
     ):
         try:
@@ -122,11 +111,15 @@ def _claim(method: Method, data: Splits, path: Path, compute: Compute) -> Iterat
 
 
 def _spec(method: Method, shape: tuple[int, int, int], class_names: Sequence[str]) -> Spec:
-    return Spec(shape, len(class_names), method.standardize, method.average_flips)
+    architecture = method.make_architecture()
+    return Spec(shape, len(class_names), method.standardize, method.average_flips, architecture)
 
 
 def _start(method: Method, data: Splits, path: Path, runtime: Runtime) -> Run:
-    return Run(method, _spec(method, data.train.images.shape[1:], data.class_names), path, runtime)
+    spec = _spec(method, data.train.images.shape[1:], data.class_names)
+    return Run(
+        method.plan, {"method": method.name, **dataclasses.asdict(method)}, spec, path, runtime
+    )
 
 
 def _load_extra(shift_dir: str, data: Splits, stored: Path) -> Split:
@@ -145,7 +138,7 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
     evaluator = run.evaluator(network)
     eval_seconds = evaluation.seconds_to_evaluate(evaluator, data)
     reference = evaluation.fit_reference(evaluator, data.train)
-    weights.save(path / "model.npz", network.variables)
+    weights.save(path / "model.npz", network.named_variables)
     reference.save(path / "reference.npz")
 
     splits = {name: getattr(data, name) for name in ("train", "validation", "test", "ood")}
@@ -181,5 +174,18 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
             "eval_seconds": eval_seconds,
             "parameters": network.parameters,
             "comparable": run.stopwatch.undisturbed,
+        },
+        before={
+            field.name: field.metadata["before"]
+            for field in dataclasses.fields(method)
+            if "before" in field.metadata
+        },
+        sources={
+            key: kind.source_file
+            for key, kind in {
+                "method": type(method),
+                "architecture": type(network.spec.architecture),
+            }.items()
+            if kind.source_file
         },
     ).save(path)

@@ -1,16 +1,21 @@
 """Loads a finished run's model, with no flags.
 
-model = load_run("runs/first")
-logits = model.network(images)  # [B, H, W, C] in [0, 1] to [B, M, K]
+trained = load_run("runs/first")
+logits = trained.network(images)  # [B, H, W, C] in [0, 1] to [B, M, K]
+trained.model.summary()  # The same as a Keras model.
 """
 
 import dataclasses
+import functools
 from pathlib import Path
 
 from baselines import registry
+from baselines.backend import keras
 from baselines.errors import UsageError
 from baselines.method import Method
+from baselines.models.architectures import Architecture
 from baselines.models.network import Network
+from baselines.options import plugins
 from baselines.runs import runner
 from metrics import files
 from metrics.neighbours import Reference
@@ -26,9 +31,16 @@ class Trained:
     network: Network
     reference: Reference
 
+    @functools.cached_property
+    def model(self) -> keras.Model:
+        """The network as a Keras model, from images in [0, 1] to logits `[B, M, K]`."""
+        return self.network.keras_model()
+
 
 def load_run(run_dir: files.StrPath) -> Trained:
     """Returns what a finished run trained.
+
+    A run of your own method or architecture names its Python file, which is then run.
 
     Raises:
         UsageError: The folder holds no finished run.
@@ -41,7 +53,11 @@ def load_run(run_dir: files.StrPath) -> Trained:
         raise UsageError(f"{path} holds no finished run; {fix}.")
     record = Record.load(path)
     try:
-        method = registry.method_class(record.method)(**record.config)
+        kind = registry.method_class(record.method, record.sources.get("method"))
+        config = dict(record.config)
+        if file := record.sources.get("architecture"):
+            config["architecture"] = plugins.find(Architecture, {}, config["architecture"], file)  # type: ignore[type-abstract]
+        method = kind.from_config(config)
         network = runner.load_network(method, record, path)
     except (KeyError, TypeError) as error:
         raise files.damaged(path / "run.json", str(error)) from error

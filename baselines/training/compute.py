@@ -36,10 +36,12 @@ class Compute:
             device, convolutions.Plain if plain else convolutions.best_for_cpu(), jit_compile
         )
 
-    def shards(self, network: Network, batch_size: int) -> list[slice]:
+    def shards(self, network: Network, batch_size: int, training: bool = False) -> list[slice]:
         """Returns parts of a batch, so that each core has a part or a member to work on."""
         count = 1
-        if "CPU" in self.device and not self.jit_compile:
+        # Weights that the pass itself updates, as batch normalisation's are, need the whole batch.
+        whole = training and len(network.trainable_variables) < len(network.variables)
+        if "CPU" in self.device and not self.jit_compile and not whole:
             wanted = -(-backend.CORES // network.bodies)
             count = max(1, min(wanted, batch_size // _SMALLEST_SHARD))
         return [slice(batch_size * i // count, batch_size * (i + 1) // count) for i in range(count)]
@@ -69,7 +71,7 @@ class Evaluator:
         next(self.batches(np.zeros((1, *shape), np.uint8)))
 
     def batches(self, images: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields logits `[B, M, K]` and features `[B, bodies, 120]` for every image, in order."""
+        """Yields logits `[B, M, K]` and features `[B, bodies, F]` for every image, in order."""
         for start in range(0, len(images), self.batch_size):
             batch = images[start : start + self.batch_size]
             count = len(batch)

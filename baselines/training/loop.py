@@ -6,17 +6,19 @@ import sys
 import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tqdm
 
 from baselines.backend import tf
 from baselines.errors import DivergedError
-from baselines.method import Method
-from baselines.models.network import Network, Spec
+from baselines.models import weights
+from baselines.models.network import Network, Spec, named
 from baselines.options.runtime import Runtime
-from baselines.runs import weights
 from baselines.training.compute import Compute, Evaluator
+from baselines.training.feed import Feed
+from baselines.training.plan import Plan
 from baselines.training.stepper import STEPS_PER_CALL, Stepper
 from baselines.training.stopwatch import Stopwatch
 from baselines.training.summaries import Summaries, score_tags
@@ -33,17 +35,28 @@ _EXPLODED_LOSS = 1e6
 class Run:
     """What a method trains with. It calls `fit`, once or several times.
 
+    Args:
+        plan: Gives the method's plan for training examples with these labels.
+        config: The method's name and options, for TensorBoard and for messages.
+        folder: Where checkpoints and summaries go.
+
     Attributes:
-        spec: What networks have to know of the data.
+        spec: What networks have to know of the data, and their architecture.
         compute: Where and how they run.
         summaries: The TensorBoard writer.
         stopwatch: The time spent in training steps, also before an interruption.
     """
 
-    def __init__(self, method: Method, spec: Spec, folder: Path, runtime: Runtime) -> None:
-        self.spec, self._method, self._folder, self._runtime = spec, method, folder, runtime
-        self.compute = Compute.choose(runtime, method.fast_path)
-        config = {"method": method.name, **dataclasses.asdict(method)}
+    def __init__(
+        self,
+        plan: Callable[[np.ndarray], Plan],
+        config: Mapping[str, Any],
+        spec: Spec,
+        folder: Path,
+        runtime: Runtime,
+    ) -> None:
+        self._plan, self._config, self._folder, self._runtime = plan, config, folder, runtime
+        self.spec, self.compute = spec, Compute.choose(runtime, config["fast_path"])
         self.summaries = Summaries(folder / "summaries", config)
         self.stopwatch = Stopwatch()
         self.evaluator = functools.cache(lambda network: Evaluator(network, self.compute))
@@ -56,7 +69,7 @@ class Run:
         *,
         fast_rate: float = 1.0,
         after_steps: Mapping[int, Callable[[], None]] | None = None,
-        also_saved: Sequence[tf.Variable] = (),
+        also_saved: Mapping[str, tf.Variable] | Sequence[tf.Variable] = (),
     ) -> None:
         """Trains `network` on `data.train`, from the last checkpoint if there is one.
 
@@ -70,23 +83,27 @@ class Run:
         Raises:
             DivergedError: The loss exploded.
         """
-        method, after_steps = self._method, after_steps or {}
-        sampler = method.sampler(data.train.labels)
-        per_epoch, total = sampler.steps_per_epoch, method.steps(sampler)
-        rates = method.base_learning_rate * method.rate_factors(total, per_epoch)
-        draw_epoch = functools.lru_cache(1)(functools.partial(method.draw_epoch, sampler))
+        plan, after_steps = self._plan(data.train.labels), after_steps or {}
+        per_epoch, rates, total = plan.sampler.steps_per_epoch, plan.rates, len(plan.rates)
+        draw_epoch = functools.lru_cache(1)(plan.draw_epoch)
+        feed = Feed(
+            data.train.images,
+            data.train.labels,
+            plan.sampler.augmentation,
+            self.compute.device,
+            self._runtime.device_data_mb * 1e6,
+        )
         stepper = Stepper(
             network,
-            data.train,
+            feed,
             self.compute,
-            sampler.augmentation,
-            l2=method.l2,
-            label_smoothing=method.label_smoothing,
+            l2=plan.l2,
+            label_smoothing=plan.label_smoothing,
             fast_rate=fast_rate,
         )
+        kept = {f"kept/{name}": variable for name, variable in named(also_saved, "weight").items()}
         checkpoint = _Checkpoint(
-            self._folder / "checkpoints" / f"fit_{self._fits}.npz",
-            [*stepper.variables, *also_saved],
+            self._folder / "checkpoints" / f"fit_{self._fits}.npz", stepper.variables | kept
         )
         self._fits += 1
         done = checkpoint.restore(self)
@@ -112,7 +129,7 @@ class Run:
                 if done in summarized:
                     self.summaries.epoch = done // per_epoch
                     bar.set_postfix_str(
-                        self._summarize(network, data, draws, losses, logits), False
+                        self._summarize(network, data, draws, losses, logits, plan.num_bins), False
                     )
                 if done in saved or (not interval and checkpoint.age > _CHECKPOINT_SECONDS):
                     checkpoint.save(done, self.stopwatch)
@@ -123,8 +140,8 @@ class Run:
         """Returns losses or logits, or raises `DivergedError` unless all are below `limit`."""
         if not (np.abs(values) < limit).all():
             raise DivergedError(
-                f"Training diverged at --base_learning_rate={self._method.base_learning_rate:g} "
-                f"and --l2={self._method.l2:g}; try a tenth of the rate, in a new --output_dir."
+                f"Training diverged at --base_learning_rate={self._config['base_learning_rate']:g} "
+                f"and --l2={self._config['l2']:g}; try a tenth of the rate, in a new --output_dir."
             )
         return values
 
@@ -135,9 +152,9 @@ class Run:
         draws: np.ndarray,
         loss: np.ndarray,
         logits: np.ndarray,
+        bins: int,
     ) -> str:
         """Writes the members' figures on the last steps, and the ensemble's on validation."""
-        bins = self._method.num_bins
         labels = data.train.labels[draws["row"]].transpose(0, 2, 1)  # [steps, B, slots]
         labels = np.broadcast_to(labels, logits.shape[:-1])[-2:].reshape(-1)
         probs = softmax(logits[-2:].reshape(len(labels), -1))
@@ -164,7 +181,7 @@ class Run:
 class _Checkpoint:
     """One file that each save replaces atomically, so there is always exactly one good state."""
 
-    def __init__(self, path: Path, variables: Sequence[tf.Variable]) -> None:
+    def __init__(self, path: Path, variables: Mapping[str, tf.Variable]) -> None:
         self._path, self._variables, self._saved_at = path, variables, time.monotonic()
 
     @property

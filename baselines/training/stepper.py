@@ -1,13 +1,11 @@
-"""Many Adam steps in one graph call, on images that stay on the device."""
+"""Many Adam steps in one graph call, so that little time goes to Python."""
 
 import numpy as np
 
 from baselines.backend import tf
 from baselines.models.network import Network
-from baselines.training import augment
-from baselines.training.batches import Augmentation
 from baselines.training.compute import Compute
-from sip17_tfds import Split
+from baselines.training.feed import Feed
 
 STEPS_PER_CALL = 20
 _BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7  # Keras's values.
@@ -18,10 +16,9 @@ class Stepper:
 
     Args:
         network: What to train.
-        split: The training images.
+        feed: The training data.
         compute: Where and how.
-        augmentation: What the draws may ask for.
-        l2: Factor on the summed squares of all weights but the fast ones.
+        l2: Factor on the summed squares of all trainable weights but the fast ones.
         label_smoothing: Share of each label that is spread over all classes.
         fast_rate: Factor on the fast weights' learning rate.
     """
@@ -29,34 +26,36 @@ class Stepper:
     def __init__(
         self,
         network: Network,
-        split: Split,
+        feed: Feed,
         compute: Compute,
-        augmentation: Augmentation,
         *,
         l2: float = 0.0,
         label_smoothing: float = 0.0,
         fast_rate: float = 1.0,
     ) -> None:
-        self._network, self._compute, self._augmentation = network, compute, augmentation
+        self._network, self._feed, self._compute = network, feed, compute
         self._l2, self._smoothing, self._fast_rate = l2, label_smoothing, fast_rate
         with tf.device(compute.device):
-            self._images = tf.identity(split.images)
-            self._labels = tf.identity(split.labels)
-            self._moments = [
-                [tf.Variable(tf.zeros_like(v), trainable=False) for _ in range(2)]
-                for v in network.variables
-            ]
+            self._moments = {
+                name: [tf.Variable(tf.zeros_like(weight), trainable=False) for _ in range(2)]
+                for name, weight in network.named_variables.items()
+                if weight.trainable
+            }
         self.graph = tf.function(self._steps, autograph=False, jit_compile=compute.jit_compile)
 
     @property
-    def variables(self) -> list[tf.Variable]:
-        """The weights and Adam's moments, which are all that a checkpoint needs."""
-        return [*self._network.variables, *(m for pair in self._moments for m in pair)]
+    def variables(self) -> dict[str, tf.Variable]:
+        """The weights and Adam's moments by name, which are all that a checkpoint needs."""
+        return self._network.named_variables | {
+            f"adam_{order}/{name}": moment
+            for name, pair in self._moments.items()
+            for order, moment in enumerate(pair, 1)
+        }
 
     def __call__(
         self, draws: np.ndarray, rates: np.ndarray, done: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Takes up to `STEPS_PER_CALL` steps. With none, it only compiles.
+        """Takes a step for each rate. With none, it only compiles.
 
         Args:
             draws: `[steps, slots, B]`.
@@ -66,28 +65,40 @@ class Stepper:
         Returns:
             Each step's loss `[steps]` and logits `[steps, B, M, K]`.
         """
-        with tf.device(self._compute.device):
-            losses, logits = self.graph(*self.arguments(draws, rates, done))
-        return losses.numpy()[: len(rates)], logits.numpy()[: len(rates)]
+        most, results = self._most_steps(draws), []
+        for start in range(0, max(len(rates), 1), most):
+            part = slice(start, start + most)
+            with tf.device(self._compute.device):
+                outputs = self.graph(*self.arguments(draws[part], rates[part], done + start))
+            results.append([output.numpy()[: len(rates[part])] for output in outputs])
+        losses, logits = map(np.concatenate, zip(*results, strict=True))
+        return losses, logits
 
     def arguments(self, draws: np.ndarray, rates: np.ndarray, done: int) -> list[tf.Tensor]:
         """Returns what `graph` takes, padded to one length so that it is compiled once."""
         t = done + np.arange(1, len(rates) + 1)
         rates = (rates * np.sqrt(1 - _BETA_2**t) / (1 - _BETA_1**t)).astype(np.float32)
-        padded = [
-            np.pad(array, [(0, STEPS_PER_CALL - len(array))] + [(0, 0)] * (array.ndim - 1))
+        missing = self._most_steps(draws) - len(rates)
+        rows, *rest = (
+            np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1))
             for array in (draws["row"], draws["warp"], draws["light"], draws["outlier"], rates)
-        ]
-        return [self._images, self._labels, *map(tf.constant, [len(rates), *padded])]
+        )
+        inputs, labels, rows = self._feed.tables(rows)
+        return [inputs, labels, *map(tf.constant, [len(rates), rows, *rest])]
+
+    def _most_steps(self, draws: np.ndarray) -> int:
+        return self._feed.most_steps(draws.shape[1] * draws.shape[2], STEPS_PER_CALL)
 
     def _steps(
-        self, images: tf.Tensor, labels: tf.Tensor, count: tf.Tensor, *plan: tf.Tensor
+        self, inputs: tf.Tensor, labels: tf.Tensor, count: tf.Tensor, *plan: tf.Tensor
     ) -> list[tf.Tensor]:
         shape = [plan[0].shape[-1], self._network.size, self._network.spec.num_classes]
-        results = [tf.TensorArray(tf.float32, STEPS_PER_CALL, element_shape=s) for s in ([], shape)]
+        results = [
+            tf.TensorArray(tf.float32, plan[0].shape[0], element_shape=s) for s in ([], shape)
+        ]
 
         def step(i: tf.Tensor, *results: tf.TensorArray) -> list[tf.Tensor]:
-            values = self._step(images, labels, *(tf.gather(array, i) for array in plan))
+            values = self._step(inputs, labels, *(tf.gather(array, i) for array in plan))
             return [i + 1, *(r.write(i, value) for r, value in zip(results, values, strict=True))]
 
         _, *results = tf.while_loop(lambda i, *_: i < count, step, [0, *results])
@@ -95,7 +106,7 @@ class Stepper:
 
     def _step(
         self,
-        images: tf.Tensor,
+        inputs: tf.Tensor,
         labels: tf.Tensor,
         rows: tf.Tensor,
         warp: tf.Tensor,
@@ -103,13 +114,13 @@ class Stepper:
         outlier: tf.Tensor,
         rate: tf.Tensor,
     ) -> tuple[tf.Tensor, tf.Tensor]:
-        network, how = self._network, self._augmentation
+        network = self._network
         shards = [
             [
-                augment.make_batch(images, rows[s, part], warp[s, part], light[s, part], how)
+                self._feed.batch(inputs, rows[s, part], warp[s, part], light[s, part])
                 for s in range(rows.shape[0])
             ]
-            for part in self._compute.shards(network, rows.shape[1])
+            for part in self._compute.shards(network, rows.shape[1], training=True)
         ]
         classes = network.spec.num_classes
         targets = tf.one_hot(tf.gather(labels, tf.transpose(rows)), classes)  # [B, slots, K]
@@ -119,11 +130,12 @@ class Stepper:
             logits = self._compute.forward(network, shards, training=True).logits
             loss = -tf.reduce_sum(targets * tf.nn.log_softmax(logits))
             loss *= network.loss_scale / rows.shape[1]
-        gradients = tape.gradient(loss, network.variables)
+        weights = network.trainable_variables
+        gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
 
         fast = {weight.ref() for weight in network.fast_weights}
         for weight, gradient, (m, v) in zip(
-            network.variables, gradients, self._moments, strict=True
+            weights, gradients, self._moments.values(), strict=True
         ):
             if weight.ref() in fast:
                 # Adam normalises a gradient's scale away, so the fast weights need their own rate.

@@ -29,7 +29,9 @@ class Summaries:
         self._folder = folder
         self.epoch = 0
         values = {
-            k: ",".join(map(str, v)) if isinstance(v, tuple) else v for k, v in config.items()
+            k: ",".join(map(str, v)) if isinstance(v, tuple) else v
+            for k, v in config.items()
+            if v is not None
         }
         with self._as_os_error():
             self._writer = tf.summary.create_file_writer(str(folder.absolute()), max_queue=1000)

@@ -105,8 +105,11 @@ def load(paths: Sequence[Path]) -> Comparison:
     runs, unfinished = load_runs(paths)
     notes = [f"{short_path(path)} is unfinished and was left out." for path in unfinished]
     pooled: dict[str, Group] = {}
+    # An older run lacks the newer options, and the newer runs say which values it had.
+    before = {run.method: run.record.before for run in runs if run.record and run.record.before}
     for run in runs:
-        config = {name: value for name, value in run.config.items() if name != "seed"}
+        stated = before.get(run.method, {}) | run.config
+        config = {name: value for name, value in stated.items() if name != "seed"}
         key = json.dumps([run.method, config], sort_keys=True)
         group = pooled.setdefault(key, Group(run.method, config))
         seed = run.config.get("seed")

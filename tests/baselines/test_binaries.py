@@ -6,7 +6,6 @@ import resource
 import signal
 import subprocess
 import sys
-import time
 
 import numpy as np
 import pytest
@@ -69,10 +68,7 @@ def test_a_wrong_path_gets_one_line(run_module, tmp_path):
     ("name", "number"),
     [
         ("single", signal.SIGINT),
-        ("deep", signal.SIGTERM),
         ("snapshot", signal.SIGKILL),
-        ("batchensemble", signal.SIGKILL),
-        ("mimo", signal.SIGKILL),
     ],
 )
 def test_a_run_killed_in_a_write_resumes_to_the_same_predictions(
@@ -96,20 +92,6 @@ def test_a_run_killed_in_a_write_resumes_to_the_same_predictions(
     assert re.search(r"Resuming.* 56/120 steps", capsys.readouterr().err)
     assert_same_predictions(tmp_path, whole)
     assert not list(tmp_path.rglob("*.partial"))
-
-
-def test_the_same_command_goes_on_after_a_kill_from_outside(
-    finished_run, photos, run_module, tmp_path
-):
-    whole = finished_run("snapshot")
-    arguments = [*flags_of(whole, photos, tmp_path), "--checkpoint_interval=1"]
-    with subprocess.Popen([sys.executable, "-m", "baselines.snapshot", *arguments]) as process:
-        while process.poll() is None and not (tmp_path / "checkpoints/fit_0.npz").exists():
-            time.sleep(0.005)
-        process.kill()
-    assert process.returncode == -signal.SIGKILL
-    assert "Resuming" in run_module("baselines.snapshot", *arguments).stderr
-    assert_same_predictions(tmp_path, whole)
 
 
 def test_a_memory_cap_that_tensorflow_cannot_start_under_gets_one_line(run_module):

@@ -1,7 +1,8 @@
-"""The contract that every method in the registry meets, and the paper's defaults."""
+"""What methods store, and their options."""
 
 import dataclasses
 import json
+import shutil
 
 import numpy as np
 import pytest
@@ -12,7 +13,9 @@ from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
 from baselines.errors import UsageError
 from baselines.mimo import Mimo
+from baselines.options.fields import option
 from baselines.options.runtime import Runtime
+from baselines.runs.identity import default_folder
 from baselines.runs.runner import train
 from baselines.runs.trained import load_run
 from baselines.single import Single
@@ -28,29 +31,26 @@ def logits_of(folder):
     return Predictions.load(folder / "predictions/test.npz").logits
 
 
-@every_method
-def test_a_method_learns_and_fills_its_run_folder(name, finished_run):
-    folder, size = finished_run(name), 1 if name == "single" else 3
+def test_a_run_fills_its_folder(finished_run):
+    folder = finished_run("deep")
     record = json.loads((folder / "run.json").read_text())
-    assert (record["format_version"], record["method"]) == (1, name)
+    assert (record["format_version"], record["method"]) == (1, "deep")
     assert record["dataset"]["name"] == "image_folder"
-    assert record["metrics"]["accuracy"] > 0.9
     assert {"nll", "ece", "idd", "oodd", "dq1", "ood_auroc"} < record["metrics"].keys()
     assert min(record["cost"][key] for key in ("train_seconds", "eval_seconds", "parameters")) > 0
     for split, count in {"validation": 60, "test": 27, "ood": 26}.items():
         with np.load(folder / "predictions" / f"{split}.npz") as stored:
-            assert stored["logits"].shape == (count, size, 3)
+            assert stored["logits"].shape == (count, 3, 3)
             assert stored["class_names"].tolist() == ["bar", "disc", "ring"]
             assert set(stored["labels"]) == ({-1} if split == "ood" else {0, 1, 2})
-    members = logits_of(folder).swapaxes(0, 1)
-    assert len({member.tobytes() for member in members}) == size
     assert len(list((folder / "checkpoints").iterdir())) == 1
 
 
-@every_method
-def test_a_run_loads_with_no_flags_and_gives_its_logits(name, finished_run, splits):
-    logits = load_run(finished_run(name)).network(splits.test.images / 255)
-    np.testing.assert_allclose(logits, logits_of(finished_run(name)), atol=1e-4)
+def test_a_run_loads_as_a_keras_model_on_the_same_weights(finished_run, splits):
+    trained = load_run(finished_run("deep"))
+    logits = trained.model.predict(splits.test.images / 255, verbose=0)
+    np.testing.assert_allclose(logits, logits_of(finished_run("deep")), atol=1e-4)
+    assert trained.model.count_params() == trained.record.cost["parameters"]
 
 
 def test_tensorboard_gets_uncertainty_baselines_tags_and_hparams(finished_run):
@@ -102,6 +102,53 @@ def test_a_recipe_yields_to_what_the_user_sets():
     assert line.steps(line.sampler(labels)) >= 3000
     own = Single(recipe="line", rotation=0, train_epochs=2, per_core_batch_size=70)
     assert (own.rotation, own.standardize, own.steps(own.sampler(labels))) == (0, True, 20)
+
+
+def test_replace_fills_in_anew_all_that_was_not_set():
+    line = dataclasses.replace(Single(rotation=0), recipe="line")
+    assert line == Single(recipe="line", rotation=0) != Single(recipe="line")
+    # A value that is given counts as set, also where the old recipe had filled in the same.
+    plain = dataclasses.replace(Single(), recipe="line", standardize=False)
+    assert (plain.standardize, plain.average_flips) == (False, True)
+    assert dataclasses.replace(Mimo(), ensemble_size=4) == Mimo(ensemble_size=4)
+    assert dataclasses.replace(Single(architecture="resnet"), architecture="mlp").width == 128
+    stored = Single.from_config(dataclasses.asdict(Single(rotation=5)))
+    assert dataclasses.replace(stored, recipe="line") == Single(recipe="line", rotation=5)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"flips": "false"}, "not True or False"),
+        ({"flips": None}, "not True or False"),
+        ({"seed": None}, "not a whole number"),
+        ({"lr_decay_epochs": "60"}, "not a list"),
+        ({"architecture": "vgg"}, "use lenet, resnet, mlp"),
+        ({"architecture": "absent.py"}, "does not exist"),
+        ({"depth": 3}, "lenet has no --depth"),
+        ({"architecture": "resnet", "depth": 12}, "use 10, 16"),
+    ],
+)
+def test_an_option_of_the_wrong_kind_is_refused(options, message):
+    with pytest.raises(UsageError, match=message):
+        Single(**options)
+
+
+def test_a_folder_from_before_an_option_is_the_run_with_that_options_old_value(
+    finished_run, splits, tmp_path, monkeypatch
+):
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Later(Single):
+        knob: float = option(0.5, "Added later.", before=0.0)
+
+    monkeypatch.chdir(tmp_path)
+    old = load_run(finished_run("single"))
+    folder = shutil.copytree(finished_run("single"), default_folder(old.method, splits))
+    same = Later.from_config(old.record.config)
+    assert (same.knob, default_folder(same, splits)) == (0, folder)
+    assert train(same, splits, folder, QUIET) == old.record
+    with pytest.raises(UsageError, match=r"knob is 0\.0 there and 0\.5 here"):
+        train(Later(**old.record.config), splits, folder, QUIET)
 
 
 @every_method

@@ -31,8 +31,8 @@ def ours(name, size, shape):
     from baselines.models.network import Spec
     from baselines.options.runtime import Runtime
     from baselines.training.compute import Compute, Evaluator
+    from baselines.training.feed import Feed
     from baselines.training.stepper import Stepper
-    from sip17_tfds import Split
 
     options = {"member_batches": "split"} if name == "split" else {}
     method = registry.METHODS["batchensemble" if options else name](ensemble_size=size, **options)
@@ -40,10 +40,10 @@ def ours(name, size, shape):
     network = method.build(spec)
     trained = type(method)(ensemble_size=1).build(spec) if name == "snapshot" else network
     steps = 4
-    images, ids = random_images(steps * BATCH, shape), np.arange(steps * BATCH)
-    split = Split(images, ids % CLASSES, ids.astype(str), ids.astype(str))
-    sampler = method.sampler(split.labels)
-    stepper = Stepper(trained, split, compute, sampler.augmentation, l2=L2)
+    images, labels = random_images(steps * BATCH, shape), np.arange(steps * BATCH) % CLASSES
+    sampler = method.sampler(labels)
+    feed = Feed(images, labels, sampler.augmentation, compute.device, np.inf)
+    stepper = Stepper(trained, feed, compute, l2=L2)
     many, one = Evaluator(network, compute), Evaluator(network, compute, 1)
     return {
         "train": (lambda: stepper(method.draw_epoch(sampler, 0), np.full(steps, RATE), 0), steps),

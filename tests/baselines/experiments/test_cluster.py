@@ -57,6 +57,11 @@ def start_cluster(tmp_path, wait_for):
         process.wait()
 
 
+def trains(worker):
+    children = psutil.Process(worker.pid).children()
+    return any("LokyProcess" in " ".join(child.cmdline()) for child in children)
+
+
 def has_ended(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -84,10 +89,10 @@ def test_a_search_runs_and_a_study_outlives_a_killed_worker(
     def submit_and_kill(pool, job, folder):
         future = submit(pool, job, folder)
         wait_for((run_dir / "checkpoints/fit_0.npz").exists)
-        (busy,) = [w for w in cluster.workers if psutil.Process(w.pid).children()]
-        (trainer,) = psutil.Process(busy.pid).children()
+        (busy,) = [w for w in cluster.workers if trains(w)]
+        children = psutil.Process(busy.pid).children()
         busy.kill()
-        wait_for(lambda: has_ended(trainer))
+        wait_for(lambda: all(map(has_ended, children)))
         killed.append(not (run_dir / "run.json").exists())
         return future
 

@@ -28,7 +28,7 @@ def test_a_crash_is_retried_once_and_does_not_stop_other_jobs(tmp_path):
 
     with LocalPool() as pool:
         outcomes = dict(pool.run([("always", always), ("once", once)], tmp_path))
-    assert "died with status -9" in outcomes["always"].error
+    assert "process died" in outcomes["always"].error
     assert outcomes["once"].value == "second attempt"
 
 

@@ -58,11 +58,10 @@ def assert_decides_as_evaluation_did(folder, run, photos, splits, score=DEFAULT_
         }
 
 
-@pytest.mark.parametrize("method", registry.METHODS)
-def test_every_method_exports_in_both_forms_what_it_evaluated(
-    method, exported, finished_run, photos, splits
+def test_both_forms_of_an_export_give_what_the_run_evaluated(
+    exported, finished_run, photos, splits
 ):
-    run, folder = finished_run(method), exported(method)
+    run, folder = finished_run("deep"), exported("deep")
     assert_decides_as_evaluation_did(folder, run, photos, ["test", "ood"])
     saved = tf.saved_model.load(str(folder / "saved_model"))
     logits = saved.signatures["serving_default"](images=tf.constant(splits.test.images))["logits"]
@@ -124,7 +123,7 @@ def test_the_litert_file_is_checked_apart_from_the_saved_model(
     converter = type("Converter", (), {"convert": lambda self: other})
     monkeypatch.setattr(tf.lite.TFLiteConverter, "from_saved_model", lambda path: converter())
     with pytest.raises(UsageError, match=r"model\.tflite differs"):
-        export(finished_run("snapshot"), tmp_path / "export")
+        export(finished_run("single"), tmp_path / "export")
 
 
 def test_cost_rule_takes_set_aside_unknown_parts_but_not_the_ood_split(

@@ -9,14 +9,14 @@ from baselines.models import convolutions
 GRADIENTS = """
 import numpy as np
 from baselines.models import convolutions
-from baselines.models.lenet import LeNets
+from baselines.models.ensembles import Separate
 from baselines.models.network import Spec
 from baselines.backend import tf
 
 layout = convolutions.best_for_cpu()
 print("chosen", flush=True)
 for shape in [(32, 32, 1), (32, 32, 3)]:
-    network = LeNets(Spec(shape, 5), [np.random.SeedSequence(0)])
+    network = Separate(Spec(shape, 5), [np.random.SeedSequence(0)])
     logits = lambda images: network.forward([images], layout).logits
     tf.function(lambda x: tf.gradients(logits(x), network.variables), autograph=False)(
         tf.ones([256, *shape])
@@ -35,3 +35,9 @@ def test_the_chosen_layout_never_falls_back_on_onednns_reference_convolution(cap
     ran = {tuple(line.partition(marker)[2].split(",")[:2]) for line in lines}
     assert {"backward_weights", "backward_data"} < {direction for _, direction in ran}
     assert [kernel for kernel, _ in ran if kernel.startswith("ref")] == []
+
+
+def test_without_onednn_the_cpu_still_trains(photos, run_module, tmp_path, monkeypatch):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
+    flags = [f"--manual_dir={photos}", f"--output_dir={tmp_path}", "--train_epochs=2"]
+    assert run_module("baselines.single", *flags).returncode == 0

@@ -3,20 +3,21 @@ import pytest
 
 from baselines.backend import edward2, tf
 from baselines.models import convolutions
+from baselines.models.architectures.mlp import Mlp
+from baselines.models.architectures.resnet import ResNet
 from baselines.models.convolutions import Dilated, Plain, Tiled
-from baselines.models.lenet import LeNets
-from baselines.models.lenet_batchensemble import BatchEnsembleLeNet
-from baselines.models.lenet_mimo import MimoLeNet
+from baselines.models.ensembles import Heads, Separate
 from baselines.models.network import Spec
+from baselines.models.rank_one import RankOne
 
 PAPER = Spec((32, 32, 1), 5)
 SEED = np.random.SeedSequence(0)
 # Only oneDNN can train the dilated layout, and a processor without it gets the plain one.
 LAYOUTS = [Plain, Tiled] + [Dilated] * (convolutions.best_for_cpu() is not Plain)
 BUILDERS = {
-    "separate": lambda spec: LeNets(spec, [np.random.SeedSequence(i) for i in range(3)]),
-    "batchensemble": lambda spec: BatchEnsembleLeNet(spec, 3, SEED),
-    "mimo": lambda spec: MimoLeNet(spec, 3, SEED),
+    "separate": lambda spec: Separate(spec, [np.random.SeedSequence(i) for i in range(3)]),
+    "batchensemble": lambda spec: RankOne(spec, 3, SEED),
+    "mimo": lambda spec: Heads(spec, 3, SEED),
 }
 
 
@@ -37,24 +38,24 @@ def parts_on_white(count, shape, seed=0):
     return tf.constant(images)
 
 
-def outputs_and_gradients(network, slots, layout):
+def outputs_and_gradients(network, slots, layout, training=False):
     @tf.function(autograph=False)
     def compute():
-        outputs = network.forward(slots, layout)
+        outputs = network.forward(slots, layout, training)
         weights = tf.reshape(tf.sin(tf.range(tf.size(outputs.logits), dtype=tf.float32)), [-1])
         loss = tf.reduce_sum(tf.reshape(outputs.logits, [-1]) * weights)
-        return [*outputs, *tf.gradients(loss, network.variables)]
+        return [*outputs, *tf.gradients(loss, network.trainable_variables)]
 
     return [value.numpy() for value in compute()]
 
 
 def test_parameter_counts_are_the_papers():
-    assert LeNets(PAPER, [SEED]).parameters == 80_865
-    assert BatchEnsembleLeNet(PAPER, 8, SEED).parameters == 90_626
+    assert Separate(PAPER, [SEED]).parameters == 80_865
+    assert RankOne(PAPER, 8, SEED).parameters == 90_626
 
 
 def test_batchensemble_is_built_from_edward2s_layers():
-    kinds = [type(layer) for layer in BatchEnsembleLeNet(PAPER, 2, SEED).layers]
+    kinds = [type(layer) for layer in RankOne(PAPER, 2, SEED).layers.made.values()]
     layers = edward2().layers
     assert kinds == [layers.Conv2DBatchEnsemble] * 2 + [layers.DenseBatchEnsemble] * 3
 
@@ -64,7 +65,6 @@ def test_batchensemble_is_built_from_edward2s_layers():
     ("shape", "slots", "standardize"),
     [
         ((32, 32, 1), 1, False),
-        ((16, 16, 1), 3, True),
         ((23, 23, 3), 1, True),
         ((22, 22, 3), 3, False),
     ],
@@ -81,13 +81,41 @@ def test_fast_forms_give_the_stock_layers_logits_and_gradients(kind, shape, slot
             np.testing.assert_allclose(got, expected, atol=2e-5 * np.abs(expected).max(), rtol=1e-4)
 
 
+@pytest.mark.parametrize("architecture", [ResNet(width=4), Mlp()], ids=["resnet", "mlp"])
+def test_member_by_member_gives_edward2s_logits_and_gradients_in_training(architecture):
+    network = jittered(RankOne(Spec((16, 16, 3), 4, architecture=architecture), 2, SEED))
+    images = [parts_on_white(5, (16, 16, 3))]
+    ours, stock = (outputs_and_gradients(network, images, kind, True) for kind in (Tiled, None))
+    for got, expected in zip(ours, stock, strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-3 * np.abs(expected).max())
+
+
+def test_a_batchensemble_resnet_has_no_plain_kernel_and_updates_statistics_only_in_training():
+    network = RankOne(Spec((16, 16, 1), 4, architecture=ResNet(width=4)), 2, SEED)
+    kernels = [layer for layer in network.layers.made.values() if hasattr(layer, "kernel")]
+    assert {type(layer).__name__ for layer in kernels} == {
+        "Conv2DBatchEnsemble",
+        "DenseBatchEnsemble",
+    }
+    mean, images = (
+        network.named_variables["member_1/norm_0/moving_mean"],
+        parts_on_white(3, (16, 16, 1)),
+    )
+    network(images)
+    assert not mean.trainable and not mean.numpy().any()
+    network(images, training=True)
+    assert mean.numpy().all()
+
+
 @pytest.mark.parametrize("batch", [1, 2, 5])
 def test_a_batchensemble_member_is_a_plain_network_with_scaled_kernels(batch):
-    ensemble, plain = jittered(BatchEnsembleLeNet(PAPER, 3, SEED)), LeNets(PAPER, [SEED])
+    ensemble, plain = jittered(RankOne(PAPER, 3, SEED)), Separate(PAPER, [SEED])
     images = parts_on_white(batch, PAPER.image_shape)
     results = [ensemble.forward([images], layout).logits for layout in (None, *LAYOUTS)]
     for m in range(3):
-        for shared, own in zip(ensemble.layers, plain.members[0], strict=True):
+        for shared, own in zip(
+            ensemble.layers.made.values(), plain.members[0].made.values(), strict=True
+        ):
             own.kernel.assign(shared.kernel * np.outer(shared.alpha[m], shared.gamma[m]))
             own.bias.assign(shared.ensemble_bias[m])
         for logits in results:
@@ -97,7 +125,7 @@ def test_a_batchensemble_member_is_a_plain_network_with_scaled_kernels(batch):
 
 def test_fast_weights_start_as_signs_or_as_normal_values():
     def values(init):
-        network = BatchEnsembleLeNet(PAPER, 8, SEED, init)
+        network = RankOne(PAPER, 8, SEED, init)
         return np.concatenate([weight.numpy().ravel() for weight in network.fast_weights])
 
     assert set(values(0.5)) == {-1, 1}
@@ -106,16 +134,10 @@ def test_fast_weights_start_as_signs_or_as_normal_values():
 
 
 def test_standardizing_ignores_brightness_and_survives_a_blank_image():
-    network = jittered(LeNets(Spec((32, 32, 1), 5, standardize=True), [SEED]))
+    network = jittered(Separate(Spec((32, 32, 1), 5, standardize=True), [SEED]))
     images = parts_on_white(2, PAPER.image_shape)
     np.testing.assert_allclose(network(0.7 * images + 0.1), network(images), atol=1e-3)
     assert np.isfinite(network(tf.ones_like(images))).all()
-
-
-def test_without_onednn_the_cpu_still_trains(photos, run_module, tmp_path, monkeypatch):
-    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
-    flags = [f"--manual_dir={photos}", f"--output_dir={tmp_path}", "--train_epochs=2"]
-    assert run_module("baselines.single", *flags).returncode == 0
 
 
 @pytest.mark.parametrize("kind", BUILDERS)

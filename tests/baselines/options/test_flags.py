@@ -63,8 +63,10 @@ def test_a_flag_file_that_cannot_be_used_says_why(text, message, tmp_path):
         method_from("--flagfile", str(tmp_path / "f"))
 
 
-@pytest.mark.parametrize("name", registry.METHODS)
-@pytest.mark.parametrize(("argument", "status"), [("--help", 0), ("--sead=1", 1)])
+@pytest.mark.parametrize(
+    ("name", "argument", "status"),
+    [*((name, "--help", 0) for name in registry.METHODS), ("single", "--sead=1", 1)],
+)
 def test_help_and_mistakes_do_not_import_tensorflow(name, argument, status):
     command = [sys.executable, "-X", "importtime", "-m", f"baselines.{name}", argument]
     result = subprocess.run(command, capture_output=True, text=True)

@@ -10,8 +10,8 @@ import pytest
 from baselines import backend
 from baselines.errors import DivergedError, UsageError
 from baselines.exporting.export import export
+from baselines.models import weights
 from baselines.options.runtime import Runtime
-from baselines.runs import weights
 from baselines.runs.runner import train, validation_nll
 from baselines.runs.trained import load_run
 from baselines.single import Single
@@ -87,7 +87,7 @@ def test_a_full_disk_leaves_the_last_checkpoint_to_go_on_from(run, splits, tmp_p
     with pytest.raises(OSError, match=r"No space.*fit_0"):
         train(method_of(run), splits, folder, runtime)
     assert [path.name for path in (folder / "checkpoints").iterdir()] == ["fit_0.npz"]
-    assert weights.restore(folder / "checkpoints/fit_0.npz", [])["steps"] == 40
+    assert weights.restore(folder / "checkpoints/fit_0.npz", {})["steps"] == 40
     train(method_of(run), splits, folder, runtime)
     resumed, whole = (Predictions.load(f / "predictions/ood.npz").logits for f in (folder, run))
     np.testing.assert_array_equal(resumed, whole)
@@ -96,11 +96,11 @@ def test_a_full_disk_leaves_the_last_checkpoint_to_go_on_from(run, splits, tmp_p
 def test_a_damaged_or_newer_model_is_refused(run):
     with np.load(run / "model.npz") as stored:
         arrays = dict(stored)
-    np.savez(run / "model.npz", **arrays | {"format_version": 2})
+    np.savez(run / "model.npz", **arrays | {"format_version": 3})
     with pytest.raises(InputError, match="newer"):
         load_run(run)
-    np.savez(run / "model.npz", **arrays | {"variable_0": np.zeros(3, np.float32)})
-    with pytest.raises(InputError, match="damaged"):
+    np.savez(run / "model.npz", **arrays | {"member_0/conv_0/kernel": np.zeros(3, np.float32)})
+    with pytest.raises(InputError, match=r"damaged.*conv_0/kernel"):
         load_run(run)
 
 

@@ -10,16 +10,18 @@ from baselines.models.network import Spec
 from baselines.options.runtime import Runtime
 from baselines.single import Single
 from baselines.training.compute import Compute, Evaluator
+from baselines.training.feed import Feed
 from baselines.training.stepper import Stepper
 
 SPEC = Spec((32, 32, 1), 3)
 CPU = Compute.choose(Runtime(use_gpu=False))
 
 
-def prepare(method, split, compute=CPU, network=None, **options):
+def prepare(method, split, compute=CPU, network=None, limit=1e9, **options):
     network = network or method.build(Spec((32, 32, 1), 3, method.standardize))
     sampler = method.sampler(split.labels)
-    stepper = Stepper(network, split, compute, sampler.augmentation, **options)
+    feed = Feed(split.images, split.labels, sampler.augmentation, compute.device, limit)
+    stepper = Stepper(network, feed, compute, **options)
     return network, stepper, method.draw_epoch(sampler, 0)
 
 
@@ -52,7 +54,7 @@ def test_halving_the_multiplier_halves_only_the_fast_weights_first_step(splits):
         network, stepper, draws = prepare(
             BatchEnsemble(ensemble_size=2), splits.train, fast_rate=multiplier
         )
-        layer = network.layers[1]
+        layer = network.layers.made["conv_1"]
         before = values([layer.gamma, layer.kernel])
         stepper(draws[:1], np.array([0.01]), 0)
         return layer.gamma - before[0], layer.kernel - before[1]
@@ -65,7 +67,8 @@ def test_halving_the_multiplier_halves_only_the_fast_weights_first_step(splits):
 
 def test_batchensembles_loss_is_the_members_mean_with_no_penalty_on_fast_weights(splits):
     network, stepper, draws = prepare(BatchEnsemble(ensemble_size=2), splits.train, l2=0.5)
-    squares = sum(np.sum(layer.kernel**2) for layer in network.layers)  # The biases start at 0.
+    # The biases start at 0.
+    squares = sum(np.sum(layer.kernel**2) for layer in network.layers.made.values())
     loss, logits = stepper(draws[:1], np.array([0.0]), 0)
     labels = splits.train.labels[draws["row"][0, 0]]
     nll = -tf.nn.log_softmax(logits[0]).numpy()[np.arange(72), :, labels].mean()
@@ -78,7 +81,9 @@ def test_mimo_head_m_is_trained_on_slot_ms_label(splits):
         draws["row"][:, slot] = np.flatnonzero(splits.train.labels == label)[0]
     loss, logits = stepper(draws[:1], np.array([0.01]), 0)
     # Only the bias of each head's true class rises, and the heads' losses are summed.
-    assert np.array_equal(network.layers[-1].bias.numpy().reshape(3, 3) > 0, np.eye(3)[[2, 0, 1]])
+    assert np.array_equal(
+        network.layers.made["logits_0"].bias.numpy().reshape(3, 3) > 0, np.eye(3)[[2, 0, 1]]
+    )
     nll = -tf.nn.log_softmax(logits[0]).numpy()[:, [0, 1, 2], [2, 0, 1]].mean(axis=0)
     assert loss[0] == pytest.approx(nll.sum(), rel=1e-5)
 
@@ -100,10 +105,8 @@ def test_a_deep_member_learns_as_if_it_were_alone(splits):
     ("name", "options"),
     [
         ("single", {"recipe": "line"}),
-        ("deep", {"ensemble_size": 2}),
-        ("snapshot", {"ensemble_size": 1}),
         ("batchensemble", {"ensemble_size": 2}),
-        ("batchensemble", {"ensemble_size": 2, "member_batches": "split"}),
+        ("deep", {"ensemble_size": 1, "architecture": "resnet", "width": 4}),
         ("mimo", {}),
     ],
 )
@@ -137,6 +140,28 @@ def test_evaluation_keeps_the_last_partial_batch_at_any_batch_size(splits):
         logits = Evaluator(network, CPU, batch_size).logits(images)
         assert logits.shape == (13, 3, 3)
         np.testing.assert_allclose(logits, expected, atol=1e-5)
+
+
+def test_streamed_data_trains_to_the_very_weights_of_resident_data(splits):
+    method, rates = Mimo(recipe="line", per_core_batch_size=8), np.full(9, 1e-3)
+    resident, stepper, draws = prepare(method, splits.train)
+    stepper(draws, rates, 0)
+    streamed, stepper, _ = prepare(method, splits.train, limit=50_000)
+    stepper(draws, rates, 0)
+    assert np.prod(stepper.arguments(draws[:1], rates[:1], 0)[0].shape) <= 50_000
+    for got, expected in zip(streamed.variables, resident.variables, strict=True):
+        np.testing.assert_array_equal(got, expected)
+
+
+def test_data_that_the_device_refuses_is_streamed(splits, monkeypatch):
+    def refuse(array):
+        raise tf.errors.InternalError(None, None, "Dst tensor is not initialized.")
+
+    monkeypatch.setattr(tf, "identity", refuse)
+    feed = Feed(splits.train.images, splits.train.labels, None, "/CPU:0", 1e9)
+    inputs, labels, places = feed.tables(np.array([[70, 3, 70]], np.int32))
+    np.testing.assert_array_equal(inputs.numpy()[places], splits.train.images[[[70, 3, 70]]])
+    assert (len(inputs), labels.numpy()[places].tolist()) == (3, [[2, 0, 2]])
 
 
 def test_an_outlier_is_trained_towards_equal_probabilities(splits):

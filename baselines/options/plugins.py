@@ -1,0 +1,114 @@
+"""Finds a method or an architecture by its name, or in the user's own file."""
+
+import hashlib
+import importlib.util
+import inspect
+import os
+import sys
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, ClassVar, TypeVar
+
+from baselines.errors import Sip17Error, UsageError
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+
+
+class Plugin:
+    """A class that users may write their own of. One of theirs knows its `source_file`."""
+
+    name: ClassVar[str]
+    source_file: ClassVar[str | None]
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        super().__init_subclass__(**options)
+        file = getattr(sys.modules.get(cls.__module__), "__file__", None)
+        path = Path(file or __file__).resolve()
+        cls.source_file = None if path.is_relative_to(_PACKAGE) else str(path)
+
+
+P = TypeVar("P", bound=Plugin)
+
+
+def find(
+    base: type[P], registry: Mapping[str, type[P]], wanted: Any, file: str | None = None
+) -> type[P]:
+    """Returns a subclass of `base`.
+
+    Args:
+        base: `Method` or `Architecture`.
+        registry: The built-in ones.
+        wanted: A name, `FILE.py`, `FILE.py:NAME` where the file has several, or the class itself.
+        file: Where a stored run says that the name is defined.
+
+    Raises:
+        UsageError: There is no such class, or its file cannot be run.
+    """
+    what = base.__name__.lower()
+    if isinstance(wanted, type) and issubclass(wanted, base):
+        return wanted
+    name = os.fspath(wanted) if isinstance(wanted, os.PathLike) else str(wanted)
+    if name in registry:
+        return registry[name]
+    path, extension, rest = name.rpartition(".py")
+    if extension and rest[:1] in ("", ":"):
+        found = _in_file(base, Path(path + extension).expanduser().resolve(), rest[1:])
+        if registry.get(found.name, found) is not found:
+            raise UsageError(f"The {what} in {name} has a built-in one's name; give it another.")
+        return found
+    if file and Path(file).is_file():
+        return _in_file(base, Path(file), name)
+    if defined := [cls for cls in _subclasses(base) if cls.name == name]:
+        return defined[-1]
+    if file:
+        raise UsageError(
+            f"The {what} {name!r} was defined in {file}, which is gone; put that file back, or "
+            "import it in Python before you load the run."
+        )
+    raise UsageError(
+        f"The {what} {name!r} is unknown; use {', '.join(registry)}, or the path of a .py file."
+    )
+
+
+def _in_file(base: type[P], path: Path, name: str) -> type[P]:
+    def defined() -> dict[str, type[P]]:
+        here = [cls for cls in _subclasses(base) if cls.source_file == str(path)]
+        return {cls.name: cls for cls in here if name in ("", cls.name, cls.__name__)}
+
+    if not defined():
+        _run(path)
+    if len(found := defined()) == 1:
+        return found.popitem()[1]
+    if found:
+        raise UsageError(f"{path} has {', '.join(found)}; pick one, as in {path}:{min(found)}.")
+    called = f"called {name!r}" if name else "with a `name`"
+    raise UsageError(f"{path} has no finished subclass of {base.__name__} {called}; add one.")
+
+
+def _run(path: Path) -> None:
+    import cloudpickle
+
+    if not path.is_file():
+        raise UsageError(f"{path} does not exist; check the path.")
+    # The file may import TensorFlow itself, and edward2's layers fail under Keras 3.
+    os.environ["TF_USE_LEGACY_KERAS"] = "1"
+    name = f"sip17_plugin_{hashlib.sha256(os.fsencode(path)).hexdigest()[:12]}"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    try:
+        spec.loader.exec_module(module)
+    except Sip17Error:
+        raise
+    except Exception as error:
+        raise UsageError(
+            f"{path} fails with {type(error).__name__}: {error}; run it with Python to see where."
+        ) from error
+    cloudpickle.register_pickle_by_value(module)  # A study's workers cannot import it by name.
+
+
+def _subclasses(base: type[P]) -> Iterator[type[P]]:
+    for cls in base.__subclasses__():
+        if "name" in vars(cls) and not inspect.isabstract(cls):
+            yield cls
+        yield from _subclasses(cls)

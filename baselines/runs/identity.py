@@ -1,0 +1,45 @@
+"""What makes two runs the same run, and the folder that a run gets by default."""
+
+import dataclasses
+import hashlib
+import json
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import Any
+
+from baselines.method import Method
+from baselines.options import fields
+from metrics import folder
+from metrics.errors import Sip17Error
+from sip17_tfds import Splits
+
+MARKER = "config.json"
+
+
+def identity(method: Method, data: Splits) -> dict[str, Any]:
+    """Returns the method, its options and the data's fingerprint."""
+    return {
+        "method": method.name,
+        "dataset": data.name,
+        **data.preprocessing,
+        **dataclasses.asdict(method),
+        "data_fingerprint": data.fingerprint,
+    }
+
+
+def claim(path: Path, method: Method, data: Splits) -> AbstractContextManager[None]:
+    """Locks a run's folder, unless it holds something else."""
+    return folder.claim(path, MARKER, identity(method, data), fields.values_before(type(method)))
+
+
+def default_folder(method: Method, data: Splits) -> Path:
+    """Returns the folder under `runs/` that holds this run, or a new one named after it."""
+    parent, wanted = Path("runs", data.name), identity(method, data)
+    stem = f"{method.name}_{method.ensemble_size}_seed{method.seed}_"
+    # By its contents, since an added option gives the same run another digest.
+    for path in sorted(parent.glob(stem + "[0-9a-f]" * 8)):
+        with suppress(Sip17Error):
+            if folder.check(path, MARKER, wanted, fields.values_before(type(method))):
+                return path
+    digest = hashlib.sha256(json.dumps(wanted, sort_keys=True).encode()).hexdigest()
+    return parent / (stem + digest[:8])
