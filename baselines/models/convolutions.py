@@ -5,7 +5,6 @@ the values. A stage is split in pieces so that BatchEnsemble's members can share
 """
 
 import functools
-import os
 
 import numpy as np
 
@@ -92,19 +91,9 @@ class Tiled(Plain):
         return tf.nn.relu(tf.nn.bias_add(flat, tf.tile(bias, [maps.shape[0]])))
 
     def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        # A dilated 2D convolution is no faster, and without AVX-512 it runs on reference code.
         maps = tf.reshape(maps, [1, maps.shape[1], -1, self.batch, maps.shape[-1]])
         maps = tf.nn.conv3d(maps, kernel[:, :, None], [1] * 5, "VALID")
-        return tf.reshape(maps, [1, maps.shape[1], -1, _LANES])
-
-
-class Dilated(Tiled):
-    """The same values as one wide image, where a dilation of B steps from tile to tile.
-
-    This is for AVX-512 only. Elsewhere oneDNN falls back on reference code, 200 times as slow.
-    """
-
-    def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        maps = tf.nn.conv2d(maps, kernel, 1, "VALID", dilations=[1, self.batch])
         return tf.reshape(maps, [1, maps.shape[1], -1, _LANES])
 
 
@@ -117,25 +106,10 @@ def _shifted(kernel: tf.Tensor, columns: tuple[int, ...]) -> tf.Tensor:
 @functools.cache
 def best_for_cpu() -> type[Plain]:
     """Returns the layout that this processor has fast kernels for."""
+    # TensorFlow has no public way to ask whether oneDNN is on.
+    from tensorflow.python.util import _pywrap_util_port
+
     simd = np.show_config(mode="dicts")["SIMD Extensions"]
     # NumPy 2.4 renamed the instruction sets.
     found = {*simd.get("baseline", ()), *simd.get("found", ())}
-    if not (found & {"AVX2", "X86_V3"} and _has_onednn()):
-        return Plain
-    capped = {"ONEDNN_MAX_CPU_ISA", "DNNL_MAX_CPU_ISA"} & os.environ.keys()
-    return Dilated if found & {"AVX512_SKX", "X86_V4"} and not capped else Tiled
-
-
-def _has_onednn() -> bool:
-    """Asks for the gradient of a dilated convolution, which on a CPU only oneDNN has."""
-
-    @tf.function(autograph=False)
-    def gradient(images: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        return tf.gradients(Dilated(images).convolve(kernel), kernel)
-
-    try:
-        with tf.device("/CPU:0"):
-            gradient(tf.zeros([2, 16, 16, 1]), tf.zeros([5, 5, 1, FILTERS[0]]))
-    except (tf.errors.InvalidArgumentError, tf.errors.UnimplementedError):
-        return False
-    return True
+    return Tiled if found & {"AVX2", "X86_V3"} and _pywrap_util_port.IsMklEnabled() else Plain

@@ -22,7 +22,7 @@ class Separate(Network):
         self, spec: Spec, seeds: Sequence[np.random.SeedSequence], kind: type[Layers] = Layers
     ) -> None:
         self.members = [kind(spec.num_classes, seed) for seed in seeds]
-        named = {}
+        named: dict[str, tf.Variable] = {}
         for i, layers in enumerate(self.members):
             spec.architecture(spec.blank(), layers.begin(False))
             named |= layers.named_variables(f"member_{i}/")

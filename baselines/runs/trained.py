@@ -56,7 +56,7 @@ def load_run(run_dir: files.StrPath) -> Trained:
         kind = registry.method_class(record.method, record.sources.get("method"))
         config = dict(record.config)
         if file := record.sources.get("architecture"):
-            config["architecture"] = plugins.find(Architecture, {}, config["architecture"], file)  # type: ignore[type-abstract]
+            config["architecture"] = plugins.find(Architecture, {}, config["architecture"], file)
         method = kind.from_config(config)
         network = runner.load_network(method, record, path)
     except (KeyError, TypeError) as error:

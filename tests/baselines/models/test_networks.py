@@ -2,18 +2,16 @@ import numpy as np
 import pytest
 
 from baselines.backend import edward2, tf
-from baselines.models import convolutions
 from baselines.models.architectures.mlp import Mlp
 from baselines.models.architectures.resnet import ResNet
-from baselines.models.convolutions import Dilated, Plain, Tiled
+from baselines.models.convolutions import Plain, Tiled
 from baselines.models.ensembles import Heads, Separate
 from baselines.models.network import Spec
 from baselines.models.rank_one import RankOne
 
 PAPER = Spec((32, 32, 1), 5)
 SEED = np.random.SeedSequence(0)
-# Only oneDNN can train the dilated layout, and a processor without it gets the plain one.
-LAYOUTS = [Plain, Tiled] + [Dilated] * (convolutions.best_for_cpu() is not Plain)
+LAYOUTS = [Plain, Tiled]
 BUILDERS = {
     "separate": lambda spec: Separate(spec, [np.random.SeedSequence(i) for i in range(3)]),
     "batchensemble": lambda spec: RankOne(spec, 3, SEED),
@@ -87,7 +85,8 @@ def test_member_by_member_gives_edward2s_logits_and_gradients_in_training(archit
     images = [parts_on_white(5, (16, 16, 3))]
     ours, stock = (outputs_and_gradients(network, images, kind, True) for kind in (Tiled, None))
     for got, expected in zip(ours, stock, strict=True):
-        np.testing.assert_allclose(got, expected, atol=1e-3 * np.abs(expected).max())
+        # Normalisation cancels a member's output factors, whose gradient is then rounding alone.
+        np.testing.assert_allclose(got, expected, atol=1e-3 * np.abs(expected).max() + 1e-5)
 
 
 def test_a_batchensemble_resnet_has_no_plain_kernel_and_updates_statistics_only_in_training():
