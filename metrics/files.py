@@ -1,6 +1,7 @@
 """Stored files: written whole or not at all, and never pickled. `formats` says what they hold."""
 
 import contextlib
+import io
 import json
 import math
 import os
@@ -22,6 +23,9 @@ StrPath = str | os.PathLike[str]
 
 # How the name of a file ends while `atomic_write` writes it.
 PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial$")
+
+MAX_NPZ_BYTES = 8 * 2**30
+_LONGEST_HEADER = 2**14
 
 # What `zipfile` and NumPy's header parser raise, depending on which byte is wrong.
 _NPZ_DAMAGE = (
@@ -98,16 +102,56 @@ def write_npz(path: StrPath, arrays: Mapping[str, ArrayLike], compress: bool = T
         (np.savez_compressed if compress else np.savez)(file, **stored)
 
 
-def read_npz(path: StrPath) -> dict[str, np.ndarray]:
+def read_npz(path: StrPath, most_bytes: int = MAX_NPZ_BYTES) -> dict[str, np.ndarray]:
     """Returns every array of an `.npz` file.
 
     Raises:
-        InputError: The file is missing, damaged or pickled.
+        InputError: The file is missing, damaged or pickled, or declares over `most_bytes`.
     """
+    with _npz(path) as archive:
+        size = sum(math.prod(shape) * width for shape, width in _headers(archive).values())
+        if size > most_bytes:
+            raise InputError(
+                f"{path} declares {size / 2**30:,.1f} GiB of arrays, over the limit of "
+                f"{most_bytes / 2**30:g} GiB; save fewer."
+            )
+        return {name: np.asarray(archive[name]) for name in archive.files}
+
+
+def npz_shapes(path: StrPath) -> dict[str, tuple[int, ...]]:
+    """Returns the shape of each array from its header alone. It raises what `read_npz` does."""
+    with _npz(path) as archive:
+        return {name: shape for name, (shape, _) in _headers(archive).items()}
+
+
+def _headers(archive: np.lib.npyio.NpzFile) -> dict[str, tuple[tuple[int, ...], int]]:
+    """Returns each member's shape and the bytes of one value."""
+    found = {}
+    for member in archive.zip.infolist():
+        # NumPy writes no other method, and `zipfile` does not bound what those inflate to.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise ValueError("an unusual compression")
+        shape: tuple[int, ...] = (member.file_size,)
+        width = 1
+        with archive.zip.open(member) as file:
+            start = io.BytesIO(file.read(_LONGEST_HEADER))
+        if start.getvalue().startswith(np.lib.format.MAGIC_PREFIX):
+            is_first = np.lib.format.read_magic(start) == (1, 0)
+            readers = np.lib.format.read_array_header_2_0, np.lib.format.read_array_header_1_0
+            shape, _, dtype = readers[is_first](start)
+            width = max(1, dtype.itemsize)
+        found[member.filename.removesuffix(".npy")] = tuple(map(abs, shape)), width
+    return found
+
+
+@contextlib.contextmanager
+def _npz(path: StrPath) -> Iterator[np.lib.npyio.NpzFile]:
     with _open(path) as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-                arrays = {name: np.asarray(archive[name]) for name in archive.files}
+                yield archive
+        except InputError:
+            raise
         except MemoryError as error:
             raise damaged(path, "it declares more data than fits in memory") from error
         except _NPZ_DAMAGE as error:
@@ -117,7 +161,6 @@ def read_npz(path: StrPath) -> dict[str, np.ndarray]:
                     "save names with np.array(names, dtype=str)."
                 ) from error
             raise damaged(path, "not a readable .npz archive") from error
-    return arrays
 
 
 def damaged(path: StrPath, reason: str) -> InputError:

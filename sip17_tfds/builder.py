@@ -1,6 +1,5 @@
 """What the three TFDS builders share: features, staleness, locking and reading back."""
 
-import abc
 import contextlib
 import dataclasses
 import json
@@ -15,9 +14,10 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 from google.protobuf import json_format
 
-from sip17_tfds import decoding
-from sip17_tfds.catalog import Catalog, Item, carve, check_classes, digest, hold_out
-from sip17_tfds.errors import DataError, some
+from sip17_tfds import cache, decoding, preparing, reading
+from sip17_tfds.catalog import Catalog, check_classes, digest
+from sip17_tfds.errors import DataError
+from sip17_tfds.sip17 import layout as sip17
 from sip17_tfds.source import Source
 from sip17_tfds.splits import SPLITS, Split
 
@@ -36,31 +36,45 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
 
     VERSION = tfds.core.Version("1.0.0")
 
-    def __init__(self, *, version: str | None = None, **options: Any) -> None:
-        self.source = source = Source(dataset=self.name, **options)
-        found = self._find_images(source)
-        items = hold_out(found.items, source.ood_classes)
-        check_classes(items)
-        decoding.check_memory(len(items), source)
-        self.catalog = dataclasses.replace(found, items=items)
-        canvas = decoding.choose_canvas(self.catalog, source)
-        self.source = source = dataclasses.replace(source, canvas=canvas)
+    def __init__(
+        self,
+        *,
+        version: str | None = None,
+        config: str | None = None,
+        file_format: str | None = None,
+        **options: Any,
+    ) -> None:
+        if config is not None or options.get("ood_dataset"):
+            raise DataError(
+                f"The builder {self.name} has no configurations and no ood_dataset; give options "
+                f"as in {self.name}/image_size=64."
+            )
+        self._arguments = {"version": version, "file_format": file_format, **options}
+        # `tfds build` names the manual folder only when it prepares.
+        self._is_waiting = self.name != "rendered_parts" and _lacks_files(self.name, options)
+        if self._is_waiting:
+            self.source = source = Source(**options)
+            self.catalog = Catalog([], contextlib.nullcontext)  # type: ignore[arg-type]
+        else:
+            source = Source(dataset=self.name, **options)
+            self.catalog = reading.find(source)
+            check_classes(self.catalog.items)
+            decoding.check_memory(len(self.catalog.items), source)
+            canvas = decoding.choose_canvas(self.catalog, source)
+            self.source = source = dataclasses.replace(source, canvas=canvas)
 
         settings = dataclasses.replace(source, dataset=None, manual_dir=None, data_dir=None)
-        place = digest([found.place, *map(str, dataclasses.astuple(settings))])
-        state = digest([found.state, digest("\0".join(item) for item in items)])
+        place = digest([self.catalog.place, repr(settings), str(file_format or "")])
+        state = digest([*self.catalog.stamps.values(), *map(repr, self.catalog.items)])
         self._family = f"{source.image_size}px_{'color' if source.color else 'grey'}_{place}"
         with self._cache_errors():
             super().__init__(
                 data_dir=source.cache_dir,
                 config=tfds.core.BuilderConfig(name=f"{self._family}_{state}"),
                 version=version,
+                file_format=file_format,
             )
-        self._original_state = {"version": version, **options}  # What TFDS pickles.
-
-    @abc.abstractmethod
-    def _find_images(self, source: Source) -> Catalog:
-        """Returns the data set's images, each in the split that it comes in."""
+        self._original_state = self._arguments  # What TFDS pickles.
 
     def _info(self) -> tfds.core.DatasetInfo:
         features = {
@@ -73,15 +87,20 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
             "id": tfds.features.Text(doc="The path relative to the user's folder."),
             "part": tfds.features.Text(doc="The part's name, also for an unknown part."),
             "index": tfds.features.Scalar(np.int64, doc="The rank of the id in its split."),
+            "group": tfds.features.Scalar(np.int64, doc="Equal for images that belong together."),
         }
         return self.dataset_info_from_configs(
-            features=tfds.features.FeaturesDict(features), supervised_keys=("image", "label")
+            features=tfds.features.FeaturesDict(features),
+            supervised_keys=("image", "label"),
+            metadata=tfds.core.MetadataDict(),
         )
 
     def download_and_prepare(self, *, download_config: Any = None, **options: Any) -> None:
         """Prepares the data set unless it is there, one process at a time, and never online."""
         config = download_config or tfds.download.DownloadConfig()
         config = config.replace(try_download_gcs=False)
+        if self._is_waiting:
+            self._begin_with(config.manual_dir)
         target = Path(self.data_dir)
         with self._cache_errors():
             # No lock is needed to read, so a prepared cache may be read-only.
@@ -93,14 +112,22 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
             if not self.info.splits:  # Another process prepared it since this builder was made.
                 self.info.read_from_directory(self.data_dir)
 
+    def _begin_with(self, manual_dir: Any) -> None:
+        """Makes this the builder of the manual folder, or raises the error that there is none."""
+        if not manual_dir:
+            reading.find(dataclasses.replace(self.source, dataset=self.name))
+        options = self._arguments | {"manual_dir": manual_dir}
+        vars(self).clear()  # TFDS remembers its `info` there.
+        type(self).__init__(self, **options)
+
     def read(self, split: str) -> Split:
         """Returns a prepared split in memory, sorted by id."""
         info = self.info.splits[split] if split in self.info.splits else None  # noqa: SIM401
         count, shape = info.num_examples if info else 0, self.source.image_shape
         images, labels = np.empty((count, *shape), np.uint8), np.empty(count, np.int64)
-        ids, parts = [""] * count, [""] * count
+        ids, parts, groups = [""] * count, [""] * count, np.empty(count, np.int64)
         spec = {key: tf.io.FixedLenFeature([], tf.string) for key in ("image", "id", "part")}
-        spec |= {key: tf.io.FixedLenFeature([], tf.int64) for key in ("label", "index")}
+        spec |= {key: tf.io.FixedLenFeature([], tf.int64) for key in ("label", "index", "group")}
 
         # `as_dataset` traces functions and parses records one by one, which takes far longer.
         with self._cache_errors(), tf.device("CPU"):
@@ -109,37 +136,31 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
                 batch = {k: v.numpy() for k, v in tf.io.parse_example(records, spec).items()}
                 rows = batch["index"]
                 images[rows] = np.frombuffer(b"".join(batch["image"]), np.uint8).reshape(-1, *shape)
-                labels[rows] = batch["label"]
+                labels[rows], groups[rows] = batch["label"], batch["group"]
                 for row, name, part in zip(rows, batch["id"], batch["part"], strict=True):
                     ids[row], parts[row] = name.decode(), part.decode()
             if not all(ids):
                 raise OSError(f"records of {split} are missing")
-        return Split(images, labels, np.array(ids, str), np.array(parts, str))
+        return Split(images, labels, np.array(ids, str), np.array(parts, str), groups)
 
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         # All images are decoded first, so that one error lists every damaged file.
-        pixels = decoding.decode(self.catalog, self.source)
-        items = [item for item in self.catalog.items if item.name in pixels]
-        trained = {item.part for item in items if item.split == "train"}
-        if lost := sorted(set(self.catalog.class_names) - trained):
-            raise DataError(f"Class {some(lost)} has only damaged training images; replace them.")
-        items = sorted(carve(items, self.source.split_seed), key=lambda item: item.id)
-        splits = {split: [item for item in items if item.split == split] for split in SPLITS}
-        return {
-            split: self._generate_examples(members, pixels)
-            for split, members in splits.items()
-            if members  # TFDS cannot store an empty split.
-        }
+        prepared = preparing.prepare(self.catalog, self.source)
+        self.info.metadata.update(pixel_scale=prepared.source.pixel_scale, doubts=prepared.doubts)
+        present = {item.split for item in prepared.items}  # TFDS cannot store an empty split.
+        return {s: self._generate_examples(prepared, s) for s in SPLITS if s in present}
 
-    def _generate_examples(self, items: list[Item], pixels: dict[str, bytes]) -> Examples:
-        for index, item in enumerate(items):
-            image = np.frombuffer(pixels.pop(item.name), np.uint8)  # TFDS keeps its own copy.
+    def _generate_examples(self, prepared: preparing.Prepared, split: str) -> Examples:
+        members = zip(prepared.items, prepared.groups, strict=True)
+        for index, (item, group) in enumerate(m for m in members if m[0].split == split):
+            image = np.frombuffer(prepared.pixels.pop(item.name), np.uint8)  # TFDS keeps a copy.
             example = {
                 "image": image.reshape(self.source.image_shape),
                 "label": -1 if item.split == "ood" else item.part,
                 "id": item.id,
                 "part": item.part or "unknown",
                 "index": index,
+                "group": group,
             }
             yield item.id, example
 
@@ -162,13 +183,15 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
             cause = error.__cause__ if isinstance(error, RuntimeError) else error
             if not isinstance(cause, _STORAGE_ERRORS):
                 raise
-            reason = " ".join(str(getattr(cause, "message", cause)).split())
-            raise DataError(
-                f"Cannot use the cache {self.source.cache_dir / self.name} ({reason}); free some "
-                "space, delete that folder if it is damaged, or name a writable --data_dir."
-            ) from error
+            raise cache.unusable(self.source.cache_dir / self.name, cause) from error
 
     def _log_download_bytes(self) -> None:
         """Keeps TFDS from announcing a download, since there is none."""
 
     _log_download_done = _log_download_bytes
+
+
+def _lacks_files(name: str, options: dict[str, Any]) -> bool:
+    if options.get("manual_dir") or options.get("labels"):
+        return False
+    return name != "sip17" or not sip17.is_present(Source(**options))

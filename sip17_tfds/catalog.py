@@ -1,32 +1,80 @@
-"""Which image is which part, and which split it goes to. Decided before any is decoded."""
+"""Which image is which part, in which split and with which others. Nothing is decoded for it."""
 
 import collections
 import dataclasses
 import hashlib
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
+from PIL import Image
+
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing
-from sip17_tfds.images import ImageLike
+from sip17_tfds.images import ImageLike, read_picture
 
-# The paper's shares: of 1,500 images, 300 are for the test and 180 of the rest for validation.
-_SHARES = {"test": 0.2, "validation": 0.15}
+MAX_CLASSES = 10_000
+
+Fetch = Callable[[str], ImageLike]
+
+
+class Box(NamedTuple):
+    """A part's edges in the upright frame, in pixels or as shares of the frame's sides."""
+
+    left: float
+    top: float
+    right: float
+    bottom: float
+    in_pixels: bool = False
+
+    def cut(self, frame: Image.Image) -> Image.Image:
+        """Returns what of the box lies in the frame, or raises `DataError` if nothing does."""
+        edges = []
+        for edge, side in zip(self[:4], frame.size * 2, strict=True):
+            edges.append(min(side, max(0, round(edge * (1 if self.in_pixels else side)))))
+        left, top, right, bottom = edges
+        if right <= left or bottom <= top:
+            raise DataError(f"its box holds none of the {frame.width}x{frame.height} frame; fix it")
+        return frame.crop((left, top, right, bottom))
 
 
 class Item(NamedTuple):
-    """An image's relative path, its part ("" if that has no name) and the split it came in."""
+    """One image.
+
+    Attributes:
+        name: Its relative path. For a box, `#` and its number in the frame follow.
+        part: Its class, or "" for an unknown part without a name.
+        split: The split that it came in.
+        group: Images with the same text, if there is any, stay in one carved split.
+        box: Where in the file the part is, if it is not all of it.
+        is_fixed: Whether it was added to a split, and so has no say in what is carved.
+    """
 
     name: str
     part: str
     split: str
+    group: str = ""
+    box: Box | None = None
+    is_fixed: bool = False
 
     @property
     def id(self) -> str:
         """The name as valid Unicode, which a file's need not be."""
         return printable(self.name)
+
+    @property
+    def file(self) -> str:
+        """The relative path of its file."""
+        return self.name.rpartition("#")[0] if self.box else self.name
+
+
+class Found(NamedTuple):
+    """What a rule made of a folder: the images, the rule in words, and what it left out."""
+
+    items: list[Item]
+    layout: str
+    left_out: Sequence[str] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,26 +83,42 @@ class Catalog:
 
     Attributes:
         items: The images.
-        opened: Gives a context with a thread-safe function from an item's name to its image.
+        opened: Gives a context with a thread-safe function from an item's file to its image.
         place: Where the images are. A newer preparation from one place replaces the older.
-        state: Changes whenever an image does.
+        stamps: For each file, text that changes when it does. Without them nothing is cached.
+        layout: The rule that gave the labels, in words.
+        left_out: A line for each kind of file that is not used, with the reason.
+        order: The classes in the order of their labels, if that is not alphabetical.
+        may_hold_copies: False where every image is known to be a picture of its own.
     """
 
     items: Sequence[Item]
-    opened: Callable[[], AbstractContextManager[Callable[[str], ImageLike]]]
+    opened: Callable[[], AbstractContextManager[Fetch]]
     place: str = ""
-    state: str = ""
+    stamps: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    layout: str = ""
+    left_out: Sequence[str] = ()
+    order: Sequence[str] = ()
+    may_hold_copies: bool = True
 
     @classmethod
-    def of_files(cls, listing: Listing, items: Sequence[Item]) -> "Catalog":
+    def of_files(cls, listing: Listing, found: Found) -> "Catalog":
         """Returns the catalog of some images in a folder or a zip."""
-        state = digest(listing.stamps([item.name for item in items]))
-        return cls(items, listing.opened, str(listing.root.resolve()), state)
+        stamps = listing.stamps(dict.fromkeys(item.file for item in found.items))
+        place, left_out = str(listing.root.resolve()), (*listing.unread(), *found.left_out)
+        return cls(found.items, listing.opened, place, stamps, found.layout, left_out)
 
     @property
     def class_names(self) -> tuple[str, ...]:
-        """The known parts, sorted."""
-        return tuple(sorted({item.part for item in self.items if item.split != "ood"}))
+        """The known parts, in the order of their labels."""
+        known = {item.part for item in self.items if item.split != "ood"}
+        return (*(name for name in self.order if name in known), *sorted(known - {*self.order}))
+
+    @staticmethod
+    def picture(fetch: Fetch, item: Item, pixel_scale: str | None = None) -> Image.Image:
+        """Returns an item as `read_picture` does, cut out of its frame if it has a box."""
+        frame = read_picture(fetch(item.file), pixel_scale)
+        return item.box.cut(frame) if item.box else frame
 
 
 def digest(texts: Iterable[str]) -> str:
@@ -93,12 +157,21 @@ def check_classes(items: Sequence[Item]) -> None:
     for item in items:
         parts[item.split].add(item.part)
     known = parts["train"] | parts["validation"] | parts["test"]
+    if len(known) > MAX_CLASSES:
+        raise DataError(
+            f"Found {len(known):,} classes ({some(sorted(known), 3)}), over the limit of "
+            f"{MAX_CLASSES:,}; check that these are labels, and not the names of images."
+        )
 
     spellings = collections.defaultdict(list)
     for part in sorted(known | parts["ood"]):
-        spellings[part.casefold()].append(part)
+        visible = "".join(char for char in part if unicodedata.category(char) != "Cf")
+        spellings[visible.casefold()].append(part)
     if twins := [part for group in spellings.values() if len(group) > 1 for part in group]:
-        raise DataError(f"Classes {some(twins)} differ only in case; merge or rename them.")
+        raise DataError(
+            f"Classes {some(twins)} differ only in case or in what does not show; "
+            "merge or rename them."
+        )
     if both := sorted(known & parts["ood"]):
         raise DataError(
             f"Class {some(both)} is both known and under ood; remove it from one of the two, "
@@ -114,32 +187,3 @@ def check_classes(items: Sequence[Item]) -> None:
             f"Found {len(known)} known class(es) [{some(known)}], but telling parts apart takes "
             "two; give each its own folder, and keep two out of --ood_classes."
         )
-
-
-def carve(items: Sequence[Item], seed: int) -> list[Item]:
-    """Returns the items with test and validation, where there is none, taken from train.
-
-    Each class gives the same share and keeps at least one image. Images are drawn by a hash of the
-    seed and their file name, so the draw is the same on any machine and in any folder, and a new
-    photo moves at most one other across each boundary.
-    """
-    missing = [split for split in _SHARES if all(item.split != split for item in items)]
-    result = [item for item in items if item.split != "train"]
-    classes = collections.defaultdict(list)
-    for item in items:
-        if item.split == "train":
-            classes[item.part].append(item)
-    for pool in classes.values():
-        pool.sort(key=lambda item: (digest([str(seed), item.name.rpartition("/")[2]]), item.name))
-        for split in missing:
-            count = min(max(1, round(len(pool) * _SHARES[split])), len(pool) - 1)
-            result += [item._replace(split=split) for item in pool[:count]]
-            del pool[:count]
-        result += pool
-    for split in missing:
-        if all(item.split != split for item in result):
-            raise DataError(
-                f"Classes {some(classes)} have too few images to spare any for {split}; "
-                "give each at least 3."
-            )
-    return result

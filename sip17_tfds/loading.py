@@ -1,54 +1,50 @@
-"""From a `Source` to arrays in memory."""
+"""From a `Source` to arrays in memory, through TFDS."""
 
 import contextlib
 import dataclasses
-import hashlib
 import importlib
 import logging
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
-import numpy as np
-
-from sip17_tfds import decoding
-from sip17_tfds.errors import DataError, some
-from sip17_tfds.image_folder.layout import find_extra
-from sip17_tfds.sip17 import layout as sip17
-from sip17_tfds.source import Source
+from sip17_tfds import arrays, preparing, reading, scale
+from sip17_tfds.errors import DataError
+from sip17_tfds.image_folder import layout, released
+from sip17_tfds.reading import warn_of_leaks
+from sip17_tfds.source import DATASETS, Source
 from sip17_tfds.splits import SPLITS, Split, Splits
 
-_log = logging.getLogger(__name__)
+__all__ = ["load", "load_extra", "warn_of_leaks"]
 
 
-def load(source: Source) -> Splits:
+def load(source: Source, is_begun: Callable[[Splits], bool] | None = None) -> Splits:
     """Returns a data set in memory, preparing it through TFDS first if its files have changed.
+
+    Args:
+        source: The data set and its preprocessing.
+        is_begun: Tells whether work on some splits has been begun. If that is so only for the
+            splits that version 0.1 made of these files, those are returned.
 
     Raises:
         DataError: If the files, the options or the cache cannot be used.
     """
-    options = dataclasses.asdict(source)
-    dataset = options.pop("dataset") or _choose_dataset(source)
-    module = importlib.import_module(f"sip17_tfds.{dataset}.{dataset}_dataset_builder")
-    with _quiet_tfds():
-        builder = module.Builder(**options)
-        builder.download_and_prepare()
-        splits = {split: builder.read(split) for split in SPLITS}
-
-    class_names = builder.catalog.class_names
-    is_sip17 = dataset == "sip17"
-    data = Splits(
-        name=sip17.name(source) if is_sip17 else dataset,
-        fingerprint=_fingerprint(class_names, splits),
-        class_names=class_names,
-        paper_protocol=is_sip17 and sip17.follows_paper(source, splits),
-        skip_damaged=source.skip_damaged,
-        canvas=builder.source.canvas,
-        **splits,
-    )
-    if source.skip_damaged:
-        decoding.warn_skipped(builder.catalog.items, (i for s in splits.values() for i in s.ids))
-    _warn_of_gaps(data)
-    warn_of_leaks(data.train, {name: splits[name] for name in SPLITS[1:]})
+    source = reading.resolve(source)
+    if is_begun is None or not released.applies(source):
+        return _load(source)
+    with _held_warnings() as held:
+        try:
+            data, refusal = _load(source), None
+        except DataError as error:
+            data, refusal = None, error
+    if not (data and is_begun(data)):
+        with _held_warnings(), contextlib.suppress(DataError):
+            old = dataclasses.replace(source, group_copies=False, pixel_scale=scale.LEGACY)
+            if is_begun(earlier := reading.read(old, released.find(old))):
+                data, refusal, held = earlier, None, [released.NOTICE]
+    reading.warn(held)
+    if refusal:
+        raise refusal
+    assert data, "There is either data or a refusal."
     return data
 
 
@@ -64,73 +60,43 @@ def load_extra(folder: str | os.PathLike[str], source: Source, class_names: Sequ
     Raises:
         DataError: If there is no image of a known part, or one is damaged.
     """
-    catalog = find_extra(folder, class_names)
-    decoding.check_memory(len(catalog.items), source)
-    pixels = decoding.decode(catalog, source)
-    items = sorted((i for i in catalog.items if i.name in pixels), key=lambda item: item.id)
-    if not items:
+    catalog = layout.find_extra(folder, source, class_names)
+    reading.warn(catalog.left_out)
+    prepared = preparing.prepare(catalog, source, carve=False, settle=False)
+    if not prepared.items:
         raise DataError(f"All images of known parts in {folder} are damaged; replace them.")
-    ids = [item.id for item in items]
-    decoding.warn_skipped(catalog.items, ids)
-    images = np.empty((len(items), *source.image_shape), np.uint8)
-    for image, item in zip(images, items, strict=True):
-        image.reshape(-1)[:] = np.frombuffer(pixels.pop(item.name), np.uint8)
-    labels = {name: label for label, name in enumerate(class_names)}
-    return Split(
-        images=images,
-        labels=np.array([labels[item.part] for item in items], np.int64),
-        ids=np.array(ids, str),
-        parts=np.array([item.part for item in items], str),
-    )
+    reading.warn(prepared.doubts)
+    return prepared.split("test", class_names)
 
 
-def _choose_dataset(source: Source) -> str:
-    if source.selects_within_sip17 or sip17.is_present(source):
-        return "sip17"
-    return "image_folder" if source.manual_dir else "rendered_parts"
+def _load(source: Source) -> Splits:
+    if source.dataset not in DATASETS:
+        return reading.read(source)
+    options = dataclasses.asdict(source) | {"ood_dataset": None}
+    dataset = options.pop("dataset")
+    module = importlib.import_module(f"sip17_tfds.{dataset}.{dataset}_dataset_builder")
+    with arrays.quiet_tfds():
+        builder = module.Builder(**options)
+        builder.download_and_prepare()
+        splits = {split: builder.read(split) for split in SPLITS}
+    notes = builder.info.metadata
+    settled = {"canvas": builder.source.canvas, "pixel_scale": notes["pixel_scale"]}
+    source = dataclasses.replace(source, **settled)
+    return reading.assemble(builder.catalog, source, splits, notes["doubts"])
 
 
 @contextlib.contextmanager
-def _quiet_tfds() -> Iterator[None]:
-    import tensorflow_datasets as tfds
+def _held_warnings() -> Iterator[list[str]]:
+    """Collects a reading's warnings, since it may not be the one that is used."""
+    held: list[str] = []
 
-    def is_worth_showing(record: logging.LogRecord) -> bool:
-        return record.levelno >= logging.ERROR or "tensorflow_datasets" not in record.pathname
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record.getMessage())
+        return False
 
-    tfds.disable_progress_bar()
-    logger = logging.getLogger("absl")
-    logger.addFilter(is_worth_showing)
+    logger = logging.getLogger(reading.__name__)
+    logger.addFilter(hold)
     try:
-        yield
+        yield held
     finally:
-        logger.removeFilter(is_worth_showing)
-
-
-def _fingerprint(class_names: tuple[str, ...], splits: dict[str, Split]) -> str:
-    hasher = hashlib.sha256("\0".join(class_names).encode())
-    for name, split in splits.items():
-        hasher.update(f"\0{name}{split.images.shape}".encode())
-        for array in (split.images, split.labels, split.ids, split.parts):
-            hasher.update(array.reshape(-1).view(np.uint8).data)
-    return hasher.hexdigest()[:16]
-
-
-def _warn_of_gaps(data: Splits) -> None:
-    for name, split in (("validation", data.validation), ("test", data.test)):
-        if absent := sorted(set(data.class_names).difference(split.parts)):
-            _log.warning(
-                f"Class {some(absent)} is missing from {name}, so it is not scored there; "
-                "add images of it."
-            )
-
-
-def warn_of_leaks(train: Split, held_out: Mapping[str, Split]) -> None:
-    """Counts the images of each named split that are also training images."""
-    trained = {hash(image.tobytes()) for image in train.images}
-    for name, split in held_out.items():
-        leaked = split.ids[[hash(image.tobytes()) in trained for image in split.images]]
-        if len(leaked):
-            _log.warning(
-                f"{len(leaked)} of {len(split)} {name} images are identical to a training image "
-                f"({some(leaked, 3)}), which distorts the scores; remove the copies."
-            )
+        logger.removeFilter(hold)

@@ -1,9 +1,12 @@
 """Which data to load, and how to preprocess it."""
 
+import codecs
 import dataclasses
 import os
 from pathlib import Path
+from typing import Any
 
+from sip17_tfds import scale
 from sip17_tfds.errors import DataError
 
 DATASETS = ("sip17", "image_folder", "rendered_parts")
@@ -11,6 +14,14 @@ VARIANTS = ("Syn_O", "Syn_R", "Real")
 USE_CASES = (1, 2, 3, 4)
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 16, 256
 AUTO_CANVAS, MAX_CANVAS = -1, 100_000
+LAYOUTS = ("folders", "subfolders", "names")
+TFDS_PREFIX = "tfds:"
+# The fields that say how to read a folder of photos, and mean nothing for other data.
+LAYOUT_FIELDS = ("layout", "labels", "image_column", "label_column", "split_column", "group_column")
+
+
+def _flag(default: Any, text: str, **more: Any) -> Any:
+    return dataclasses.field(default=default, metadata={"help": text, **more})
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,9 +31,8 @@ class Source:
     dataset: str | None = dataclasses.field(
         default=None,
         metadata={
-            "help": "Data set. By default SIP-17 if you have it, else the photos in --manual_dir, "
-            "else rendered parts.",
-            "choices": DATASETS,
+            "help": f"{', '.join(DATASETS)}, tfds:NAME or an .npz file. By default SIP-17 if you "
+            "have it, else the photos in --manual_dir, else rendered parts.",
         },
     )
     manual_dir: str | None = dataclasses.field(
@@ -75,18 +85,74 @@ class Source:
         default=False,
         metadata={"help": "Leave out images that cannot be read, instead of stopping."},
     )
+    labels: str | None = _flag(
+        None,
+        "A CSV or TSV table, a COCO .json or a YOLO .yaml that labels the photos. By default one "
+        "that lies among them.",
+    )
+    image_column: str | None = _flag(None, "The table's column of file names.")
+    label_column: str | None = _flag(None, "The table's column of classes.")
+    split_column: str | None = _flag(None, "The table's column of splits.")
+    group_column: str | None = _flag(
+        None, "The table's column, such as a lot, whose equal values stay in one carved split."
+    )
+    labels_encoding: str | None = _flag(
+        None, "The code page of labels that are not in Unicode, such as cp1252."
+    )
+    layout: str | None = _flag(
+        None,
+        "Where the classes are, if that is in doubt: in the names of the folders, of the folders "
+        "inside those, or of the files.",
+        choices=LAYOUTS,
+    )
+    ignore: tuple[str, ...] = _flag(
+        (), "Folders, files or classes to leave out. Patterns such as *_depth.png work."
+    )
+    keep: tuple[str, ...] = _flag(
+        (), "Names that are classes, though they look like masks, splits or unlabelled images."
+    )
+    zip_encoding: str | None = _flag(
+        None, "The code page of a zip's names, if they are not in UTF-8, such as gbk or cp437."
+    )
+    pixel_scale: str | None = _flag(
+        None,
+        "Black and white in images of more than 8 bits: 8bit to 16bit, or a range such as 0..255. "
+        "By default the narrowest that holds the training photos.",
+    )
+    group_copies: bool = _flag(True, "Keep copies of a photo in one carved split.")
+    ood_dataset: str | None = _flag(
+        None, "tfds:NAME, an .npz file, a folder or a zip whose images are the unknown parts."
+    )
 
     def __post_init__(self) -> None:
         # Python callers pass paths, and JSON gives lists; equal sources must compare equal.
-        for name in ("manual_dir", "data_dir"):
+        for name in ("dataset", "manual_dir", "data_dir", "labels", "ood_dataset"):
             path = getattr(self, name)
             object.__setattr__(self, name, os.fspath(path) if path else None)
-        names = self.ood_classes
-        names = tuple(names.split(",") if isinstance(names, str) else names)
-        object.__setattr__(self, "ood_classes", tuple(name for name in names if name))
+        for field in ("ood_classes", "ignore", "keep"):
+            names = getattr(self, field)
+            names = tuple(names.split(",") if isinstance(names, str) else names)
+            object.__setattr__(self, field, tuple(name for name in names if name))
+        self._check_values()
+        self._check_combination()
 
-        if self.dataset not in (None, *DATASETS):
-            raise DataError(f"--dataset={self.dataset} is unknown; use {', '.join(DATASETS)}.")
+    def _check_values(self) -> None:
+        if self.dataset not in (None, *DATASETS) and not is_arrays(self.dataset):
+            raise DataError(
+                f"--dataset={self.dataset} is unknown; use {', '.join(DATASETS)}, an .npz file, or "
+                "tfds:NAME for a data set of TFDS. Photos go in --manual_dir."
+            )
+        if self.layout not in (None, *LAYOUTS):
+            raise DataError(f"--layout={self.layout} is unknown; use {', '.join(LAYOUTS)}.")
+        for name in ("labels_encoding", "zip_encoding"):
+            try:
+                "a".encode(codecs.lookup(getattr(self, name) or "utf-8").name)
+            except (LookupError, ValueError):
+                raise DataError(
+                    f"--{name}={getattr(self, name)} is unknown; use a code page such as cp1252, "
+                    "cp437, cp866, gbk or shift_jis."
+                ) from None
+        scale.check(self.pixel_scale)
         if self.variant not in VARIANTS:
             raise DataError(f"--variant={self.variant} is unknown; use {', '.join(VARIANTS)}.")
         if self.use_case not in (None, *USE_CASES):
@@ -100,11 +166,21 @@ class Source:
             raise DataError(f"--canvas={self.canvas} is out of range; use -1 to {MAX_CANVAS}.")
         if self.split_seed < 0:
             raise DataError(f"--split_seed={self.split_seed} is negative; use 0 or more.")
-        if self.dataset == "image_folder" and self.manual_dir is None:
+
+    def _check_combination(self) -> None:
+        if self.dataset == "image_folder" and not (self.manual_dir or self.labels):
             raise DataError("--dataset=image_folder needs photos; name them with --manual_dir.")
-        if self.dataset == "rendered_parts" and self.manual_dir is not None:
+        if self.labels and self.layout:
+            raise DataError(f"--labels would ignore --layout={self.layout}; drop one of the two.")
+        stated = [name for name in LAYOUT_FIELDS if getattr(self, name)]
+        if stated and not self.names_photos:
             raise DataError(
-                f"--dataset=rendered_parts would ignore --manual_dir={self.manual_dir}; "
+                f"--{stated[0]}={getattr(self, stated[0])} is for a folder of your own photos; "
+                "name one with --manual_dir, or drop the flag."
+            )
+        if self.dataset not in (None, "sip17", "image_folder") and self.manual_dir is not None:
+            raise DataError(
+                f"--dataset={self.dataset} would ignore --manual_dir={self.manual_dir}; "
                 "drop one of the two."
             )
         if self.dataset not in (None, "sip17") and self.selects_within_sip17:
@@ -112,6 +188,12 @@ class Source:
                 f"--dataset={self.dataset} has no --variant or --use_case; "
                 "drop them or use --dataset=sip17."
             )
+
+    @property
+    def names_photos(self) -> bool:
+        """Whether this may be a folder of the user's own photos."""
+        is_named = bool(self.manual_dir or self.labels) and not is_arrays(self.manual_dir)
+        return is_named and self.dataset in (None, "image_folder")
 
     @property
     def selects_within_sip17(self) -> bool:
@@ -128,3 +210,8 @@ class Source:
         """`data_dir`, or TFDS's default for it."""
         folder = self.data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
         return Path(folder).expanduser().absolute()
+
+
+def is_arrays(name: str | None) -> bool:
+    """Returns whether a data set's name is `tfds:NAME` or an `.npz` file."""
+    return name is not None and (name.startswith(TFDS_PREFIX) or name.lower().endswith(".npz"))

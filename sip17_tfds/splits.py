@@ -5,6 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from sip17_tfds.errors import DataError
+from sip17_tfds.scale import LEGACY
+
 SPLITS = ("train", "validation", "test", "ood")
 
 
@@ -17,12 +20,28 @@ class Split:
         labels: int64 `[N]`, an index into the class names, or -1 for an unknown part.
         ids: str `[N]`, each image's path relative to the user's folder.
         parts: str `[N]`, the name of the class folder, or "unknown" where there is none.
+        groups: int64 `[N]`, equal for images that belong together, such as copies of one photo.
     """
 
     images: np.ndarray
     labels: np.ndarray
     ids: np.ndarray
     parts: np.ndarray
+    groups: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        images = self.images
+        if getattr(images, "dtype", None) != np.uint8 or images.ndim != 4:
+            found = f"{getattr(images, 'dtype', type(images).__name__)} {np.shape(images)}"
+            raise DataError(
+                f"A Split's images are {found}; give uint8 [N, H, W, C] from 0 to 255, "
+                "such as np.rint(images * 255).astype(np.uint8)."
+            )
+        lengths = [len(array) for array in (images, self.labels, self.ids, self.parts)]
+        if len(set(lengths)) > 1:
+            raise DataError(
+                f"A Split's images, labels, ids and parts number {lengths}; give as many of each."
+            )
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -45,6 +64,8 @@ class Splits:
         paper_protocol: Whether this is SIP-17 with the paper's use cases and counts.
         canvas: What `read_image` was given, and must be given for any further image.
         skip_damaged: Whether unreadable images were to be left out.
+        pixel_scale: Like `canvas`, for images of more than 8 bits.
+        layout: The rule that gave the labels, in words.
     """
 
     name: str
@@ -57,9 +78,14 @@ class Splits:
     paper_protocol: bool = False
     canvas: int = 0
     skip_damaged: bool = False
+    pixel_scale: str | None = None
+    layout: str = ""
 
     @property
     def preprocessing(self) -> dict[str, Any]:
         """The fields of a `Source` that prepare further images in the same way."""
         _, side, _, channels = self.train.images.shape
-        return {"image_size": side, "color": channels == 3, "canvas": self.canvas}
+        fields = {"image_size": side, "color": channels == 3, "canvas": self.canvas}
+        # Runs are named after these, and one from before there was a scale must keep its name.
+        has_scale = self.pixel_scale not in (None, LEGACY)
+        return fields | {"pixel_scale": self.pixel_scale} if has_scale else fields

@@ -1,78 +1,60 @@
-"""Reads splits and classes from the names of a user's folders."""
+"""The one reader of a user's photos: it picks the rule that gives their labels, or asks.
 
-import logging
+1. What `--ignore` names and what are masks is set aside.
+2. A table or boxes give the labels, if `--labels` names them or they lie among the photos.
+3. Else the folders' names do, and where there are no class folders, the files' names.
+
+Where two rules give different labels, or a class looks like none, the error names the flag.
+"""
+
+import dataclasses
+import fnmatch
 import os
-from collections.abc import Sequence
+import re
+import shlex
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 
-from sip17_tfds.catalog import Catalog, Item, part_name
+from sip17_tfds import words
+from sip17_tfds.catalog import Catalog, Found, Item, part_name
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing
-from sip17_tfds.images import FORMAT_NAMES
-
-SPLIT_FOLDERS = {
-    "train": "train",
-    "training": "train",
-    "val": "validation",
-    "valid": "validation",
-    "validation": "validation",
-    "test": "test",
-    "testing": "test",
-    "ood": "ood",
-}
-
-_log = logging.getLogger(__name__)
+from sip17_tfds.formats import FORMAT_NAMES
+from sip17_tfds.image_folder import annotations, folders, masks, names
+from sip17_tfds.source import Source
 
 
-def find(path: str) -> Catalog:
-    """Returns the images in `<class>/`, `<split>/<class>/` or `<class>/<split>/` folders."""
-    listing = _list_images(path)
-    top = _unwrap(listing)
-    homes = _split_folders(listing, top)
+def find(source: Source) -> Catalog:
+    """Returns the labelled images in the source's folder or zip."""
+    root = source.manual_dir or Path(str(source.labels)).expanduser().parent
+    whole = _list_images(root, source)
+    is_ignored = _matcher(source.ignore)
+    listing = dataclasses.replace(whole, names=[n for n in whole.names if not is_ignored(n)])
+    aside, left_out = masks.find(listing, source)
+    listing = dataclasses.replace(listing, names=[n for n in listing.names if n not in aside])
 
-    items, strays = [], []
-    nested_first = sorted(homes.items(), key=lambda pair: -len(pair[1]))
-    for name in listing.images:
-        split, home = next((p for p in nested_first if name.startswith(p[1])), ("", name))
-        folder, slash, rest = name.removeprefix(home).partition("/")
-        if home == top and "/" in rest:  # The other nesting, `<class>/<split>/`.
-            split = SPLIT_FOLDERS.get(rest.partition("/")[0].strip().lower(), split)
-        if slash or split == "ood":
-            items.append(Item(name, part_name(folder) if slash else "", split))
-        else:
-            strays.append(name)
-    if not items:
-        raise DataError(
-            f"The images in {listing.root} are in no class folder ({some(strays, 3)}); "
-            "give each class its own folder, and name the folder that holds those."
+    found = _labelled(whole, listing, aside, source)
+    items = without_ignored(found.items, source.ignore, whole.names)
+    ignored = {name for name in whole.images if is_ignored(name)}
+    ignored |= {item.name for item in found.items}.difference(item.name for item in items)
+    if ignored:
+        left_out.append(
+            f"Left out {len(ignored)} image(s) that --ignore names: {some(sorted(ignored), 3)}."
         )
-    if strays:
-        _log.warning(
-            f"Left out {len(strays)} image(s) outside the class folders: {some(strays)}. "
-            "To use them, move them into one."
-        )
-
-    parts = {item.part for item in items}
-    empty = [
-        home + folder
-        for home in homes.values()
-        for folder in _children(listing, home)
-        if part_name(folder) not in parts and f"{home}{folder}/" not in homes.values()
-    ]
-    if empty:
-        raise DataError(
-            f"Class folder {some(empty)} in {listing.root} holds no image that we read; "
-            "add images or remove it."
-        )
-    return Catalog.of_files(listing, items)
+    _check_labels(whole, items, source)
+    return Catalog.of_files(listing, Found(items, found.layout, [*left_out, *found.left_out]))
 
 
-def find_extra(path: str | os.PathLike[str], class_names: Sequence[str]) -> Catalog:
+def find_extra(path: str | os.PathLike[str], source: Source, classes: Sequence[str]) -> Catalog:
     """Returns the images below a folder that is named after a known class."""
-    listing = _list_images(path)
-    known = {part_name(name).casefold(): name for name in class_names}
+    listing = _list_images(path, source)
+    aside, left_out = masks.find(listing, dataclasses.replace(source, keep=tuple(classes)))
+    known = {part_name(name).casefold(): name for name in classes}
     items, others = [], set()
     for name in listing.images:
         keys = (part_name(folder).casefold() for folder in name.split("/")[:-1])
+        if name in aside:
+            continue
         if part := next((known[key] for key in keys if key in known), None):
             items.append(Item(name, part, "test"))
         else:
@@ -80,51 +62,146 @@ def find_extra(path: str | os.PathLike[str], class_names: Sequence[str]) -> Cata
     if not items:
         raise DataError(
             f"{listing.root} has no images of a known part; "
-            f"put them in folders named {some(class_names)}."
+            f"put them in folders named {some(classes)}."
         )
     if others:
-        _log.warning(f"Left out {some(sorted(others))} in {listing.root}: not known parts.")
-    return Catalog(items, listing.opened, str(listing.root))
+        left_out.append(f"Left out {some(sorted(others))} in {listing.root}: not known parts.")
+    left_out = [*listing.unread(), *left_out]
+    return Catalog(
+        items, listing.opened, str(listing.root), left_out=left_out, may_hold_copies=False
+    )
 
 
-def _list_images(path: str | os.PathLike[str]) -> Listing:
-    listing = Listing.of(path)
-    listing.warn_unread()
+def find_unknown(path: str, source: Source) -> Catalog:
+    """Returns every photo in a folder as an unknown part, named after the folder that it is in."""
+    listing = _list_images(path, source)
+    aside, left_out = masks.find(listing, source)
+    photos = [name for name in listing.images if name not in aside]
+    items = [Item(n, part_name(n.split("/")[-2]) if "/" in n else "", "ood") for n in photos]
+    return Catalog.of_files(listing, Found(items, "", left_out))
+
+
+def without_ignored(
+    items: Sequence[Item], patterns: Sequence[str], paths: Iterable[str] = ()
+) -> list[Item]:
+    """Returns the items whose path and class match no pattern. Each has to match something."""
+    if not patterns:
+        return list(items)
+    everything = [*{item.part for item in items}, *paths, *(item.file for item in items)]
+    if idle := [p for p in patterns if not any(map(_matcher([p]), everything))]:
+        raise DataError(f"--ignore names {some(idle)}, which is no folder, file or class here.")
+    is_ignored = _matcher(patterns)
+    return [item for item in items if not (is_ignored(item.file) or is_ignored(item.part))]
+
+
+def _matcher(patterns: Sequence[str]) -> Callable[[str], bool]:
+    """Returns a test of whether a path has a run of folders, or a file, that a pattern names."""
+    if not patterns:
+        return lambda _: False
+    texts = [pattern.replace("\\", "/").removeprefix("./").strip("/") for pattern in patterns]
+    forms = [form for text in texts for form in (re.escape(text) + r"\Z", fnmatch.translate(text))]
+    pattern = re.compile("|".join(forms), re.IGNORECASE)
+
+    def matches(path: str) -> bool:
+        steps = path.rstrip("/").split("/")
+        runs = (steps[a:b] for a in range(len(steps)) for b in range(a + 1, len(steps) + 1))
+        return any(pattern.match("/".join(run)) for run in runs)
+
+    return matches
+
+
+def _list_images(path: str | os.PathLike[str], source: Source) -> Listing:
+    listing = Listing.of(path, source.zip_encoding)
     if not listing.images:
-        raise DataError(f"{listing.root} holds no images; name a folder of {FORMAT_NAMES} files.")
+        unread = "".join(f" {line}" for line in listing.unread()[:1])
+        raise DataError(
+            f"{listing.root} holds no images; name a folder of {FORMAT_NAMES} files.{unread}"
+        )
     return listing
 
 
-def _children(listing: Listing, prefix: str) -> list[str]:
-    below = (folder.removeprefix(prefix) for folder in listing.folders if folder.startswith(prefix))
-    return [folder for folder in below if "/" not in folder]
-
-
-def _unwrap(listing: Listing) -> str:
-    """Returns the prefix of folders that only wrap the data, as unzipping leaves them."""
-    top = ""
-    while len(children := _children(listing, top)) == 1:
-        inner = f"{top}{children[0]}/"
-        if children[0].strip().lower() in SPLIT_FOLDERS or not _children(listing, inner):
-            break
-        top = inner
-    return top
-
-
-def _split_folders(listing: Listing, top: str) -> dict[str, str]:
-    """Returns the prefix under which each split keeps its class folders."""
-    homes: dict[str, str] = {}
-    for folder in _children(listing, top):
-        if split := SPLIT_FOLDERS.get(folder.strip().lower()):
-            if split in homes:
-                raise DataError(
-                    f"{some([homes[split], f'{top}{folder}/'])} in {listing.root} both name the "
-                    f"{split} split; merge them."
-                )
-            homes[split] = f"{top}{folder}/"
-    if "train" not in homes and (held_out := [homes[split] for split in homes if split != "ood"]):
+def _labelled(whole: Listing, listing: Listing, aside: set[str], source: Source) -> Found:
+    # A row may name an ignored photo, which is then not missing.
+    photos = [name for name in whole.images if name not in aside]
+    if source.labels:
+        return annotations.read(listing, photos, source)
+    if source.layout:
+        return _by_names(listing, source)
+    try:
+        stated, fault = annotations.discover(listing, photos, source), None
+    except DataError as error:
+        stated, fault = None, error
+    if stated and (source.image_column or source.label_column or source.group_column):
+        return stated
+    try:
+        own = _by_names(listing, source)
+        if stated or fault:
+            _check_labels(listing, own.items, source)
+    except DataError:
+        if stated:
+            return stated
+        if fault:
+            raise fault from None
+        raise
+    is_usable = len({item.part for item in own.items if item.split != "ood"}) > 1
+    if fault and is_usable:
+        return own._replace(left_out=[*own.left_out, f"Left out a file of labels: {fault}"])
+    if fault:
+        raise fault
+    if stated and (not is_usable or own.layout.startswith(names.LAYOUT)):
+        return stated
+    if stated and not _agree(own.items, stated.items):
         raise DataError(
-            f"{listing.root} has {some(held_out)} but no train folder; "
-            "move the training classes into one."
+            f"{listing.root} has {own.layout} ({some(sorted({i.part for i in own.items}), 3)}) "
+            f"and also {stated.layout}, and they disagree; pass --layout=folders for the first, "
+            "or name the file with --labels."
         )
-    return {"train": top} | homes
+    if stated:
+        return own._replace(layout=f"{own.layout} (--labels would use {stated.layout})")
+    return own
+
+
+def _by_names(listing: Listing, source: Source) -> Found:
+    if not listing.images:
+        raise DataError(f"{listing.root} holds no images that --ignore leaves; drop a pattern.")
+    if source.layout != "names":
+        found = folders.find(listing, source)
+        trained = {item.part for item in found.items if item.split != "ood"}
+        if len(trained) > 1 or (trained and source.layout):
+            return found
+    if source.layout in (None, "names") and (named := names.find(listing, source)):
+        return named
+    if source.layout != "names" and found.items and not any(map(words.is_container, trained)):
+        return found  # One class, or only unknown parts, which is enough to evaluate on.
+    raise DataError(
+        f"The images in {listing.root} are in no class folder, and their names do not plainly "
+        f"give classes ({some(listing.images, 3)}); give each class its own folder, or name a "
+        "table with --labels."
+    )
+
+
+def _agree(first: Sequence[Item], second: Sequence[Item]) -> bool:
+    """Returns whether two readings sort their common files alike, by whatever names."""
+    parts = {item.file: item.part for item in first if item.part}
+    pairs = {(parts[item.file], item.part) for item in second if item.file in parts}
+    return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
+
+
+def _check_labels(listing: Listing, items: Sequence[Item], source: Source) -> None:
+    known = {item.part for item in items if item.split != "ood"}
+    garbled = {i.part for i in items if i.file in listing.unspelled and not i.part.isascii()}
+    if garbled := {part for part in garbled if any(part in name for name in listing.unspelled)}:
+        raise DataError(
+            f"{listing.root} does not say how its names are encoded, so its classes read as "
+            f"{some(sorted(garbled), 3)}; pass the code page of the computer that made it, such "
+            "as --zip_encoding=gbk (Chinese), shift_jis, cp949, cp866 or cp437 (Western)."
+        )
+    settled = {part_name(name).casefold() for name in (*source.keep, *source.ood_classes)}
+    doubtful = sorted(p for p in known if words.is_placeholder(p) and p.casefold() not in settled)
+    if doubtful:
+        listed = ",".join(doubtful)
+        raise DataError(
+            f"{some(doubtful)} in {listing.root} may not be a class of parts; pass "
+            f"--ignore={shlex.quote(listed)} to leave it out, or --keep={shlex.quote(listed)} "
+            "to train on it."
+        )

@@ -1,39 +1,11 @@
 """The TFDS builder `rendered_parts`."""
 
-import contextlib
-from collections.abc import Callable, Iterator
-
-import numpy as np
 import tensorflow_datasets as tfds
 
 from sip17_tfds.builder import PartsBuilder
-from sip17_tfds.catalog import Catalog, Item
-from sip17_tfds.rendered_parts.renderer import Renderer
-from sip17_tfds.rendered_parts.shapes import KNOWN, UNKNOWN
-from sip17_tfds.source import Source
-
-# Images of each part, as in SIP-17. Validation is carved from train.
-_PLAN = (("train", KNOWN, 1200), ("test", KNOWN, 300), ("ood", UNKNOWN, 300))
 
 
 class Builder(PartsBuilder):
     """Fifteen machine parts, rendered offline. A change to the pictures needs a new `VERSION`."""
 
     VERSION = tfds.core.Version("1.2.0")
-
-    def _find_images(self, source: Source) -> Catalog:
-        items = [
-            Item(f"{split}/{part}/{number:04}", part, split)
-            for split, parts, count in _PLAN
-            for part in parts
-            for number in range(count)
-        ]
-        return Catalog(items, lambda: _studio(source.image_size))
-
-
-@contextlib.contextmanager
-def _studio(image_size: int) -> Iterator[Callable[[str], np.ndarray]]:
-    """Yields a function from an image's name, which is also its seed, to its picture."""
-    side = min(2 * image_size, max(image_size, 128))  # Larger frames smooth the edges.
-    renderers = {part: Renderer(solid, side) for part, solid in (KNOWN | UNKNOWN).items()}
-    yield lambda name: renderers[name.split("/")[1]].render(np.random.default_rng([*name.encode()]))

@@ -1,18 +1,19 @@
 """Finds SIP-17's classes, splits and variants by their folder names, however they are nested."""
 
 import collections
+import dataclasses
 import logging
 import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from sip17_tfds.catalog import Catalog, Item
+from sip17_tfds.catalog import Catalog, Found, Item
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing
-from sip17_tfds.image_folder.layout import SPLIT_FOLDERS
 from sip17_tfds.source import VARIANTS, Source
 from sip17_tfds.splits import Split
+from sip17_tfds.words import SPLIT_WORDS
 
 URL = "https://www.kaggle.com/datasets/mandymm/synthetic-industrial-parts-dataset-sip-17"
 USE_CASES = {
@@ -57,7 +58,6 @@ def find(source: Source) -> Catalog:
     photos have no training images, so they are pooled and split afresh.
     """
     listing = _locate(source)
-    listing.warn_unread()
     folders = _folders_of_variant(listing, source.variant)
     known = USE_CASES[source.use_case or 1]
     unknown = () if source.use_case else _UNKNOWN
@@ -81,7 +81,8 @@ def find(source: Source) -> Catalog:
                 f"{listing.root} has no {source.variant} training images of {part}; "
                 f"download all of SIP-17 from {URL}."
             )
-    return Catalog.of_files(listing, items)
+    catalog = Catalog.of_files(listing, Found(items, "SIP-17's classes, splits and variants"))
+    return dataclasses.replace(catalog, may_hold_copies=source.variant == "Real")
 
 
 def follows_paper(source: Source, splits: dict[str, Split]) -> bool:
@@ -121,7 +122,7 @@ def _candidates(source: Source) -> list[Listing]:
 
     if not source.manual_dir and not _manual_dir(source).is_dir():
         return []
-    listing = Listing.of(_manual_dir(source))
+    listing = Listing.of(_manual_dir(source), source.zip_encoding)
     if has_known_parts(listing):
         return [listing]
     archives = []
@@ -167,7 +168,7 @@ def _parse(path: str) -> _Folder:
     for depth, folder in enumerate(names, 1):
         words = _words(folder)
         part, variant = _PARTS.get("".join(words), ""), _variant(folder)
-        split = next((SPLIT_FOLDERS[word] for word in words if word in SPLIT_FOLDERS), "")
+        split = next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), "")
         if part or split or variant:  # The deeper name wins.
             found = _Folder(
                 part or found.part,

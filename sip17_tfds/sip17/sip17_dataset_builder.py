@@ -1,9 +1,7 @@
 """The TFDS builder `sip17`."""
 
 from sip17_tfds.builder import PartsBuilder
-from sip17_tfds.catalog import Catalog
 from sip17_tfds.sip17 import layout
-from sip17_tfds.source import Source
 
 
 class Builder(PartsBuilder):
@@ -13,6 +11,3 @@ class Builder(PartsBuilder):
     Download {layout.URL} and put the zip, or its
     unpacked folder, in TFDS's manual folder, or name it as the builder's `manual_dir`.
     """
-
-    def _find_images(self, source: Source) -> Catalog:
-        return layout.find(source)

@@ -5,7 +5,7 @@ import zipfile
 
 import pytest
 
-from sip17_tfds import DataError, Source, files, load_extra
+from sip17_tfds import DataError, Source, archives, files, load_extra
 from sip17_tfds.files import find_images
 
 
@@ -24,10 +24,10 @@ def test_images_are_sorted_and_junk_is_skipped_in_silence(photos, caplog):
 
 def test_formats_that_we_do_not_read_are_named(photos, caplog):
     root = photos({"a": 1})
-    for name in ("IMG_1.HEIC", "raw.cr2", "frame"):
+    for name in ("IMG_1.JXL", "raw.cr2", "frame"):
         (root / "a" / name).touch()
     assert names(root) == ["a/0.png"]
-    assert all(name in caplog.text for name in ("IMG_1.HEIC", "raw.cr2", "a/frame"))
+    assert all(name in caplog.text for name in ("IMG_1.JXL", "raw.cr2", "a/frame"))
 
 
 def test_links_are_followed_but_never_in_circles(photos):
@@ -73,7 +73,7 @@ def test_a_zip_whose_member_points_outside_is_refused(tmp_path, member):
 )
 def test_a_zip_beyond_a_limit_is_refused(photos, monkeypatch, limit, reason):
     root = photos({"a": 3})
-    monkeypatch.setattr(files, limit, 2)
+    monkeypatch.setattr(files if limit == "MAX_FILES" else archives, limit, 2)
     with pytest.raises(DataError, match=reason):
         load_extra(shutil.make_archive(root, "zip", root), Source(), ["a"])
 

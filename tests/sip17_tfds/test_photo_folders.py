@@ -132,14 +132,14 @@ def test_doubtful_folders_warn_on_every_load(photos, caplog):
     root = photos({"train/a": 5, "train/gear": 5, "val/a": 1, "test/a": 1, "spare/a": 1})
     for name in ("0.png", "1.png"):
         shutil.copy(root / "train/a" / name, root / "test/a" / f"copy_{name}")
-    (root / "train/a/IMG_1.heic").touch()
+    (root / "train/a/IMG_1.dng").touch()
     for _ in range(2):
         caplog.clear()
         load(Source(manual_dir=root))
         assert "'gear' is missing from validation" in caplog.text
         assert "2 of 3 test images are identical to a training image" in caplog.text
         assert "'spare/a/0.png'" in caplog.text
-        assert "IMG_1.heic" in caplog.text
+        assert "IMG_1.dng" in caplog.text
 
 
 def test_all_damaged_images_are_listed_and_a_flag_skips_them(photos, sizes, caplog):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sip17_tfds import DataError, Source, decoding, load
+from sip17_tfds import DataError, Source, decoding, formats, load
 
 COUNTS = {"a": 5, "b": 5}
 
@@ -23,11 +23,11 @@ from sip17_tfds.builder import PartsBuilder
 
 generate = PartsBuilder._generate_examples
 
-def generate_or_die(self, items, pixels):
-    if items[0].split == "validation" and sys.argv[2] == "die":
+def generate_or_die(self, prepared, split):
+    if split == "validation" and sys.argv[2] == "die":
         os.kill(os.getpid(), signal.SIGKILL)
-    print(items[0].split)
-    yield from generate(self, items, pixels)
+    print(split)
+    yield from generate(self, prepared, split)
 
 PartsBuilder._generate_examples = generate_or_die
 print("ready", flush=True)
@@ -74,7 +74,7 @@ def test_a_prepared_data_set_is_neither_decoded_nor_written_again(photos, cache,
     source = Source(manual_dir=photos(COUNTS))
     first = load(source)
     written = {path: path.stat().st_mtime_ns for path in cache.rglob("*")}
-    monkeypatch.delattr(decoding, "read_image")
+    monkeypatch.delattr(formats, "decode")
     assert load(source).fingerprint == first.fingerprint
     assert {path: path.stat().st_mtime_ns for path in cache.rglob("*")} == written
 
@@ -165,7 +165,7 @@ def test_a_write_that_runs_out_of_room_leaves_nothing_behind(photos, cache):
 
 def test_a_data_set_beyond_the_memory_limit_is_refused_before_decoding(photos, monkeypatch):
     monkeypatch.setattr(decoding, "MAX_DATASET_BYTES", 10 * 32 * 32 - 1)
-    monkeypatch.delattr(decoding, "read_image")
+    monkeypatch.delattr(formats, "decode")
     with pytest.raises(DataError, match=r"10 images .* over the limit"):
         load(Source(manual_dir=photos(COUNTS)))
 

@@ -1,0 +1,243 @@
+"""Decodes a file or an array, upright and with all of its bits."""
+
+import contextlib
+import functools
+import io
+import os
+import sys
+import threading
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import IO, NamedTuple
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+
+from sip17_tfds.errors import DataError
+
+ImageLike = str | os.PathLike[str] | IO[bytes] | Image.Image | np.ndarray
+
+MAX_PIXELS = 80_000_000
+FORMAT_NAMES = "JPEG, PNG, BMP, TIFF, WebP, GIF, AVIF, HEIC or PGM/PPM"
+
+# Pillow tries no other decoder, whatever a file claims to be.
+_DECODERS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels; scale it down"
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+# Pillow keeps the high bytes of 16-bit colour. Told the other byte order, it keeps the low ones.
+_OTHER_ORDER = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
+
+# Pillow decodes on first use, which two threads must not do to one image of the caller's.
+_LAZY_LOAD = threading.Lock()
+
+# The pixels are what is read, so a bad tag is not the user's concern.
+warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+
+
+class Deep(NamedTuple):
+    """Values `[H, W]` or `[H, W, 3]` of more than 8 bits, which need a pixel scale.
+
+    Attributes:
+        values: Grey or RGB.
+        alpha: Opacity `[H, W]`, if there is any.
+        inverted: Whether 0 is white.
+    """
+
+    values: np.ndarray
+    alpha: np.ndarray | None = None
+    inverted: bool = False
+
+
+def decode(image: ImageLike) -> Image.Image | Deep:
+    """Returns an image's first frame, or raises `DataError` with the reason."""
+    with reasons():
+        if isinstance(image, np.ndarray):
+            return _from_array(image)
+        if isinstance(image, Image.Image):
+            _check_size(*image.size)
+            with _LAZY_LOAD:
+                return _from_picture(image)
+        with _binary(image) as file:
+            try:
+                picture = _identify(file)
+            except UnidentifiedImageError:
+                file.seek(0)
+                if file.read(4) not in _TIFF_STARTS:
+                    raise
+                return _from_scientific_tiff(file)
+            _check_size(*picture.size)
+            if low := _low_bytes(picture, file):
+                high = np.asarray(_upright(_identify(file)), np.uint16)
+                return _from_array(high << 8 | np.asarray(low), is_frame=False)
+            return _from_picture(picture)
+
+
+def header_size(image: ImageLike) -> tuple[int, int] | None:
+    """Returns width and height as stored, without decoding, or None if they cannot be read."""
+    if isinstance(image, np.ndarray):
+        return image.shape[1], image.shape[0]
+    if isinstance(image, Image.Image):
+        return image.size
+    try:
+        with _binary(image) as file:
+            return _identify(file).size
+    except Exception:  # `decode` gives the reason.
+        return None
+
+
+@contextlib.contextmanager
+def reasons() -> Iterator[None]:
+    """Turns whatever goes wrong with one image into a `DataError` that says why."""
+    try:
+        yield
+    except DataError:
+        raise
+    except MemoryError as error:
+        raise DataError("too large for the memory that is left; scale it down") from error
+    except UnidentifiedImageError:
+        raise DataError(f"not a {FORMAT_NAMES} image; save it as one") from None
+    except (Image.DecompressionBombError, Image.DecompressionBombWarning):
+        raise DataError(_TOO_LARGE) from None
+    except Exception as error:  # Pillow's decoders raise many kinds on damaged bytes.
+        reason = " ".join(str(getattr(error, "strerror", None) or error).split())
+        raise DataError(f"cannot be read ({reason}); replace it with a good copy") from error
+
+
+def _binary(file: object) -> contextlib.AbstractContextManager[IO[bytes]]:
+    """Opens a path here: Pillow would map it, and be killed if the file then shrank."""
+    if isinstance(file, str | os.PathLike):
+        if not Path(file).is_file():  # Opening a pipe would wait for ever.
+            raise DataError("no such file; check the path, or the link's target")
+        return Path(file).open("rb")
+    if not hasattr(file, "read"):
+        raise DataError(
+            f"a {type(file).__name__} is not an image; "
+            "pass a path, a binary file, a Pillow image or an array"
+        )
+    is_seekable = getattr(file, "seekable", lambda: False)()
+    return contextlib.nullcontext(file if is_seekable else io.BytesIO(file.read()))  # type: ignore[arg-type]
+
+
+def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
+    try:
+        return Image.open(file, formats=_DECODERS)
+    except UnidentifiedImageError:
+        file.seek(0)
+        if file.read(8)[4:] != b"ftyp":
+            raise
+    _register_heif()
+    return Image.open(file, formats=("HEIF",))
+
+
+@functools.cache
+def _register_heif() -> None:
+    import pillow_heif  # Only now, as few have such files and every first answer would wait.
+
+    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > MAX_PIXELS:
+        raise DataError(f"{width}x{height} is {_TOO_LARGE}")
+    if width * height == 0:
+        raise DataError(f"{width}x{height} holds no pixels; pass a whole frame")
+
+
+def _upright(picture: Image.Image) -> Image.Image:
+    name = getattr(picture, "filename", "")
+    if name and isinstance(picture, ImageFile.ImageFile):
+        picture.filename = ""  # Or Pillow maps the file, which also scrambles a turned TIFF.
+        try:
+            picture.load()
+        finally:
+            picture.filename = name
+    picture.load()  # This already turns a TIFF, and drops its tag.
+    try:
+        turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # Damaged EXIF data does not make a damaged picture.
+        turn = None
+    return picture if turn is None else picture.transpose(turn)
+
+
+def _from_picture(picture: Image.Image) -> Image.Image | Deep:
+    upright = _upright(picture)
+    if not picture.mode.startswith(("I", "F")):
+        return upright
+    is_pgm = picture.mode == "I" and picture.format == "PPM"
+    values = np.asarray(upright, np.uint16 if is_pgm else None)
+    clear = picture.info.get("transparency")
+    tags = getattr(picture, "tag_v2", {})
+    return Deep(
+        values,
+        None if clear is None else values != clear,
+        inverted=tags.get(ExifTags.Base.PhotometricInterpretation) == 0,
+    )
+
+
+def _low_bytes(picture: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | None:
+    """Returns the low bytes of a PNG or TIFF in 16-bit colour, and None for any other picture."""
+    if picture.format not in ("PNG", "TIFF") or "transparency" in picture.info:
+        return None
+    tiles = []
+    for tile in picture.tile:
+        raw = str(tile.args[0] if isinstance(tile.args, tuple) else tile.args)
+        bands, _, order = raw.partition(";")
+        if bands not in ("RGB", "RGBA", "RGBX") or order not in _OTHER_ORDER:
+            return None
+        raw = f"{bands};{_OTHER_ORDER[order]}"
+        args = (raw, *tile.args[1:]) if isinstance(tile.args, tuple) else raw
+        tiles.append(tile._replace(args=args))
+    picture.tile = tiles
+    return _upright(picture)
+
+
+def _from_scientific_tiff(file: IO[bytes]) -> Image.Image | Deep:
+    """Reads the kinds that Pillow does not, such as float colour and doubles."""
+    import tifffile
+
+    file.seek(0)
+    with tifffile.TiffFile(file) as tiff:
+        page = tiff.pages.first
+        _check_size(page.imagewidth, page.imagelength)
+        is_plain = page.photometric in (0, 1, 2) and page.tags.valueof(274, 1) == 1
+        if not is_plain or page.axes not in ("YX", "YXS", "SYX") or page.samplesperpixel > 4:
+            raise DataError("a kind of TIFF that is not read; save it upright, in grey or RGB")
+        values = page.asarray()
+    decoded = _from_array(np.moveaxis(values, 0, -1) if page.axes == "SYX" else values, False)
+    is_inverted = isinstance(decoded, Deep) and page.photometric == 0
+    return decoded._replace(inverted=True) if is_inverted else decoded  # type: ignore[union-attr]
+
+
+def _from_array(array: np.ndarray, is_frame: bool = True) -> Image.Image | Deep:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[:, :, 0]
+    if array.ndim != 2 and (array.ndim != 3 or array.shape[2] not in (3, 4)):
+        is_yuv = array.ndim == 3 and array.shape[2] == 2
+        raise DataError(
+            f"an array of shape {array.shape} is not an image; use [H, W] or [H, W, 1, 3 or 4]"
+            + (", and convert a YUV frame to RGB first" if is_yuv else "")
+        )
+    if array.dtype.kind not in "biuf":
+        raise DataError(f"{array.dtype} values are not pixels; use uint8, uint16 or floats")
+    _check_size(array.shape[1], array.shape[0])
+    has_alpha = array.ndim == 3 and array.shape[2] == 4
+    if is_frame and has_alpha and not array[..., 3].any():
+        raise DataError(
+            "the fourth channel is 0 throughout, so the frame is transparent; "
+            "if that is padding, state the channels as RGBX or BGRX"
+        )
+    if array.dtype == bool:
+        array = array * np.uint8(255)
+    if array.dtype == np.uint8:
+        return Image.fromarray(array)
+    return Deep(array[..., :3], array[..., 3]) if has_alpha else Deep(array)
