@@ -11,7 +11,7 @@ from baselines.options.fields import option
 from baselines.options.runtime import Runtime
 from baselines.runs import identity
 from metrics.runs import Record
-from sip17_tfds import Source, Splits
+from sip17_tfds import Source, Splits, summary
 
 _FIGURES = {
     "accuracy": "Accuracy",
@@ -41,9 +41,15 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
         from baselines.runs import runner
 
         backend.pick_device(runtime.use_gpu)
-        data = sip17_tfds.load(recipes.with_canvas(source, method.recipe))
+        named = given.build(_Output).output_dir
+        is_begun = (
+            identity.begun_in(Path(named, identity.MARKER))
+            if named
+            else identity.begun_by_default(method)
+        )
+        data = sip17_tfds.load(recipes.with_canvas(source, method.recipe), is_begun)
         print(describe(data), flush=True)
-        output_dir = Path(given.build(_Output).output_dir or identity.default_folder(method, data))
+        output_dir = Path(named or identity.default_folder(method, data))
         if (output_dir / "run.json").exists():
             print(f"{output_dir} holds a finished run, which is kept.", flush=True)
         print(
@@ -54,13 +60,14 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
 
 
 def describe(data: Splits) -> str:
-    """Returns one line that says which data set is in use."""
+    """Returns which data set is in use, and its classes with their counts."""
     note = " (drawn by this program; not SIP-17)" if data.name == "rendered_parts" else ""
     if data.canvas > 1:
         note = f" on a canvas of {data.canvas} pixels"
     return (
         f"Data: {data.name}{note}, {len(data.class_names)} classes; {len(data.train)} train, "
         f"{len(data.validation)} validation, {len(data.test)} test and {len(data.ood)} unknown."
+        f"\n{summary.describe(data)}"
     )
 
 

@@ -112,7 +112,7 @@ def run_search(
         )
     runtime = runtime or Runtime()
     with start.open_pool(placement or Placement(), runtime, log) as pool:
-        splits = start.load_data(data, [configuration], log)
+        splits = start.load_data(data, [configuration], Path(output_dir, "search.json"), log)
         return tune(configuration, splits, Path(output_dir), search or Search(), runtime, pool, log)
 
 

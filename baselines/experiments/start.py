@@ -14,6 +14,7 @@ from baselines.experiments.pool import LocalPool, Placement, Pool
 from baselines.experiments.progress import Log
 from baselines.options import recipes
 from baselines.options.runtime import Runtime
+from baselines.runs.identity import begun_in
 from metrics import folder
 from sip17_tfds import Source, Splits
 
@@ -33,7 +34,9 @@ def open_pool(placement: Placement, runtime: Runtime, log: Log) -> Pool:
     return ClusterPool(placement.scheduler, placement.jobs, log)
 
 
-def load_data(data: Source | Splits, chosen: Sequence[Configuration], log: Log) -> Splits:
+def load_data(
+    data: Source | Splits, chosen: Sequence[Configuration], marker: Path, log: Log
+) -> Splits:
     """Returns the data in memory. Every job gets this copy, whatever happens to the files."""
     if isinstance(data, Source):
         sources = {recipes.with_canvas(data, each.build().recipe) for each in chosen}
@@ -46,7 +49,7 @@ def load_data(data: Source | Splits, chosen: Sequence[Configuration], log: Log) 
     # Before TFDS can import TensorFlow in another state.
     from baselines import backend  # noqa: F401
 
-    splits = sip17_tfds.load(data) if isinstance(data, Source) else data
+    splits = sip17_tfds.load(data, begun_in(marker)) if isinstance(data, Source) else data
     log(binary.describe(splits))
     return splits
 

@@ -103,7 +103,7 @@ def run_study(
     identity["tuning"] = f"{search.trials} {search.tuner} trials" if search else "off"
 
     with start.open_pool(placement or Placement(), runtime, log) as pool:
-        splits = start.load_data(data, chosen, log)
+        splits = start.load_data(data, chosen, path / "study.json", log)
         with start.claim(path, "study.json", splits, identity, Method):
             failures: dict[str, str] = {}
             if search:

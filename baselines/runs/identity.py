@@ -3,13 +3,14 @@
 import dataclasses
 import hashlib
 import json
+from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
 from typing import Any
 
 from baselines.method import Method
 from baselines.options import fields
-from metrics import folder
+from metrics import files, folder
 from metrics.errors import Sip17Error
 from sip17_tfds import Splits
 
@@ -43,3 +44,19 @@ def default_folder(method: Method, data: Splits) -> Path:
                 return path
     digest = hashlib.sha256(json.dumps(wanted, sort_keys=True).encode()).hexdigest()
     return parent / (stem + digest[:8])
+
+
+def begun_in(marker: Path) -> Callable[[Splits], bool] | None:
+    """Returns a test of whether a folder's work is on some splits, or None if it holds no work."""
+    try:
+        fingerprint = files.read_json(marker).get("data_fingerprint")
+    except Sip17Error:
+        return None
+    return lambda data: data.fingerprint == fingerprint
+
+
+def begun_by_default(method: Method) -> Callable[[Splits], bool] | None:
+    """Returns the same for the runs of `method` in their default folders."""
+    if not any(Path("runs").glob(f"**/{method.name}_{method.ensemble_size}_seed{method.seed}_*")):
+        return None
+    return lambda data: (default_folder(method, data) / MARKER).exists()

@@ -49,11 +49,9 @@ def train(
     """
     runtime, path = runtime or Runtime(), Path(output_dir)
     compute = Compute.choose(runtime, method.fast_path)
-    data = (
-        sip17_tfds.load(recipes.with_canvas(data, method.recipe))
-        if isinstance(data, Source)
-        else data
-    )
+    if isinstance(data, Source):
+        is_begun = identity.begun_in(path / identity.MARKER)
+        data = sip17_tfds.load(recipes.with_canvas(data, method.recipe), is_begun)
     shifted, shift_dir = path / "predictions" / "shift", runtime.shift_dir
     extra = _load_extra(shift_dir, data, shifted / "extra.npz") if shift_dir else None
     with _claim(method, data, path, compute):
@@ -164,6 +162,7 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
             "paper_protocol": data.paper_protocol,
             "class_names": data.class_names,
             **data.preprocessing,
+            "pixel_scale": data.pixel_scale,
             "sizes": {name: len(split) for name, split in splits.items()},
         },
         versions={package: importlib.metadata.version(package) for package in _PACKAGES},
