@@ -159,6 +159,11 @@ class Listing:
             yield read
 
 
+def is_picture(name: str) -> bool:
+    """Returns whether a file's name is a picture's, in a format that we read or not."""
+    return extension(name) in _IMAGES or extension(name) in _OTHER_PICTURES
+
+
 def extension(name: str) -> str:
     """Returns the extension, a file's whole name if it has none, or "" for a folder."""
     return name.rpartition("/")[2].rpartition(".")[2].lower()

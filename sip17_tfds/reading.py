@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import logging
 import os
+import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
@@ -98,7 +99,9 @@ def with_training_photos(
         *folders, _ = name.split("/")
         split = SPLIT_WORDS[folders.pop(0).lower()] if _is_split(folders) else "train"
         if folders and split in ("train", "validation"):
-            part = spellings.setdefault(part_name(folders[0]).casefold(), part_name(folders[0]))
+            # The station escapes what a folder's name cannot hold, such as the slash of M6/20.
+            part = part_name(urllib.parse.unquote(folders[0]))
+            part = spellings.setdefault(part.casefold(), part)
             added.append(Item(_ADDED + name, part, split, is_fixed=True))
     trained = {item.part for item in (*catalog.items, *added) if item.split == "train"}
     added = [item for item in added if item.part in trained]
