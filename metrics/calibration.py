@@ -12,8 +12,6 @@ import numpy as np
 import scipy.optimize
 import scipy.special
 from numpy.typing import ArrayLike
-from sklearn.isotonic import IsotonicRegression
-from sklearn.linear_model import LogisticRegression
 
 from metrics.errors import InputError
 from metrics.scores import as_labelled
@@ -26,6 +24,7 @@ _Map = Callable[[np.ndarray], np.ndarray]
 # Without a limit, a validation split with no mistakes would drive the temperature to 0.
 _TEMPERATURES = (0.1, 100.0)
 _EPSILON = 1e-15
+_NEWTON_STEPS = 100
 
 
 def fit(name: str, probs: ArrayLike, labels: ArrayLike) -> Callable[[ArrayLike], np.ndarray]:
@@ -85,16 +84,37 @@ def _fit_member(name: str, probs: np.ndarray, labels: np.ndarray) -> _Map:
 
 
 def _fit_platt(probs: np.ndarray, target: np.ndarray) -> _Map:
-    model = LogisticRegression(max_iter=1000).fit(_log_odds(probs)[:, None], target)
-    slope, intercept = model.coef_.item(), model.intercept_.item()
-    return lambda new: scipy.special.expit(slope * _log_odds(new) + intercept)
+    """scikit-learn's default logistic regression, whose set-up would take far longer than this."""
+    inputs = np.stack([_log_odds(probs), np.ones(len(probs))])  # [2, N]
+    penalty = np.array([1.0, 0.0])  # On the slope alone.
+
+    def loss(weights: np.ndarray) -> float:
+        logits = weights @ inputs
+        return (np.logaddexp(0, logits) - target * logits).sum() + penalty @ weights**2 / 2
+
+    weights = np.array([0.0, scipy.special.logit(target.mean())])
+    lowest = loss(weights)
+    for _ in range(_NEWTON_STEPS):
+        fitted = scipy.special.expit(weights @ inputs)
+        gradient = inputs @ (fitted - target) + penalty * weights
+        curvature = (inputs * fitted * (1 - fitted)) @ inputs.T + np.diag(penalty + 1e-12)
+        step = np.linalg.solve(curvature, gradient)
+        if gradient @ step < 1e-10:
+            break
+        while (trial := loss(weights - step)) > lowest:
+            step /= 2
+        weights, lowest = weights - step, trial
+    return lambda new: scipy.special.expit(weights[0] * _log_odds(new) + weights[1])
 
 
 def _fit_isotonic(probs: np.ndarray, target: np.ndarray) -> _Map:
+    levels, ranks, counts = np.unique(probs, return_inverse=True, return_counts=True)
+    curve = scipy.optimize.isotonic_regression(np.bincount(ranks, target) / counts, weights=counts)
     # N images cannot show that something never happens: Laplace's rule of succession.
     floor = 1 / (len(probs) + 2)
-    model = IsotonicRegression(y_min=floor, y_max=1 - floor, out_of_bounds="clip")
-    return model.fit(probs, target).predict
+    corners = np.unique([curve.blocks[:-1], curve.blocks[1:] - 1])
+    xs, ys = levels[corners], curve.x[corners].clip(floor, 1 - floor)
+    return lambda new: np.interp(new, xs, ys)
 
 
 def _log(probs: np.ndarray) -> np.ndarray:

@@ -7,6 +7,7 @@ import math
 import os
 import re
 import secrets
+import time
 import tokenize
 import zipfile
 import zlib
@@ -26,6 +27,7 @@ PARTIAL = re.compile(r"\.[0-9a-f]{8}\.partial$")
 
 MAX_NPZ_BYTES = 8 * 2**30
 _LONGEST_HEADER = 2**14
+_WAITS = (0.02, 0.08, 0.3, 0.6)
 
 # What `zipfile` and NumPy's header parser raise, depending on which byte is wrong.
 _NPZ_DAMAGE = (
@@ -41,11 +43,14 @@ _NPZ_DAMAGE = (
 
 
 @contextlib.contextmanager
-def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
+def atomic_write(path: StrPath, rescue: bool = False) -> Iterator[BinaryIO]:
     """Yields a binary file that takes the place of `path` once the block has ended well.
 
     Parent folders are made. Until then the bytes lie beside `path`, under a name that ends in
     `.partial`. An exception removes that file; only a killed process leaves it behind.
+
+    Windows does not replace a file that another program has open. That is tried for a second,
+    and with `rescue` the bytes then get a name of their own, which an `InputError` gives.
     """
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -56,13 +61,31 @@ def atomic_write(path: StrPath) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path, rescue)
     except BaseException as error:
         if isinstance(error, OSError) and error.errno and error.filename in (None, str(partial)):
             error.filename = str(path)
         with contextlib.suppress(OSError):
             partial.unlink()
         raise
+
+
+def _replace(partial: Path, path: Path, rescue: bool) -> None:
+    for seconds in _WAITS:
+        with contextlib.suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(seconds)
+    try:
+        partial.replace(path)
+    except PermissionError as error:
+        if not rescue:
+            raise
+        spare = partial.rename(path.with_stem(f"{path.stem}.{secrets.token_hex(4)}"))
+        raise InputError(
+            f"{path} cannot be replaced, as when another program has it open, so all was written "
+            f"to {spare}; close that program and rename the file."
+        ) from error
 
 
 def write_json(path: StrPath, value: Any) -> None:

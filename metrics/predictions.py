@@ -2,15 +2,18 @@
 
 import dataclasses
 import functools
+import math
 
 import numpy as np
 
 from metrics.errors import InputError
-from metrics.files import StrPath
+from metrics.files import StrPath, npz_shapes
 from metrics.formats import Format
 from metrics.uncertainty import softmax
 
 UNKNOWN = -1
+MAX_CLASSES = 10_000
+MAX_VALUES = 100_000_000
 # Other frameworks write these files too, so `Predictions` checks them, in words that give the fix.
 _FORMAT = Format(dict[str, np.ndarray])
 
@@ -111,13 +114,28 @@ class Predictions:
         Raises:
             InputError: The file is missing, damaged, inconsistent or of a newer format.
         """
+        shapes = _checked_shapes(path)
         arrays = _FORMAT.read_npz(path)
         try:
             if "labels" not in arrays or not arrays.keys() & {"logits", "probs"}:
                 raise InputError(
                     f"it holds {sorted(arrays)}; save 'labels' and either 'logits' or 'probs'."
                 )
-            logits = arrays["logits"] if "logits" in arrays else _log(arrays["probs"])
+            key = "logits" if "logits" in arrays else "probs"
+            values = _numbers(key, arrays[key])
+            if values.ndim in (2, 3) and values.shape[-1] == 1:
+                raise InputError(
+                    f"{key} of shape {values.shape} hold one score for each image, as a sigmoid "
+                    "gives; save both classes, as probs=np.concatenate([1 - p, p], axis=-1)."
+                )
+            # Logits that happen to be shares of 1 in every row are probabilities under that name.
+            is_foreign = key == "logits" and values.ndim > 1 and "format_version" not in shapes
+            if is_foreign and _are_shares(values):
+                raise InputError(
+                    "its 'logits' lie in [0, 1] and sum to 1, so they are probabilities, which a "
+                    "second softmax would flatten; save them as 'probs'."
+                )
+            logits = values if key == "logits" else _log(values)
             logits = np.atleast_1d(logits[:, None] if logits.ndim == 2 else logits)
             return cls(
                 logits,
@@ -129,6 +147,26 @@ class Predictions:
             )
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
+
+
+def _checked_shapes(path: StrPath) -> dict[str, tuple[int, ...]]:
+    """Returns the arrays' shapes, and refuses those beyond the limits before they are read."""
+    shapes = npz_shapes(path)
+    for name, shape in shapes.items():
+        classes = shape[-1] if name in ("logits", "probs") and len(shape) > 1 else 0
+        if math.prod(shape) > MAX_VALUES or classes > MAX_CLASSES:
+            raise InputError(
+                f"{path}: {name} have shape {shape}, over the limit of {MAX_VALUES:,} values and "
+                f"{MAX_CLASSES:,} classes; save a sample of the images."
+            )
+    return shapes
+
+
+def _are_shares(values: np.ndarray) -> bool:
+    """The tolerance admits probabilities that were stored in half precision."""
+    values = np.atleast_1d(values)
+    sums = values.sum(axis=-1, dtype=np.float64)
+    return bool(values.size and values.min() >= 0 and np.allclose(sums, 1.0, atol=1e-2))
 
 
 def _numbers(name: str, values: np.ndarray) -> np.ndarray:
@@ -148,9 +186,8 @@ def _text(values: np.ndarray) -> np.ndarray:
 
 
 def _log(probs: np.ndarray) -> np.ndarray:
-    probs = np.atleast_1d(_numbers("probs", probs)).astype(np.float64)
-    # The tolerance admits probabilities that were stored in half precision.
-    if (probs < 0).any() or not np.allclose(probs.sum(axis=-1), 1.0, atol=1e-2):
+    probs = np.atleast_1d(probs).astype(np.float64)
+    if probs.size and not _are_shares(probs):
         raise InputError("probs are negative or do not sum to 1; save raw scores as 'logits'.")
     with np.errstate(divide="ignore"):
         return np.log(probs)

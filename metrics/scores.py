@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from metrics.errors import InputError
+from metrics.uncertainty import check_probabilities
 
 
 class Reliability(NamedTuple):
@@ -23,7 +24,7 @@ class Reliability(NamedTuple):
 
 def accuracy(probs: ArrayLike, labels: ArrayLike) -> float:
     """Returns the fraction of images whose likeliest class is right. Ties go to the first class."""
-    probs, labels = as_labelled(probs, labels)
+    probs, labels = _matched(probs, labels)  # Logits give the same answer.
     return float(np.mean(probs.argmax(axis=-1) == labels))
 
 
@@ -88,6 +89,12 @@ def fpr_at_tpr(known_scores: ArrayLike, unknown_scores: ArrayLike, tpr: float = 
 
 def as_labelled(probs: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Returns arrays, or raises `InputError` unless they are [N, K] and known labels [N]."""
+    probs, labels = _matched(probs, labels)
+    check_probabilities(probs)
+    return probs, labels
+
+
+def _matched(probs: ArrayLike, labels: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     probs, labels = np.asarray(probs, dtype=np.float64), np.asarray(labels)
     if probs.ndim != 2 or labels.shape != probs.shape[:1] or not probs.size:
         raise InputError(

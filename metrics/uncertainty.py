@@ -40,6 +40,11 @@ def softmax(logits: ArrayLike) -> np.ndarray:
 def entropy(probs: ArrayLike) -> np.ndarray:
     """Returns entropy in bits over the last axis, with 0 log 0 = 0. NaN stays NaN."""
     probs = np.asarray(probs, dtype=np.float64)
+    check_probabilities(probs)
+    return _entropy(probs)
+
+
+def _entropy(probs: np.ndarray) -> np.ndarray:
     logs = np.maximum(probs, _TINY)
     np.log2(logs, out=logs)
     return np.maximum(0.0 - np.einsum("...k,...k->...", probs, logs), 0.0)
@@ -52,9 +57,9 @@ def decompose(probs: ArrayLike) -> Uncertainty:
     the difference. None is below 0, and one member has no epistemic uncertainty.
     """
     probs = as_members(probs)
-    total = entropy(probs.mean(axis=1))
+    total = _entropy(probs.mean(axis=1))
     # Rounding can put the mean entropy of identical members just above the total.
-    aleatoric = np.minimum(entropy(probs).mean(axis=1), total)
+    aleatoric = np.minimum(_entropy(probs).mean(axis=1), total)
     return Uncertainty(total, aleatoric, total - aleatoric)
 
 
@@ -77,7 +82,7 @@ def score(name: str, probs: ArrayLike, distances: ArrayLike | None = None) -> np
     if name == "confidence":
         return 1.0 - probs.mean(axis=1).max(axis=-1)
     if name == "total":
-        return entropy(probs.mean(axis=1))
+        return _entropy(probs.mean(axis=1))
     if name not in DISTANCE_SCORES:
         return getattr(decompose(probs), name)
     if distances is None:
@@ -106,4 +111,16 @@ def as_members(probs: ArrayLike, shape: tuple[int, ...] | None = None) -> np.nda
             f"Probabilities for {probs.shape[1:]} members and classes do not fit a rule made for "
             f"{shape}; fit it on this ensemble's validation split."
         )
+    check_probabilities(probs)
     return probs
+
+
+def check_probabilities(probs: np.ndarray) -> None:
+    """Raises `InputError` unless the last axis holds distributions. NaN passes, and stays NaN."""
+    # The tolerance admits probabilities that were stored in half precision.
+    sums = np.einsum("...k->...", probs)
+    if (probs < -1e-6).any() or (np.abs(sums - 1) > 0.02).any():
+        raise InputError(
+            f"Values from {np.nanmin(probs):.3g} to {np.nanmax(probs):.3g} that do not sum to 1 "
+            "over the classes are not probabilities; pass logits through uncertainty.softmax."
+        )

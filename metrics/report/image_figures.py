@@ -1,5 +1,6 @@
 """Figures of the parts themselves, and of what they were mistaken for."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
@@ -14,6 +15,7 @@ from metrics.runs import Example, load_examples
 _COLUMNS = 10
 _MOST_NAMED_CLASSES = 30
 _MOST_NUMBERED_CLASSES = 10
+_COMMONEST = 15
 
 # A heading, and under it pictures with their captions.
 _Block = tuple[str, Sequence[tuple[np.ndarray, str]]]
@@ -59,6 +61,8 @@ def mistakes(study: Comparison, role: str) -> Chart | None:
 
 def confusion(study: Comparison) -> Chart:
     """What each class is taken for."""
+    if len(study.class_names) > _MOST_NAMED_CLASSES:
+        return _commonest_confusions(study)
     names = [style.wrap(name, 18, 1) for name in study.class_names]
     count = len(names)
     columns = 3 if count <= _MOST_NUMBERED_CLASSES else 2
@@ -76,9 +80,8 @@ def confusion(study: Comparison) -> Chart:
         ax.grid(False)
         ax.spines[:].set_visible(False)
         ax.tick_params(length=0, labelsize=8 if count <= 15 else 6)
-        if count <= _MOST_NAMED_CLASSES:
-            ax.set_xticks(range(count), names, rotation=40, ha="right", rotation_mode="anchor")
-            ax.set_yticks(range(len(rows)), rows)
+        ax.set_xticks(range(count), names, rotation=40, ha="right", rotation_mode="anchor")
+        ax.set_yticks(range(len(rows)), rows)
         if count <= _MOST_NUMBERED_CLASSES:
             for row, column in np.argwhere(shares):
                 share = shares[row, column]
@@ -90,6 +93,39 @@ def confusion(study: Comparison) -> Chart:
         "seeds and with nothing rejected."
     )
     return Chart("Confusion matrices", caption, figure)
+
+
+def _commonest_confusions(study: Comparison) -> Chart:
+    """Stands in for matrices that nobody could read."""
+    columns = min(2, len(study.groups))
+    rows = -(-len(study.groups) // columns)
+    figure, axes = style.panels(rows, columns, 3.8 * rows)
+    names = study.class_names
+    for ax in axes.flat[len(study.groups) :]:
+        ax.set_axis_off()
+    for ax, group in zip(axes.flat, study.groups, strict=False):
+        wrong: Counter[tuple[int, int]] = Counter()
+        images: Counter[int] = Counter()
+        for run in group.runs:
+            labels, answers = run.test.labels.tolist(), run.test.mean_probs.argmax(axis=-1).tolist()
+            images.update(labels)
+            wrong.update(pair for pair in zip(labels, answers, strict=True) if pair[0] != pair[1])
+        pairs = wrong.most_common(_COMMONEST)
+        bars = ax.barh(range(len(pairs)), [n for _, n in pairs], color=style.color(study, group))
+        ax.bar_label(bars, [f"{n} of {images[true]}" for (true, _), n in pairs], padding=3)
+        texts = [" → ".join(style.wrap(names[k], 18, 1) for k in pair) for pair, _ in pairs]
+        ax.set_yticks(range(len(pairs)), texts, fontsize=8)
+        ax.set(title=style.wrap(group.label, 40), ylim=(_COMMONEST - 0.5, -0.7), xticks=[])
+        if not pairs:
+            ax.text(0.5, 0.5, "No mistakes", ha="center", transform=ax.transAxes)
+        ax.margins(x=0.18)
+        ax.grid(False)
+        ax.spines["bottom"].set_visible(False)
+    caption = (
+        "The true class, the answer, and how many of that class's test images got it, pooled over "
+        f"seeds and with nothing rejected. A matrix of {len(names)} classes cannot be read."
+    )
+    return Chart("The commonest confusions", caption, figure)
 
 
 def _sheet(blocks: Sequence[_Block]) -> Figure:

@@ -13,6 +13,8 @@ from metrics.runs import summarize
 
 BETAS = (0.25, 1, 4)
 NUM_BINS = 15
+# Stacking fits a weight for each member and pair of classes, and all else grows with the classes.
+MOST_STACKING_WEIGHTS = 200_000
 
 _Measures = Iterator[tuple[str, float]]
 
@@ -41,9 +43,17 @@ def _detection(test: Predictions, ood: Predictions) -> _Measures:
         known, unknown = (uncertainty.score(name, s.probs, s.distances) for s in (test, ood))
         yield f"auroc/{name}", scores.auroc(known, unknown)
         yield f"fpr95/{name}", scores.fpr_at_tpr(known, unknown)
-        if name == "total" and len(parts := np.unique(ood.true_names)) > 1:
-            for part in parts:
-                yield f"class_auroc/{part}", scores.auroc(known, unknown[ood.true_names == part])
+        if name == "total":
+            yield from _by_part(known, unknown, ood.true_names)
+
+
+def _by_part(known: np.ndarray, unknown: np.ndarray, names: np.ndarray) -> _Measures:
+    """Yields each unknown class's AUROC: the mean share of known parts that its images outscore."""
+    parts, which, counts = np.unique(names, return_inverse=True, return_counts=True)
+    below = sum(np.searchsorted(np.sort(known), unknown, side) for side in ("left", "right"))
+    aurocs = np.bincount(which, below / (2 * len(known))) / counts
+    for part, auroc in zip(parts, aurocs.tolist(), strict=True) if len(parts) > 1 else ():
+        yield f"class_auroc/{part}", auroc
 
 
 def _voting(test: Predictions, validation: Predictions | None) -> _Measures:
@@ -51,7 +61,10 @@ def _voting(test: Predictions, validation: Predictions | None) -> _Measures:
     yield "vote/hard", scores.accuracy(voting.hard(test.probs), test.labels)
     if validation is None:
         return
+    _, members, classes = test.logits.shape
     for name in voting.RULES:
+        if name == "stacking" and members * classes**2 > MOST_STACKING_WEIGHTS:
+            continue
         rule = voting.fit(name, validation.probs, validation.labels)
         yield f"vote/{name}", scores.accuracy(rule(test.probs), test.labels)
     for name in calibration.CALIBRATORS:

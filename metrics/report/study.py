@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from tqdm import tqdm
+
 from metrics.report.measures import measure
 from metrics.report.sources import Entry, load_runs
 
@@ -107,7 +109,7 @@ def load(paths: Sequence[Path]) -> Comparison:
     pooled: dict[str, Group] = {}
     # An older run lacks the newer options, and the newer runs say which values it had.
     before = {run.method: run.record.before for run in runs if run.record and run.record.before}
-    for run in runs:
+    for run in tqdm(runs, "Scoring", unit=" runs", leave=False, disable=None):
         stated = before.get(run.method, {}) | run.config
         config = {name: value for name, value in stated.items() if name != "seed"}
         key = json.dumps([run.method, config], sort_keys=True)

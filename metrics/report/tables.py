@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from metrics.calibration import CALIBRATORS
 from metrics.report import paper
 from metrics.report.costs import NOT_COMPARABLE, Costs
-from metrics.report.measures import BETAS, NUM_BINS
+from metrics.report.measures import BETAS, MOST_STACKING_WEIGHTS, NUM_BINS
 from metrics.report.study import Comparison, Estimate, differing_options, option_text
 from metrics.report.table import Cell, Column, Table
 from metrics.uncertainty import SCORES
@@ -195,7 +195,8 @@ def voting(study: Comparison) -> Table | None:
         study,
         "Accuracy under each voting rule",
         "In percent, on the test split. Ranks, weights and the stacked model are fitted on "
-        "validation. A tied hard vote goes to the larger mean probability.",
+        "validation. A tied hard vote goes to the larger mean probability. Stacking is left out "
+        f"where members × classes² is over {MOST_STACKING_WEIGHTS:,}.",
         *((Column(rule.capitalize(), 2, 100), f"vote/{rule}") for rule in RULES),
     )
 

@@ -1,6 +1,9 @@
 import numpy as np
 import pytest
 import scipy.special
+from scipy.special import logit
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
 
 from metrics import calibration
 from metrics.errors import InputError
@@ -47,3 +50,21 @@ def test_a_tiny_flawless_validation_split_still_gives_distributions(name, labels
 def test_an_unknown_calibrator_is_refused_with_the_choices():
     with pytest.raises(InputError, match="temperature, platt, isotonic"):
         calibration.fit("beta", [[[1, 0]]], [0])
+
+
+@pytest.mark.parametrize("name", ["platt", "isotonic"])
+def test_the_curves_are_scikit_learns(name):
+    rng = np.random.default_rng(0)
+    p, new = rng.random(300).round(2).clip(0.01, 0.99), rng.random(50)
+    labels = (rng.random(300) < p**2).astype(int)
+    expected = []
+    for own, target, asked in ((1 - p, labels == 0, 1 - new), (p, labels == 1, new)):
+        if name == "platt":
+            model = LogisticRegression(tol=1e-10).fit(logit(own)[:, None], target)
+            expected.append(model.predict_proba(logit(asked)[:, None])[:, 1])
+        else:
+            model = IsotonicRegression(y_min=1 / 302, y_max=301 / 302, out_of_bounds="clip")
+            expected.append(model.fit(own, target).predict(asked))
+    calibrate = calibration.fit(name, np.stack([1 - p, p], axis=1)[:, None], labels)
+    found = calibrate(np.stack([1 - new, new], axis=1)[:, None])[:, 0]
+    np.testing.assert_allclose(found, (expected / np.sum(expected, axis=0)).T, atol=1e-5)

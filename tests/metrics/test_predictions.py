@@ -1,6 +1,9 @@
+import zipfile
+
 import numpy as np
 import pytest
 
+from metrics import scores, uncertainty, voting
 from metrics.errors import InputError
 from metrics.predictions import Predictions
 
@@ -68,3 +71,39 @@ def test_a_wrong_file_is_named_with_its_fault(tmp_path, arrays, message):
     np.savez(tmp_path / "theirs.npz", **arrays)
     with pytest.raises(InputError, match=rf"theirs\.npz: .*{message}"):
         Predictions.load(tmp_path / "theirs.npz")
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"logits": [[0.25, 0.75], [1.0, 0.0]]}, "save them as 'probs'"),
+        ({"logits": [[-2.0], [3.0]]}, "as a sigmoid gives"),
+        ({"probs": [[[0.2]], [[0.9]]]}, "as a sigmoid gives"),
+    ],
+)
+def test_another_kind_of_score_is_told_from_what_it_is_saved_as(tmp_path, arrays, message):
+    np.savez(tmp_path / "test.npz", labels=[0, 1], **arrays)
+    with pytest.raises(InputError, match=message):
+        Predictions.load(tmp_path / "test.npz")
+
+
+@pytest.mark.parametrize("shape", [(10**6, 8, 20), (2, 1, 10_001), (2**40, 2**40)])
+def test_a_file_beyond_the_limits_is_refused_from_its_header(tmp_path, shape):
+    with (
+        zipfile.ZipFile(tmp_path / "big.npz", "w") as zipped,
+        zipped.open("logits.npy", "w") as file,
+    ):
+        header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+        np.lib.format.write_array_header_1_0(file, header)
+    with pytest.raises(InputError, match="over the limit"):
+        Predictions.load(tmp_path / "big.npz")
+
+
+@pytest.mark.parametrize("logits", [[[2.0, -1.0], [0.5, 3.0]], [[0.1, 0.2], [0.3, 0.9]]])
+def test_logits_are_never_scored_as_probabilities(logits):
+    for figure in (scores.nll, scores.brier, scores.ece):
+        with pytest.raises(InputError, match="softmax"):
+            figure(logits, [0, 1])
+    for figure in (uncertainty.decompose, uncertainty.entropy, voting.soft):
+        with pytest.raises(InputError, match="softmax"):
+            figure(np.array(logits)[:, None])
