@@ -17,14 +17,14 @@ Source: Wen, Tran and Ba, 2020, arXiv:2002.06715.
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from baselines import binary
 from baselines.method import Method, size_option
 from baselines.options.fields import AUTO, Range, option
-from baselines.options.recipes import table_6
+from baselines.options.recipes import PAPER, UB_DECAY_EPOCHS, table_6
 from baselines.training.batches import Sampler
 
 if TYPE_CHECKING:
@@ -65,6 +65,11 @@ class BatchEnsemble(Method):
         "Whether every member sees the whole batch, as in the paper, or its own share of it.",
         choices=("repeat", "split"),
     )
+
+    def ub_values(self) -> dict[str, Any]:
+        # It divides the batch by M before it tiles it, which gives M times the steps.
+        batch = max(1, PAPER["per_core_batch_size"] // self.ensemble_size)
+        return {"per_core_batch_size": batch, "lr_decay_epochs": UB_DECAY_EPOCHS}
 
     def build(self, spec: Spec) -> Network:
         from baselines.models.rank_one import RankOne

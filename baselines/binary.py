@@ -34,7 +34,8 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
     """Trains `method_class` with the flags on the command line, and prints its results."""
 
     def main(given: flags.Given) -> None:
-        method, source = given.build(method_class), given.build(Source)
+        method = given.build(method_class)
+        source = recipes.source_of(given.of(Source), method.backbone)
         runtime = given.build(Runtime)
         # Only now, so that --help and a wrong flag do not wait for TensorFlow.
         from baselines import backend

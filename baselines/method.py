@@ -6,6 +6,7 @@ import abc
 import dataclasses
 import functools
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
@@ -52,13 +53,21 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
     ensemble_size: int = option(1, "The single network has one member.", low=1, high=1)
     recipe: str = option(
         "paper",
-        "Defaults for training: the paper's, or those for a small set of real photos.",
+        "Defaults for training: the paper's, those for a small set of real photos, or the "
+        "paper's with Uncertainty Baselines' conventions.",
         choices=tuple(recipes.RECIPES),
     )
     architecture: str = option(
         AUTO,
-        f"The layers: {', '.join(ARCHITECTURES)}, or your own .py file. By default lenet.",
+        f"The layers: {', '.join(ARCHITECTURES)}, or your own .py file. "
+        "By default lenet, and mlp on a backbone.",
         before="lenet",
+    )
+    backbone: str | None = option(
+        None,
+        "A pretrained, frozen network to train on: timm/resnet18.a1_in1k, timm/resnet50.a1_in1k, "
+        "facebook/dinov2-small, or a folder. A named one is downloaded once.",
+        before=None,
     )
     depth: int = option(
         AUTO, "Layers of a resnet (10) or an mlp (2).", low=1, high=202, before=None
@@ -90,7 +99,10 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
     )
     lr_warmup_epochs: int = option(1, "Epochs in which the rate rises linearly.", low=0)
     lr_decay_epochs: tuple[int, ...] = option(
-        (60, 120, 160), "When the step schedule falls, of 200 epochs; rescaled to the run.", low=0
+        AUTO,
+        "When the step schedule falls, of 200 epochs; rescaled to the run." + _BY_RECIPE,
+        low=0,
+        before=recipes.PAPER["lr_decay_epochs"],
     )
     lr_decay_ratio: float = option(0.2, "Factor of each fall of the step schedule.", low=0, high=1)
     flips: bool = option(True, "Mirror images both ways. Turn off for left and right parts.")
@@ -125,6 +137,10 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
         fields.check(self)
         nearest = min(self.paper_values, key=lambda size: (abs(size - self.ensemble_size), -size))
         defaults = recipes.PAPER | self.paper_values[nearest] | recipes.RECIPES[self.recipe]
+        if self.recipe == "ub":
+            defaults |= self.ub_values()
+        if self.backbone:
+            defaults |= self._check_backbone()
         if self.train_epochs is not AUTO:
             defaults["min_train_steps"] = 0
         if not self.flips:
@@ -153,9 +169,26 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
             raise UsageError(f"--architecture={kind.name} has no --{fixed[0]}; drop that flag.")
         return kind(**sizes)
 
+    def ub_values(self) -> dict[str, Any]:
+        """Returns what Uncertainty Baselines does otherwise for this method than `paper` does."""
+        return {}
+
+    def _check_backbone(self) -> dict[str, Any]:
+        """Returns the options that a backbone fixes, since only an image's flips are cached."""
+        if not self.make_architecture().takes_features:
+            raise UsageError(
+                f"--architecture={self.architecture} needs pixels, and --backbone gives features; "
+                "use --architecture=mlp."
+            )
+        if changed := [name for name in recipes.ON_BACKBONE if getattr(self, name)]:
+            raise UsageError(f"--{changed[0]} changes pixels, which --backbone caches; drop one.")
+        if Path(str(self.backbone)).is_dir():  # So that the run loads from any folder.
+            vars(self)["backbone"] = str(Path(str(self.backbone)).absolute())
+        return recipes.ON_BACKBONE
+
     def _choose_architecture(self) -> None:
-        given = self.architecture
-        kind = plugins.find(Architecture, ARCHITECTURES, "lenet" if given is AUTO else given)  # type: ignore[type-abstract]
+        given, usual = self.architecture, "mlp" if self.backbone else "lenet"
+        kind = plugins.find(Architecture, ARCHITECTURES, usual if given is AUTO else given)  # type: ignore[type-abstract]
         vars(self)["_architecture"] = kind
         self.resolve("architecture", kind.name, AUTO if given is AUTO else kind)
 

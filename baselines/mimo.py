@@ -16,14 +16,14 @@ Source: Havasi et al., 2020, arXiv:2010.06610.
 from __future__ import annotations
 
 import dataclasses
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from baselines import binary
 from baselines.method import Method, size_option
 from baselines.options.fields import AUTO, Range, option
-from baselines.options.recipes import table_6
+from baselines.options.recipes import PAPER, UB_DECAY_EPOCHS, table_6
 from baselines.training.batches import Sampler
 
 if TYPE_CHECKING:
@@ -55,7 +55,17 @@ class Mimo(Method):
         low=0,
         high=1,
     )
-    batch_repetitions: int = option(1, "Copies of each image in a batch.", low=1, high=64)
+    batch_repetitions: int = option(
+        AUTO, "Copies of each image in a batch: 1, or 4 with --recipe=ub.", low=1, high=64, before=1
+    )
+
+    def ub_values(self) -> dict[str, Any]:
+        repetitions = self.batch_repetitions or 4
+        return {
+            "batch_repetitions": repetitions,
+            "per_core_batch_size": PAPER["per_core_batch_size"] // repetitions,
+            "lr_decay_epochs": UB_DECAY_EPOCHS,
+        }
 
     def build(self, spec: Spec) -> Network:
         from baselines.models.ensembles import Heads

@@ -2,11 +2,13 @@
 
 from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
+from baselines.dropout import Dropout
 from baselines.method import Method
 from baselines.mimo import Mimo
 from baselines.options import plugins
 from baselines.single import Single
 from baselines.snapshot import Snapshot
+from baselines.sngp import Sngp
 
 METHODS: dict[str, type[Method]] = {
     Single.name: Single,
@@ -14,6 +16,8 @@ METHODS: dict[str, type[Method]] = {
     Snapshot.name: Snapshot,
     BatchEnsemble.name: BatchEnsemble,
     Mimo.name: Mimo,
+    Dropout.name: Dropout,
+    Sngp.name: Sngp,
 }
 
 

@@ -17,7 +17,7 @@ from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search
 from baselines.experiments.study import PER_RUN, Study, run_study
 from baselines.method import Method
-from baselines.options import flags
+from baselines.options import flags, recipes
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
 from metrics.runs import Record
@@ -46,7 +46,7 @@ def main(given: flags.Given) -> int:
         raise UsageError(f"--{min(given.of(Search))} is for a search; add --tune, or drop it.")
     result = run_study(
         given.build(Study),
-        given.build(Source),
+        recipes.source_of(given.of(Source), given.values.get("backbone")),
         options.output_dir,
         settings=given.of(Method),
         tuned=_read_tuned(options.tuned),

@@ -12,7 +12,7 @@ import functools
 from baselines import registry
 from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search, run_search
-from baselines.options import flags
+from baselines.options import flags, recipes
 from baselines.options.fields import kinds, option
 from baselines.options.runtime import Runtime
 from sip17_tfds import Source
@@ -49,7 +49,7 @@ def main(given: flags.Given) -> None:
     chosen = given.build(Options)
     result = run_search(
         chosen.method,
-        given.build(Source),
+        recipes.source_of(given.of(Source), given.values.get("backbone")),
         chosen.output_dir,
         given.build(Search),
         settings=given.of(_method_options()),

@@ -106,15 +106,16 @@ def choose(
 def describe(method: type[Method], settings: Settings) -> dict[str, Any]:
     """Returns every option of `method` for a folder's identity, with `unset` for an open one."""
     values = {f.name: settings.get(f.name, f.default) for f in dataclasses.fields(method)}
+    # An open option that once had a fixed value keeps that one here, as older folders state it.
+    before = fields.values_before(method)
+    values = {name: before.get(name) if v is None else v for name, v in values.items()}
     # An architecture may be given as a class.
     return {k: "unset" if v is None else getattr(v, "name", v) for k, v in values.items()}
 
 
 def describe_before(method: type[Method]) -> dict[str, Any]:
     """Returns what `describe` stands for in a folder from before an option existed."""
-    before = fields.values_before(method)
-    fixed = [field.name for field in dataclasses.fields(method) if field.default is not fields.AUTO]
-    return describe(method, {name: before[name] for name in fixed if name in before})
+    return describe(method, fields.values_before(method))
 
 
 def _applicable(settings: Settings, method: type[Method]) -> Settings:

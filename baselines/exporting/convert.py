@@ -28,7 +28,7 @@ def convert(network: Network, folder: Path) -> dict[str, Model]:
         return {"logits": outputs.logits, "features": outputs.features}
 
     module = tf.Module()
-    module.weights = list(network.variables)
+    module.weights = list(network.stored_variables.values())
     spec = tf.TensorSpec([None, *network.spec.image_shape], tf.uint8, "images")
     module.serve = tf.function(serve, input_signature=[spec], autograph=False)
     saved_model = str(folder / SAVED_MODEL)

@@ -30,11 +30,17 @@ class Layers:
         self.made: dict[str, keras.layers.Layer] = {}
         self._calls: collections.Counter[str] = collections.Counter()
 
-    def begin(self, training: bool) -> Self:
-        """Returns the same layers, ready for one pass through an architecture."""
+    def begin(self, training: bool, **attributes: Any) -> Self:
+        """Returns the same layers, ready for one pass through an architecture, with `attributes`."""
         fresh = copy.copy(self)
         fresh.training, fresh._calls = training, collections.Counter()
+        vars(fresh).update(attributes)
         return fresh
+
+    @property
+    def place(self) -> int:
+        """The number of the layer that this pass is at, from 0."""
+        return self._calls.total() - 1
 
     def conv(self, x: tf.Tensor, filters: int, kernel_size: int, **options: Any) -> tf.Tensor:
         """Applies a convolution, with the options of Keras's `Conv2D`."""
@@ -42,11 +48,11 @@ class Layers:
 
     def dense(self, x: tf.Tensor, units: int, **options: Any) -> tf.Tensor:
         """Flattens each example and applies a dense layer, with the options of Keras's `Dense`."""
-        return self.with_kernel("dense", _flat(x), self.make_dense, units, **options)
+        return self.with_kernel("dense", self.flatten(x), self.make_dense, units, **options)
 
     def logits(self, x: tf.Tensor) -> tf.Tensor:
         """Applies the last layer."""
-        return self.with_kernel("logits", _flat(x), self.make_dense, self.outputs)
+        return self.with_kernel("logits", self.flatten(x), self.make_dense, self.outputs)
 
     def norm(self, x: tf.Tensor) -> tf.Tensor:
         """Applies batch normalisation, with Uncertainty Baselines' constants."""
@@ -56,6 +62,11 @@ class Layers:
     def other(self, x: tf.Tensor, make: Make, kind: str = "other") -> tf.Tensor:
         """Applies the Keras layer that `make()` gives, which no method replaces."""
         return self.find(kind, make)(x, training=self.training)
+
+    @staticmethod
+    def flatten(x: tf.Tensor) -> tf.Tensor:
+        """Returns each example as a vector."""
+        return x if x.shape.rank == 2 else tf.reshape(x, [-1, x.shape[1:].num_elements()])
 
     def make_conv(self, *sizes: int, **options: Any) -> keras.layers.Layer:
         """Returns a convolution of this kind."""
@@ -100,7 +111,3 @@ class Layers:
                     name += "_"
                 named[name] = variable
         return named
-
-
-def _flat(x: tf.Tensor) -> tf.Tensor:
-    return x if x.shape.rank == 2 else tf.reshape(x, [-1, x.shape[1:].num_elements()])

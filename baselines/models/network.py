@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -10,6 +10,9 @@ from baselines.backend import keras, tf
 from baselines.models.architectures import Architecture
 from baselines.models.architectures.lenet import LeNet
 from baselines.models.convolutions import Plain
+
+if TYPE_CHECKING:
+    from baselines.models.frozen import Frozen
 
 # How a fast path lays out its images. None stands for the Keras and edward2 layers' own call.
 Layout = type[Plain] | None
@@ -24,10 +27,11 @@ class Spec:
     standardize: bool = False
     average_flips: bool = False
     architecture: Architecture = dataclasses.field(default_factory=LeNet)
+    backbone: "Frozen | None" = None
 
     def blank(self, count: int = 1) -> tf.Tensor:
         """Returns a batch of the architecture's input, on which its layers can be made."""
-        return tf.zeros([count, *self.image_shape])
+        return tf.zeros([count, *([self.backbone.width] if self.backbone else self.image_shape)])
 
 
 class Outputs(NamedTuple):
@@ -73,12 +77,12 @@ class Network:
     def forward(
         self, slots: Sequence[tf.Tensor], layout: Layout = Plain, training: bool = False
     ) -> Outputs:
-        """Runs the members on one batch of images that all share, or on a batch for each."""
-        if self.spec.standardize:
-            slots = [_standardized(images) for images in slots]
+        """Runs the members on one batch of images that all share, or on a batch for each.
+
+        In place of images, a backbone's cached features `[B, F]` or `[B, views, F]` will do.
+        """
         average = self.spec.average_flips and not training
-        if average:
-            slots = [_flipped_four_ways(images) for images in slots]  # [4 * B, H, W, C]
+        slots = [self._prepared(x, average) for x in slots]  # [4 * B, ...] to average.
         fast_path = self.spec.architecture.fast_path(self)
         if layout and fast_path:
             outputs = fast_path(slots, layout)
@@ -92,6 +96,11 @@ class Network:
         """Applies the layers to one batch that all members share, or to a batch for each."""
         # A subclass may give these two instead, if it acts the same in training.
         return self._stock(slots) if layout is None else self._fast(slots, layout)
+
+    @property
+    def stored_variables(self) -> dict[str, tf.Variable]:
+        """All that a trained network needs: its own weights, and its backbone's scales."""
+        return self.named_variables | getattr(self.spec.backbone, "named_variables", {})
 
     @property
     def trainable_variables(self) -> list[tf.Variable]:
@@ -108,6 +117,15 @@ class Network:
         images = keras.Input(self.spec.image_shape, name="images")
         return keras.Model(images, _AsLayer(self)(images))
 
+    def _prepared(self, x: tf.Tensor, four_flips: bool) -> tf.Tensor:
+        if x.shape.rank == 3:
+            return tf.reshape(tf.transpose(x, [1, 0, 2]), [-1, x.shape[-1]])
+        if x.shape.rank == 4:
+            x = _standardized(x) if self.spec.standardize else x
+            x = _flipped_four_ways(x) if four_flips else x
+            x = self.spec.backbone(x) if self.spec.backbone else x
+        return x
+
     def _stock(self, slots: Sequence[tf.Tensor]) -> Outputs:
         raise NotImplementedError(f"{type(self).__name__} must give `compute`.")
 
@@ -118,7 +136,7 @@ class Network:
 class _AsLayer(keras.layers.Layer):
     def __init__(self, network: Network) -> None:
         super().__init__(name="logits")
-        self._network, self._tracked = network, list(network.variables)
+        self._network, self._tracked = network, [*network.stored_variables.values()]
 
     @tf.autograph.experimental.do_not_convert
     def call(self, images: tf.Tensor, training: bool = False) -> tf.Tensor:

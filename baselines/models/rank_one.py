@@ -89,12 +89,8 @@ class RankOne(Network):
         if layout in (None, Plain):  # One large batch suits a GPU, and stores each kernel once.
             joined = self.spec.architecture(tf.concat(slots, axis=0), self.layers.begin(training))
             return batch_first([tf.reshape(x, [self.size, -1, x.shape[-1]]) for x in joined])
-        members = []
-        for member, x in enumerate(slots):
-            layers = self.layers.begin(training)
-            layers.member = member
-            members.append(self.spec.architecture(x, layers))
-        return side_by_side(members)
+        passes = [self.layers.begin(training, member=m) for m in range(self.size)]
+        return side_by_side(list(map(self.spec.architecture, slots, passes)))
 
 
 def batch_first(outputs: Sequence[tf.Tensor]) -> Outputs:

@@ -1,6 +1,7 @@
 """Named sets of defaults. Any option that the user sets wins over them."""
 
 import dataclasses
+from collections.abc import Mapping
 from typing import Any
 
 from sip17_tfds.source import AUTO_CANVAS, Source
@@ -19,6 +20,8 @@ PAPER: dict[str, Any] = {
     "min_train_steps": 0,
     "per_core_batch_size": 512,
     "lr_schedule": "step",
+    "lr_decay_epochs": (60, 120, 160),
+    "batch_repetitions": 1,
     "rotation": 0.0,
     "translation": 0.0,
     "zoom": 0.0,
@@ -30,7 +33,9 @@ PAPER: dict[str, Any] = {
     "label_smoothing": 0.0,
 }
 
-# For a few hundred or thousand real photos. These replace the method's Table 6 values too.
+# For a few hundred or thousand real photos. These replace the method's Table 6 values too. They
+# were chosen by leaving each known class out of training in turn. The canvas and the mean of flips
+# help the distance to tell unknown parts, and the outliers the entropy, at a cost in NLL.
 LINE: dict[str, Any] = {
     "train_epochs": 60,
     "min_train_steps": 4000,
@@ -48,7 +53,23 @@ LINE: dict[str, Any] = {
     "balance_classes": True,
 }
 
-RECIPES: dict[str, dict[str, Any]] = {"paper": {}, "line": LINE}
+# `ub` differs from `paper` by each method's `ub_values`.
+RECIPES: dict[str, dict[str, Any]] = {"paper": {}, "line": LINE, "ub": {}}
+# Of Uncertainty Baselines' baselines/cifar/batchensemble.py and mimo.py.
+UB_DECAY_EPOCHS = (80, 160, 180)
+
+ON_BACKBONE: dict[str, Any] = {
+    **dict.fromkeys(("rotation", "translation", "zoom", "lighting", "outlier_share"), 0.0),
+    "standardize": False,
+}
+
+
+def source_of(typed: Mapping[str, Any], backbone: str | None) -> Source:
+    """Returns the source that flags describe. A backbone gets larger images, in colour."""
+    defaults: dict[str, Any] = (
+        {"image_size": 112, "color": True, "canvas": AUTO_CANVAS} if backbone else {}
+    )
+    return Source(**defaults | dict(typed))
 
 
 def with_canvas(source: Source, recipe: str) -> Source:

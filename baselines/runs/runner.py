@@ -10,6 +10,7 @@ record = train(BatchEnsemble(recipe="line"), Source(manual_dir="photos"), "runs/
 import contextlib
 import dataclasses
 import importlib.metadata
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -18,6 +19,7 @@ from baselines import backend
 from baselines.errors import UsageError
 from baselines.method import Method
 from baselines.models import weights
+from baselines.models.frozen import Frozen
 from baselines.models.network import Network, Spec
 from baselines.options import recipes
 from baselines.options.runtime import Runtime
@@ -90,7 +92,15 @@ def load_network(method: Method, record: runs.Record, run_dir: Path) -> Network:
     dataset = record.dataset
     shape = (dataset["image_size"], dataset["image_size"], 3 if dataset["color"] else 1)
     network = method.build(_spec(method, shape, dataset["class_names"]))
-    weights.restore(run_dir / "model.npz", network.named_variables)
+    if (
+        network.spec.backbone
+        and network.spec.backbone.backbone.digest != dataset["backbone"]["digest"]
+    ):
+        raise UsageError(
+            f"--backbone={method.backbone} has other weights than {run_dir} was trained on; "
+            "restore them, or train again in a new --output_dir."
+        )
+    weights.restore(run_dir / "model.npz", network.stored_variables)
     return network
 
 
@@ -108,16 +118,38 @@ def _claim(method: Method, data: Splits, path: Path, compute: Compute) -> Iterat
             raise MemoryError(error.message) from error
 
 
-def _spec(method: Method, shape: tuple[int, int, int], class_names: Sequence[str]) -> Spec:
-    architecture = method.make_architecture()
-    return Spec(shape, len(class_names), method.standardize, method.average_flips, architecture)
+def _spec(
+    method: Method,
+    shape: tuple[int, int, int],
+    class_names: Sequence[str],
+    cache: Path | None = None,
+) -> Spec:
+    return Spec(
+        shape,
+        len(class_names),
+        method.standardize,
+        method.average_flips,
+        method.make_architecture(),
+        Frozen(method.backbone, cache) if method.backbone else None,
+    )
+
+
+def _backbone_entry(spec: Spec) -> dict[str, dict[str, str]]:
+    if not spec.backbone:
+        return {}
+    keys = ("name", "licence", "digest")
+    return {"backbone": {key: getattr(spec.backbone.backbone, key) for key in keys}}
 
 
 def _start(method: Method, data: Splits, path: Path, runtime: Runtime) -> Run:
-    spec = _spec(method, data.train.images.shape[1:], data.class_names)
-    return Run(
-        method.plan, {"method": method.name, **dataclasses.asdict(method)}, spec, path, runtime
-    )
+    shape = data.train.images.shape[1:]
+    if method.backbone and shape[0] < 64:
+        logging.getLogger(__name__).warning(
+            f"A backbone sees little in {shape[0]} pixels; use --image_size=112 and --color."
+        )
+    spec = _spec(method, shape, data.class_names, data.cache_dir or Source().cache_dir)
+    config = {"method": method.name, **dataclasses.asdict(method)}
+    return Run(method.plan, config, spec, path, runtime)
 
 
 def _load_extra(shift_dir: str, data: Splits, stored: Path) -> Split:
@@ -136,7 +168,7 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
     evaluator = run.evaluator(network)
     eval_seconds = evaluation.seconds_to_evaluate(evaluator, data)
     reference = evaluation.fit_reference(evaluator, data.train)
-    weights.save(path / "model.npz", network.named_variables)
+    weights.save(path / "model.npz", network.stored_variables)
     reference.save(path / "reference.npz")
 
     splits = {name: getattr(data, name) for name in ("train", "validation", "test", "ood")}
@@ -163,6 +195,7 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
             "class_names": data.class_names,
             **data.preprocessing,
             "pixel_scale": data.pixel_scale,
+            **_backbone_entry(network.spec),
             "sizes": {name: len(split) for name, split in splits.items()},
         },
         versions={package: importlib.metadata.version(package) for package in _PACKAGES},

@@ -58,25 +58,36 @@ class Evaluator:
     """Runs a network on any number of uint8 images, in batches of one size that is traced once."""
 
     def __init__(self, network: Network, compute: Compute, batch_size: int | None = None) -> None:
-        shape = network.spec.image_shape
-        self.batch_size = batch_size or max(16, _PIXELS_IN_EVALUATION // (shape[0] * shape[1]))
+        spec = self._spec = network.spec
+        blank = np.zeros((1, *spec.image_shape), np.uint8)
+        if spec.backbone:
+            blank = np.zeros((1, 4 if spec.average_flips else 1, spec.backbone.width), np.float32)
+        pixels = 32 * 32 if spec.backbone else blank.shape[1] * blank.shape[2]
+        self.batch_size = batch_size or max(16, _PIXELS_IN_EVALUATION // pixels)
         self._device = compute.device
 
-        def forward(images: tf.Tensor) -> Outputs:
-            parts = compute.shards(network, self.batch_size)
-            shards = [[tf.cast(images[part], tf.float32) * (1 / 255)] for part in parts]
-            return compute.forward(network, shards)
+        def forward(inputs: tf.Tensor) -> Outputs:
+            parts = [inputs[part] for part in compute.shards(network, self.batch_size)]
+            if inputs.dtype == tf.uint8:
+                parts = [tf.cast(part, tf.float32) * (1 / 255) for part in parts]
+            return compute.forward(network, [[part] for part in parts])
 
         self._forward = tf.function(forward, autograph=False, jit_compile=compute.jit_compile)
-        next(self.batches(np.zeros((1, *shape), np.uint8)))
+        next(self.batches(blank))
+
+    def inputs(self, images: np.ndarray) -> np.ndarray:
+        """Returns what the network runs on: the images, or a backbone's cached features of them."""
+        if self._spec.backbone and images.ndim == 4:
+            return self._spec.backbone.features(images, self._spec.average_flips)
+        return images
 
     def batches(self, images: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields logits `[B, M, K]` and features `[B, bodies, F]` for every image, in order."""
+        """Yields logits `[B, M, K]` and features `[B, bodies, F]` of images or their `inputs`."""
         for start in range(0, len(images), self.batch_size):
-            batch = images[start : start + self.batch_size]
+            batch = self.inputs(images[start : start + self.batch_size])
             count = len(batch)
             if count < self.batch_size:
-                batch = np.pad(batch, [(0, self.batch_size - count), (0, 0), (0, 0), (0, 0)])
+                batch = np.pad(batch, [(0, self.batch_size - count)] + [(0, 0)] * (batch.ndim - 1))
             with tf.device(self._device):
                 logits, features = self._forward(tf.constant(batch))
             yield logits.numpy()[:count], features.numpy()[:count]

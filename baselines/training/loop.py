@@ -86,8 +86,11 @@ class Run:
         plan, after_steps = self._plan(data.train.labels), after_steps or {}
         per_epoch, rates, total = plan.sampler.steps_per_epoch, plan.rates, len(plan.rates)
         draw_epoch = functools.lru_cache(1)(plan.draw_epoch)
+        inputs = data.train.images
+        if self.spec.backbone:
+            inputs = self.spec.backbone.adapt(inputs, plan.sampler.augmentation.flips)
         feed = Feed(
-            data.train.images,
+            inputs,
             data.train.labels,
             plan.sampler.augmentation,
             self.compute.device,
