@@ -2,8 +2,11 @@
 
 import contextlib
 import functools
+import logging
 import os
 import platform
+import shutil
+import subprocess
 import sys
 import types
 import warnings
@@ -77,7 +80,7 @@ __all__ = ["CORES", "device_name", "edward2", "keras", "pick_device", "quiet", "
 
 @functools.cache
 def edward2() -> types.ModuleType:
-    """Returns edward2, which takes seconds to import and which only BatchEnsemble needs."""
+    """Returns edward2, which takes seconds to import and which few methods need."""
     if not issubclass(tf.keras.layers.Layer, keras.layers.Layer):
         raise UsageError(
             "Keras 3 is already in use, and edward2 needs Keras 2; "
@@ -92,12 +95,33 @@ def edward2() -> types.ModuleType:
 
 def pick_device(use_gpu: bool | None) -> str:
     """Returns the first GPU or the CPU. With `use_gpu=None`, a GPU is used if there is one."""
-    if use_gpu and not _GPUS:
+    if use_gpu is False:
+        # Unseen, a GPU gives none of its memory to this process. Once TensorFlow runs, it is late.
+        with contextlib.suppress(RuntimeError):
+            tf.config.set_visible_devices([], "GPU")
+        return "/CPU:0"
+    if tf.config.get_visible_devices("GPU"):
+        return "/GPU:0"
+    if use_gpu:
         raise UsageError(
             "--use_gpu was given, but TensorFlow finds no CUDA GPU; "
             "install the `gpu` extra and a driver, or drop the flag."
         )
-    return "/GPU:0" if _GPUS and use_gpu is not False else "/CPU:0"
+    _warn_of_idle_gpu()
+    return "/CPU:0"
+
+
+@functools.cache
+def _warn_of_idle_gpu() -> None:
+    tool = shutil.which("nvidia-smi")
+    if _GPUS or not tool or os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1"):
+        return
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        if names := subprocess.check_output([tool, "-L"], text=True, timeout=10).strip():
+            logging.getLogger(__name__).warning(
+                f"TensorFlow cannot use {names.partition(' (')[0]}, so this runs on the CPU; "
+                "install the `gpu` extra, or set TF_CPP_MIN_LOG_LEVEL=0 to see what it lacks."
+            )
 
 
 def device_name(device: str) -> str:

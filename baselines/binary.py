@@ -10,7 +10,10 @@ from baselines.options import flags, recipes
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
 from baselines.runs import identity
+from metrics import scores
+from metrics.predictions import Predictions
 from metrics.runs import Record
+from sip17_line.manifest import DEFAULT_SCORE
 from sip17_tfds import Source, Splits, summary
 
 _FIGURES = {
@@ -36,12 +39,12 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
     def main(given: flags.Given) -> None:
         method = given.build(method_class)
         source = recipes.source_of(given.of(Source), method.backbone)
-        runtime = given.build(Runtime)
+        runtime = given.build(Runtime).caching_beside(source)
         # Only now, so that --help and a wrong flag do not wait for TensorFlow.
         from baselines import backend
         from baselines.runs import runner
 
-        backend.pick_device(runtime.use_gpu)
+        device = backend.pick_device(runtime.use_gpu)
         named = given.build(_Output).output_dir
         is_begun = (
             identity.begun_in(Path(named, identity.MARKER))
@@ -49,12 +52,14 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
             else identity.begun_by_default(method)
         )
         data = sip17_tfds.load(recipes.with_canvas(source, method.recipe), is_begun)
-        print(describe(data), flush=True)
+        print(describe(data), f"Device: {backend.device_name(device)}", sep="\n", flush=True)
         output_dir = Path(named or identity.default_folder(method, data))
         if (output_dir / "run.json").exists():
             print(f"{output_dir} holds a finished run, which is kept.", flush=True)
         print(
-            _table(runner.train(method, data, output_dir, runtime)), f"Run: {output_dir}", sep="\n"
+            _table(runner.train(method, data, output_dir, runtime), output_dir),
+            f"Run: {output_dir}",
+            sep="\n",
         )
 
     flags.run(main, usage, _Output, Source, method_class, Runtime)
@@ -72,13 +77,17 @@ def describe(data: Splits) -> str:
     )
 
 
-def _table(record: Record) -> str:
+def _table(record: Record, run_dir: Path) -> str:
     rows = {
         name: f"{record.metrics[key]:.4f}"
         for key, name in _FIGURES.items()
         if key in record.metrics
     }
+    if "ood_auroc" in record.metrics:
+        splits = (Predictions.load(run_dir / "predictions" / f"{s}.npz") for s in ("test", "ood"))
+        known, unknown = (split.score(DEFAULT_SCORE) for split in splits)
+        rows[f"  by the export's {DEFAULT_SCORE} score"] = f"{scores.auroc(known, unknown):.4f}"
     rows["Parameters"] = f"{record.cost['parameters']:,}"
     rows["Training"] = f"{record.cost['train_seconds']:.1f} s"
     title = f"{record.method}, M={record.config['ensemble_size']}, on {record.dataset['name']}"
-    return "\n".join(["", title, *(f"  {name:<19}{value:>10}" for name, value in rows.items())])
+    return "\n".join(["", title, *(f"  {name:<33}{value:>10}" for name, value in rows.items())])

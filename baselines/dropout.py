@@ -57,8 +57,13 @@ class Dropout(Method):
                 if self.place == 0:
                     return layer(x)
                 if self.training:
-                    seed = tf.stack([key, tf.constant(self.place, tf.int64)])
-                    even = tf.random.stateless_uniform([tf.shape(x)[0], *shape], seed, alg="philox")
+                    # The raw operation, since XLA would derive another key from a seed.
+                    even = tf.raw_ops.StatelessRandomUniformV2(
+                        shape=[tf.shape(x)[0], *shape],
+                        key=[tf.cast(key, tf.uint64)],
+                        counter=np.array([0, self.place], np.uint64),
+                        alg=tf.random.Algorithm.PHILOX.value,
+                    )
                 else:
                     state = member_seed(self.member).generate_state(4)
                     even = np.random.default_rng([*state, self.place]).random(shape)

@@ -17,6 +17,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import warnings
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -84,8 +85,9 @@ class Sngp(Method):
 
             def apply(self, layer: Any, x: tf.Tensor) -> tf.Tensor:
                 if not layer.built:
-                    layer.build(x.shape)
                     # edward2 starts its power iteration, and rescales, from unseeded numbers.
+                    with warnings.catch_warnings(action="ignore"):
+                        layer.build(x.shape)
                     kernel = layer.layer.kernel
                     kernel.assign(layer.layer.kernel_initializer(kernel.shape))
                     for vector in layer.u, layer.v:

@@ -15,6 +15,7 @@ COMMANDS = {
         "study": "Rerun the paper: every method over several seeds, and the report",
         "tune": "Search a method's hyperparameters",
         "report": "Compare finished runs, or another framework's predictions, in one page",
+        "doctor": "Print versions and devices, and check the GPU against the CPU",
     },
 }
 

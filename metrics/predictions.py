@@ -9,7 +9,7 @@ import numpy as np
 from metrics.errors import InputError
 from metrics.files import StrPath, npz_shapes
 from metrics.formats import Format
-from metrics.uncertainty import softmax
+from metrics.uncertainty import score_outputs, softmax
 
 UNKNOWN = -1
 MAX_CLASSES = 10_000
@@ -31,6 +31,7 @@ class Predictions:
         class_names: [K].
         parts: [N] true class names, of unknown parts too.
         distances: [N] distances to the training data in feature space.
+        mahalanobis: [N] distances to the nearest class's mean there.
     """
 
     logits: np.ndarray
@@ -39,6 +40,7 @@ class Predictions:
     class_names: np.ndarray
     parts: np.ndarray | None = None
     distances: np.ndarray | None = None
+    mahalanobis: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         logits = _numbers("logits", self.logits)
@@ -63,11 +65,12 @@ class Predictions:
         self._store("class_names", _text(self.class_names), classes)
         if self.parts is not None:
             self._store("parts", _text(self.parts), count)
-        if self.distances is not None:
-            distances = _numbers("distances", self.distances)
-            if not np.isfinite(distances).all():
-                raise InputError("distances hold NaN or infinity; fix them or leave them out.")
-            self._store("distances", distances, count)
+        for name in ("distances", "mahalanobis"):
+            if getattr(self, name) is not None:
+                distances = _numbers(name, getattr(self, name))
+                if not np.isfinite(distances).all():
+                    raise InputError(f"{name} hold NaN or infinity; fix them or leave them out.")
+                self._store(name, distances, count)
 
     def _store(self, name: str, array: np.ndarray, length: int) -> None:
         if array.shape != (length,):
@@ -98,6 +101,10 @@ class Predictions:
         if self.parts is not None:
             return np.where(self.parts == "", "unknown", self.parts)
         return np.append(self.class_names, "unknown")[self.labels]
+
+    def score(self, name: str) -> np.ndarray:
+        """Returns one of `metrics.uncertainty.ALL_SCORES` [N]."""
+        return score_outputs(name, self.logits, self.distances, self.mahalanobis)
 
     def save(self, path: StrPath) -> None:
         """Writes an `.npz` file atomically."""
@@ -144,6 +151,7 @@ class Predictions:
                 arrays.get("class_names", np.arange(logits.shape[-1])),
                 arrays.get("parts"),
                 arrays.get("distances"),
+                arrays.get("mahalanobis"),
             )
         except InputError as error:
             raise InputError(f"{path}: {error}") from error

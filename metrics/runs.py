@@ -70,6 +70,7 @@ class Record:
         metrics: What `summarize` gave, and `validation_nll`.
         cost: `train_seconds`, `eval_seconds`, `parameters`, and `comparable`, which is false if
             other jobs competed for the machine.
+        history: The learning curves, each a list as long as that under `step`.
         before: The value that each newer option has in a run that does not mention it.
         sources: The Python file of a user's own `method` or `architecture`.
     """
@@ -81,6 +82,7 @@ class Record:
     device: str
     metrics: dict[str, Any]
     cost: dict[str, Any]
+    history: dict[str, list[float]] = dataclasses.field(default_factory=dict)
     before: dict[str, Any] = dataclasses.field(default_factory=dict)
     sources: dict[str, str] = dataclasses.field(default_factory=dict)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from sip17_tfds import arrays, preparing
-from sip17_tfds.catalog import Catalog, Fetch, Item, hold_out, part_name
+from sip17_tfds.catalog import Catalog, Fetch, Item, hold_out, part_name, printable
 from sip17_tfds.decoding import Crop
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing
@@ -138,6 +138,7 @@ def assemble(
         canvas=source.canvas or 0,
         pixel_scale=source.pixel_scale,
         layout=catalog.layout,
+        title=printable(Path(catalog.place).name) if source.dataset == "image_folder" else "",
         **splits,
     )
     warn(doubts)

@@ -66,6 +66,7 @@ class Splits:
         skip_damaged: Whether unreadable images were to be left out.
         pixel_scale: Like `canvas`, for images of more than 8 bits.
         layout: The rule that gave the labels, in words.
+        title: The name of the user's folder, where `name` does not tell one from another.
     """
 
     name: str
@@ -80,6 +81,7 @@ class Splits:
     skip_damaged: bool = False
     pixel_scale: str | None = None
     layout: str = ""
+    title: str = ""
 
     @property
     def preprocessing(self) -> dict[str, Any]:

@@ -42,9 +42,12 @@ class Configuration:
     @property
     def name(self) -> str:
         """The name of its folder, which has no size where the method has only one."""
-        limits = self.method.__dataclass_fields__["ensemble_size"].metadata
-        has_one_size = limits.get("high") == 1
-        return self.method.name if has_one_size else f"{self.method.name}_{self.size}"
+        return self.method.name if self.has_one_size else f"{self.method.name}_{self.size}"
+
+    @property
+    def has_one_size(self) -> bool:
+        """Whether the method is no ensemble."""
+        return self.method.__dataclass_fields__["ensemble_size"].metadata.get("high") == 1
 
     def having(self, settings: Settings) -> "Configuration":
         """Returns this configuration with more options set, or set anew."""
@@ -63,6 +66,16 @@ class Configuration:
         member = registry.method_class(_TUNED_AS[self.method.name])
         shared = member.__dataclass_fields__.keys() - {"ensemble_size"}
         return Configuration(member, {k: v for k, v in self.settings.items() if k in shared})
+
+
+def sweep(names: Sequence[str], sizes: Sequence[int]) -> list[str]:
+    """Returns `names`, in which an ensemble that has no size stands at each of `sizes`."""
+    swept = []
+    for name in names:
+        named = Configuration.parse(name)
+        is_open = sizes and not (named.settings or named.has_one_size)
+        swept += [f"{name}_{size}" for size in sizes] if is_open else [name]
+    return swept
 
 
 def choose(
@@ -107,7 +120,8 @@ def describe(method: type[Method], settings: Settings) -> dict[str, Any]:
     """Returns every option of `method` for a folder's identity, with `unset` for an open one."""
     values = {f.name: settings.get(f.name, f.default) for f in dataclasses.fields(method)}
     # An open option that once had a fixed value keeps that one here, as older folders state it.
-    before = fields.values_before(method)
+    as_then = settings.get("recipe") != "ub" and not settings.get("backbone")
+    before = fields.values_before(method) if as_then else {}
     values = {name: before.get(name) if v is None else v for name, v in values.items()}
     # An architecture may be given as a class.
     return {k: "unset" if v is None else getattr(v, "name", v) for k, v in values.items()}

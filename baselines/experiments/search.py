@@ -110,7 +110,7 @@ def run_search(
             f"Every option that a search of {method} varies is set "
             f"({', '.join(configuration.method.search_ranges)}); leave at least one open."
         )
-    runtime = runtime or Runtime()
+    runtime = (runtime or Runtime()).caching_beside(data)
     with start.open_pool(placement or Placement(), runtime, log) as pool:
         splits = start.load_data(data, [configuration], Path(output_dir, "search.json"), log)
         return tune(configuration, splits, Path(output_dir), search or Search(), runtime, pool, log)

@@ -22,10 +22,9 @@ from sip17_tfds import Source, Splits
 def open_pool(placement: Placement, runtime: Runtime, log: Log) -> Pool:
     """Returns the pool that `placement` names, or raises `UsageError`."""
     if placement.scheduler is None:
-        if runtime.use_gpu:
-            from baselines import backend
+        from baselines import backend
 
-            backend.pick_device(runtime.use_gpu)
+        log(f"Device: {backend.device_name(backend.pick_device(runtime.use_gpu))}")
         return LocalPool(placement.jobs or 1)
     if not importlib.util.find_spec("distributed"):
         raise UsageError("--scheduler needs Dask; install the `cluster` extra, or drop the flag.")

@@ -38,6 +38,9 @@ class Study:
     methods: tuple[str, ...] = option(
         configurations.MAIN, "Methods, each with or without an ensemble size: deep,mimo_4."
     )
+    ensemble_sizes: tuple[int, ...] = option(
+        (), "Train each method that is named without a size at all of these: 2,4,8.", low=1
+    )
     appendix: bool = option(False, "Add the other ensemble sizes of the paper's Appendix C.")
     seeds: int = option(5, "Runs of each configuration, with seeds from 0.", low=1, high=1000)
 
@@ -91,12 +94,14 @@ def run_study(
         UsageError: An option is not valid, or the folder holds something else.
         DataError: The data cannot be used.
     """
-    settings, runtime, path = settings or {}, runtime or Runtime(), Path(output_dir)
+    settings, path = settings or {}, Path(output_dir)
+    runtime = (runtime or Runtime()).caching_beside(data)
     if own := [name for name in PER_RUN if name in settings]:
         raise UsageError(f"A study sets {own[0]} itself; use its methods and seeds.")
     if runtime.shift_dir and not Path(runtime.shift_dir).exists():
         raise UsageError(f"--shift_dir={runtime.shift_dir} does not exist; check the path.")
-    names = (*study.methods, *(configurations.APPENDIX_C if study.appendix else ()))
+    swept = configurations.sweep(study.methods, study.ensemble_sizes)
+    names = (*swept, *(configurations.APPENDIX_C if study.appendix else ()))
     chosen = configurations.choose(names, settings, tuned or {})
     shared = configurations.describe(Method, settings)  # type: ignore[type-abstract]
     identity = {name: value for name, value in shared.items() if name not in PER_RUN}

@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import tqdm
@@ -23,7 +22,7 @@ class Frozen:
         cache_dir: Where features are kept, if anywhere.
     """
 
-    def __init__(self, name: str, cache_dir: Path | None = None) -> None:
+    def __init__(self, name: str, cache_dir: str | None = None) -> None:
         self.backbone = backbones.load(name)
         self.width = self.backbone.width
         self._extractor = functools.cache(

@@ -31,7 +31,7 @@ class Layers:
         self._calls: collections.Counter[str] = collections.Counter()
 
     def begin(self, training: bool, **attributes: Any) -> Self:
-        """Returns the same layers, ready for one pass through an architecture, with `attributes`."""
+        """Returns the same layers with these `attributes`, ready for one pass."""
         fresh = copy.copy(self)
         fresh.training, fresh._calls = training, collections.Counter()
         vars(fresh).update(attributes)

@@ -4,6 +4,7 @@ import dataclasses
 
 from baselines.options import fields
 from baselines.options.fields import option
+from sip17_tfds import Source
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,9 @@ class Runtime:
         low=0,
         high=2000,
     )
+    feature_dir: str | None = option(
+        None, "Where a backbone's features are cached. By default in --data_dir."
+    )
     progress: bool = option(True, "Show a progress bar.")
     eval_shift: bool = option(
         False, "Also evaluate under blur, noise, lighting and occlusion, at five severities."
@@ -31,3 +35,8 @@ class Runtime:
 
     def __post_init__(self) -> None:
         fields.check(self)
+
+    def caching_beside(self, data: object) -> "Runtime":
+        """Returns this with a `feature_dir`, which by default is the cache of a `Source`."""
+        source = data if isinstance(data, Source) else Source()
+        return dataclasses.replace(self, feature_dir=self.feature_dir or str(source.cache_dir))

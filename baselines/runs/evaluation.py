@@ -17,18 +17,28 @@ from sip17_tfds import Split, Splits, shifts
 
 def fit_reference(evaluator: Evaluator, train: Split) -> Reference:
     """Returns the reference for distances, from a bounded and even sample of training images."""
-    images = train.images[neighbours.sample(len(train))]
-    return Reference.fit(np.concatenate([features for _, features in evaluator.batches(images)]))
+    rows = neighbours.sample(len(train))
+    features = [features for _, features in evaluator.batches(train.images[rows])]
+    return Reference.fit(np.concatenate(features), train.labels[rows])
 
 
 def predict(
     evaluator: Evaluator, reference: Reference, split: Split, class_names: tuple[str, ...]
 ) -> Predictions:
     """Returns one row for every image of `split`."""
-    batches = [(x, reference.distances(f)) for x, f in evaluator.batches(split.images)]
-    logits, distances = (np.concatenate(part) for part in zip(*batches, strict=True))
+    batches = [
+        (logits, reference.distances(features), reference.mahalanobis(features))
+        for logits, features in evaluator.batches(split.images)
+    ]
+    logits, distances, mahalanobis = zip(*batches, strict=True)
     return Predictions(
-        logits, split.labels, split.ids, np.array(class_names), split.parts, distances
+        np.concatenate(logits),
+        split.labels,
+        split.ids,
+        np.array(class_names),
+        split.parts,
+        np.concatenate(distances),
+        None if reference.means is None else np.concatenate(mahalanobis),
     )
 
 

@@ -25,7 +25,7 @@ from baselines.options import recipes
 from baselines.options.runtime import Runtime
 from baselines.runs import evaluation, identity
 from baselines.training.compute import Compute, Evaluator
-from baselines.training.loop import Run
+from baselines.training.loop import HISTORY, Run
 from metrics import runs, scores
 from metrics.files import StrPath
 from metrics.neighbours import Reference
@@ -49,7 +49,7 @@ def train(
         DivergedError: The loss exploded. The run is not written as finished.
         DataError: The data cannot be used.
     """
-    runtime, path = runtime or Runtime(), Path(output_dir)
+    runtime, path = (runtime or Runtime()).caching_beside(data), Path(output_dir)
     compute = Compute.choose(runtime, method.fast_path)
     if isinstance(data, Source):
         is_begun = identity.begun_in(path / identity.MARKER)
@@ -77,7 +77,7 @@ def validation_nll(
     method: Method, data: Splits, output_dir: StrPath, runtime: Runtime | None = None
 ) -> float:
     """Trains as `train` does and returns the validation NLL. It reads neither test nor ood."""
-    runtime, path = runtime or Runtime(), Path(output_dir)
+    runtime, path = (runtime or Runtime()).caching_beside(data), Path(output_dir)
     with _claim(method, data, path, Compute.choose(runtime, method.fast_path)):
         run = _start(method, data, path, runtime)
         logits = run.evaluator(method.train(data, run)).logits(data.validation.images)
@@ -122,7 +122,7 @@ def _spec(
     method: Method,
     shape: tuple[int, int, int],
     class_names: Sequence[str],
-    cache: Path | None = None,
+    cache: str | None = None,
 ) -> Spec:
     return Spec(
         shape,
@@ -147,7 +147,7 @@ def _start(method: Method, data: Splits, path: Path, runtime: Runtime) -> Run:
         logging.getLogger(__name__).warning(
             f"A backbone sees little in {shape[0]} pixels; use --image_size=112 and --color."
         )
-    spec = _spec(method, shape, data.class_names, data.cache_dir or Source().cache_dir)
+    spec = _spec(method, shape, data.class_names, runtime.feature_dir)
     config = {"method": method.name, **dataclasses.asdict(method)}
     return Run(method.plan, config, spec, path, runtime)
 
@@ -190,6 +190,7 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
         config=dataclasses.asdict(method),
         dataset={
             "name": data.name,
+            "title": data.title or data.name,
             "fingerprint": data.fingerprint,
             "paper_protocol": data.paper_protocol,
             "class_names": data.class_names,
@@ -207,6 +208,7 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
             "parameters": network.parameters,
             "comparable": run.stopwatch.undisturbed,
         },
+        history={tag: [row[i] for row in run.history] for i, tag in enumerate(HISTORY)},
         before={
             field.name: field.metadata["before"]
             for field in dataclasses.fields(method)

@@ -5,6 +5,7 @@ import numpy as np
 from baselines.backend import tf
 from baselines.training import augment
 from baselines.training.batches import Augmentation
+from baselines.training.compute import Compute
 
 
 class Feed:
@@ -17,19 +18,27 @@ class Feed:
         inputs: uint8 images `[N, H, W, C]`, or features `[N, views, F]` of their flips.
         labels: `[N]`.
         how: What the draws may ask for.
-        device: Where the step runs.
+        compute: Where the step runs.
         limit: The most bytes to hold there.
     """
 
     def __init__(
-        self, inputs: np.ndarray, labels: np.ndarray, how: Augmentation, device: str, limit: float
+        self,
+        inputs: np.ndarray,
+        labels: np.ndarray,
+        how: Augmentation,
+        compute: Compute,
+        limit: float,
     ) -> None:
         self._inputs, self._labels, self._how, self._limit = inputs, labels, how, limit
         self._resident: list[tf.Tensor] | None = None
-        if inputs.nbytes <= limit:
+        # Outside XLA a GPU cannot gather bytes. Half precision holds 0 to 255 exactly.
+        as_half = inputs.dtype == np.uint8 and "GPU" in compute.device and not compute.jit_compile
+        self._dtype = np.dtype(np.float16 if as_half else inputs.dtype)
+        if inputs.size * self._dtype.itemsize <= limit:
             try:
-                with tf.device(device):
-                    self._resident = [tf.identity(inputs), tf.identity(labels)]
+                with tf.device(compute.device):
+                    self._resident = [tf.identity(self._typed(inputs)), tf.identity(labels)]
             except (tf.errors.InternalError, tf.errors.ResourceExhaustedError):
                 self._limit = inputs.nbytes / 16  # A failed copy to a GPU is an `InternalError`.
 
@@ -45,7 +54,7 @@ class Feed:
             return self._resident[0], self._resident[1], rows
         needed, places = np.unique(rows, return_inverse=True)
         needed = np.resize(needed, min(rows.size, len(self._labels)))  # One shape, one compilation.
-        tables = tf.constant(self._inputs[needed]), tf.constant(self._labels[needed])
+        tables = tf.constant(self._typed(self._inputs[needed])), tf.constant(self._labels[needed])
         return *tables, places.reshape(rows.shape).astype(rows.dtype)
 
     def batch(
@@ -57,3 +66,6 @@ class Feed:
         _, views, width = inputs.shape
         view = tf.cast(warp[:, 0] < 0, tf.int32) + 2 * tf.cast(warp[:, 4] < 0, tf.int32)
         return tf.gather(tf.reshape(inputs, [-1, width]), rows * views + view % views)
+
+    def _typed(self, inputs: np.ndarray) -> np.ndarray:
+        return inputs.astype(self._dtype, copy=False)

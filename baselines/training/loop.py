@@ -25,6 +25,8 @@ from baselines.training.summaries import Summaries, score_tags
 from metrics.uncertainty import softmax
 from sip17_tfds import Splits
 
+HISTORY = ("step", "train/loss", "validation/accuracy", "validation/negative_log_likelihood")
+
 _CHECKPOINT_SECONDS = 10
 _MOST_SUMMARIES = 20
 _LEAST_STEPS_BETWEEN_SUMMARIES = 50
@@ -45,6 +47,7 @@ class Run:
         compute: Where and how they run.
         summaries: The TensorBoard writer.
         stopwatch: The time spent in training steps, also before an interruption.
+        history: A row of `HISTORY` for each summary of the latest `fit`.
     """
 
     def __init__(
@@ -60,6 +63,7 @@ class Run:
         self.summaries = Summaries(folder / "summaries", config)
         self.stopwatch = Stopwatch()
         self.evaluator = functools.cache(lambda network: Evaluator(network, self.compute))
+        self.history: list[list[float]] = []
         self._fits = 0
 
     def fit(
@@ -93,7 +97,7 @@ class Run:
             inputs,
             data.train.labels,
             plan.sampler.augmentation,
-            self.compute.device,
+            self.compute,
             self._runtime.device_data_mb * 1e6,
         )
         stepper = Stepper(
@@ -110,7 +114,7 @@ class Run:
         )
         self._fits += 1
         done = checkpoint.restore(self)
-        stepper(draw_epoch(0)[:0], rates[:0], 0)  # Compiles, which is no part of the cost.
+        stepper.compile(draw_epoch(0)[0])  # That is no part of the cost.
         self.evaluator(network)
 
         gap = max(total // _MOST_SUMMARIES, _LEAST_STEPS_BETWEEN_SUMMARIES)
@@ -131,11 +135,12 @@ class Run:
                     after_steps[done]()
                 if done in summarized:
                     self.summaries.epoch = done // per_epoch
-                    bar.set_postfix_str(
-                        self._summarize(network, data, draws, losses, logits, plan.num_bins), False
-                    )
+                    scalars = self._summarize(network, data, draws, losses, logits, plan.num_bins)
+                    self.history.append([done, *(scalars[tag] for tag in HISTORY[1:])])
+                    accuracy = scalars["validation/accuracy"]
+                    bar.set_postfix_str(f"validation accuracy {accuracy:.3f}", False)
                 if done in saved or (not interval and checkpoint.age > _CHECKPOINT_SECONDS):
-                    checkpoint.save(done, self.stopwatch)
+                    checkpoint.save(done, self)
                 bar.update(len(steps))
         self.summaries.epoch = total // per_epoch
 
@@ -156,7 +161,7 @@ class Run:
         loss: np.ndarray,
         logits: np.ndarray,
         bins: int,
-    ) -> str:
+    ) -> dict[str, float]:
         """Writes the members' figures on the last steps, and the ensemble's on validation."""
         labels = data.train.labels[draws["row"]].transpose(0, 2, 1)  # [steps, B, slots]
         labels = np.broadcast_to(labels, logits.shape[:-1])[-2:].reshape(-1)
@@ -166,7 +171,7 @@ class Run:
         probs = softmax(logits).mean(axis=1)
         scalars |= score_tags("validation", probs, data.validation.labels, bins)
         self.summaries.write(scalars)
-        return f"validation accuracy {scalars['validation/accuracy']:.3f}"
+        return scalars
 
     def _progress_bar(self, done: int, total: int) -> tqdm.tqdm:
         return tqdm.tqdm(
@@ -191,14 +196,17 @@ class _Checkpoint:
     def age(self) -> float:
         return time.monotonic() - self._saved_at
 
-    def save(self, steps: int, stopwatch: Stopwatch) -> None:
-        weights.save(self._path, self._variables, steps=steps, times=dataclasses.astuple(stopwatch))
+    def save(self, steps: int, run: Run) -> None:
+        times = dataclasses.astuple(run.stopwatch)
+        weights.save(self._path, self._variables, steps=steps, times=times, history=run.history)
         self._saved_at = time.monotonic()
 
     def restore(self, run: Run) -> int:
         """Returns the number of steps that are done."""
+        run.history = []
         if not self._path.exists():
             return 0
         extras = weights.restore(self._path, self._variables)
         run.stopwatch = Stopwatch(*extras["times"].tolist())
+        run.history = extras.get("history", np.zeros(0)).tolist()
         return int(extras["steps"])

@@ -55,7 +55,7 @@ class Stepper:
     def __call__(
         self, draws: np.ndarray, rates: np.ndarray, done: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Takes a step for each rate. With none, it only compiles.
+        """Takes a step for each rate.
 
         Args:
             draws: `[steps, slots, B]`.
@@ -65,26 +65,48 @@ class Stepper:
         Returns:
             Each step's loss `[steps]` and logits `[steps, B, M, K]`.
         """
-        most, results = self._most_steps(draws), []
-        for start in range(0, max(len(rates), 1), most):
-            part = slice(start, start + most)
+        most, start, results = self._most_steps(draws), 0, []
+        while start < len(rates):
+            # XLA compiles each length apart, so what is left after the full calls goes singly.
+            singly = self._compute.jit_compile and len(rates) - start < most
+            part = slice(start, start + (1 if singly else most))
             with tf.device(self._compute.device):
                 outputs = self.graph(*self.arguments(draws[part], rates[part], done + start))
-            results.append([output.numpy()[: len(rates[part])] for output in outputs])
-        losses, logits = map(np.concatenate, zip(*results, strict=True))
+            results.append((outputs, len(rates[part])))
+            start = part.stop
+        # Only now does the host wait for the device.
+        losses, logits = (np.concatenate([o[i].numpy()[:n] for o, n in results]) for i in (0, 1))
         return losses, logits
 
+    def compile(self, draw: np.ndarray) -> None:
+        """Builds the graph for steps like `draw` `[slots, B]`, and changes no variable."""
+        if not self._compute.jit_compile:
+            with tf.device(self._compute.device):
+                self.graph(*self.arguments(draw[None][:0], np.zeros(0), 0))
+            return
+        values, steps = (
+            [v.numpy() for v in self.variables.values()],
+            self._most_steps(draw[None]) + 1,
+        )
+        self(np.stack([draw] * steps), np.zeros(steps), 0)
+        for variable, value in zip(self.variables.values(), values, strict=True):
+            variable.assign(value)
+
     def arguments(self, draws: np.ndarray, rates: np.ndarray, done: int) -> list[tf.Tensor]:
-        """Returns what `graph` takes, padded to one length so that it is compiled once."""
+        """Returns what `graph` takes for one call."""
         t = done + np.arange(1, len(rates) + 1)
         rates = (rates * np.sqrt(1 - _BETA_2**t) / (1 - _BETA_1**t)).astype(np.float32)
-        missing = self._most_steps(draws) - len(rates)
+        # XLA gets a fixed trip count, or a GPU would report to the host after every step.
+        # Otherwise the count is an input, and padding gives all calls one graph.
+        fixed = self._compute.jit_compile
+        missing = 0 if fixed else self._most_steps(draws) - len(rates)
         rows, *rest = (
             np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1))
             for array in (draws["row"], draws["warp"], draws["light"], draws["outlier"], rates)
         )
         inputs, labels, rows = self._feed.tables(rows)
-        return [inputs, labels, *map(tf.constant, [len(rates), rows, *rest])]
+        count = len(rates) if fixed else tf.constant(len(rates))
+        return [inputs, labels, count, *map(tf.constant, [rows, *rest])]
 
     def _most_steps(self, draws: np.ndarray) -> int:
         return self._feed.most_steps(draws.shape[1] * draws.shape[2], STEPS_PER_CALL)

@@ -129,7 +129,7 @@ def _separate(path: Path) -> tuple[Predictions, Predictions | None]:
         return both, None
     if not known.any():
         raise InputError(f"{path} holds unknown parts only; name the folder that holds test.npz.")
-    names = ("logits", "labels", "ids", "parts", "distances")
+    names = ("logits", "labels", "ids", "parts", "distances", "mahalanobis")
     columns = {name: getattr(both, name) for name in names if getattr(both, name) is not None}
     test, ood = (
         dataclasses.replace(both, **{name: column[rows] for name, column in columns.items()})

@@ -20,6 +20,7 @@ from baselines.runs.runner import train
 from baselines.runs.trained import load_run
 from baselines.single import Single
 from baselines.snapshot import Snapshot
+from baselines.sngp import Sngp
 from metrics.predictions import Predictions
 from metrics.uncertainty import decompose
 
@@ -161,3 +162,26 @@ def test_too_few_steps_for_the_snapshots_is_refused_before_anything_is_written(s
     with pytest.raises(UsageError, match="cannot hold 8 snapshots; use at least 8"):
         train(Snapshot(train_epochs=3), splits, tmp_path / "run", QUIET)
     assert not (tmp_path / "run").exists()
+
+
+def test_the_ub_recipe_differs_from_the_papers_by_uncertainty_baselines_conventions():
+    def changes(kind):
+        paper, ub = (dataclasses.asdict(kind(recipe=name)) for name in ("paper", "ub"))
+        return {name: value for name, value in ub.items() - paper.items() if name != "recipe"}
+
+    late = {"lr_decay_epochs": (80, 160, 180)}
+    assert changes(BatchEnsemble) == late | {"per_core_batch_size": 64}
+    assert changes(Mimo) == late | {"per_core_batch_size": 128, "batch_repetitions": 4}
+    assert changes(Deep) == changes(Snapshot) == {}
+
+
+def test_sngps_kernels_stay_bounded_and_its_variance_flattens_far_images(splits, tmp_path):
+    options = {"architecture": "mlp", "spec_norm_bound": 1.0, "per_core_batch_size": 16}
+    train(Sngp(train_epochs=20, base_learning_rate=0.002, **options), splits, tmp_path, QUIET)
+    network = load_run(tmp_path).network
+    assert np.linalg.norm(network.named_variables["member_0/dense_0/kernel"], 2) < 1.5
+    noise = np.random.default_rng(0).integers(0, 256, (8, 32, 32, 1), np.uint8)
+    shrunk = [np.abs(network(x)).sum() for x in (splits.test.images, noise)]
+    network.named_variables["member_0/process_0/covariance"].assign(np.zeros((256, 256)))
+    known, far = np.divide(shrunk, [np.abs(network(x)).sum() for x in (splits.test.images, noise)])
+    assert far < 0.8 and known > 0.9

@@ -42,7 +42,7 @@ def ours(name, size, shape):
     steps = 4
     images, labels = random_images(steps * BATCH, shape), np.arange(steps * BATCH) % CLASSES
     sampler = method.sampler(labels)
-    feed = Feed(images, labels, sampler.augmentation, compute.device, np.inf)
+    feed = Feed(images, labels, sampler.augmentation, compute, np.inf)
     stepper = Stepper(trained, feed, compute, l2=L2)
     many, one = Evaluator(network, compute), Evaluator(network, compute, 1)
     return {

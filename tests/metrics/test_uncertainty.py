@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from metrics.errors import InputError
-from metrics.uncertainty import ENTROPY_WEIGHT, SCORES, decompose, score, softmax
+from metrics.uncertainty import ENTROPY_WEIGHT, SCORES, decompose, score, score_outputs, softmax
 
 any_logits = arrays(float, array_shapes(min_dims=3, max_dims=3), elements=st.floats(-1000, 1000))
 
@@ -94,3 +94,12 @@ def test_serving_modules_need_numpy_alone():
         "print({'scipy', 'sklearn', 'matplotlib', 'jinja2', 'tensorflow'} & sys.modules.keys())"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "set()"
+
+
+def test_logit_scores_are_the_members_mean_and_rise_as_trust_falls():
+    logits = [[[4.0, 0.0], [2.0, 0.0]], [[1000.0, 1000.0], [-1000.0, -1000.0]]]
+    assert score_outputs("max_logit", logits).tolist() == [-3, 0]
+    energy = [-np.log((np.e**4 + 1) * (np.e**2 + 1)) / 2, -np.log(2)]
+    assert score_outputs("energy", logits) == pytest.approx(energy)
+    with pytest.raises(InputError, match="did not store"):
+        score_outputs("mahalanobis", logits)

@@ -77,3 +77,12 @@ def test_time_left_weighs_each_kind_of_job_by_its_own_time():
     progress.expect("fast", 120)
     progress.finish("fast", "done", slots=2)
     assert lines == ["[3/6] done (about 11 min left)"]  # (600 + 600 + 120) s on two slots.
+
+
+def test_a_sweep_gives_every_size_to_the_ensembles_that_have_none():
+    assert configurations.sweep(["single", "deep", "mimo_4"], (2, 8)) == [
+        "single",
+        "deep_2",
+        "deep_8",
+        "mimo_4",
+    ]

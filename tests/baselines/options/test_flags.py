@@ -29,7 +29,7 @@ def test_flags_set_their_fields_and_leave_the_rest_to_the_defaults():
         ("--l2=nan", "not a finite number"),
         ("--l2=0,5", "give a number"),
         ("--seed=-1", "use 0 or more"),
-        ("--recipe=fast", "use paper, line"),
+        ("--recipe=fast", "use paper, line, ub"),
         ("--flips=maybe", "give true or false"),
         ("--lr_decay_epochs=a", "whole number between the commas"),
         ("--seed", "--name=value"),

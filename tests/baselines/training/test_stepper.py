@@ -18,9 +18,9 @@ CPU = Compute.choose(Runtime(use_gpu=False))
 
 
 def prepare(method, split, compute=CPU, network=None, limit=1e9, **options):
-    network = network or method.build(Spec((32, 32, 1), 3, method.standardize))
+    network = network or method.build(Spec((32, 32, 1), 3, architecture=method.make_architecture()))
     sampler = method.sampler(split.labels)
-    feed = Feed(split.images, split.labels, sampler.augmentation, compute.device, limit)
+    feed = Feed(split.images, split.labels, sampler.augmentation, compute, limit)
     stepper = Stepper(network, feed, compute, **options)
     return network, stepper, method.draw_epoch(sampler, 0)
 
@@ -104,9 +104,8 @@ def test_a_deep_member_learns_as_if_it_were_alone(splits):
 @pytest.mark.parametrize(
     ("name", "options"),
     [
-        ("single", {"recipe": "line"}),
-        ("batchensemble", {"ensemble_size": 2}),
-        ("deep", {"ensemble_size": 1, "architecture": "resnet", "width": 4}),
+        ("dropout", {"ensemble_size": 2, "architecture": "mlp"}),
+        ("sngp", {"architecture": "mlp"}),
         ("mimo", {}),
     ],
 )
@@ -118,12 +117,45 @@ def test_the_xla_step_stays_on_the_device_and_gives_the_uncompiled_numbers(name,
     for got, expected in zip(compiled(draws, rates, 0), stepper(draws, rates, 0), strict=True):
         np.testing.assert_allclose(got, expected, atol=2e-3)
     for got, expected in zip(compiled_network.variables, network.variables, strict=True):
-        assert np.abs(got - expected).mean() < 2e-5
+        assert np.abs(got.numpy() - expected.numpy()).mean() < 2e-5
 
-    hlo = compiled.graph.experimental_get_compiler_ir(*compiled.arguments(draws, rates, 0))("hlo")
-    assert " while(" in hlo
-    assert " convolution(" in hlo
+    arguments = compiled.arguments(draws, rates, 0)
+    hlo = compiled.graph.experimental_get_compiler_ir(*arguments)("optimized_hlo")
+    assert '"known_trip_count":{"n":"3"}' in hlo
     assert not [op for op in (" infeed(", " outfeed(", " send(", " recv(", "callback") if op in hlo]
+
+
+def test_compiling_with_xla_changes_no_variable(splits):
+    xla = Compute.choose(Runtime(use_gpu=False, jit_compile=True))
+    _, stepper, draws = prepare(Single(architecture="mlp", width=4), splits.train, xla)
+    before = values(stepper.variables.values())
+    stepper.compile(draws[0])
+    for got, expected in zip(stepper.variables.values(), before, strict=True):
+        np.testing.assert_array_equal(got, expected)
+
+
+def test_a_gpu_without_xla_gathers_no_bytes_and_gets_the_same_batch(splits):
+    train, how = splits.train, Single().sampler(splits.train.labels)
+    draw = how.epoch(np.random.default_rng(0))[0]
+    batches = []
+    for compute, dtype in (CPU, tf.uint8), (Compute("/GPU:0", None, False), tf.float16):
+        feed = Feed(train.images, train.labels, how.augmentation, compute, 0)
+        inputs, _, rows = feed.tables(draw["row"])
+        assert inputs.dtype == dtype
+        batches.append(feed.batch(inputs, *map(tf.constant, (rows, draw["warp"], draw["light"]))))
+    np.testing.assert_array_equal(*batches)
+
+
+def test_a_gpu_that_tensorflow_cannot_use_gets_a_warning(tmp_path, monkeypatch, caplog):
+    if tf.config.list_physical_devices("GPU"):
+        pytest.skip("this machine has a GPU")
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho 'GPU 0: Some Card (UUID: 1)'\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    backend._warn_of_idle_gpu.cache_clear()
+    assert backend.pick_device(None) == "/CPU:0"
+    assert "cannot use GPU 0: Some Card, so" in caplog.text
 
 
 def test_xla_is_the_default_on_a_gpu_only(monkeypatch):
@@ -158,7 +190,7 @@ def test_data_that_the_device_refuses_is_streamed(splits, monkeypatch):
         raise tf.errors.InternalError(None, None, "Dst tensor is not initialized.")
 
     monkeypatch.setattr(tf, "identity", refuse)
-    feed = Feed(splits.train.images, splits.train.labels, None, "/CPU:0", 1e9)
+    feed = Feed(splits.train.images, splits.train.labels, None, CPU, 1e9)
     inputs, labels, places = feed.tables(np.array([[70, 3, 70]], np.int32))
     np.testing.assert_array_equal(inputs.numpy()[places], splits.train.images[[[70, 3, 70]]])
     assert (len(inputs), labels.numpy()[places].tolist()) == (3, [[2, 0, 2]])
