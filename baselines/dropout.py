@@ -57,13 +57,15 @@ class Dropout(Method):
                 if self.place == 0:
                     return layer(x)
                 if self.training:
-                    # The raw operation, since XLA would derive another key from a seed.
-                    even = tf.raw_ops.StatelessRandomUniformV2(
+                    # Raw bits, since XLA makes other floats of a seed than TensorFlow does.
+                    bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
                         shape=[tf.shape(x)[0], *shape],
                         key=[tf.cast(key, tf.uint64)],
                         counter=np.array([0, self.place], np.uint64),
                         alg=tf.random.Algorithm.PHILOX.value,
+                        dtype=tf.int32,
                     )
+                    even = tf.cast(bits, tf.float32) / 2**32 + 0.5
                 else:
                     state = member_seed(self.member).generate_state(4)
                     even = np.random.default_rng([*state, self.place]).random(shape)

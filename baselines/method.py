@@ -163,7 +163,7 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
 
     def make_architecture(self) -> Architecture:
         """Returns the architecture, at its depth and width."""
-        kind = vars(self)["_architecture"]
+        kind = self._given["architecture"] or ARCHITECTURES[self.architecture]
         sizes = {name: getattr(self, name) for name in ("depth", "width") if getattr(self, name)}
         if fixed := sorted(sizes.keys() - kind.__dataclass_fields__.keys()):
             raise UsageError(f"--architecture={kind.name} has no --{fixed[0]}; drop that flag.")
@@ -189,7 +189,6 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
     def _choose_architecture(self) -> None:
         given, usual = self.architecture, "mlp" if self.backbone else "lenet"
         kind = plugins.find(Architecture, ARCHITECTURES, usual if given is AUTO else given)  # type: ignore[type-abstract]
-        vars(self)["_architecture"] = kind
         self.resolve("architecture", kind.name, AUTO if given is AUTO else kind)
 
     @abc.abstractmethod

@@ -63,6 +63,18 @@ class Fillable:
     `dataclasses.replace` hands on only what was set, so the rest is filled in anew.
     """
 
+    __slots__ = ("_given",)  # Not in `vars`, which holds the options alone.
+    _given: dict[str, Any]
+
+    def __new__(cls, *_: Any, **__: Any) -> typing.Self:
+        made = super().__new__(cls)
+        object.__setattr__(made, "_given", {})
+        return made
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
+        vars(self).update(state[0])
+        self._given.update(state[1]["_given"])
+
     def fill(self, values: Mapping[str, Any]) -> None:
         """Gives each option that is still `AUTO` its value, and ignores other names."""
         for name, value in values.items():
@@ -72,14 +84,14 @@ class Fillable:
     def resolve(self, name: str, value: Any, given: Any) -> None:
         """Sets an option to `value`, and remembers that it was `given` otherwise."""
         vars(self)[name] = value
-        vars(self)["_given"] = vars(self).get("_given", {}) | {name: given}
+        self._given[name] = given
 
     if not typing.TYPE_CHECKING:  # It would hide every misspelt attribute from mypy.
 
         def __getattribute__(self, name: str) -> Any:
             # `replace` has no hook, and passes on values that cannot carry a mark: a filled-in
             # False is the same object as a typed one. So it is told apart as the reader.
-            given = object.__getattribute__(self, "__dict__").get("_given", ())
+            given = object.__getattribute__(self, "_given")
             if name in given:
                 reader = sys._getframe(1)
                 if reader.f_globals is vars(dataclasses) and "replace" in reader.f_code.co_name:

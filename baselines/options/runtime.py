@@ -4,7 +4,7 @@ import dataclasses
 
 from baselines.options import fields
 from baselines.options.fields import option
-from sip17_tfds import Source
+from sip17_tfds.source import Source
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

@@ -57,6 +57,6 @@ def test_mahalanobis_counts_in_units_of_the_classes_own_spread(tmp_path):
     rng, labels = np.random.default_rng(0), np.arange(2000) % 2
     features = np.eye(4)[labels] + rng.normal(size=(2000, 4)) * [0, 0, 0.05, 0.01]
     Reference.fit(features[:, None], labels).save(tmp_path / "r.npz")
-    probes = np.array([[1, 0, 0.1, 0], [0, 1, 0, 0.1]])[:, None]
-    assert Reference.load(tmp_path / "r.npz").mahalanobis(probes) == pytest.approx([2, 10], rel=0.2)
+    probes = np.array([[1, 0, 0.05, 0], [0, 1, 0, 0.05]])[:, None]
+    assert Reference.load(tmp_path / "r.npz").mahalanobis(probes) == pytest.approx([1, 5], rel=0.1)
     assert Reference.fit(features[:, None]).mahalanobis(probes) is None

@@ -8,9 +8,8 @@ from baselines.errors import UsageError
 from baselines.experiments import study as study_module
 from baselines.experiments.search import Search
 from baselines.experiments.study import Study, run_study
-from baselines.runs import runner
+from baselines.runs import identity, runner
 from baselines.single import Single
-from metrics import folder
 from metrics.runs import Record
 from sip17_tfds import Source
 
@@ -29,7 +28,7 @@ def trained(monkeypatch):
         record = Record(
             method.name, vars(method), {}, {}, "", {"accuracy": 1}, {"train_seconds": 1}
         )
-        with folder.claim(run_dir, "config.json", runner.identity(method, data)):
+        with identity.claim(run_dir, method, data):
             record.save(run_dir)
         return record
 
