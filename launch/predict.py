@@ -56,7 +56,8 @@ def main(given: flags.Given) -> int:
             from sip17_line import review  # Its imports would delay every first answer.
 
             sinks.append(stack.enter_context(review.collector(review_dir, classifier.manifest)))
-        sinks.insert(0, stack.enter_context(rows.writer(output, form)))
+        # The row comes last, since whoever reads it may move the file at once.
+        sinks.append(stack.enter_context(rows.writer(output, form)))
         for row in _decisions(classifier, given.paths):
             counts[row.decision] += 1
             for sink in sinks:

@@ -1,22 +1,27 @@
 """Collects rejected images in a folder, with a gallery page, for a person to label."""
 
 import contextlib
+import dataclasses
+import hashlib
 import heapq
 import importlib.resources
+import io
+import logging
 import os
 import re
-import shutil
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import jinja2
 from PIL import Image
 
 from metrics import files, folder
+from metrics.errors import InputError
 from metrics.formats import Format
 from sip17_line.classifier import Decision
-from sip17_line.manifest import LITERT, Manifest, checksum
+from sip17_line.manifest import LITERT, Manifest
+from sip17_tfds.errors import DataError, some
 from sip17_tfds.images import read_image
 
 PAGE = "index.html"
@@ -24,7 +29,22 @@ MOST_ON_PAGE = 1000
 
 _IMAGES, _CARDS = "unlabelled", ".cards"
 _PREVIEW_SIZE = 192
-_CARD = Format(dict[str, Any])
+
+_log = logging.getLogger(__name__)
+
+
+class _Card(TypedDict):
+    """What the page shows of a card, which holds the whole decision."""
+
+    key: str
+    file: str
+    path: str
+    label: str
+    score: float | None
+    confidence: float | None
+
+
+_CARD = Format(_Card)
 
 
 @contextlib.contextmanager
@@ -32,7 +52,7 @@ def collector(review_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decisi
     """Yields a function that keeps a rejected file, and writes the page when the block ends.
 
     The folder grows from run to run. An image is collected once, also if a person has since moved
-    its copy away.
+    its copy away. A failed write is raised only when the block ends, so that it costs no row.
 
     Raises:
         UsageError: The folder holds other files or another export's images, or is in use.
@@ -47,43 +67,72 @@ def collector(review_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decisi
         for name in (_IMAGES, _CARDS):
             (review_dir / name).mkdir(exist_ok=True)
         stack.callback(_write_page, review_dir, manifest)
-        yield lambda row: _collect(review_dir, row)
+        faults: list[OSError] = []
+
+        def keep(row: Decision) -> None:
+            if row.decision == "reject" and row.path is not None:
+                try:
+                    _collect(review_dir, row, manifest)
+                except OSError as error:
+                    faults[:] = faults or [error]
+
+        yield keep
+        if faults:
+            raise faults[0]
 
 
-def _collect(review_dir: Path, row: Decision) -> None:
-    if row.decision != "reject" or row.path is None:
-        return
-    source = Path(row.path)
-    key = checksum(source)[:16]
-    card = review_dir / _CARDS / f"{key}.json"
-    if card.exists():
+def _collect(review_dir: Path, row: Decision, manifest: Manifest) -> None:
+    source = Path(str(row.path))
+    try:
+        # Read once, since a camera or a consumer may change the file at any moment.
+        contents = source.read_bytes()
+        key = hashlib.sha256(contents).hexdigest()[:16]
+        card = review_dir / _CARDS / f"{key}.json"
+        if _read_card(card):
+            return
+        # Browsers show neither TIFF nor PGM, and would choke on a thousand full-size photos.
+        pixels = read_image(io.BytesIO(contents), _PREVIEW_SIZE, color=True, canvas=1)
+    except (OSError, DataError, MemoryError):
+        _log.warning(f"{source} changed or went after its decision, so it is not kept for review.")
         return
     # Cameras reuse names, so the contents name the copy too. Any file system takes the result.
     stem, suffix = (re.sub(r"[^\w-]", "_", part) for part in (source.stem, source.suffix[1:]))
     name = f"{stem[:40]}_{key}.{suffix[:8]}".removesuffix(".")
-    with source.open("rb") as original, files.atomic_write(review_dir / _IMAGES / name) as copy:
-        shutil.copyfileobj(original, copy)
-    # Browsers show neither TIFF nor PGM, and would choke on a thousand full-size photos.
+    with files.atomic_write(review_dir / _IMAGES / name) as copy:
+        copy.write(contents)
     with files.atomic_write(card.with_suffix(".jpg")) as preview:
-        pixels = read_image(source, _PREVIEW_SIZE, color=True, canvas=1)  # In proportion.
         Image.fromarray(pixels).save(preview, "JPEG")
-    _CARD.write_json(card, {"key": key, "file": name} | vars(row))
+    _CARD.write_json(card, {"key": key, "file": name} | dataclasses.asdict(row))
+
+
+def _read_card(path: files.StrPath) -> _Card | None:
+    """Returns a card, or None if it is missing or damaged. Its image then gets a new one."""
+    try:
+        return _CARD.read_json(path)
+    except InputError:
+        return None
 
 
 def _write_page(review_dir: Path, manifest: Manifest) -> None:
-    waiting = 0
+    waiting, damaged = 0, []
 
-    def cards() -> Iterator[dict[str, Any]]:
+    def cards() -> Iterator[_Card]:
         nonlocal waiting
         with os.scandir(review_dir / _CARDS) as entries:
             for entry in entries:
                 if entry.name.endswith(".json") and not entry.name.startswith("."):
-                    card = _CARD.read_json(entry.path)
-                    if (review_dir / _IMAGES / card["file"]).exists():
+                    if not (card := _read_card(entry.path)):
+                        damaged.append(entry.name)
+                    elif os.path.exists(review_dir / _IMAGES / card["file"]):  # noqa: PTH110
                         waiting += 1
                         yield card
 
     shown = heapq.nlargest(MOST_ON_PAGE, cards(), lambda card: (card["score"] or 0, card["key"]))
+    if damaged:
+        _log.warning(
+            f"The page leaves out the damaged card(s) {some(damaged, 3)} in {review_dir / _CARDS}; "
+            f"their images are still in {_IMAGES}."
+        )
     source = importlib.resources.files("sip17_line") / "review.html.jinja"
     template = jinja2.Template(
         source.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined

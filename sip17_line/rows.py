@@ -16,6 +16,8 @@ from sip17_line.classifier import Decision
 
 FORMATS = ("csv", "jsonl")
 _COLUMNS = [field.name for field in dataclasses.fields(Decision)]
+# How the rows of any release begin. Newer columns follow these.
+_STARTS = (",".join(_COLUMNS[:9]).encode(), b'{"decision": "')
 
 
 @contextlib.contextmanager
@@ -48,24 +50,62 @@ def _open(output: Path | None) -> contextlib.AbstractContextManager[BinaryIO]:
     if output.is_file():
         with output.open("rb") as file:
             start = file.read(200)
-        ours = start.startswith((_csv_line(_COLUMNS).encode(), b'{"decision": "'))
-        if start and not ours:
+        if start and not start.startswith(_STARTS):
             raise UsageError(
                 f"--output={output} holds something other than decisions; name another file."
             )
     elif output.exists():  # A pipe or a device, which must not be replaced by a file.
         return output.open("wb")
-    return files.atomic_write(output.resolve())
+    return _sole_writer(output)
+
+
+@contextlib.contextmanager
+def _sole_writer(output: Path) -> Iterator[BinaryIO]:
+    import filelock  # Its imports would delay an answer on standard output.
+
+    path = output.resolve()
+    marker = path.with_name(f".{path.name[:200]}.lock")
+    lock = filelock.FileLock(marker)
+    try:
+        lock.acquire(blocking=False)
+    except filelock.Timeout:
+        raise UsageError(
+            f"Another process is writing to {output}; wait for it, or use another --output."
+        ) from None
+    except OSError as error:
+        error.filename = str(output)
+        raise
+    try:
+        with files.atomic_write(path, rescue=True) as file:
+            yield file
+    finally:
+        with contextlib.suppress(OSError):  # Windows keeps an open file, until it is released.
+            marker.unlink()
+        lock.release()
 
 
 def _csv_line(cells: Iterable[object]) -> str:
     line = io.StringIO()
     # With its default line ending, `csv` quotes a cell that holds either kind of line break.
-    csv.writer(line).writerow(files.spreadsheet_text(c) if isinstance(c, str) else c for c in cells)
+    csv.writer(line).writerow(map(_cell, cells))
     return line.getvalue().removesuffix("\r\n") + "\n"
 
 
+def _cell(value: object) -> object:
+    if isinstance(value, tuple | list | dict):
+        return json.dumps(_plain(value), ensure_ascii=False) if value else None
+    return files.spreadsheet_text(value) if isinstance(value, str) else value
+
+
 def _json_line(row: Decision) -> str:
-    # The decision comes first, by which `_open` knows the file again. NaN is not JSON.
-    values = {"decision": row.decision} | {k: v if v == v else None for k, v in vars(row).items()}
-    return json.dumps(values) + "\n"
+    return json.dumps(_plain(row)) + "\n"
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, Decision):  # The decision comes first, by which `_open` knows the file.
+        return _plain({"decision": value.decision} | vars(value))
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, tuple | list):
+        return [_plain(item) for item in value]
+    return value if value == value else None  # NaN is not JSON.

@@ -19,7 +19,9 @@ SIDE = 32
 
 # How far a copy may be from its photo once their lighting is matched: as a share of the contrast
 # over the whole thumbnail, and in grey levels at any one pixel.
-_MOST_OVERALL, _MOST_AT_A_PIXEL = 0.04, 8.0
+_MOST_OVERALL, _MOST_AT_A_PIXEL = 0.06, 8.0
+# No signature is further from another than their thumbnails are, and it has few of the errors.
+_SIGNATURE_RADIUS = 0.03
 _LEAST_CONTRAST = 2.0
 _FREQUENCIES, _NEIGHBOURS, _CHUNK = 5, 4, 1024
 
@@ -108,9 +110,12 @@ def _near(pixels: np.ndarray, parts: np.ndarray) -> Iterator[np.ndarray]:
     usable = np.flatnonzero(contrast >= _LEAST_CONTRAST)
     if len(usable) < 2:
         return
-    # No signature is further from another than their thumbnails are, and it has few of the errors.
     _, found = KDTree(signatures[usable]).query(
-        signatures[usable], _NEIGHBOURS + 1, eps=1, distance_upper_bound=_MOST_OVERALL, workers=-1
+        signatures[usable],
+        _NEIGHBOURS + 1,
+        eps=1,
+        distance_upper_bound=_SIGNATURE_RADIUS,
+        workers=-1,
     )
     rows, columns = np.nonzero(found < len(usable))
     pairs = np.sort(np.stack([rows, found[rows, columns]], axis=1), axis=1)

@@ -3,9 +3,8 @@
 import contextlib
 import dataclasses
 import importlib
-import logging
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 
 from sip17_tfds import arrays, preparing, reading, scale
 from sip17_tfds.errors import DataError
@@ -31,13 +30,13 @@ def load(source: Source, is_begun: Callable[[Splits], bool] | None = None) -> Sp
     source = reading.resolve(source)
     if is_begun is None or not released.applies(source):
         return _load(source)
-    with _held_warnings() as held:
+    with reading.held_warnings() as held:
         try:
             data, refusal = _load(source), None
         except DataError as error:
             data, refusal = None, error
     if not (data and is_begun(data)):
-        with _held_warnings(), contextlib.suppress(DataError):
+        with reading.held_warnings(), contextlib.suppress(DataError):
             old = dataclasses.replace(source, group_copies=False, pixel_scale=scale.LEGACY)
             if is_begun(earlier := reading.read(old, released.find(old))):
                 data, refusal, held = earlier, None, [released.NOTICE]
@@ -83,20 +82,3 @@ def _load(source: Source) -> Splits:
     settled = {"canvas": builder.source.canvas, "pixel_scale": notes["pixel_scale"]}
     source = dataclasses.replace(source, **settled)
     return reading.assemble(builder.catalog, source, splits, notes["doubts"])
-
-
-@contextlib.contextmanager
-def _held_warnings() -> Iterator[list[str]]:
-    """Collects a reading's warnings, since it may not be the one that is used."""
-    held: list[str] = []
-
-    def hold(record: logging.LogRecord) -> bool:
-        held.append(record.getMessage())
-        return False
-
-    logger = logging.getLogger(reading.__name__)
-    logger.addFilter(hold)
-    try:
-        yield held
-    finally:
-        logger.removeFilter(hold)

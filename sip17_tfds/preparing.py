@@ -31,6 +31,7 @@ class Prepared:
         pixels: Each image's input by its name. `split` takes them out, to spare memory.
         damaged: The reason for each image that was skipped, by its name.
         doubts: Lines to warn with, whenever this data set is used.
+        faults: Those of them that only sum up `damaged` and `conflicts`.
     """
 
     source: Source
@@ -40,6 +41,11 @@ class Prepared:
     pixels: dict[str, bytes]
     damaged: Mapping[str, str]
     doubts: list[str]
+    faults: list[str]
+
+    def families(self) -> list[int]:
+        """Returns for each image the place of the first that shows the same photo."""
+        return _families(self.items, self.pairs)
 
     def split(self, name: str, class_names: Sequence[str]) -> Split:
         """Returns one split as arrays. It can be asked for once."""
@@ -86,18 +92,20 @@ def prepare(
         raise DataError(f"Class {some(lost)} has only damaged training images; replace them.")
 
     doubts, pairs = list(_dark([entries[item.name] for item in items], pixel_scale)), []
+    faults = []
     if damaged:
         skipped = sorted(item.id for item in catalog.items if item.name in damaged)
-        doubts.append(f"Skipped {len(skipped)} damaged image(s): {some(skipped)}.")
+        faults.append(f"Skipped {len(skipped)} damaged image(s): {some(skipped)}.")
     if source.group_copies and catalog.may_hold_copies:
         pairs = copies.find(items, [entries[item.name].thumbnail for item in items])
         pairs = _without_look_alikes(items, pairs, doubts)
     groups = copies.groups(items, pairs)
     if carve:
         items = _carved(items, pairs, source.split_seed, doubts)
-    doubts += [*_conflicts(items, pairs), *_straddlers(items, pairs)]
+    faults += _conflicts(items, pairs)
+    doubts += [*faults, *_straddlers(items, pairs)]
     pixels = {name: entry.pixels for name, entry in entries.items()}
-    return Prepared(source, items, groups, pairs, pixels, damaged, doubts)
+    return Prepared(source, items, groups, pairs, pixels, damaged, doubts, faults)
 
 
 def fingerprint(class_names: Sequence[str], splits: Mapping[str, Split]) -> str:
@@ -126,11 +134,15 @@ def _carved(items: list[Item], pairs: list[Pair], seed: int, doubts: list[str]) 
     return carved
 
 
+def _families(items: list[Item], pairs: list[Pair]) -> list[int]:
+    return copies.groups([item._replace(group="", box=None) for item in items], pairs)
+
+
 def _without_look_alikes(items: list[Item], pairs: list[Pair], doubts: list[str]) -> list[Pair]:
     """Returns the pairs, but not the near ones that chain most of a class together."""
     if not any(pair.kind == "near" for pair in pairs):
         return pairs
-    groups = copies.groups([item._replace(group="", box=None) for item in items], pairs)
+    groups = _families(items, pairs)
     classes = collections.Counter(item.part for item in items)
     sizes = collections.Counter(zip(groups, (item.part for item in items), strict=True))
     chains = {key for key, size in sizes.items() if size > max(_MOST_COPIES, classes[key[1]] / 2)}

@@ -178,6 +178,22 @@ def warn(lines: Sequence[str]) -> None:
         _log.warning(line)
 
 
+@contextlib.contextmanager
+def held_warnings() -> Iterator[list[str]]:
+    """Collects what reading warns of, in place of showing it."""
+    held: list[str] = []
+
+    def hold(record: logging.LogRecord) -> bool:
+        held.append(record.getMessage())
+        return False
+
+    _log.addFilter(hold)
+    try:
+        yield held
+    finally:
+        _log.removeFilter(hold)
+
+
 def warn_of_leaks(train: Split, held_out: Mapping[str, Split]) -> None:
     """Counts the images of each named split that are also training images."""
     trained = {hash(image.tobytes()) for image in train.images}

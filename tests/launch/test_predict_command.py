@@ -1,3 +1,4 @@
+import contextlib
 import csv
 import io
 import json
@@ -14,7 +15,7 @@ import pytest
 from baselines.exporting.export import export
 from metrics.policy import AcceptRate
 from sip17_launch import predict
-from sip17_line import Classifier
+from sip17_line import Classifier, rows
 
 # Runs the command where only the standard library and the names in argv[1] can be imported.
 ON_THE_LINE = """
@@ -199,3 +200,17 @@ def test_a_heic_and_a_closed_folder_are_errors_and_the_rest_go_on(
     }
     assert status == 2
     assert errors == {"a/0.png": False, "c/0.png": False, "a/phone.HEIC": True, "b": True}
+
+
+def test_a_consumer_may_move_each_file_as_its_row_arrives(command, photos, tmp_path, monkeypatch):
+    inbox, writer, seen = shutil.copytree(photos / "ood", tmp_path / "inbox"), rows.writer, []
+
+    @contextlib.contextmanager
+    def consumed(*arguments):
+        with writer(*arguments) as write:
+            yield lambda row: (write(row), seen.append(row.decision), Path(row.path).unlink())
+
+    monkeypatch.setattr(rows, "writer", consumed)
+    status, out, _ = command(inbox, f"--review_dir={tmp_path / 'review'}")
+    assert (status, len(table(out))) == (0, 26)
+    assert len(list((tmp_path / "review/unlabelled").iterdir())) == seen.count("reject") > 0

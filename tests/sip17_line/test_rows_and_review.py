@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 from baselines.errors import UsageError
+from metrics.errors import InputError
 from sip17_line import Decision, review, rows
 from sip17_line.manifest import Manifest
 
@@ -144,3 +145,45 @@ def test_review_refuses_other_files_and_another_exports_images(tmp_path):
     collect(tmp_path / "review", [])
     with pytest.raises(UsageError, match=r"threshold is 0\.5 there"):
         collect(tmp_path / "review", [], dataclasses.replace(MANIFEST, threshold=0.7))
+
+
+def test_a_second_writer_of_one_output_is_refused(tmp_path):
+    with rows.writer(tmp_path / "out.csv", "csv") as add:
+        add(row("first.png"))
+        with pytest.raises(UsageError, match=r"Another process .*out\.csv"):
+            write(tmp_path / "out.csv", "csv", [row("second.png")])
+    assert [path.name for path in tmp_path.iterdir()] == ["out.csv"]
+    assert "first.png" in (tmp_path / "out.csv").read_text()
+
+
+def test_rows_are_rescued_when_a_spreadsheet_holds_the_output(tmp_path, monkeypatch):
+    def held(*paths):  # As Windows has it.
+        raise PermissionError(13, "Access is denied")
+
+    write(tmp_path / "out.csv", "csv", [row("first.png")])
+    monkeypatch.setattr(type(tmp_path), "replace", held)
+    monkeypatch.setattr("time.sleep", lambda seconds: None)
+    with pytest.raises(InputError, match="has it open") as error:
+        write(tmp_path / "out.csv", "csv", [row("second.png")])
+    (spare,) = tmp_path.glob("out.*.csv")
+    assert str(spare) in str(error.value)
+    assert "second.png" in spare.read_text()
+    assert "first.png" in (tmp_path / "out.csv").read_text()
+
+
+def test_review_goes_on_past_a_file_that_went_or_changed(tmp_path, caplog):
+    changed, kept = photo(tmp_path / "changed.png", 1), photo(tmp_path / "kept.png", 2)
+    changed.write_bytes(b"half")
+    page = collect(tmp_path / "review", [row(tmp_path / "gone.png"), row(changed), row(kept)])
+    assert page.values("img", "title") == [str(kept)]
+    assert "gone.png" in caplog.text and "changed.png" in caplog.text
+
+
+@pytest.mark.parametrize("damage", ["", "{}", '{"key": 1, "file": null}'])
+def test_a_damaged_card_spoils_no_other_and_is_made_again(tmp_path, damage, caplog):
+    first, second = (photo(tmp_path / f"{i}.png", i) for i in range(2))
+    collect(tmp_path / "review", [row(first)])
+    next((tmp_path / "review/.cards").glob("*.json")).write_text(damage)
+    assert collect(tmp_path / "review", [row(second)]).values("img", "title") == [str(second)]
+    assert "damaged card" in caplog.text
+    assert len(collect(tmp_path / "review", [row(first)]).values("img", "title")) == 2

@@ -1,0 +1,72 @@
+"""Shows what is understood of your photos, and trains nothing.
+
+    sip17 check PHOTOS
+    sip17 check PHOTOS --backbone=timm/resnet18.a1_in1k
+
+It prints the layout, each class with its counts, what is left out, and the copies. It writes a
+page with each class as the network will see it. Give it the data flags that you will train with.
+
+The exit status is 0 if every image was read, 2 if some were not, and 1 if the data is refused.
+"""
+
+import dataclasses
+from pathlib import Path
+
+from baselines.errors import UsageError
+from baselines.options import flags
+from baselines.options.fields import option
+from metrics import folder
+from sip17_tfds import Source
+from sip17_tfds.source import AUTO_CANVAS
+
+SOME_UNREADABLE = 2
+
+# What `sip17 fit` shows its backbone.
+_FOR_A_BACKBONE = {"image_size": 112, "color": True, "canvas": AUTO_CANVAS}
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """The flags of `sip17 check`."""
+
+    output_dir: str = option("check", "Where to write: a new or empty folder, or a check's.")
+    backbone: str | None = option(
+        None,
+        "A pretrained network, such as timm/resnet18.a1_in1k, that looks for wrong labels. "
+        "Images are then by default 112 pixels wide, in colour and on a canvas.",
+    )
+
+
+def main(given: flags.Given) -> int:
+    """Prints the findings and writes the page."""
+    options, values = given.build(Options), given.of(Source)
+    if len(given.paths) + ("manual_dir" in values) > 1:
+        raise UsageError("Several folders were named; give the one that holds all the photos.")
+    if given.paths:
+        values["manual_dir"] = given.paths[0]
+    named = [values[key] for key in ("manual_dir", "labels", "dataset") if values.get(key)]
+    if not named:
+        raise UsageError("No photos were named; give their folder, as in: sip17 check photos")
+    source = Source(**(_FOR_A_BACKBONE if options.backbone else {}) | values)
+    output = Path(options.output_dir)
+    folder.check(output, "check.json", {})
+
+    from baselines.checking import findings, page, suspects  # `--help` does without them.
+
+    found = findings.examine(source)
+    if options.backbone:
+        wrong = suspects.find(found.data, options.backbone, source.cache_dir)
+        found = dataclasses.replace(found, suspects=wrong)
+    print(found.text(), flush=True)
+    with folder.claim(output, "check.json", {}):
+        print(f"\nPage: {page.write(output, found, Path(named[0]).absolute().name)}")
+    return SOME_UNREADABLE if found.damaged and not source.skip_damaged else 0
+
+
+def command() -> None:
+    """The entry point of `sip17 check`."""
+    flags.run(main, __doc__, Options, Source, takes_paths=True)
+
+
+if __name__ == "__main__":
+    command()
