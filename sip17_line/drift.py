@@ -7,13 +7,15 @@ from another day always differ a little, and a test for any difference would nev
 import collections
 import dataclasses
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Annotated
 
+import msgspec
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image
 
-from metrics import files
-from metrics.formats import Format
+from metrics.formats import Finite
 
 # Each measure is a logarithm, so a change is a ratio. These are the least changes that matter.
 MEASURES = {"brightness": 0.18, "sharpness": 0.2, "size": 0.08, "side": 0.08}
@@ -70,33 +72,47 @@ def _edges(grey: np.ndarray, step: int) -> float:
     return 1 + sum(float(np.square(np.square(d)).sum()) for d in (down, across))
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
-class Baseline:
-    """What known parts looked like when the export was made.
+@dataclasses.dataclass(frozen=True)
+class Usual:
+    """What the score, or a measure, was for known parts when the export was made.
 
     Attributes:
-        labels: The class `[N]` of each measured photo.
-        measures: Its `MEASURES` `[N, 4]`.
+        overall: The mean of the middle half of the values.
+        by_class: The same for each class that had a few.
+        deviation: Their standard deviation.
+        spread: Their robust standard deviation about their own class's usual value.
+        count: How many there were.
     """
 
-    labels: np.ndarray
-    measures: np.ndarray
-
-    def __post_init__(self) -> None:
-        if self.measures.shape != (*self.labels.shape, len(MEASURES)):
-            raise ValueError("'labels' and 'measures' do not fit")
-
-    def save(self, path: files.StrPath) -> None:
-        """Writes an `.npz` file atomically."""
-        _FORMAT.write_npz(path, **vars(self))
-
-    @classmethod
-    def load(cls, path: files.StrPath) -> "Baseline":
-        """Reads what `save` wrote, or raises `InputError`."""
-        return _FORMAT.read_npz(path)
+    overall: Finite
+    by_class: dict[str, Finite]
+    deviation: Finite
+    spread: Finite
+    count: Annotated[int, msgspec.Meta(ge=1)]
 
 
-_FORMAT = Format(Baseline)
+def usual(name: str, values: ArrayLike, labels: ArrayLike) -> dict[str, Usual]:
+    """Returns `{name: ...}` for `values` `[N]` of the classes `labels`, or {} if none is finite."""
+    finite = np.isfinite(np.asarray(values, float))
+    values, labels = np.asarray(values, float)[finite], np.asarray(labels)[finite]
+    if not len(values):
+        return {}
+    overall, counts = _middle(values), collections.Counter(labels.tolist())
+    by_class = {k: _middle(values[labels == k]) for k, n in counts.items() if n >= _LEAST_OF_CLASS}
+    apart = values - [by_class.get(label, overall) for label in labels.tolist()]
+    spread = float(np.subtract(*np.quantile(apart, [0.75, 0.25]))) / 1.35
+    return {name: Usual(overall, by_class, float(values.std()), spread, len(values))}
+
+
+def usual_measures(measures: Sequence[np.ndarray], labels: Sequence[str]) -> dict[str, Usual]:
+    """Returns the `usual` of each of the `MEASURES`, from one `measure` for each photo."""
+    columns = zip(MEASURES, np.reshape(measures, (-1, len(MEASURES))).T, strict=True)
+    return {k: v for name, values in columns for k, v in usual(name, values, labels).items()}
+
+
+def _middle(values: np.ndarray) -> float:
+    quarter = len(values) // 4
+    return float(np.sort(values)[quarter : len(values) - quarter].mean())
 
 
 class _Level:
@@ -105,34 +121,19 @@ class _Level:
     So neither another mix of classes nor a minority of strange parts moves it.
     """
 
-    def __init__(self, values: np.ndarray, labels: np.ndarray, least: float | None) -> None:
-        finite = np.isfinite(values)
-        values, labels = values[finite], labels[finite]
-        self._overall = _middle(values)
-        self._usual = {
-            label: _middle(values[labels == label])
-            for label, count in collections.Counter(labels.tolist()).items()
-            if count >= _LEAST_OF_CLASS
-        }
-        apart = values - [self._usual.get(label, self._overall) for label in labels.tolist()]
-        spread = float(np.subtract(*np.quantile(apart, [0.75, 0.25]))) / 1.35
-        error = spread * math.sqrt(1 / WINDOW + 1 / len(values))
-        self._limit = (least or _SCORE_CHANGE * float(values.std())) + _STANDARD_ERRORS * error
+    def __init__(self, usual: Usual, least: float) -> None:
+        error = usual.spread * math.sqrt(1 / WINDOW + 1 / usual.count)
+        self._usual, self._limit = usual, least + _STANDARD_ERRORS * error
         self._last: collections.deque[float] = collections.deque(maxlen=WINDOW)
         self.change, self.raised = 0.0, False
 
-    def add(self, value: float, label: int | None) -> None:
+    def add(self, value: float, label: str) -> None:
         if not math.isfinite(value):
             return
-        self._last.append(value - self._usual.get(label, self._overall))
+        self._last.append(value - self._usual.by_class.get(label, self._usual.overall))
         if len(self._last) == WINDOW:
             self.change = sum(sorted(self._last)[WINDOW // 4 : -WINDOW // 4]) / (WINDOW // 2)
             self.raised = abs(self.change) > self._limit * (_CLEARS_AT if self.raised else 1)
-
-
-def _middle(values: np.ndarray) -> float:
-    quarter = len(values) // 4
-    return float(np.sort(values)[quarter : len(values) - quarter].mean())
 
 
 class _Rate:
@@ -162,23 +163,15 @@ class Monitor:
 
     Args:
         rejected: How many held-out known parts the export rejected, and of how many.
-        scores: Such parts' scores `[N]` and classes `[N]`, where the export has them.
-        baseline: Its photos' measures, where it has them.
+        usual: What the export has stored for `score` and for the `MEASURES`.
     """
 
-    def __init__(
-        self,
-        rejected: tuple[int, int],
-        scores: tuple[np.ndarray, np.ndarray] | None = None,
-        baseline: Baseline | None = None,
-    ) -> None:
+    def __init__(self, rejected: tuple[int, int], usual: Mapping[str, Usual]) -> None:
         self._rejects = _Rate(*rejected) if rejected[1] else None
-        self._levels: dict[str, _Level] = {}
-        if scores is not None and np.isfinite(scores[0]).any():
-            self._levels["score"] = _Level(*scores, least=None)
-        if baseline is not None and len(baseline.labels):
-            for values, (name, least) in zip(baseline.measures.T, MEASURES.items(), strict=True):
-                self._levels[name] = _Level(values, baseline.labels, least)
+        self._levels = {
+            name: _Level(stored, MEASURES.get(name, _SCORE_CHANGE * stored.deviation))
+            for name, stored in usual.items()
+        }
 
     @property
     def watched(self) -> list[str]:
@@ -186,7 +179,7 @@ class Monitor:
         names = [name for name in self._levels if name != "side"]
         return ["reject_rate", *names] if self._rejects else names
 
-    def add(self, label: int, rejected: bool, score: float, measures: Sequence[float] = ()) -> None:
+    def add(self, label: str, rejected: bool, score: float, measures: Sequence[float] = ()) -> None:
         """Takes in one whole part: its best class, its decision, its score and its `measure`."""
         if self._rejects:
             self._rejects.add(rejected)
@@ -197,7 +190,7 @@ class Monitor:
     def add_light(self, measures: Sequence[float]) -> None:
         """Takes in a frame without a whole part, which tells of the lamp and of nothing else."""
         if "brightness" in self._levels:
-            self._levels["brightness"].add(measures[0], None)
+            self._levels["brightness"].add(measures[0], "")
 
     def alarms(self) -> list[Alarm]:
         """Returns the alarms that stand now, causes before their effects."""

@@ -4,7 +4,7 @@ from PIL import Image, ImageDraw, ImageFilter
 
 from sip17_line import drift
 
-RADII = (14, 24, 36)  # Three classes that differ in size.
+RADII = {"small": 14, "medium": 24, "large": 36}
 
 
 def photo(label, rng, scale=1.0):
@@ -28,14 +28,12 @@ def rng():
 
 @pytest.fixture
 def monitor(rng):
-    labels = np.arange(210) % 3
-    measures = np.array([drift.measure(photo(label, rng)) for label in labels])
-    return drift.Monitor(
-        (10, 210), (rng.normal(size=210), labels), drift.Baseline(labels, measures)
-    )
+    labels = list(RADII) * 70
+    usual = drift.usual_measures([drift.measure(photo(label, rng)) for label in labels], labels)
+    return drift.Monitor((10, 210), usual | drift.usual("score", rng.normal(size=210), labels))
 
 
-def run(monitor, rng, count, shoot=photo, rejects=0.05, score=0.0, classes=(0, 1, 2)):
+def run(monitor, rng, count, shoot=photo, rejects=0.05, score=0.0, classes=tuple(RADII)):
     """Returns the names of all alarms that stood at any time."""
     pool = [(label, drift.measure(shoot(label, rng))) for label in classes * 30]
     names = set()
@@ -47,7 +45,7 @@ def run(monitor, rng, count, shoot=photo, rejects=0.05, score=0.0, classes=(0, 1
 
 def test_a_slightly_worse_day_and_a_run_of_one_class_raise_nothing(monitor, rng):
     assert run(monitor, rng, 5000, rejects=0.09, score=0.3) == set()
-    assert run(monitor, rng, 300, classes=(0,)) == set()
+    assert run(monitor, rng, 300, classes=("small",)) == set()
 
 
 @pytest.mark.parametrize("name", FAULTS)
@@ -74,7 +72,7 @@ def test_rejects_in_the_dark_are_blamed_on_the_light(monitor, rng):
 
 
 def test_an_old_export_watches_its_reject_rate_alone(rng):
-    monitor = drift.Monitor((3, 60))
+    monitor = drift.Monitor((3, 60), {})
     assert monitor.watched == ["reject_rate"]
     assert run(monitor, rng, 100, FAULTS["brightness"], rejects=0.6) == {"reject_rate"}
 
