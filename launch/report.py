@@ -7,7 +7,7 @@ A path is a run folder, a study folder, or another framework's predictions as .n
 
 import dataclasses
 
-from baselines.options import flags
+from baselines.options import flags, plugins
 from baselines.options.fields import option
 from metrics.cost import PAPER_WEIGHTS
 from metrics.report import write_report
@@ -23,12 +23,16 @@ class Options:
     cost_weights: tuple[float, ...] = option(
         PAPER_WEIGHTS, "How much training time, evaluation time and parameters count in the cost."
     )
+    scores: tuple[str, ...] = option(
+        (), "Your own scores for the report, as FILE.py:FUNCTION. Each takes a Predictions."
+    )
 
 
 def main(given: flags.Given) -> None:
     """Writes the report and prints the path of its page."""
     options = given.build(Options)
-    print(write_report(given.paths, options.output_dir, options.cost_weights))
+    scores = plugins.functions(options.scores)
+    print(write_report(given.paths, options.output_dir, options.cost_weights, scores))
 
 
 def command() -> None:

@@ -17,7 +17,7 @@ from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search
 from baselines.experiments.study import PER_RUN, Study, run_study
 from baselines.method import Method
-from baselines.options import flags, recipes
+from baselines.options import flags, plugins, recipes
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
 from metrics.runs import Record
@@ -37,6 +37,9 @@ class Options:
     tuned: tuple[str, ...] = option(
         (), "Flag files from sip17 tune, each named after its method: search/mimo.flags."
     )
+    scores: tuple[str, ...] = option(
+        (), "Your own scores for the report, as FILE.py:FUNCTION. Each takes a Predictions."
+    )
 
 
 def main(given: flags.Given) -> int:
@@ -51,6 +54,7 @@ def main(given: flags.Given) -> int:
         settings=given.of(Method),
         tuned=_read_tuned(options.tuned),
         search=given.build(Search) if options.tune else None,
+        scores=plugins.functions(options.scores),
         runtime=given.build(Runtime),
         placement=given.build(Placement),
         log=functools.partial(print, flush=True),

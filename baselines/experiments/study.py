@@ -8,8 +8,9 @@ result = run_study(Study(methods=("single", "mimo_4"), seeds=3), Source(), "stud
 
 import dataclasses
 import functools
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any
 
 from baselines.errors import UsageError
 from baselines.experiments import configurations, start
@@ -73,6 +74,7 @@ def run_study(
     settings: Settings | None = None,
     tuned: Mapping[str, Settings] | None = None,
     search: Search | None = None,
+    scores: Mapping[str, Callable[..., Any]] | None = None,
     runtime: Runtime | None = None,
     placement: Placement | None = None,
     log: Log = silent,
@@ -86,6 +88,7 @@ def run_study(
         settings: Options for all methods, such as `train_epochs`. They win over tuned values.
         tuned: Options by the name of a method, such as the best values of an earlier search.
         search: If given, each configuration is tuned first, except for the options that are set.
+        scores: Your own scores for the report, as `metrics.report.write_report` takes them.
         runtime: How each run is carried out.
         placement: Where.
         log: Gets a line for each run and trial.
@@ -130,7 +133,7 @@ def run_study(
             report = None
             if records:
                 log("Writing the report.")
-                report = write_report(path, path / "report")
+                report = write_report(path, path / "report", scores=scores)
     return StudyResult(records, failures | errors, report)
 
 

@@ -5,7 +5,8 @@ import importlib.util
 import inspect
 import os
 import sys
-from collections.abc import Iterator, Mapping
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
@@ -70,6 +71,20 @@ def find(
     )
 
 
+def functions(wanted: Iterable[str]) -> dict[str, Callable[..., Any]]:
+    """Returns the function that each `FILE.py:NAME` names, or raises `UsageError`."""
+    found = {}
+    for text in wanted:
+        path, _, name = text.rpartition(":")
+        if not path.endswith(".py"):
+            raise UsageError(f"{text!r} names no function; write FILE.py:FUNCTION.")
+        function = getattr(_run(Path(path).expanduser().resolve()), name, None)
+        if not callable(function):
+            raise UsageError(f"{path} has no function {name!r}; check its name.")
+        found[name] = function
+    return found
+
+
 def _in_file(base: type[P], path: Path, name: str) -> type[P]:
     def defined() -> dict[str, type[P]]:
         here = [cls for cls in _subclasses(base) if cls.source_file == str(path)]
@@ -85,7 +100,7 @@ def _in_file(base: type[P], path: Path, name: str) -> type[P]:
     raise UsageError(f"{path} has no finished subclass of {base.__name__} {called}; add one.")
 
 
-def _run(path: Path) -> None:
+def _run(path: Path) -> types.ModuleType:
     import cloudpickle
 
     if not path.is_file():
@@ -105,6 +120,7 @@ def _run(path: Path) -> None:
             f"{path} fails with {type(error).__name__}: {error}; run it with Python to see where."
         ) from error
     cloudpickle.register_pickle_by_value(module)  # A study's workers cannot import it by name.
+    return module
 
 
 def _subclasses(base: type[P]) -> Iterator[type[P]]:

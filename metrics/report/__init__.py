@@ -1,10 +1,13 @@
 """One page, with its figures and tables as files, from finished runs or bare predictions."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
+
+from numpy.typing import ArrayLike
 
 from metrics.cost import PAPER_WEIGHTS, normalize_weights
 from metrics.files import StrPath
+from metrics.predictions import Predictions
 
 __all__ = ["write_report"]
 
@@ -13,6 +16,7 @@ def write_report(
     paths: Iterable[StrPath] | StrPath,
     output_dir: StrPath,
     cost_weights: Sequence[float] = PAPER_WEIGHTS,
+    scores: Mapping[str, Callable[[Predictions], ArrayLike]] | None = None,
 ) -> Path:
     """Writes `report.html`, `summary.json`, `figures/` and `tables/`, and returns the page's path.
 
@@ -20,6 +24,7 @@ def write_report(
         paths: Run folders, study folders, or other frameworks' predictions, all on the same data.
         output_dir: A new or empty folder, or one that holds an earlier report.
         cost_weights: How much training time, evaluation time and parameters count.
+        scores: Your own scores by name. Each gives a number for every image, higher for less trust.
 
     Raises:
         InputError: There is no finished run, a file is damaged or too new, the runs differ in their
@@ -32,5 +37,5 @@ def write_report(
     output = Path(output_dir).expanduser()
     folder.check(output)
     paths = list(paths) if isinstance(paths, Iterable) and not isinstance(paths, str) else [paths]
-    contents = page.build(study.load([Path(path).expanduser() for path in paths]), weights)
+    contents = page.build(study.load([Path(path).expanduser() for path in paths], scores), weights)
     return folder.write(output, contents)

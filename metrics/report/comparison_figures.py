@@ -11,7 +11,7 @@ from metrics.report import style
 from metrics.report.bubble_labels import Bubble, name_bubbles
 from metrics.report.costs import NOT_COMPARABLE, Costs
 from metrics.report.measures import BETAS
-from metrics.report.study import Comparison, Group
+from metrics.report.study import Comparison, Group, score_title
 from metrics.report.style import Chart
 
 _LARGEST_BUBBLE = 1500  # Square points.
@@ -50,17 +50,19 @@ def quality(study: Comparison) -> Chart | None:
             if run.ood
         ]
         _strip(ax, row, members, group["dq1"].mean, style.color(study, group))
+        ax.errorbar(group["dq1"].mean, row, xerr=group["dq1"].error, color="#202124", capsize=3)
     ax.set_xlabel("DQ₁ (higher is better)")
     caption = (
         "A point is one member of one seed. The bar is the ensemble's DQ₁, which comes from the "
-        "mean diversities (the paper's Figure 9). One network alone scores 0."
+        "mean diversities (the paper's Figure 9), with its standard error. "
+        "One network alone scores 0."
     )
     return Chart("Diversity Quality", caption, figure)
 
 
 def scores(study: Comparison) -> Chart | None:
     """AUROC of every score."""
-    rows = {name.capitalize(): f"auroc/{name}" for name in study.keys("auroc/")}
+    rows = {score_title(name): f"auroc/{name}" for name in study.keys("auroc/")}
     if not rows:
         return None
     order = sorted(rows, key=lambda name: -_mean_over_groups(study, rows[name]))
@@ -95,12 +97,15 @@ def cost(study: Comparison, costs: Costs | None) -> Chart | None:
     for i, title in enumerate(("Training time", "Evaluation time", "Parameters")):
         ratios = [costs.groups[group].relative[i] for group in groups]
         marks = ["" if title == "Parameters" else costs.groups[group].mark for group in groups]
-        bars = axes[i].barh(range(len(groups)), ratios, 0.62, color=colors)
+        measured = [costs.groups[group].measured[i] for group in groups]
+        errors = [r * (e.error or 0) / (e.mean or 1) for r, e in zip(ratios, measured, strict=True)]
+        bars = axes[i].barh(range(len(groups)), ratios, 0.62, color=colors, xerr=errors)
         labels = [f"{ratio:.2f}×{mark}" for ratio, mark in zip(ratios, marks, strict=True)]
         axes[i].bar_label(bars, labels, padding=3)
         axes[i].grid(False)
-        axes[i].set(title=title, xlim=(0, max(ratios) * 1.28))
-    caption = f"As multiples of {costs.baseline.label} (the paper's Figure 10).{_footnote(costs)}"
+        axes[i].set(title=title, xlim=(0, max(np.add(ratios, errors)) * 1.3))
+    caption = f"As multiples of {costs.baseline.label} (the paper's Figure 10). "
+    caption += f"Lines are one standard error.{_footnote(costs)}"
     return Chart("Training, evaluation and memory cost", caption, figure)
 
 
@@ -145,11 +150,11 @@ def betas(study: Comparison, costs: Costs | None) -> Chart | None:
             if costs and group in costs.groups:
                 area = _area(costs, group) * 0.45
                 ax.scatter(value, row, area, color, alpha=0.5, edgecolors=color, clip_on=False)
-            ax.plot(value, row, ".", color=color)
+            ax.errorbar(value, row, xerr=group[f"dq/{beta}"].error, marker=".", color=color)
         ax.set(title=f"β = {beta}", xlabel="DQ", xlim=(-0.08, 1.08))
     caption = (
         "A larger β gives more weight to disagreeing on unknown parts (the paper's Figure 14). "
-        "A bubble's area is its weighted cost, where that is known."
+        "A bubble's area is its weighted cost, where that is known. Bars are one standard error."
     )
     return Chart("Diversity Quality for three values of β", caption, figure)
 

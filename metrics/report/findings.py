@@ -1,15 +1,15 @@
-"""The sentences that open the report: the best method, the best value, and what is only noise."""
+"""The sentences that open the report: what is ahead, what cannot be told, and what to distrust."""
 
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import scipy.stats
 
+from metrics.report import differences, health
 from metrics.report.costs import Costs
-from metrics.report.study import Comparison, Estimate, Group
-
-SIGNIFICANCE = 0.05
+from metrics.report.differences import FEWEST_SEEDS, Criterion, Difference
+from metrics.report.study import Comparison, Group
 
 
 class Finding(NamedTuple):
@@ -19,37 +19,14 @@ class Finding(NamedTuple):
     text: str
 
 
-class _Criterion(NamedTuple):
-    key: str
-    name: str
-    sign: int  # +1 where more is better.
-    percent: bool
-    margin: float | None = None  # How far the best value may fall behind the best.
-
-    def show(self, group: Group) -> str:
-        estimate = group[self.key]
-        return f"{estimate.text(2, 100)}%" if self.percent else estimate.text(3)
-
-    def merit(self, group: Group) -> float:
-        return round(self.sign * group[self.key].mean, 12)
-
-
-_CRITERIA = (
-    _Criterion("accuracy", "accuracy", +1, percent=True, margin=0.01),
-    _Criterion("nll", "NLL", -1, percent=False),
-    _Criterion("nra", "NRA", +1, percent=True, margin=0.03),
-    _Criterion("dq1", "DQ₁", +1, percent=False),
-)
-
-
 def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
     """Compares the configurations on the criteria that all of them have."""
     groups = study.groups
-    criteria = [c for c in _CRITERIA if len(study.having(c.key)) == len(groups)]
+    criteria = differences.shared_criteria(study)
     if len(groups) == 1:
         results = _join([f"{c.name} {c.show(groups[0])}" for c in criteria])
         text = f"{groups[0].label} has {results}. There is no other configuration to compare."
-        return [Finding("Result", text)]
+        return [Finding("Result", text), *_warnings(groups)]
 
     # DQ is a means and not an end: a single network scores 0 however well it does.
     ranked = [c for c in criteria if c.key != "dq1"]
@@ -58,47 +35,83 @@ def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
     best, *level = _leaders(groups, [-mean_rank[group] for group in groups])
     text = f"{best.label} has the best mean rank over {_join([c.name for c in ranked])}"
     text += f", level with {_names(level)}." if level else "."
+    open_to = [
+        group
+        for group in groups
+        if group not in (best, *level)
+        and all(Difference.of(c, best, group).verdict != "better" for c in ranked)
+    ]
+    if open_to:
+        text += f" These runs do not show it better than {_names(open_to)} in any of them."
     found = [Finding("Best", text)]
     if costs and best in costs.groups and len(costs.groups) > 1:
         found.append(Finding("Best value", _best_value(best, criteria, costs)))
-    found += [Finding(c.name[0].upper() + c.name[1:], _lead(groups, c)) for c in criteria]
-    if alone := [group for group in groups if len(group.runs) == 1]:
-        who = "each configuration" if len(alone) == len(groups) else _names(alone)
-        text = f"With one seed for {who}, a difference cannot be told from the noise of the seeds."
+    found += [Finding(c.name[0].upper() + c.name[1:], _lead(study, c)) for c in criteria]
+    found += _papers_claim(groups, ranked)
+    if few := [group for group in groups if len(group.runs) < FEWEST_SEEDS]:
+        who = "each configuration" if len(few) == len(groups) else _names(few)
+        text = f"An interval needs {FEWEST_SEEDS} seeds. There are fewer for {who}; raise --seeds."
         found.append(Finding("Seeds", text))
-    return found
+    return [*found, *_warnings(groups)]
 
 
-def within_noise(a: Estimate, b: Estimate) -> bool | None:
-    """Returns whether Welch's t-test finds no difference, or None for want of a second seed."""
-    if a.error is None or b.error is None:
-        return None
-    variance = a.error**2 + b.error**2
-    if variance == 0:
-        return a.mean == b.mean
-    freedom = variance**2 / sum((e.error or 0) ** 4 / (e.runs - 1) for e in (a, b))
-    limit = scipy.stats.t.isf(SIGNIFICANCE / 2, freedom) * variance**0.5
-    return bool(abs(a.mean - b.mean) <= limit)
-
-
-def _lead(groups: Sequence[Group], criterion: _Criterion) -> str:
-    leader, *level = _leaders(groups, [criterion.merit(group) for group in groups])
-    text = f"{leader.label} leads with {criterion.show(leader)}"
-    text += f", level with {_names(level)}." if level else "."
-    others = [group for group in groups if group not in (leader, *level)]
-    noise = {g: within_noise(leader[criterion.key], g[criterion.key]) for g in others}
-    clear = [group for group in others if noise[group] is False]
-    if close := [group for group in others if noise[group]]:
-        rest = "; over the rest it is not" if clear and None not in noise.values() else ""
-        return f"{text} Its lead over {_names(close)} is within the noise of the seeds{rest}."
-    if clear:
-        whom = "every other" if len(clear) == len(groups) - 1 > 1 else _names(clear)
-        return f"{text} Its lead over {whom} is beyond the noise of the seeds."
+def _lead(study: Comparison, criterion: Criterion) -> str:
+    gaps = differences.from_leader(study, criterion)
+    text = f"{gaps[0].first.label} leads with {criterion.show(gaps[0].first)}."
+    openings = {
+        "better": "It is better than",
+        "level": "It is level with",
+        "worse": "On the seeds that they share, it is worse than",
+        "cannot tell": "These runs cannot tell it from",
+    }
+    for verdict, opening in openings.items():
+        if found := [gap for gap in gaps if gap.verdict == verdict]:
+            # The closest one stands for all, and the table has the rest.
+            closest = min(found, key=lambda gap: abs(gap.mean))
+            names = [f"{g.second.label} ({g})" if g is closest else g.second.label for g in found]
+            text += f" {opening} {_join(names)}."
     return text
 
 
-def _best_value(best: Group, criteria: Sequence[_Criterion], costs: Costs) -> str:
-    margins = {c: c.margin for c in criteria if c.margin is not None}
+def _papers_claim(groups: Sequence[Group], criteria: Sequence[Criterion]) -> Iterator[Finding]:
+    pairs = [
+        (ours, deep)
+        for ours in groups
+        for deep in groups
+        if (ours.method, deep.method, ours.size) == ("batchensemble", "deep", deep.size)
+    ]
+    if pairs and sum(a.size == pairs[0][0].size for a, _ in pairs) == 1:
+        gaps = [Difference.of(criterion, *pairs[0]) for criterion in criteria]
+        text = "; ".join(f"{gap.criterion.name}: {gap.verdict} ({gap})" for gap in gaps)
+        names = " against ".join(group.label for group in pairs[0])
+        yield Finding(
+            "The paper's claim", f"{names}, which the paper finds it to match. In {text}."
+        )
+
+
+def _warnings(groups: Sequence[Group]) -> Iterator[Finding]:
+    faults = {
+        "Warning: undertrained": {
+            f"Under {health.FEWEST_STEPS:,} steps": health.has_few_steps,
+            "Validation NLL still falling at the end": health.is_still_improving,
+        },
+        "Warning: collapsed": {
+            "A member gives one answer for every image": health.has_constant_member,
+            "All members are alike": health.has_equal_members,
+        },
+    }
+    advice = (
+        "Raise --train_epochs, or lower --per_core_batch_size.",
+        "Lower --base_learning_rate or --l2.",
+    )
+    for (topic, tests), fix in zip(faults.items(), advice, strict=True):
+        found = {fault: health.affected(groups, test) for fault, test in tests.items()}
+        if lines := [f"{fault}: {_join(names)}." for fault, names in found.items() if names]:
+            yield Finding(topic, " ".join([*lines, fix]))
+
+
+def _best_value(best: Group, criteria: Sequence[Criterion], costs: Costs) -> str:
+    margins = {c: c.margin for c in criteria if c.key in ("accuracy", "nra")}
     near = [
         group
         for group in costs.groups

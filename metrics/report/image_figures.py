@@ -88,6 +88,8 @@ def confusion(study: Comparison) -> Chart:
                 text = f"{share:.1f}" if count <= 6 or share < 1 else f"{share:.0f}"
                 ink = "white" if share > 60 else "#202124"
                 ax.text(column, row, text, ha="center", va="center", fontsize=7.5, color=ink)
+    figure.supxlabel("Predicted class", fontsize="medium")
+    figure.supylabel("True class", fontsize="medium")
     caption = (
         "A row is the true class and a column the answer, in percent of the row, pooled over "
         "seeds and with nothing rejected."

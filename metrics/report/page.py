@@ -9,9 +9,17 @@ from typing import Any
 import jinja2
 
 from metrics.cost import COSTS
-from metrics.report import comparison_figures, image_figures, style, tables, uncertainty_figures
+from metrics.report import (
+    comparison_figures,
+    differences,
+    image_figures,
+    style,
+    tables,
+    training_figures,
+    uncertainty_figures,
+)
 from metrics.report.costs import Costs, compare
-from metrics.report.findings import SIGNIFICANCE, Finding, findings
+from metrics.report.findings import Finding, findings
 from metrics.report.folder import Contents
 from metrics.report.study import Comparison, short_path
 from metrics.report.style import Chart
@@ -20,7 +28,7 @@ from metrics.report.table import Table
 FORMAT_VERSION = 1
 
 # Long tables that repeat a figure or hold detail start closed.
-_FOLDED = {"classes", "score_fpr95", "class_auroc", "calibrated_ece", "shift"}
+_FOLDED = {"classes", "differences", "score_fpr95", "class_auroc", "calibrated_ece", "shift"}
 
 
 def build(study: Comparison, weights: Sequence[float]) -> Contents:
@@ -60,8 +68,13 @@ def _outline(study: Comparison, costs: Costs | None) -> dict[str, dict[str, Tabl
         },
         "Known parts": {
             "tables/performance": tables.performance(study),
+            "tables/differences": tables.paired(study),
             "tables/paper": tables.beside_paper(study),
             "figures/reliability": uncertainty_figures.reliability(study),
+        },
+        "Training": {
+            "figures/learning": training_figures.learning_curves(study),
+            "figures/sizes": training_figures.sizes(study),
         },
         "Uncertainty and rejection": {
             "figures/uncertainty": uncertainty_figures.densities(study),
@@ -123,7 +136,7 @@ def _html(study: Comparison, found: Sequence[Finding], sections: dict[str, Any])
         findings=found,
         sections=sections,
         colors={group.label: style.color(study, group) for group in study.groups},
-        significance=SIGNIFICANCE,
+        confidence=differences.CONFIDENCE,
         versions=sorted(versions),
         css=(resources / "page.css").read_text("utf-8"),
     )

@@ -4,13 +4,13 @@ import dataclasses
 import json
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from metrics.report.measures import measure
+from metrics.report.measures import Score, measure
 from metrics.report.sources import Entry, load_runs
 
 METHOD_NAMES = {
@@ -19,6 +19,8 @@ METHOD_NAMES = {
     "snapshot": "Snapshot",
     "batchensemble": "BatchEnsemble",
     "mimo": "MIMO",
+    "dropout": "Dropout",
+    "sngp": "SNGP",
 }
 _SHIFT_KINDS = ("blur", "noise", "lighting", "occlusion")
 
@@ -60,9 +62,17 @@ class Group:
         return self.config["ensemble_size"]
 
     def get(self, key: str) -> Estimate | None:
-        """Pools a measure over the runs that have it, if any do."""
-        values = [measures[key] for measures in self.measures if key in measures]
+        """Pools a measure over the runs that have a number for it, if any do."""
+        values = [own[key] for own in self.measures if math.isfinite(own.get(key, math.nan))]
         return Estimate.of(values) if values else None
+
+    def by_seed(self, key: str) -> dict[int, float]:
+        """Returns a measure for each run that has a seed and a number for it."""
+        return {
+            run.config["seed"]: own[key]
+            for run, own in zip(self.runs, self.measures, strict=True)
+            if "seed" in run.config and math.isfinite(own.get(key, math.nan))
+        }
 
     def __getitem__(self, key: str) -> Estimate:
         if (estimate := self.get(key)) is None:
@@ -102,7 +112,7 @@ class Comparison:
         return {kind: sorted(level for name, level in found if name == kind) for kind in kinds}
 
 
-def load(paths: Sequence[Path]) -> Comparison:
+def load(paths: Sequence[Path], own_scores: Mapping[str, Score] | None = None) -> Comparison:
     """Reads, scores and groups the runs under `paths`."""
     runs, unfinished = load_runs(paths)
     notes = [f"{short_path(path)} is unfinished and was left out." for path in unfinished]
@@ -120,7 +130,7 @@ def load(paths: Sequence[Path]) -> Comparison:
             notes.append(f"{short_path(run.path)} repeats another run's seed and was left out.")
             continue
         group.runs.append(run)
-        group.measures.append(measure(run))
+        group.measures.append(measure(run, own_scores or {}))
     groups = sorted(
         pooled.values(), key=lambda g: (_place(g.method, list(METHOD_NAMES)), g.method, -g.size)
     )
@@ -142,6 +152,11 @@ def short_path(path: Path) -> str:
     return Path(path.parent.name, path.name).as_posix()
 
 
+def score_title(name: str) -> str:
+    """Returns a score's name as a heading."""
+    return name[:1].upper() + name[1:].replace("_", " ")
+
+
 def option_text(value: Any) -> str:
     """Returns an option's value as a flag would give it, with floats to six digits."""
     if isinstance(value, list):
@@ -151,7 +166,7 @@ def option_text(value: Any) -> str:
 
 def _label(group: Group, groups: Sequence[Group]) -> str:
     label = METHOD_NAMES.get(group.method, group.method)
-    if group.size > 1 or group.method in METHOD_NAMES.keys() - {"single"}:
+    if group.size > 1 or group.method in METHOD_NAMES.keys() - {"single", "sngp"}:
         label += f" M={group.size}"
     twins = [other for other in groups if (other.method, other.size) == (group.method, group.size)]
     options = differing_options(twins)

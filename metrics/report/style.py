@@ -31,8 +31,9 @@ _COLORS = {
     "mimo": "#cc79a7",
 }
 _SPARE_COLORS = ("#d55e00", "#56b4e9", "#332288", "#999933", "#882255", "#aa4499", "#117733")
-_LINES = ("-", "--", ":", "-.")
-_MARKERS = "osD^vP"
+# Their counts share no factor, so 35 configurations all look different without their colour.
+_LINES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
+_MARKERS = "osD^vPX"
 _FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS", "Droid Sans Fallback")
 
 _RC: Any = {
@@ -99,8 +100,8 @@ def color(study: Comparison, group: Group) -> str:
 
 
 def line(study: Comparison, group: Group, marker: bool = False) -> dict[str, Any]:
-    """Returns `plot` arguments: the method's colour, and a dash of the configuration's own."""
-    variant = [other for other in study.groups if other.method == group.method].index(group)
+    """Returns `plot` arguments: the method's colour, and a dash and marker of its own."""
+    variant = study.groups.index(group)
     arguments = {"color": color(study, group), "linestyle": _LINES[variant % len(_LINES)]}
     if marker:
         return arguments | {"marker": _MARKERS[variant % len(_MARKERS)], "markersize": 4.5}
@@ -137,18 +138,25 @@ def name_rows(ax: Axes, labels: Sequence[str]) -> None:
 def legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
     """Puts a legend under the figure, in as many columns as fit."""
     labels = [wrap(label, 60) for label in labels]
-    columns = max(1, 135 // (min(max(map(len, labels)), 60) + 9))
+    columns = max(1, 135 // (min(max(map(len, labels)), 60) + 11))
     # The space keeps Matplotlib from hiding a name that starts with an underscore.
     names = [f" {label}" for label in labels]
-    figure.legend(handles, names, loc="outside lower center", ncols=columns, handletextpad=0.4)
+    figure.legend(
+        handles, names, loc="outside lower center", ncols=columns, handletextpad=0.4, handlelength=3
+    )
 
 
 def group_legend(
-    figure: Figure, study: Comparison, groups: Sequence[Group], **changes: Any
+    figure: Figure,
+    study: Comparison,
+    groups: Sequence[Group],
+    guides: Sequence[Line2D] = (),
+    **changes: Any,
 ) -> None:
-    """Puts a legend of configurations under the figure."""
+    """Puts a legend of configurations, and of any labelled `guides`, under the figure."""
     handles = [Line2D([], [], **(line(study, group, marker=True) | changes)) for group in groups]
-    legend(figure, handles, [group.label for group in groups])
+    labels = [*(group.label for group in groups), *(str(guide.get_label()) for guide in guides)]
+    legend(figure, [*handles, *guides], labels)
 
 
 def wrap(text: str, width: int, lines: int = 3) -> str:

@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from metrics.calibration import CALIBRATORS
-from metrics.report import paper
+from metrics.report import differences, paper
 from metrics.report.costs import NOT_COMPARABLE, Costs
 from metrics.report.measures import BETAS, MOST_STACKING_WEIGHTS, NUM_BINS
-from metrics.report.study import Comparison, Estimate, differing_options, option_text
+from metrics.report.study import Comparison, Estimate, differing_options, option_text, score_title
 from metrics.report.table import Cell, Column, Table
-from metrics.uncertainty import SCORES
+from metrics.uncertainty import ALL_SCORES
 from metrics.voting import RULES
 
 _NAME = Column("Configuration")
@@ -86,6 +86,21 @@ def beside_paper(study: Comparison) -> Table | None:
     )
 
 
+def paired(study: Comparison) -> Table | None:
+    """Each criterion's leader against every other configuration."""
+    rows: list[Sequence[Cell]] = []
+    for criterion in differences.shared_criteria(study):
+        name, scale = (f"{criterion.name} (pt)", 100) if criterion.percent else (criterion.name, 1)
+        for gap in differences.from_leader(study, criterion):
+            numbers = [Estimate(scale * x) for x in (gap.mean, *(gap.interval or ()))]
+            cells: list[Cell] = [*numbers, None, None]
+            rows.append([name, gap.first.label, gap.second.label, *cells[:3], gap.verdict])
+    columns = [Column("Measure"), Column("Leader"), Column("Against")]
+    columns += [Column("Difference", 3), Column("From", 3), Column("To", 3), Column("Verdict")]
+    caption = f"Paired by seed, with Student's {differences.CONFIDENCE:.0%} interval."
+    return Table("Differences between configurations", caption, columns, rows) if rows else None
+
+
 def unknown_parts(study: Comparison) -> Table | None:
     """Rejection and detection by total uncertainty."""
     return _by_group(
@@ -108,8 +123,9 @@ def score_auroc(study: Comparison) -> Table | None:
         "Unknown-part AUROC of each score",
         "An unknown part is the positive class; 0.5 is chance. Confidence is the largest mean "
         "probability, distance is to the training data in feature space, and combined joins the "
-        "distance and total uncertainty. One member has no epistemic uncertainty.",
-        *((Column(name.capitalize(), 3, better=+1), f"auroc/{name}") for name in SCORES),
+        "distance and total uncertainty. Mahalanobis is to the nearest class mean. One member has "
+        "no epistemic uncertainty.",
+        *((Column(score_title(name), 3, better=+1), f"auroc/{name}") for name in _scores(study)),
     )
 
 
@@ -119,7 +135,7 @@ def score_fpr(study: Comparison) -> Table | None:
         study,
         "Known parts rejected to catch 95% of the unknown ones",
         "The false positive rate of each score, in percent.",
-        *((Column(name.capitalize(), 1, 100, -1), f"fpr95/{name}") for name in SCORES),
+        *((Column(score_title(name), 1, 100, -1), f"fpr95/{name}") for name in _scores(study)),
     )
 
 
@@ -248,6 +264,10 @@ def configurations(study: Comparison) -> Table:
     columns = [_NAME, Column("Runs", 0), Column("Seeds"), Column("Device"), Column("Options")]
     caption = "Options that all share are left out here; summary.json has every one."
     return Table("Configurations", caption, columns, rows).without_empty_columns()
+
+
+def _scores(study: Comparison) -> list[str]:
+    return list(dict.fromkeys([*ALL_SCORES, *study.keys("auroc/")]))
 
 
 def _by_group(

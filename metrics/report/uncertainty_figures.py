@@ -21,7 +21,7 @@ _FEWEST_ACCEPTED = 10
 def densities(study: Comparison) -> Chart:
     """The paper's Figure 6."""
     groups, top = study.groups, _most_bits(study)
-    figure, axes = style.panels(len(groups), 3, 1.1 + 0.8 * len(groups), sharex=True)
+    figure, axes = style.panels(len(groups), 3, 1.2 + 1.05 * len(groups), sharex=True, sharey=True)
     bits = (np.arange(_DENSITY_BINS) + 0.5) * top / _DENSITY_BINS
     for row, group in zip(axes, groups, strict=True):
         color = style.color(study, group)
@@ -35,12 +35,16 @@ def densities(study: Comparison) -> Chart:
                     ax.fill_between(bits, _density(values, top), color=color, alpha=0.35, lw=0)
                 else:
                     ax.plot(bits, _density(values, top), color=color)
-        for ax in row:
-            ax.set(xlim=(0, top), ylim=(0, 1.08), yticks=[])
-            ax.spines["left"].set_visible(False)
         row[0].set_ylabel(style.wrap(group.label, 22), rotation=0, ha="right", va="center")
         if group.size == 1:
-            row[2].text(top / 2, 0.45, "always 0 for one member", ha="center", color="#5f6368")
+            note = "always 0 for one member"
+            row[2].text(0.5, 0.45, note, ha="center", color="#5f6368", transform=row[2].transAxes)
+    # On a linear scale, the spike at 0 would flatten all else.
+    first, peak = axes[0, 0], max(ax.dataLim.y1 for ax in axes.flat)
+    first.set_yscale("function", functions=(lambda y: np.sqrt(np.abs(y)), np.square))
+    ticks = [root**2 for root in range(0, int(peak**0.5) + 1, 1 + int(peak**0.5) // 4)]
+    first.set(xlim=(0, top), ylim=(0, 1.05 * peak), yticks=ticks)
+    figure.supylabel("Density (per bit)", fontsize="medium")
     for column, name in zip(axes.T, uncertainty.Uncertainty._fields, strict=True):
         column[0].set_title(f"{name.capitalize()} uncertainty")
         column[-1].set_xlabel("Bits")
@@ -49,7 +53,8 @@ def densities(study: Comparison) -> Chart:
         style.legend(figure, handles, ["Known parts", "Unknown parts"])
     caption = (
         "Known parts should lie near 0, and unknown ones far to the right (the paper's Figure 6). "
-        "Seeds are pooled, and each curve is scaled to its own peak. "
+        "Seeds are pooled, each curve has an area of 1, and heights are on a square-root scale. "
+        ""
         f"The largest possible value is {top:.2f} bits."
     )
     return Chart("Densities of the three uncertainties", caption, figure)
@@ -62,6 +67,7 @@ def nra(study: Comparison) -> Chart:
     # A little beyond the largest entropy, so that the curve starts with everything accepted.
     thresholds = np.linspace(0, _most_bits(study) * 1.001, 240)[1:]
     shares = np.linspace(0, 1, 201)
+    starts = []
     for group in groups:
         by_threshold, by_share = [], []
         for run in [run for run in group.runs if run.ood] or group.runs:
@@ -70,12 +76,19 @@ def nra(study: Comparison) -> Chart:
             correct = np.concatenate([split.correct for split in splits])
             by_threshold.append(_steady(rejection.by_threshold(total, correct, thresholds), total))
             by_share.append(_steady(rejection.by_share(total, correct, shares), total))
+        starts.append([curve[0] for curve in by_share])
         _band(left, study, group, thresholds, by_threshold)
         _band(right, study, group, shares * 100, by_share)
     left.set(xlim=(thresholds[-1], 0), ylabel="Non-rejected accuracy (%)")
     left.set_xlabel("Threshold on total uncertainty (bits)")
     right.set(xlim=(0, 100), xlabel="Images rejected (%)")
-    style.group_legend(figure, study, groups, marker="")
+    # Those of the configuration that is right most often with nothing rejected.
+    start = max(np.nanmean(first) for first in starts) / 100
+    oracle = 100 * np.minimum(1, start / np.maximum(1 - shares, 1e-9))
+    (best,) = right.plot(shares * 100, oracle, color=style.GUIDE, linewidth=1.1, label="Oracle")
+    for ax in left, right:
+        chance = ax.axhline(100 * start, color=style.GUIDE, lw=1.1, dashes=(1, 3), label="Random")
+    style.group_legend(figure, study, groups, [best, chance])
     images = (
         "Known and unknown test images together; an unknown part always counts as wrong."
         if study.having("nra")
@@ -84,7 +97,9 @@ def nra(study: Comparison) -> Chart:
     caption = (
         f"{images} An image is accepted if its uncertainty is below the threshold, so more are "
         "rejected towards the right (the paper's Figures 7 and 12). Bands are one standard error. "
-        f"A curve ends where fewer than {_FEWEST_ACCEPTED} images are left."
+        f"A run's curve ends where fewer than {_FEWEST_ACCEPTED} images are left, and the mean "
+        "goes on over the other runs. The oracle rejects the mistakes of the most accurate "
+        "configuration first, and random rejection gains nothing."
     )
     return Chart("Accuracy after rejection", caption, figure)
 
@@ -158,7 +173,7 @@ def _density(values: np.ndarray, top: float) -> np.ndarray:
     # Scott's rule, but wide enough that a spike at 0 can be seen.
     width = max(values.std() * len(values) ** -0.2 * _DENSITY_BINS / top, 4)
     smooth = scipy.ndimage.gaussian_filter1d(counts.astype(float), width, mode="reflect")
-    return smooth / smooth.max()
+    return smooth / (smooth.sum() * top / _DENSITY_BINS)
 
 
 def _steady(outcome: rejection.Rejection, total: np.ndarray) -> np.ndarray:
@@ -170,8 +185,9 @@ def _steady(outcome: rejection.Rejection, total: np.ndarray) -> np.ndarray:
 def _band(
     ax: Axes, study: Comparison, group: Group, x: np.ndarray, runs: Sequence[np.ndarray]
 ) -> None:
-    mean, look = np.mean(runs, axis=0), style.line(study, group)
-    ax.plot(x, mean, **look)
+    curves, look = np.ma.masked_invalid(runs), style.line(study, group, marker=True)
+    mean = curves.mean(axis=0).filled(np.nan)
+    ax.plot(x, mean, markevery=(5 * study.groups.index(group) % 30, 30), **look)
     if len(runs) > 1:
-        error = np.std(runs, axis=0, ddof=1) / np.sqrt(len(runs))
+        error = (curves.std(axis=0, ddof=1) / np.ma.sqrt(curves.count(axis=0))).filled(np.nan)
         ax.fill_between(x, mean - error, mean + error, color=look["color"], alpha=0.18, lw=0)

@@ -1,7 +1,7 @@
 """The contenders. Each runs in a process of its own, with the thread settings that suit it.
 
-A contender takes a method, M and an image shape, and returns its work: for each of `train`,
-`evaluate` and `one image`, a function and how many steps or batches one call of it does.
+A contender takes the fields of a `Case`, and returns its work: for each of `train`
+and `evaluate`, a function and how many steps or batches one call of it does.
 """
 
 import importlib.util
@@ -10,11 +10,20 @@ import os
 import resource
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-BATCH, CLASSES, RATE, L2 = 512, 5, 1e-3, 1e-4
+CLASSES, RATE, L2 = 5, 1e-3, 1e-4
 CORES = len(os.sched_getaffinity(0))
+
+
+class Case(NamedTuple):
+    name: str
+    size: int
+    shape: tuple = (32, 32, 1)
+    count: int = 512  # Images in a batch.
+    architecture: str = "lenet"
 
 
 def random_images(count, shape):
@@ -25,7 +34,7 @@ def flat_width(shape):
     return (shape[0] // 4 - 2) ** 2 * 16
 
 
-def ours(name, size, shape):
+def ours(name, size, shape, count, architecture):
     """The binaries' own step, with drawing, gathering and flipping the batch included."""
     from baselines import registry
     from baselines.models.network import Spec
@@ -35,24 +44,26 @@ def ours(name, size, shape):
     from baselines.training.stepper import Stepper
 
     options = {"member_batches": "split"} if name == "split" else {}
-    method = registry.METHODS["batchensemble" if options else name](ensemble_size=size, **options)
-    spec, compute = Spec(shape, CLASSES), Compute.choose(Runtime(use_gpu=False))
+    method = registry.METHODS["batchensemble" if options else name](
+        ensemble_size=size, per_core_batch_size=count, architecture=architecture, **options
+    )
+    spec = Spec(shape, CLASSES, architecture=method.make_architecture())
+    compute = Compute.choose(Runtime(use_gpu=False))
     network = method.build(spec)
     trained = type(method)(ensemble_size=1).build(spec) if name == "snapshot" else network
-    steps = 4
-    images, labels = random_images(steps * BATCH, shape), np.arange(steps * BATCH) % CLASSES
+    steps = 20 if count < 512 and architecture == "lenet" else 4
+    images, labels = random_images(steps * count, shape), np.arange(steps * count) % CLASSES
     sampler = method.sampler(labels)
     feed = Feed(images, labels, sampler.augmentation, compute, np.inf)
     stepper = Stepper(trained, feed, compute, l2=L2)
-    many, one = Evaluator(network, compute), Evaluator(network, compute, 1)
+    many = Evaluator(network, compute, min(count, 256))
     return {
         "train": (lambda: stepper(method.draw_epoch(sampler, 0), np.full(steps, RATE), 0), steps),
-        "evaluate": (lambda: many.logits(images[:BATCH]), 1),
-        "one image": (lambda: one.logits(images[:1]), 1),
+        "evaluate": (lambda: many.logits(images[:count]), 1),
     }
 
 
-def stock(name, size, shape):
+def stock(name, size, shape, count, architecture):
     """Keras and edward2 layers in `tf.function`, on a batch that is ready."""
     from baselines.backend import edward2, keras, tf
 
@@ -68,49 +79,68 @@ def stock(name, size, shape):
             dense(heads * CLASSES, **options),
         ]
 
-    def call(layers, x):
+    def resnet(conv, dense, **options):
+        def convolve(x, filters, side=3, strides=1):
+            return conv(filters, side, strides=strides, padding="same", use_bias=False, **options)(
+                x
+            )
+
+        def activate(x):
+            # One for all members, which is the quicker of edward2's two ways.
+            return tf.nn.relu(keras.layers.BatchNormalization(momentum=0.9, epsilon=1e-5)(x))
+
+        images = keras.Input(shape)
+        x = convolve(images, 16, strides=2)
+        for filters, strides in (16, 1), (32, 2), (64, 2):
+            y = convolve(activate(convolve(activate(x), filters, strides=strides)), filters)
+            x = y + (x if strides == 1 else convolve(x, filters, 1, strides))
+        return [keras.Model(images, dense(CLASSES, **options)(tf.reduce_mean(activate(x), [1, 2])))]
+
+    def call(layers, x, training=False):
         for layer in layers:
-            x = layer(x)
+            x = layer(x, training=training) if isinstance(layer, keras.Model) else layer(x)
         return tf.reshape(x, [-1, CLASSES])
 
     tiles = [1, 1, 1, 1]
     if name in ("batchensemble", "split"):
         kinds = edward2().layers.Conv2DBatchEnsemble, edward2().layers.DenseBatchEnsemble
         signs = edward2().initializers.RandomSign(0.5)
-        nets = [lenet(*kinds, ensemble_size=size, alpha_initializer=signs, gamma_initializer=signs)]
+        build = resnet if architecture == "resnet" else lenet
+        nets = [build(*kinds, ensemble_size=size, alpha_initializer=signs, gamma_initializer=signs)]
         tiles[0] = size
     elif name == "mimo":
         nets, tiles[3] = [lenet(heads=size)], size
     else:
         nets = [lenet() for _ in range(size)]
-    images = tf.constant(random_images(BATCH, shape) / 255, tf.float32)
+    images = tf.constant(random_images(count, shape) / 255, tf.float32)
     batch = images if name == "split" else tf.tile(images, tiles)
 
     def stepper(layers):
         labels = tf.range(len(call(layers, batch))) % CLASSES
-        owners = [layer for layer in layers if hasattr(layer, "kernel")]
+        parts = [part for layer in layers for part in getattr(layer, "layers", [layer])]
+        kernels = [part.kernel for part in parts if hasattr(part, "kernel")]
+        weights = [w for part in parts for w in getattr(part, "trainable_weights", [])]
         adam = keras.optimizers.Adam(RATE)
 
         @tf.function(autograph=False)
         def step(batch):
             with tf.GradientTape() as tape:
-                loss = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, call(layers, batch))
-                loss = tf.reduce_mean(loss) + 2 * L2 * sum(tf.nn.l2_loss(o.kernel) for o in owners)
-            adam.minimize(loss, [w for owner in owners for w in owner.weights], tape)
+                logits = call(layers, batch, training=True)
+                loss = tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+                loss = tf.reduce_mean(loss) + 2 * L2 * sum(map(tf.nn.l2_loss, kernels))
+            adam.minimize(loss, weights, tape)
 
         return step
 
     steps = [stepper(layers) for layers in (nets[:1] if name == "snapshot" else nets)]
     predict = tf.function(lambda x: [call(net, tf.tile(x, tiles)) for net in nets], autograph=False)
-    first = images[:1]
     return {
         "train": (lambda: [step(batch) for step in steps], 1),
         "evaluate": (lambda: predict(images), 1),
-        "one image": (lambda: predict(first), 1),
     }
 
 
-def torch_uncertainty(name, size, shape):
+def torch_uncertainty(name, size, shape, count, architecture):
     """torch-uncertainty's BatchEnsemble layers, else PyTorch's own, channels-last."""
     import torch
     from torch import nn
@@ -131,14 +161,44 @@ def torch_uncertainty(name, size, shape):
             dense(84, heads * CLASSES, **options),
         ).to(memory_format=torch.channels_last)
 
+    def resnet(conv, dense, **options):
+        def convolve(inputs, filters, side=3, stride=1):
+            return conv(
+                inputs, filters, side, stride=stride, padding=side // 2, bias=False, **options
+            )
+
+        def activate(filters):
+            return nn.BatchNorm2d(filters), nn.ReLU(inplace=True)
+
+        class Block(nn.Module):
+            def __init__(self, inputs, filters, stride):
+                super().__init__()
+                first = *activate(inputs), convolve(inputs, filters, stride=stride)
+                self.path = nn.Sequential(*first, *activate(filters), convolve(filters, filters))
+                self.skip = convolve(inputs, filters, 1, stride) if stride > 1 else nn.Identity()
+
+            def forward(self, x):
+                return self.path(x) + self.skip(x)
+
+        return nn.Sequential(
+            *(
+                convolve(shape[2], 16, stride=2),
+                Block(16, 16, 1),
+                Block(16, 32, 2),
+                Block(32, 64, 2),
+            ),
+            *(*activate(64), nn.AdaptiveAvgPool2d(1), nn.Flatten(), dense(64, CLASSES, **options)),
+        ).to(memory_format=torch.channels_last)
+
     tiles = [1, 1, 1, 1]
     if name in ("batchensemble", "split"):
-        nets, tiles[0] = [lenet(layers.BatchConv2d, layers.BatchLinear, num_estimators=size)], size
+        build = resnet if architecture == "resnet" else lenet
+        nets, tiles[0] = [build(layers.BatchConv2d, layers.BatchLinear, num_estimators=size)], size
     elif name == "mimo":
         nets, tiles[3] = [lenet(heads=size)], size
     else:
         nets = [lenet() for _ in range(size)]
-    images = torch.tensor(random_images(BATCH, shape) / 255, dtype=torch.float32)
+    images = torch.tensor(random_images(count, shape) / 255, dtype=torch.float32)
     batch = (images if name == "split" else images.repeat(tiles)).permute(0, 3, 1, 2)
     trained = nets[:1] if name == "snapshot" else nets
     adams = [
@@ -160,15 +220,7 @@ def torch_uncertainty(name, size, shape):
     return {
         "train": (train, 1),
         "evaluate": (lambda: predict(images), 1),
-        "one image": (lambda: predict(images[:1]), 1),
     }
-
-
-def matrix_product(*_):
-    from baselines.backend import tf
-
-    matrix, product = tf.random.normal([2048, 2048]), tf.function(lambda x: x @ x)
-    return {"product": (lambda: product(matrix), 1)}
 
 
 _work = {}

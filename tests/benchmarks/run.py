@@ -9,11 +9,14 @@ import tempfile
 from pathlib import Path
 
 import commands
+import release
 import steps
 
 PARTS = {
     "steps": lambda _: steps.run(steps.HEADLINE, rounds=9),
     "sizes": lambda _: steps.run(steps.OTHERS, rounds=3),
+    "release_steps": release.steps,
+    "release_runs": release.runs,
     "start_up": commands.start_up,
     "serving": commands.serving,
     "runs": commands.runs,

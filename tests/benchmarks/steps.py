@@ -7,25 +7,25 @@ import statistics
 from concurrent.futures import ProcessPoolExecutor
 
 import contenders
-from contenders import BATCH, CLASSES, CORES
+from contenders import CORES, Case
 
-GREY = (32, 32, 1)
 # The first case is also the one whose peak memory is shown.
 HEADLINE = [
-    ("batchensemble", 8, GREY),
-    ("single", 1, GREY),
-    ("deep", 8, GREY),
-    ("snapshot", 8, GREY),
-    ("mimo", 3, GREY),
-    ("split", 8, GREY),
+    Case("batchensemble", 8),
+    Case("batchensemble", 8, count=64),
+    Case("batchensemble", 8, count=64, architecture="resnet"),
+    Case("single", 1),
+    Case("deep", 8),
+    Case("snapshot", 8),
+    Case("mimo", 3),
+    Case("split", 8),
 ]
 OTHERS = [
-    *(("batchensemble", 8, shape) for shape in [(32, 32, 3), (64, 64, 1)]),
-    *(("batchensemble", size, GREY) for size in (1, 4, 16)),
-    *((name, size, GREY) for name in ("deep", "snapshot") for size in (1, 4, 16)),
-    *(("mimo", size, GREY) for size in (1, 4, 8, 16)),
+    *(Case("mimo", size) for size in (1, 4, 8, 16)),
+    *(Case(name, size) for name in ("batchensemble", "deep") for size in (1, 4, 16)),
+    *(Case("batchensemble", 8, shape) for shape in [(32, 32, 3), (64, 64, 1)]),
 ]
-PARTS = ("train", "evaluate", "one image")
+PARTS = ("train", "evaluate")
 
 
 def start(**environment):
@@ -35,18 +35,6 @@ def start(**environment):
 
 def set_environment(environment):
     os.environ.update(environment)
-
-
-def operations(name, size, shape, part):
-    """Counts the floating-point operations of the networks computed directly, one by one."""
-    side, _, channels = shape
-    heads = size if name == "mimo" else 1
-    first = (side - 4) ** 2 * 25 * channels * heads * 6
-    rest = (side // 2 - 4) ** 2 * 54 * 16 + (contenders.flat_width(shape) + 84) * 120
-    rest += 84 * CLASSES * heads
-    once = name == "mimo" or (part == "train" and name in ("snapshot", "split"))
-    per_image = 2 * first + 3 * rest if part == "train" else first + rest
-    return 2 * per_image * BATCH * (1 if once else size)
 
 
 def run(cases, rounds):
@@ -59,13 +47,9 @@ def run(cases, rounds):
     ]
     if importlib.util.find_spec("torch_uncertainty"):
         workers.append(("torch", contenders.torch_uncertainty, start()))
-    with start(**threads) as pool:
-        pool.submit(contenders.prepare, contenders.matrix_product).result()
-        best = min(pool.submit(contenders.seconds, "product").result() for _ in range(rounds))
-    rate = 2 * 2048**3 / best
-    print(f"\n{CORES} cores, matrix product {rate / 1e9:.0f} GFLOP/s, batch {BATCH}, times in ms")
-    print("| Method | M | Image | Work | Ours | Stock | Ratio | Torch | Ratio | Share of rate |")
-    print("|---" * 10 + "|")
+    print(f"\n{CORES} cores, times in ms")
+    print("| Method | M | Image | Batch | Layers | Work | Ours | Stock | Ratio | Torch | Ratio |")
+    print("|---" * 11 + "|")
 
     for case in cases:
         for ready in [pool.submit(contenders.prepare, work, *case) for _, work, pool in workers]:
@@ -78,7 +62,7 @@ def run(cases, rounds):
             medians = {}
             for (label, *_), times in zip(workers, zip(*samples, strict=True), strict=True):
                 medians[label] = min(statistics.median(times), medians.get(label, float("inf")))
-            print(row(case, part, medians, rate), flush=True)
+            print(row(case, part, medians), flush=True)
         if case is cases[0]:
             peaks = [
                 (label, p.submit(contenders.peak_megabytes).result()) for label, _, p in workers
@@ -88,12 +72,18 @@ def run(cases, rounds):
         pool.shutdown()
 
 
-def row(case, part, medians, rate):
-    name, size, shape = case
-    cells = [name, size, "x".join(map(str, shape)), part, f"{medians['ours'] * 1e3:.2f}"]
+def row(case, part, medians):
+    name, size, shape, count, architecture = case
+    cells = [
+        name,
+        size,
+        "x".join(map(str, shape)),
+        count,
+        architecture,
+        part,
+        f"{medians['ours'] * 1e3:.2f}",
+    ]
     for label in ("stock", "torch"):
         time = medians.get(label)
         cells += [f"{time * 1e3:.2f}", f"{time / medians['ours']:.1f}x"] if time else ["", ""]
-    share = operations(name, size, shape, part) / medians["ours"] / rate
-    cells.append("" if part == "one image" else f"{share:.0%}")
     return "| " + " | ".join(map(str, cells)) + " |"

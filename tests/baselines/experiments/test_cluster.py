@@ -97,7 +97,9 @@ def test_a_search_runs_and_a_study_outlives_a_killed_worker(
         return future
 
     monkeypatch.setattr(ClusterPool, "submit", submit_and_kill)
-    monkeypatch.setattr("baselines.experiments.study.write_report", lambda study, report: report)
+    monkeypatch.setattr(
+        "baselines.experiments.study.write_report", lambda _, report, scores: report
+    )
     settings = {"train_epochs": 60, "per_core_batch_size": 16}
     result = run_study(
         Study(methods="single", seeds=1),

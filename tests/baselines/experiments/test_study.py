@@ -33,7 +33,7 @@ def trained(monkeypatch):
         return record
 
     monkeypatch.setattr(runner, "train", train)
-    monkeypatch.setattr(study_module, "write_report", lambda study, report: report)
+    monkeypatch.setattr(study_module, "write_report", lambda _, report, scores: report)
     return names
 
 

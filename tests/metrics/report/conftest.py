@@ -23,6 +23,7 @@ def _make_run(
     config=None,
     dataset=None,
     device="cpu",
+    history=None,
     **cost,
 ):
     rng = np.random.default_rng([seed, size, zlib.crc32(method.encode())])
@@ -55,6 +56,7 @@ def _make_run(
         device,
         summarize(test, ood),
         {"train_seconds": 10, "eval_seconds": 1, "parameters": 100, "comparable": True} | cost,
+        history or {},
     ).save(folder)
     return folder
 

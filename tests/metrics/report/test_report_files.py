@@ -16,14 +16,16 @@ from metrics.report.study import Estimate, load
 from metrics.report.table import Column, Table
 
 NAMES = ("<b>x</b>", "=1+1", "a_b%$", 'a,"b"', r"$\frac{$", "_螺丝")
-FIGURES = """bubbles class_auroc confusion cost diversity dq dq_beta examples mistakes_known
-mistakes_unknown nra reliability scores shift uncertainty""".split()  # noqa: SIM905
+FIGURES = """bubbles class_auroc confusion cost diversity dq dq_beta examples learning
+mistakes_known mistakes_unknown nra reliability scores shift uncertainty""".split()  # noqa: SIM905
 
 
 @pytest.fixture(scope="module")
 def study_dir(tmp_path_factory, make_run):
     folder = tmp_path_factory.mktemp("study")
     common = {"classes": NAMES, "unknown": NAMES, "shifts": ["blur_1", "extra"]}
+    tags = ("step", "validation/accuracy", "validation/negative_log_likelihood")
+    common["history"] = {tag: [0.5, 1.0] for tag in tags}
     for seed in range(2):
         make_run(folder / "single" / f"seed_{seed}", seed=seed, **common)
         make_run(folder / "new" / f"seed_{seed}", "_<i>$y$", 2, seed, parameters=300, **common)
@@ -102,7 +104,12 @@ def test_names_stay_text_in_figures(study_dir):
         figures = image_figures.confusion(study).figure, uncertainty_figures.nra(study).figure
         matrix, legend = figures[0].findobj(Text), figures[1].legends[0].get_texts()
     assert set(NAMES) <= {text.get_text() for text in matrix}
-    assert [text.get_text().strip() for text in legend] == ["Single", "_<i>$y$ M=2"]
+    assert [text.get_text().strip() for text in legend] == [
+        "Single",
+        "_<i>$y$ M=2",
+        "Oracle",
+        "Random",
+    ]
     assert not any(text.get_parse_math() for text in matrix + legend)
 
 

@@ -1,6 +1,8 @@
 """Which runs a report takes, how it pools them, and what it concludes."""
 
+import re
 import shutil
+import types
 
 import numpy as np
 import pytest
@@ -10,9 +12,10 @@ from hypothesis import strategies as st
 
 from metrics.errors import InputError
 from metrics.predictions import Predictions
-from metrics.report import costs, style, tables
-from metrics.report.findings import findings, within_noise
-from metrics.report.study import Estimate, load
+from metrics.report import costs, style, tables, uncertainty_figures
+from metrics.report.differences import CRITERIA, Difference
+from metrics.report.findings import findings
+from metrics.report.study import Group, load
 
 WEIGHTS = (0.7, 0.2, 0.1)
 
@@ -166,7 +169,7 @@ def test_no_time_is_comparable_with_a_disturbed_baseline(tmp_path, make_run):
     assert not any(cost.comparable for cost in compared.groups.values())
     said = dict(findings(study, compared))
     assert "not comparable" in said["Best value"]
-    assert "one seed" in said["Seeds"] and "noise" not in said["Accuracy"]
+    assert "needs 3 seeds" in said["Seeds"] and "cannot tell" in said["Accuracy"]
 
 
 @pytest.mark.parametrize("protocol", [True, False])
@@ -178,21 +181,22 @@ def test_the_papers_figures_appear_only_under_its_protocol(tmp_path, make_run, p
     assert [fact in text for fact in ("97.72,0.14", "5100", "Paper's training")] == [protocol] * 3
 
 
-def test_findings_name_the_best_the_best_value_and_the_noise(tmp_path, make_run):
-    for seed in range(2):
+def test_findings_name_the_best_the_best_value_and_what_is_level(tmp_path, make_run):
+    for seed in range(3):
         make_run(tmp_path / f"a{seed}", seed=seed)
         make_run(tmp_path / f"b{seed}", "deep", 2, seed, train_seconds=110)
         make_run(tmp_path / f"c{seed}", "mimo", 2, seed, train_seconds=20)
     study = load([tmp_path])
     results = [(0.9, 0.9), (0.99, 0.1), (0.988, 0.5)]
     for group, (accuracy, nll) in zip(study.groups, results, strict=True):
-        group.measures = [{"accuracy": accuracy + e, "nll": nll + e} for e in (-0.002, 0.002)]
+        noise = np.array([-0.002, 0, 0.002]) * (group.method == "deep")
+        group.measures = [{"accuracy": accuracy + e, "nll": nll + e} for e in noise]
     said = dict(findings(study, costs.compare(study, WEIGHTS)))
     assert said["Best"] == "Deep M=2 has the best mean rank over accuracy and NLL."
     assert said["Best value"].startswith("MIMO M=2 is the cheapest")
     assert said["Best value"].endswith("at 21% of its weighted cost.")  # 1.7 of 8.
-    assert "lead over MIMO M=2 is within the noise of the seeds; over the rest" in said["Accuracy"]
-    assert "lead over every other is beyond the noise" in said["NLL"]
+    assert said["Accuracy"].endswith("It is level with MIMO M=2 (+0.20 pt, from -0.30 to +0.70).")
+    assert "It is better than Single and MIMO M=2 (-0.400, from -0.405 to -0.395)" in said["NLL"]
 
 
 def test_diversity_alone_does_not_make_a_poor_ensemble_the_best(tmp_path, make_run):
@@ -203,14 +207,69 @@ def test_diversity_alone_does_not_make_a_poor_ensemble_the_best(tmp_path, make_r
     assert said["Best"].startswith("Single") and said["DQ₁"].startswith("Deep")
 
 
-samples = st.lists(st.integers(0, 30), min_size=2, max_size=5, unique=True)
+def group_of(values, seeds=range(9)):
+    runs = [types.SimpleNamespace(config={"seed": seed}) for seed in seeds[: len(values)]]
+    return Group("", {}, runs, [{"accuracy": value} for value in values])
 
 
-@given(samples, samples, st.integers(0, 40))
-def test_noise_is_judged_as_by_scipys_welch_test(a, b, gap):
-    b = [value + gap for value in b]
-    expected = scipy.stats.ttest_ind(a, b, equal_var=False).pvalue >= 0.05
-    assert within_noise(Estimate.of(a), Estimate.of(b)) == expected
+@given(st.lists(st.integers(-30, 30), min_size=3, max_size=6, unique=True), st.integers(0, 99))
+def test_the_interval_is_scipys_for_paired_samples_whatever_the_runs_order(gaps, seed):
+    b = np.random.default_rng(seed).random(len(gaps))
+    a = b + np.array(gaps) / 100
+    found = Difference.of(CRITERIA[0], group_of(a), group_of(b[::-1], range(len(b))[::-1]))
+    assert found.interval == pytest.approx(tuple(scipy.stats.ttest_rel(a, b).confidence_interval()))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "verdict"),
+    [
+        ([0.9, 0.58], [0.35, 0.35], "cannot tell"),
+        ([0.9, 0.9], [0.35, 0.35], "cannot tell"),
+        ([0.95, 0.4, 0.87], [0.35, 0.35, 0.35], "cannot tell"),
+        ([0.5, 0.7, 0.9], [0.52, 0.721, 0.92], "worse"),
+        ([0.9, np.nan, 0.91, 0.9], [0.5, 0.5, 0.5, 0.5], "better"),
+    ],
+)
+def test_a_verdict_needs_enough_seeds_that_agree(a, b, verdict):
+    assert Difference.of(CRITERIA[0], group_of(a), group_of(b)).verdict == verdict
+
+
+def test_undertrained_and_collapsed_runs_are_named(tmp_path, make_run):
+    def curve(nll):
+        return {"step": [500, 1000, 1500, 2000], "validation/negative_log_likelihood": nll}
+
+    short = {"train_epochs": 300, "per_core_batch_size": 512}
+    make_run(tmp_path / "a", "deep", 2, skill=1, config=short)
+    make_run(tmp_path / "b", "mimo", 2, history=curve([1.0, 0.8, 0.6, 0.4]))
+    make_run(tmp_path / "c", history=curve([1.0, 0.5, 0.41, 0.4]))
+    foreign(tmp_path / "x/dead.npz", probs=np.eye(3)[[[0, 0], [1, 0], [2, 0]]])
+    foreign(tmp_path / "x/twins.npz", probs=np.eye(3)[[[0, 0], [1, 1], [2, 2]]])
+    said = dict(findings(load([tmp_path]), None))
+    assert said["Warning: undertrained"].startswith(
+        "Under 1,000 steps: Deep M=2 (1 of 1 runs). "
+        "Validation NLL still falling at the end: MIMO M=2 (1 of 1 runs). Raise"
+    )
+    assert "Warning: collapsed" not in said
+    said = dict(findings(load(list(tmp_path.glob("x/*"))), None))
+    assert re.search(r"every image: dead M=2 [^:]*alike: twins", said["Warning: collapsed"])
+
+
+def test_a_seed_whose_curve_ends_early_does_not_end_the_others_and_densities_sum_to_one(tmp_path):
+    for seed, sure in enumerate([0.5, 0.999]):
+        probs = np.tile([sure, 1 - sure, 0], (30, 1))
+        foreign(tmp_path / f"seed_{seed}/test.npz", [0] * 30, probs=probs)
+    study = load([tmp_path])
+    bits, nra = uncertainty_figures.nra(study).figure.axes[0].lines[0].get_data()
+    assert set(nra[(bits > 0.1) & (bits < 0.9)]) == {100}
+    assert uncertainty_figures._density(np.array([0.0, 0.1, 1.9]), 2).mean() * 2 == pytest.approx(1)
+
+
+def test_a_users_own_score_is_measured_and_a_wrong_one_named(tmp_path, make_run):
+    run = make_run(tmp_path)
+    (measures,) = load([run], {"cheat": lambda split: split.labels < 0}).groups[0].measures
+    assert measures["auroc/cheat"] == 1 and measures["auroc/energy"] > 0.8
+    with pytest.raises(InputError, match=r"'flat' gives shape \(\) for 40 images"):
+        load([run], {"flat": lambda split: 0})
 
 
 def test_a_method_keeps_its_colour_and_new_methods_get_their_own(tmp_path):

@@ -1,0 +1,92 @@
+"""The difference between two configurations, seed by seed, with its interval."""
+
+import dataclasses
+import math
+from typing import NamedTuple
+
+import scipy.stats
+
+from metrics.report.study import Comparison, Estimate, Group
+
+CONFIDENCE = 0.95
+# Two seeds can agree exactly by chance, since accuracy counts whole images.
+FEWEST_SEEDS = 3
+
+
+class Criterion(NamedTuple):
+    """A measure on which configurations are compared."""
+
+    key: str
+    name: str
+    sign: int  # +1 where more is better.
+    percent: bool
+    margin: float  # A difference that does not matter in practice.
+
+    def show(self, group: Group) -> str:
+        """Returns a configuration's value with its standard error."""
+        estimate = group[self.key]
+        return f"{estimate.text(2, 100)}%" if self.percent else estimate.text(3)
+
+    def signed(self, value: float) -> str:
+        """Returns a difference, in points where the measure is a percentage."""
+        return f"{100 * value:+.2f}" if self.percent else f"{value:+.3f}"
+
+    def merit(self, group: Group) -> float:
+        """Returns the mean, with the sign under which more is better."""
+        return round(self.sign * group[self.key].mean, 12)
+
+
+CRITERIA = (
+    Criterion("accuracy", "accuracy", +1, percent=True, margin=0.01),
+    Criterion("nll", "NLL", -1, percent=False, margin=0.02),
+    Criterion("nra", "NRA", +1, percent=True, margin=0.03),
+    Criterion("dq1", "DQ₁", +1, percent=False, margin=0.03),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Difference:
+    """`first` minus `second`. The interval is Student's, over the seeds that both have."""
+
+    criterion: Criterion
+    first: Group
+    second: Group
+    mean: float
+    interval: tuple[float, float] | None
+
+    @classmethod
+    def of(cls, criterion: Criterion, first: Group, second: Group) -> "Difference":
+        """Pairs the runs by their seed."""
+        a, b = (group.by_seed(criterion.key) for group in (first, second))
+        gaps = [a[seed] - b[seed] for seed in a if seed in b]
+        if len(gaps) < FEWEST_SEEDS:
+            mean = first[criterion.key].mean - second[criterion.key].mean
+            return cls(criterion, first, second, mean, None)
+        gap = Estimate.of(gaps)
+        half = scipy.stats.t.ppf((1 + CONFIDENCE) / 2, gap.runs - 1) * (gap.error or 0)
+        return cls(criterion, first, second, gap.mean, (gap.mean - half, gap.mean + half))
+
+    @property
+    def verdict(self) -> str:
+        """`better` or `worse` if the interval lacks 0, and `level` if it is inside the margin."""
+        low, high = self.interval or (-math.inf, math.inf)
+        if low > 0 or high < 0:
+            return "better" if self.criterion.sign * self.mean > 0 else "worse"
+        return "level" if max(-low, high) <= self.criterion.margin else "cannot tell"
+
+    def __str__(self) -> str:
+        text = self.criterion.signed(self.mean) + " pt" * self.criterion.percent
+        if self.interval is None:
+            return f"{text}, too few seeds for an interval"
+        return f"{text}, from {' to '.join(map(self.criterion.signed, self.interval))}"
+
+
+def shared_criteria(study: Comparison) -> list[Criterion]:
+    """Returns the criteria that all configurations have."""
+    return [c for c in CRITERIA if len(study.having(c.key)) == len(study.groups)]
+
+
+def from_leader(study: Comparison, criterion: Criterion) -> list[Difference]:
+    """Returns the difference of the best configuration to each other one."""
+    leader = max(study.groups, key=criterion.merit)
+    return [Difference.of(criterion, leader, g) for g in study.groups if g is not leader]

@@ -1,0 +1,67 @@
+"""Figures of how results grow: with the steps of training, and with the ensemble's size."""
+
+from matplotlib.ticker import NullLocator
+
+from metrics.report import style
+from metrics.report.health import VALIDATION_NLL
+from metrics.report.study import METHOD_NAMES, Comparison, Group
+from metrics.report.style import Chart
+
+
+def learning_curves(study: Comparison) -> Chart | None:
+    """Validation accuracy and NLL against steps."""
+    panels = {
+        "validation/accuracy": ("Validation accuracy (%)", 100),
+        VALIDATION_NLL: ("Validation NLL", 1),
+    }
+    curves = [
+        (group, run.record.history)
+        for group in study.groups
+        for run in group.runs
+        if run.record and {"step", *panels} <= run.record.history.keys()
+    ]
+    if not curves:
+        return None
+    figure, (axes,) = style.panels(1, len(panels), 4)
+    for ax, (tag, (label, scale)) in zip(axes, panels.items(), strict=True):
+        for group, history in curves:
+            look = style.line(study, group, marker=True) | {"markevery": [-1], "linewidth": 1.1}
+            if history["step"]:
+                ax.plot(history["step"], [scale * value for value in history[tag]], **look)
+        ax.set(xlabel="Training steps", ylabel=label)
+        ax.set_xlim(left=0)
+    style.group_legend(figure, study, list(dict.fromkeys(group for group, _ in curves)))
+    caption = (
+        "A line for each run, with a marker at its end. Snapshots show the one network that is "
+        "being trained. A curve that is still moving at its end asks for more steps."
+    )
+    return Chart("Learning curves", caption, figure)
+
+
+def sizes(study: Comparison) -> Chart | None:
+    """Accuracy, NLL and AUROC against the number of members."""
+    series: dict[tuple[str, str], dict[int, Group]] = {}
+    for group in study.groups:
+        setting = " ".join(str(group.config.get(key)) for key in ("recipe", "architecture"))
+        series.setdefault((group.method, setting), {}).setdefault(group.size, group)
+    swept = [dict(sorted(by_size.items())) for by_size in series.values() if len(by_size) > 1]
+    if not swept:
+        return None
+    panels = {"accuracy": ("Accuracy (%)", 100), "nll": ("NLL", 1)}
+    panels |= {"ood_auroc": ("Unknown-part AUROC", 1)} if study.having("ood_auroc") else {}
+    figure, (axes,) = style.panels(1, len(panels), 3.6)
+    ticks, handles = sorted({size for by_size in swept for size in by_size}), {}
+    for ax, (key, (label, scale)) in zip(axes, panels.items(), strict=True):
+        for i, by_size in enumerate(swept):
+            found = {size: e for size, group in by_size.items() if (e := group.get(key))}
+            means = [e.mean * scale for e in found.values()]
+            errors = [(e.error or 0) * scale for e in found.values()]
+            look = style.line(study, by_size[max(by_size)], marker=True)
+            handles[i] = ax.errorbar(list(found), means, errors, elinewidth=1, **look)[0]
+        ax.set_xscale("log", base=2)
+        ax.set_xticks(ticks, map(str, ticks))
+        ax.xaxis.set_minor_locator(NullLocator())
+        ax.set(xlabel="Members", ylabel=label)
+    methods = [by_size[max(by_size)].method for by_size in swept]
+    style.legend(figure, list(handles.values()), [METHOD_NAMES.get(m, m) for m in methods])
+    return Chart("What more members give", "Bars are one standard error.", figure)

@@ -1,0 +1,76 @@
+"""This tree beside the last release, taking turns: LeNet's steps, and whole short runs."""
+
+import io
+import os
+import statistics
+import subprocess
+import sys
+import tarfile
+import time
+from pathlib import Path
+
+RELEASE = "81a6eb0"
+ROOT = Path(__file__).resolve().parents[2]
+METHODS = {"single": 1, "deep": 8, "snapshot": 8, "batchensemble": 8, "mimo": 3}
+# Each tree's own benchmark builds its step. A line names a method, and the answer is seconds.
+SERVER = """
+import inspect, sys, contenders
+last = None
+for line in sys.stdin:
+    name, size = line.split()
+    if name != last:
+        wanted = len(inspect.signature(contenders.ours).parameters)
+        contenders.prepare(contenders.ours, *(name, int(size), (32, 32, 1), 512, "lenet")[:wanted])
+    last = name
+    print(contenders.seconds("train"), flush=True)
+"""
+
+
+def trees(scratch):
+    archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
+    tarfile.open(fileobj=io.BytesIO(archive)).extractall(scratch / RELEASE, filter="data")
+    return [scratch / RELEASE, ROOT]
+
+
+def start(tree, *arguments, **options):
+    path = os.pathsep.join([str(tree), str(tree / "tests/benchmarks")])
+    command = [sys.executable, "-P", *map(str, arguments)]
+    return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": path}, text=True, **options)
+
+
+def steps(scratch, rounds=7):
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    servers = [start(tree, "-c", SERVER, **pipes) for tree in trees(scratch)]
+
+    def ask(server, line):
+        print(line, file=server.stdin, flush=True)
+        return 1e3 * float(server.stdout.readline())
+
+    print(f"\n| Step | {RELEASE}, ms | This tree, ms | Change |\n|---|---|---|---|")
+    for name, size in METHODS.items():
+        samples = [[ask(server, f"{name} {size}") for server in servers] for _ in range(rounds)]
+        old, new = map(statistics.median, zip(*samples, strict=True))
+        print(f"| {name} | {old:.1f} | {new:.1f} | {new / old - 1:+.1%} |", flush=True)
+    for server in servers:
+        server.communicate()
+
+
+def runs(scratch, epochs=5):
+    """Few epochs give start-up far more weight than it has in a default run."""
+
+    def run(side, tree, name, folder):
+        flags = ["--dataset=rendered_parts", f"--train_epochs={epochs}", "--noprogress"]
+        flags += [f"--data_dir={scratch}/cache_{side}", f"--output_dir={scratch}/{folder}_{side}"]
+        began = time.perf_counter()
+        process = start(tree, "-m", f"baselines.{name}", *flags, stdout=subprocess.DEVNULL)
+        _, status, usage = os.wait4(process.pid, 0)
+        assert status == 0
+        return time.perf_counter() - began, usage.ru_maxrss / 1024
+
+    sides = list(enumerate(trees(scratch)))
+    print(f"\n| Run | {RELEASE}, s | This tree, s | Change | {RELEASE}, MB | This tree, MB |")
+    print("|---" * 6 + "|")
+    for label, name in {"single, rendering first": "single", **{n: n for n in METHODS}}.items():
+        (old, old_peak), (new, new_peak) = (run(*side, name, label) for side in sides)
+        cells = f"{old:.1f} | {new:.1f} | {new / old - 1:+.1%} | {old_peak:.0f} | {new_peak:.0f}"
+        print(f"| {label} | {cells} |", flush=True)
