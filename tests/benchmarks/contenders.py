@@ -1,7 +1,7 @@
 """The contenders. Each runs in a process of its own, with the thread settings that suit it.
 
-A contender takes the fields of a `Case`, and returns its work: for each of `train`
-and `evaluate`, a function and how many steps or batches one call of it does.
+A contender takes the fields of a `Case`, and returns its work: for each of `train`,
+`evaluate` and `one image`, a function and how many steps or batches one call of it does.
 """
 
 import importlib.util
@@ -56,10 +56,11 @@ def ours(name, size, shape, count, architecture):
     sampler = method.sampler(labels)
     feed = Feed(images, labels, sampler.augmentation, compute, np.inf)
     stepper = Stepper(trained, feed, compute, l2=L2)
-    many = Evaluator(network, compute, min(count, 256))
+    many, one = (Evaluator(network, compute, size) for size in (min(count, 256), 1))
     return {
         "train": (lambda: stepper(method.draw_epoch(sampler, 0), np.full(steps, RATE), 0), steps),
         "evaluate": (lambda: many.logits(images[:count]), 1),
+        "one image": (lambda: one.logits(images[:1]), 1),
     }
 
 
@@ -134,9 +135,11 @@ def stock(name, size, shape, count, architecture):
 
     steps = [stepper(layers) for layers in (nets[:1] if name == "snapshot" else nets)]
     predict = tf.function(lambda x: [call(net, tf.tile(x, tiles)) for net in nets], autograph=False)
+    first = images[:1]
     return {
         "train": (lambda: [step(batch) for step in steps], 1),
         "evaluate": (lambda: predict(images), 1),
+        "one image": (lambda: predict(first), 1),
     }
 
 
@@ -217,9 +220,11 @@ def torch_uncertainty(name, size, shape, count, architecture):
         x = x.repeat(tiles).permute(0, 3, 1, 2)
         return [net(x) for net in nets]
 
+    first = images[:1]
     return {
         "train": (train, 1),
         "evaluate": (lambda: predict(images), 1),
+        "one image": (lambda: predict(first), 1),
     }
 
 

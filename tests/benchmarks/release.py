@@ -28,7 +28,8 @@ for line in sys.stdin:
 
 def trees(scratch):
     archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(scratch / RELEASE, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(scratch / RELEASE, filter="data")
     return [scratch / RELEASE, ROOT]
 
 

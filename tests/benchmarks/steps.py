@@ -25,7 +25,7 @@ OTHERS = [
     *(Case(name, size) for name in ("batchensemble", "deep") for size in (1, 4, 16)),
     *(Case("batchensemble", 8, shape) for shape in [(32, 32, 3), (64, 64, 1)]),
 ]
-PARTS = ("train", "evaluate")
+PARTS = ("train", "evaluate", "one image")
 
 
 def start(**environment):
