@@ -35,6 +35,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
     """
 
     VERSION = tfds.core.Version("1.0.0")
+    _stands_for: "PartsBuilder | None" = None
 
     def __init__(
         self,
@@ -100,7 +101,9 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
         config = download_config or tfds.download.DownloadConfig()
         config = config.replace(try_download_gcs=False)
         if self._is_waiting:
-            self._begin_with(config.manual_dir)
+            builder = self._become_builder_of(config.manual_dir)
+            builder.download_and_prepare(download_config=config, **options)
+            return
         target = Path(self.data_dir)
         with self._cache_errors():
             # No lock is needed to read, so a prepared cache may be read-only.
@@ -112,13 +115,19 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
             if not self.info.splits:  # Another process prepared it since this builder was made.
                 self.info.read_from_directory(self.data_dir)
 
-    def _begin_with(self, manual_dir: Any) -> None:
-        """Makes this the builder of the manual folder, or raises the error that there is none."""
-        if not manual_dir:
+    def _become_builder_of(self, manual_dir: Any) -> "PartsBuilder":
+        """Returns the builder of the manual folder, for which this one stands from now on."""
+        if not manual_dir:  # This raises the error that says where the files belong.
             reading.find(dataclasses.replace(self.source, dataset=self.name))
-        options = self._arguments | {"manual_dir": manual_dir}
-        vars(self).clear()  # TFDS remembers its `info` there.
-        type(self).__init__(self, **options)
+        builder = type(self)(**self._arguments | {"manual_dir": manual_dir})
+        vars(self).clear()
+        vars(self).update(vars(builder), _stands_for=builder)
+        return builder
+
+    @property
+    def info(self) -> tfds.core.DatasetInfo:
+        """TFDS keeps a builder's first info for good, which is empty if it had no folder yet."""
+        return self._stands_for.info if self._stands_for else super().info
 
     def read(self, split: str) -> Split:
         """Returns a prepared split in memory, sorted by id."""

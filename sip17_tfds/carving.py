@@ -33,6 +33,13 @@ def carve(items: Sequence[Item], groups: Sequence[int], seed: int) -> list[Item]
     Raises:
         DataError: If nothing can be spared for a split.
     """
+    if len(set(groups)) < len(groups):
+        # Groups change the draw only where they have to.
+        plain = carve(items, range(len(items)), seed)
+        rows = zip(groups, plain, items, strict=True)
+        places = {(group, new.split) for group, new, old in rows if old.split == "train"}
+        if len(places) == len({group for group, _ in places}):
+            return plain
     result, missing = list(items), missing_splits(items)
     members = collections.defaultdict(list)
     for index, item in enumerate(items if missing else ()):
@@ -44,7 +51,11 @@ def carve(items: Sequence[Item], groups: Sequence[int], seed: int) -> list[Item]
         return digest([str(seed), name.rpartition("/")[2]]), name
 
     pool = sorted(members.values(), key=rank)
-    sizes = [Counts(items[index].part for index in group) for group in pool]
+    alone = {item.part: {item.part: 1} for item in items}  # Most groups are, and Counters are slow.
+    sizes = [
+        Counts(items[i].part for i in group) if len(group) > 1 else alone[items[group[0]].part]
+        for group in pool
+    ]
     for split in missing:
         drawn = _draw(sizes, _SHARES[split])
         if not drawn:
@@ -62,11 +73,12 @@ def carve(items: Sequence[Item], groups: Sequence[int], seed: int) -> list[Item]
     return result
 
 
-def _draw(sizes: list[Counts], share: float) -> set[int]:
+def _draw(sizes: list[dict[str, int]], share: float) -> set[int]:
     """Returns which groups to take, given each one's images by class."""
     total, taken, drawn = Counts(), Counts(), set()
     for size in sizes:
-        total.update(size)
+        for part, count in size.items():
+            total[part] += count
     wanted = {part: min(max(1, round(count * share)), count - 1) for part, count in total.items()}
 
     def take(place: int) -> None:
@@ -84,7 +96,7 @@ def _draw(sizes: list[Counts], share: float) -> set[int]:
             take(place)
     # A class whose groups are all too large for its share still gives its smallest.
     if any(wanted[part] and not taken[part] for part in total):
-        for place in sorted(range(len(sizes)), key=lambda place: sizes[place].total()):
+        for place in sorted(range(len(sizes)), key=lambda place: sum(sizes[place].values())):
             if place not in drawn and not all(taken[part] for part in sizes[place]):
                 take(place)
     return drawn

@@ -8,6 +8,8 @@ import urllib.parse
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+import numpy as np
+
 from sip17_tfds import arrays, preparing
 from sip17_tfds.catalog import Catalog, Fetch, Item, hold_out, part_name, printable
 from sip17_tfds.decoding import Crop
@@ -168,8 +170,10 @@ def _unknown_parts(source: Source) -> Split:
     prepared = preparing.prepare(catalog, source, carve=False, settle=is_apart)
     warn([*catalog.left_out, *prepared.doubts])
     if not prepared.items:
-        raise DataError(f"All images in {Path(name)} are damaged; replace them.")
-    return prepared.split("ood", ())
+        raise DataError(f"All images in {name} are damaged; replace them.")
+    split = prepared.split("ood", ())
+    # The two data sets may well have the same names for their images.
+    return dataclasses.replace(split, ids=np.char.add("ood_dataset/", split.ids))
 
 
 def warn(lines: Sequence[str]) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from sip17_tfds import words
 from sip17_tfds.catalog import Box, Found, Item, part_name
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.files import MAX_FILES
+from sip17_tfds.files import MAX_FILES, is_picture
 from sip17_tfds.image_folder.lookup import Labels, Lookup
 
 _SEPARATORS = ",;\t|"
@@ -109,31 +109,30 @@ def _header(labels: Labels, rows: list[_Row], lookup: Lookup) -> tuple[list[str]
     """Returns the headings, which are numbers if the table has none, and the rows below them."""
     flagged = (getattr(labels.source, f"{role}_column") for role in _HEADINGS)
     known = {*itertools.chain(*_HEADINGS.values()), *map(_key, filter(None, flagged))}
-    top = rows[:_FIRST_ROWS]
-    is_data = [sum(map(bool, row.cells)) > 1 and _names_photo(row, lookup) for row in top]
-    # A title may hold a heading's word, and a number that is also a photo's name.
-    scores = [
-        (len(known.intersection(map(_key, row.cells))), any(is_data[at + 1 : at + 2]), -at)
-        for at, row in enumerate(top)
-        if sum(map(bool, row.cells)) > 1 and sum(is_data[:at]) < 3
-    ]
-    hits, _, best = max(scores, default=(0, False, 0))
-    first = is_data.index(True) if any(is_data) else 0
-    at = (
-        -best
-        if hits > is_data[-best] or (hits and best == 0 and _has_numbers(top[0]))
-        else first - 1
-    )
-    width = max(len(row.cells) for row in top)
-    if at < 0 or sum(map(bool, rows[at].cells)) < 2:
-        return [str(number + 1) for number in range(width)], rows[at + 1 :]
-    header = rows[at].cells
-    return header, [row for row in rows[at + 1 :] if row.cells != header]
+    top = [row for row in rows[:_FIRST_ROWS] if sum(map(bool, row.cells)) > 1]
+
+    def is_heading(row: _Row) -> bool:
+        return not known.isdisjoint(map(_key, row.cells))
+
+    def is_data(row: _Row) -> bool:
+        # A number in a title or a heading may also be a photo's name.
+        cells = (cell for cell in row.cells if not (cell.isdecimal() and is_heading(row)))
+        return any(cell and lookup.candidates(cell) for cell in cells)
+
+    data = [is_data(row) for row in top] + [True]
+    first = next((at for at in range(len(top)) if data[at] and data[at + 1]), len(top))
+    seen = {cell for row in top[first:] for cell in enumerate(row.cells) if cell[1]}
+    for row in reversed(top[:first]):
+        # Rows whose photos are missing look like those below them.
+        is_alike = any(cell in seen or _is_file(cell[1]) for cell in enumerate(row.cells))
+        if is_heading(row) or not is_alike:
+            return row.cells, [r for r in rows if r.line > row.line and r.cells != row.cells]
+    width = max((len(row.cells) for row in top), default=0)
+    return [str(n + 1) for n in range(width)], [r for r in rows if top and r.line >= top[0].line]
 
 
-def _has_numbers(row: _Row) -> bool:
-    """Returns whether all cells but one are numbers, as over a column for each numbered class."""
-    return len(row.cells) > 2 and sum(not cell.isdecimal() for cell in row.cells) == 1
+def _is_file(cell: str) -> bool:
+    return "." in cell and is_picture(cell)
 
 
 def _columns(

@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from sip17_tfds import Source, reading
+
 # These tests may be the first in the process to import TensorFlow, and the models' tests need this.
 os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
 
@@ -38,3 +40,44 @@ def photos(tmp_path):
 def sizes():
     """Gives the numbers of train, validation, test and ood images."""
     return lambda data: [len(s) for s in (data.train, data.validation, data.test, data.ood)]
+
+
+def _shot(seed, size=48):
+    rng = np.random.default_rng(zlib.crc32(str(seed).encode(errors="replace")))
+    coarse = Image.fromarray(rng.integers(30, 226, (6, 6, 3), np.uint8))
+    return coarse.resize((size, size), Image.Resampling.BICUBIC)
+
+
+@pytest.fixture
+def shot():
+    """Gives the smooth colour picture that belongs to a seed."""
+    return _shot
+
+
+@pytest.fixture
+def tree(tmp_path):
+    """Writes `{path: text, bytes or picture}`, or a picture of its own at each path of a list."""
+
+    def make(contents, root="photos"):
+        for name in contents:
+            content = contents[name] if isinstance(contents, dict) else None
+            path = tmp_path / root / name
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if isinstance(content, str | bytes):
+                path.write_bytes(content.encode() if isinstance(content, str) else content)
+            else:
+                (content or _shot(name)).save(path)
+        return tmp_path / root
+
+    return make
+
+
+@pytest.fixture
+def found():
+    """Gives `{name: (class, split)}` of a folder as it is found."""
+
+    def find(root, **flags):
+        items = reading.find(Source(manual_dir=root, **flags)).items
+        return {item.name: (item.part, item.split) for item in items}
+
+    return find

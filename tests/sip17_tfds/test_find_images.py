@@ -5,6 +5,7 @@ import zipfile
 
 import pytest
 
+from metrics import folder
 from sip17_tfds import DataError, Source, archives, files, load_extra
 from sip17_tfds.files import find_images
 
@@ -85,3 +86,28 @@ def test_half_a_download_is_refused(photos, tmp_path):
     path.write_bytes(path.read_bytes()[:2000])
     with pytest.raises(DataError, match="download it again"):
         load_extra(path, Source(), ["a"])
+
+
+def test_folders_that_link_to_each_other_give_each_file_once(photos):
+    root, outside = photos(dict.fromkeys("abcd", 0) | {"e": 1}), photos({"x": 1}, root="outside")
+    for name in "abcde":
+        (root / name / "out").symlink_to(outside)
+        for other in "abcde":
+            (root / name / f"to_{other}").symlink_to(root / other)
+    assert names(root) == ["a/out/x/0.png", "e/0.png"]
+
+
+def test_nesting_beyond_the_limit_is_one_error_and_the_rest_goes_on(photos):
+    root, errors = photos({"a/" * 64: 1, "b/" * 300: 1, "c": 1}), []
+    found = list(find_images(root, lambda path, reason: errors.append(reason)))
+    assert [path.relative_to(root).parts[0] for path in found] == ["a", "c"]
+    assert len(errors) == 1 and "over 64 folders deep" in errors[0]
+
+
+def test_our_own_folders_are_known_without_the_lock_that_windows_deletes(photos):
+    root = photos({"a": 1})
+    with folder.claim(root / "review", "review.json", {"model": "x"}):
+        photos({"review/unlabelled": 1})
+    (root / "review/.lock").unlink(missing_ok=True)
+    (root / "a/config.json").write_text('{"camera": 1}')
+    assert names(root) == ["a/0.png"]

@@ -1,0 +1,220 @@
+"""Labels from a table as a spreadsheet saves it, and boxes cut out as parts."""
+
+import csv
+import io
+import json
+import shutil
+
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, Phase, given, settings
+from hypothesis import strategies as st
+from PIL import Image
+
+from sip17_tfds import DataError, Source, read, reading
+
+PARTS = ("bolt", "nut, M6", "Ölring")
+ROWS = [(f"{n:03}.jpg", PARTS[n % 3]) for n in range(12)]
+TRUTH = {f"images/{name}": (part, "train") for name, part in ROWS}
+FUZZ = settings(
+    max_examples=100,
+    phases=[Phase.generate],
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+
+
+def table(rows, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(rows)
+    return text.getvalue()
+
+
+@pytest.fixture
+def root(tree):
+    return tree(TRUTH.keys())
+
+
+@FUZZ
+@given(
+    st.sampled_from(",;\t|"),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16"]),
+    st.sampled_from(["\n", "\r\n", "\r"]),
+    st.sampled_from([[], [["Parts, line 3"], []], [["Images", "12"], ["", ""]], [["sep=;"]]]),
+    st.sampled_from([("image_id", "label"), ("File Name", " CLASS "), ("Foto", "Teil")]),
+    st.sampled_from([str, str.upper, "C:\\shots\\images\\{}".format, lambda n: str(int(n[:3]))]),
+    st.booleans(),
+    st.booleans(),
+)
+def test_how_a_table_was_saved_makes_no_difference(
+    root, found, separator, encoding, ending, title, header, spell, swapped, numbered
+):
+    rows = [header, *((spell(name), part) for name, part in ROWS)]
+    rows = [row[::-1] if swapped else row for row in rows]
+    rows = [[n - 1 if n else "", *row] if numbered else row for n, row in enumerate(rows)]
+    rows[5:5] = [[], ["", ""]]
+    text = table([*title, *rows, []], delimiter=separator, lineterminator=ending)
+    (root / "labels.csv").write_bytes(text.encode(encoding))
+    assert found(root) == TRUTH
+
+
+@FUZZ
+@given(
+    st.lists(
+        st.lists(
+            st.sampled_from(["000.jpg", "1", "0", "label", "split", "image", "x", "", '"', "xmin"]),
+            max_size=4,
+        ),
+        max_size=6,
+    )
+)
+def test_any_table_is_read_or_refused_in_a_line(root, found, rows):
+    (root / "labels.csv").write_text("\n".join(map(",".join, rows)))
+    try:
+        assert found(root, labels=root / "labels.csv").keys() <= TRUTH.keys()
+    except DataError as error:
+        assert "\n" not in str(error)
+
+
+def test_a_table_wins_over_folders_that_only_hold_the_images(tree, found, caplog):
+    photos = [f"{folder}/{name}" for name, _ in ROWS for folder in ("train_images", "test_images")]
+    others = {
+        "train.csv": table([("image_id", "label"), *ROWS]),
+        "sample_submission.csv": table(ROWS),
+    }
+    assert found(tree(dict.fromkeys(photos) | others)) == {
+        f"train_images/{name}": (part, "train") for name, part in ROWS
+    }
+    assert "12 image(s) that have no label" in caplog.text
+
+
+def test_each_split_may_have_a_table_with_a_column_for_each_class(tree, found):
+    hot = [("filename", *PARTS), *((n, *(f" {int(p == q)}" for q in PARTS)) for n, p in ROWS)]
+    truth = {
+        f"{f}/{n}": (p, s)
+        for n, p in ROWS
+        for f, s in (("train", "train"), ("valid", "validation"))
+    }
+    tables = {f"{folder}/_classes.csv": table(hot) for folder in ("train", "valid")}
+    assert found(tree(dict.fromkeys(truth) | tables)) == truth
+
+
+def test_flags_name_the_columns_and_a_group_stays_in_one_split(tree, tmp_path):
+    rows = [
+        (
+            f"{n}.png",
+            "ab"[n % 2].upper() if n == 7 else "ab"[n % 2],
+            f"lot {n // 4}",
+            "Test" * (n < 8),
+            "x",
+        )
+        for n in range(48)
+    ]
+    (tmp_path / "list.tsv").write_text(
+        table([("Bild", "Art", "Los", "Menge", "Wer"), *rows], delimiter="\t")
+    )
+    flags = {"manual_dir": tree([row[0] for row in rows]), "labels": tmp_path / "list.tsv"}
+    with pytest.raises(DataError, match=r"'Art', 'Los'.*--label_column"):
+        read(Source(**flags))
+    data = read(Source(**flags, label_column="art", group_column="LOS", split_column="Menge"))
+    lots = [{int(i[:-4]) // 4 for i in s.ids} for s in (data.train, data.validation, data.test)]
+    assert data.class_names == ("a", "b")
+    assert lots[2] == {0, 1}
+    assert sum(map(len, lots)) == 12 and lots[1]
+
+
+@pytest.mark.parametrize(
+    ("extra", "message"),
+    [
+        ("000.jpg,gear\n", r"'bolt' \(train\) in line 2 and as 'gear' \(train\) in line 14"),
+        ("999.jpg,bolt\n", "999.jpg in line 14.*--skip_damaged"),
+        ("001.jpg,nut, M6\n", "line 14 does not fit"),
+        ('002.jpg,"Öl\n003.jpg,bolt\n004.jpg,bolt\n', "line 14 does not fit"),
+    ],
+)
+def test_a_wrong_row_is_named_by_its_line(root, found, extra, message):
+    (root / "labels.csv").write_text(table([("file", "label"), *ROWS]) + extra)
+    with pytest.raises(DataError, match=message):
+        found(root)
+
+
+def test_a_code_page_takes_a_flag_and_a_table_may_be_in_a_zip(root, found):
+    (root / "labels.csv").write_bytes(table([("file", "label"), *ROWS]).encode("cp1252"))
+    archive = shutil.make_archive(root, "zip", root)
+    with pytest.raises(DataError, match="--labels_encoding"):
+        found(archive)
+    assert found(archive, labels="labels.csv", labels_encoding="cp1252") == TRUTH
+
+
+def test_a_table_beside_class_folders_changes_nothing_unless_it_disagrees(tree, found):
+    truth = {f"{part}/{name}": (part, "train") for name, part in ROWS}
+    root = tree(truth.keys())
+    for rows in (
+        [("file", "label"), *((name, PARTS.index(part)) for name, part in ROWS)],
+        [("file", "weight", "by"), *((name, name[:3], "x") for name, _ in ROWS)],
+        [("path", "label", "decision"), *((name, "bolt", "reject") for name, _ in ROWS)],
+    ):
+        (root / "notes.csv").write_text(table(rows))
+        assert found(root) == truth
+    (root / "notes.csv").write_text(table([("file", "label"), *((n, n < "006") for n, _ in ROWS)]))
+    with pytest.raises(DataError, match="disagree; pass --layout=folders"):
+        found(root)
+    assert found(root, layout="folders") == truth
+
+
+def box_files(kind):
+    """Labels for frames of 96x32 with a bolt on the left and a nut on the right."""
+    frames = [f"{n}.png" for n in range(10)]
+    if kind == "coco":
+        coco = {
+            "images": [
+                {"id": n, "file_name": f, "width": 96, "height": 32} for n, f in enumerate(frames)
+            ],
+            "categories": [
+                {"id": 0, "name": "parts"},
+                {"id": 5, "name": "bolt"},
+                {"id": 9, "name": "no"},
+            ],
+            "annotations": [
+                {"image_id": n, "category_id": part, "bbox": [left, 0, 32, 32]}
+                for n in range(10)
+                for part, left in ((5, 0), (9, 64))
+            ],
+        }
+        return {"annotations/instances.json": json.dumps(coco)}
+    if kind == "table":
+        rows = [(f, p, x, 0, x + 32, 32) for f in frames for p, x in (("bolt", 0), ("no", 64))]
+        return {"boxes.csv": table([("filename", "class", "xmin", "ymin", "xmax", "ymax"), *rows])}
+    lines = "0 0.16667 0.5 0.33333 1\r\n\r\n1 0.66667 0 1.01 0 1 1 0.66667 1\r\n"
+    if kind == "yolo":
+        return {"data.yaml": "names: {0: bolt, 1: no}"} | {
+            f"labels/{n}.txt": lines for n in range(10)
+        }
+    return {"images/classes.txt": "bolt\nno\n"} | {f"images/{n}.txt": lines for n in range(10)}
+
+
+@pytest.mark.parametrize("kind", ["yolo", "darknet", "coco", "table"])
+def test_each_box_is_a_part_and_a_frames_boxes_stay_together(tree, shot, kind):
+    thirds = {n: [np.asarray(shot((n, k), 32)) for k in range(3)] for n in range(10)}
+    frames = {f"images/{n}.png": Image.fromarray(np.hstack(parts)) for n, parts in thirds.items()}
+    data = read(Source(manual_dir=tree(frames | box_files(kind)), color=True))
+    assert (data.class_names, len(data.train), len(data.test)) == (("bolt", "no"), 14, 4)
+    for split in (data.train, data.validation, data.test):
+        numbers = [int(name.removeprefix("images/")[0]) for name in split.ids]
+        assert numbers[::2] == numbers[1::2]
+        for number, label, image in zip(numbers, split.labels, split.images, strict=True):
+            np.testing.assert_array_equal(image, thirds[number][2 * label])
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"labels/3.txt": "2 0.5 0.5 1 1"}, "labels/3.txt, line 1"),
+        ({"labels/3.txt": "0 48 16 30 30"}, "shares of the frame"),
+        ({"data.yaml": "nc: 2"}, "add a classes.txt"),
+        ({"data.yaml": "names: [a"}, "data.yaml cannot be read"),
+    ],
+)
+def test_wrong_boxes_are_named(tree, change, message):
+    root = tree(dict.fromkeys(f"images/{n}.png" for n in range(10)) | box_files("yolo") | change)
+    with pytest.raises(DataError, match=message):
+        reading.find(Source(manual_dir=root))
