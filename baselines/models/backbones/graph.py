@@ -10,7 +10,7 @@ from onnx import helper, numpy_helper
 # ONNX Runtime reads these from release 1.14 on.
 OPSET, IR_VERSION = 18, 8
 
-Signature = Mapping[str, tuple[Any, Sequence[int | str]]]
+Signature = Mapping[str, tuple[Any, Sequence[int | str | None]]]
 
 
 class Graph:

@@ -37,33 +37,28 @@ class ResNet:
 
     def __call__(self, ops: Ops, x: Tensor, size: int) -> Tensor:
         """Returns the features `[B, F]` of normalised maps."""
-        return ops.concat([ops.mean_of_maps(maps) for maps in self.maps(ops, x)])
+        return ops.concat([ops.mean_of_maps(maps) for maps in self.maps(ops, x)[1:]])
 
     def maps(self, ops: Ops, x: Tensor) -> list[Tensor]:
-        """Returns what each stage puts out."""
+        """Returns what the stem and each stage put out."""
 
         def conv(x: Tensor, name: str, stride: int) -> Tensor:
             kernel, bias = self.convs[name]
             return ops.conv(x, kernel, bias, stride, kernel.shape[-1] // 2)
 
         x = ops.max_pool(ops.relu(conv(x, "conv1", 2)))
-        outputs: list[Tensor] = []
+        outputs = [x]
         for blocks in self.stages:
             for index, path in enumerate(blocks):
-                stride = 2 if outputs and not index else 1
+                stride = 2 if len(outputs) > 1 and not index else 1
                 y = x
                 for name in path:  # The first 3x3 convolution strides.
                     y = conv(y, name, stride if name == path[-2] else 1)
                     y = y if name == path[-1] else ops.relu(y)
-                side = shortcut(path)
+                side = path[0].replace("conv1", "downsample.0")
                 x = ops.relu(ops.add(y, conv(x, side, stride) if side in self.convs else x))
             outputs.append(x)
         return outputs
-
-
-def shortcut(path: list[str]) -> str:
-    """Returns the name of the convolution that a block's shortcut may have."""
-    return path[0].replace("conv1", "downsample.0")
 
 
 def _folded(conv: str, weights: Mapping[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:

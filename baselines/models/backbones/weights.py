@@ -67,14 +67,15 @@ class Backbone:
         """The number of features."""
         return sum(self.architecture.widths)
 
-    def normalise(self, ops: Ops, images: Tensor) -> Tensor:
-        """Returns what the first layer expects, for RGB `[B, H, W, 3]` in [0, 1]."""
+    @property
+    def pixel_statistics(self) -> list[np.ndarray]:
+        """The mean and the deviation `[3]` that pixels in [0, 1] are normalised by."""
         stated = _IMAGENET | self.config.get("pretrained_cfg", {})
-        return ops.maps(images, *(np.array(stated[key], np.float32) for key in _IMAGENET))
+        return [np.array(stated[key], np.float32) for key in _IMAGENET]
 
     def __call__(self, ops: Ops, images: Tensor, size: int) -> Tensor:
         """Returns the features `[B, width]` of RGB `[B, size, size, 3]` in [0, 1]."""
-        return self.architecture(ops, self.normalise(ops, images), size)
+        return self.architecture(ops, ops.maps(images, *self.pixel_statistics), size)
 
 
 def load(name: files.StrPath) -> Backbone:
