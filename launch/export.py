@@ -11,12 +11,10 @@ The threshold is picked on the validation split, by one of three rules:
 
 import dataclasses
 
-from baselines.errors import UsageError
-from baselines.exporting import card
+from baselines.exporting import card, rules
 from baselines.exporting.export import export
 from baselines.options import flags
 from baselines.options.fields import check, option
-from metrics.policy import AcceptRate, LeastCost, MaxError, Policy
 from metrics.uncertainty import SCORES
 from sip17_line.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING
 
@@ -29,17 +27,6 @@ class Options:
     output_dir: str = option(dataclasses.MISSING, "Where to write: a new or empty folder.")
     score: str = option(DEFAULT_SCORE, "What the threshold applies to.", choices=SCORES)
     voting: str = option(DEFAULT_VOTING, "How the members pick the label.", choices=tuple(VOTING))
-    accept_rate: float = option(AcceptRate.accept_rate, "The share of known parts to accept.")
-    max_error: float | None = option(None, "A bound on the error among accepted known parts.")
-    confidence: float = option(MaxError.confidence, "How sure the bound of --max_error must be.")
-    missort_cost: float | None = option(None, "The cost of accepting a wrong label.")
-    check_cost: float | None = option(None, "The cost of a manual check, in the same unit.")
-    unknown_share: float = option(
-        LeastCost.unknown_share, "The share of unknown parts that the costs should expect."
-    )
-    unknown_dir: str | None = option(
-        None, "Photos of unknown parts for --unknown_share, none of them from the ood split."
-    )
 
     def __post_init__(self) -> None:
         check(self)
@@ -47,33 +34,22 @@ class Options:
 
 def main(given: flags.Given) -> None:
     """Writes the export and prints what its policy does."""
-    options = given.build(Options)
+    options, extra = given.build(Options), given.build(rules.Flags)
     manifest = export(
         options.run_dir,
         options.output_dir,
-        _policy(given),
+        rules.policy(given.values),
         score=options.score,
         voting=options.voting,
-        unknown_dir=options.unknown_dir,
+        unknown_dir=extra.unknown_dir,
+        formats=extra.formats,
     )
-    print(card.summary(manifest), f"Exported to {options.output_dir}", sep="\n")
-
-
-def _policy(given: flags.Given) -> Policy:
-    """Returns the rule whose flags were given."""
-    rules = [rule for rule in (AcceptRate, MaxError, LeastCost) if given.of(rule)] or [AcceptRate]
-    typed = [f"--{name}" for rule in rules for name in list(given.of(rule))[:1]]
-    if len(rules) > 1:
-        raise UsageError(f"{' and '.join(typed)} belong to different rules; give one rule.")
-    for field in dataclasses.fields(rules[0]):
-        if field.default is dataclasses.MISSING and field.name not in given.values:
-            raise UsageError(f"{typed[0]} needs --{field.name}; give both.")
-    return rules[0](**given.of(rules[0]))
+    print(card.summary(manifest), f"\nExported {manifest.id} to {options.output_dir}", sep="\n")
 
 
 def command() -> None:
     """The entry point of `sip17 export`."""
-    flags.run(main, __doc__, Options)
+    flags.run(main, __doc__, Options, rules.Flags)
 
 
 if __name__ == "__main__":

@@ -64,6 +64,10 @@ class Reference:
         white = _embed(features) @ self.basis @ self.whitening
         return np.linalg.norm(white[:, None] - self.means, axis=-1).min(axis=1)
 
+    def embeddings(self, features: np.ndarray) -> np.ndarray:
+        """Returns unit vectors `[N, R]` in the basis."""
+        return _unit(_embed(features) @ self.basis)
+
     def save(self, path: files.StrPath) -> None:
         """Writes an `.npz` file atomically."""
         basis, points = self.basis.astype(np.float16), self.points.astype(np.float16)

@@ -65,6 +65,10 @@ class MaxError:
     that fails. The start depends on the number of images alone. Such a fixed sequence needs no
     correction for its length: to pass a threshold whose error is too high, it must pass the first
     such threshold, and that one test errs with a probability of `1 - confidence` at most.
+
+    The thresholds that it tests are the images' own scores. The argument then needs the true error
+    among accepted parts not to fall as the threshold rises, as holds for a score that ranks
+    mistakes last.
     """
 
     max_error: float
@@ -211,6 +215,18 @@ class Outcome:
         ranked, wrong = _ranked(scores, correct)
         accepted = ranked < threshold
         return cls(len(ranked), int(accepted.sum()), int(wrong[accepted].sum()))
+
+
+def interval(count: int, total: int) -> tuple[float, float]:
+    """Returns Wilson's 95% interval for the share that gave `count` of `total` independent draws.
+
+    >>> [round(end, 3) for end in interval(0, 20)]
+    [0.0, 0.161]
+    """
+    z2 = 1.959964**2
+    centre = (count + z2 / 2) / (total + z2)
+    half = math.sqrt(z2 * (count * (total - count) / total + z2 / 4)) / (total + z2)
+    return centre - half if count else 0.0, centre + half if count < total else 1.0
 
 
 def _ranked(scores: ArrayLike, correct: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -1,19 +1,21 @@
 """From an image to a decision, with an export and without TensorFlow."""
 
 import dataclasses
+import functools
 import os
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
+from PIL import Image
 
 from metrics import files, uncertainty
-from metrics.neighbours import Reference
-from sip17_line.litert import LiteModel
-from sip17_line.manifest import LITERT, MANIFEST, REFERENCE, VOTING, Manifest
+from sip17_line import networks
+from sip17_line.manifest import NEIGHBOURS, Manifest
+from sip17_line.thumbnails import Thumbnails
 from sip17_tfds.errors import DataError
-from sip17_tfds.images import ImageLike, read_image
+from sip17_tfds.images import ImageLike, read_picture, shrink, to_rgb
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -29,7 +31,9 @@ class Decision:
         total: Total uncertainty in bits, the sum of the next two.
         aleatoric: The part that each member has on its own.
         epistemic: The part that comes from the members' disagreement.
-        reason: Why the image cannot be read.
+        reason: Why the image was rejected, or cannot be read.
+        model: The export's id.
+        runner_up: The second best class.
     """
 
     path: str | None = None
@@ -41,6 +45,8 @@ class Decision:
     aleatoric: float | None = None
     epistemic: float | None = None
     reason: str | None = None
+    model: str | None = None
+    runner_up: str | None = None
 
 
 class Classifier:
@@ -48,65 +54,107 @@ class Classifier:
 
     Attributes:
         manifest: Its `export.json`, with `class_names`, `score` and `threshold`.
+        id: The export's id, which every decision carries as `model`.
     """
 
-    def __init__(self, manifest: Manifest, model: LiteModel, reference: Reference) -> None:
-        self.manifest, self._model, self._reference = manifest, model, reference
+    def __init__(self, manifest: Manifest, network: networks.Network, folder: Path) -> None:
+        self.manifest, self.id = manifest, manifest.id
+        self._network, self._folder = network, folder
 
     @classmethod
     def load(cls, model_dir: files.StrPath) -> "Classifier":
-        """Opens what `sip17 export` wrote.
+        """Opens what `sip17 export` or `sip17 fit` wrote.
 
         Raises:
-            InputError: The export is unfinished, damaged or of a newer format.
+            InputError: The export is unfinished, changed, damaged or of a newer format.
         """
-        folder = Path(model_dir)
+        folder = export_folder(model_dir)
         manifest = Manifest.load(folder)
-        manifest.verify(folder, LITERT, REFERENCE)
-        model = LiteModel(folder / LITERT)
-        shape = (manifest.image_size, manifest.image_size, 3 if manifest.color else 1)
-        if (shape, len(manifest.class_names)) != (model.image_shape, model.num_classes):
-            raise files.damaged(folder / MANIFEST, f"its input or classes do not fit {LITERT}")
-        return cls(manifest, model, Reference.load(folder / REFERENCE))
+        return cls(manifest, networks.load(manifest, folder), folder)
 
-    def predict(self, images: ImageLike | Iterable[ImageLike]) -> list[Decision]:
+    def predict(
+        self, images: ImageLike | Iterable[ImageLike], channels: str | None = None
+    ) -> list[Decision]:
         """Returns a decision for each image, in order. A lone image gives a list of one.
 
         An array of three axes is one image if its last has 4 entries at most, and else a stack
         of grey frames.
         """
+        decide = functools.partial(self.decide, channels=channels)
         if isinstance(images, np.ndarray):
             stacked = images.ndim == 4 or (images.ndim == 3 and images.shape[-1] > 4)
-            return [self.decide(image) for image in (images if stacked else [images])]
+            return [decide(image) for image in (images if stacked else [images])]
         if isinstance(images, str | bytes) or hasattr(images, "read"):
-            return [self.decide(images)]  # type: ignore[arg-type]
-        return [self.decide(x) for x in (images if isinstance(images, Iterable) else [images])]
+            return [decide(images)]  # type: ignore[arg-type]
+        return [decide(x) for x in (images if isinstance(images, Iterable) else [images])]
 
-    def decide(self, image: ImageLike) -> Decision:
+    def decide(self, image: ImageLike, channels: str | None = None) -> Decision:
         """Returns the decision for one image. An unreadable one gives an `error`, not an exception.
 
         Args:
             image: A path, a binary file, a Pillow image, or an array `[H, W]` or `[H, W, C]` of
                 grey, RGB or RGBA values, as uint8, uint16 or floats in [0, 1].
+            channels: An array's channel order if it is another, such as `BGR` from OpenCV.
         """
-        manifest = self.manifest
+        return self.examine(image, channels)[0]
+
+    def examine(
+        self, image: ImageLike, channels: str | None = None
+    ) -> tuple[Decision, np.ndarray | None]:
+        """Returns what `decide` does, and a unit vector that is alike for images that are."""
         path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
         try:
-            pixels = read_image(image, manifest.image_size, manifest.color, manifest.canvas)
+            if channels and isinstance(image, np.ndarray):
+                image = to_rgb(image, channels)
+            return self._judge(read_picture(image, self.manifest.pixel_scale), path)
         except DataError as error:
-            return Decision(path=path, decision="error", reason=str(error))
-        logits, features = self._model(pixels)
-        probs = uncertainty.softmax(logits)  # [1, M, K]
-        score = uncertainty.score(manifest.score, probs, self._reference.distances(features)).item()
-        best = int(VOTING[manifest.voting](probs).argmax())
-        parts = uncertainty.decompose(probs)
-        return Decision(
+            return Decision(path=path, decision="error", reason=str(error), model=self.id), None
+
+    def nearest(self, embedding: np.ndarray, count: int = 3) -> list[tuple[str, bytes]]:
+        """Returns the class and a small JPEG of the training photos nearest to an embedding.
+
+        Only the exports of `sip17 fit` hold photos. For others the list is empty.
+        """
+        if NEIGHBOURS not in self.manifest.sha256:
+            return []
+        found = self._thumbnails.nearest(embedding, count)
+        return [(self.manifest.class_names[label], jpeg) for label, jpeg in found]
+
+    @functools.cached_property
+    def _thumbnails(self) -> Thumbnails:
+        self.manifest.verify(self._folder, NEIGHBOURS)
+        return Thumbnails.load(self._folder / NEIGHBOURS)
+
+    def _judge(self, picture: Image.Image, path: str | None) -> tuple[Decision, np.ndarray]:
+        """Decides on the picture of one part."""
+        manifest = self.manifest
+        pixels = shrink(picture, manifest.image_size, manifest.color, manifest.canvas)
+        outputs = self._network(pixels)
+        score = outputs.scores(manifest.score).item()
+        best, second = outputs.ranking(manifest.voting)[0]
+        label, runner_up = manifest.class_names[best], manifest.class_names[second]
+        parts = uncertainty.decompose(outputs.probs)
+        reason = None
+        if not score < manifest.threshold:
+            is_torn = outputs.is_torn(manifest.score).item()
+            reason = f"between {label} and {runner_up}" if is_torn else "unlike any training photo"
+        decision = Decision(
             path=path,
-            label=manifest.class_names[best],
-            decision="accept" if score < manifest.threshold else "reject",
-            confidence=float(probs[0, :, best].mean()),
+            label=label,
+            decision="reject" if reason else "accept",
+            confidence=float(outputs.probs[0, :, best].mean()),
             score=score,
             total=parts.total.item(),
             aleatoric=parts.aleatoric.item(),
             epistemic=parts.epistemic.item(),
+            reason=reason,
+            model=self.id,
+            runner_up=runner_up,
         )
+        return decision, outputs.embeddings[0]
+
+
+def export_folder(model_dir: files.StrPath) -> Path:
+    """Returns the folder, or the export in it if it is the `--output_dir` of `sip17 fit`."""
+    folder = Path(model_dir)
+    return folder / "export" if (folder / "fit.json").exists() else folder

@@ -21,6 +21,7 @@ class LiteModel:
         tensors = signature.get_input_details() | signature.get_output_details()
         self._index = {name: tensor["index"] for name, tensor in tensors.items()}
         self.image_shape = tuple(tensors["images"]["shape"][1:].tolist())
+        self.num_features = int(np.prod(tensors["features"]["shape"][1:]))
         self.num_classes = int(tensors["logits"]["shape"][-1])
 
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -20,7 +20,7 @@ from metrics import files, folder
 from metrics.errors import InputError
 from metrics.formats import Format
 from sip17_line.classifier import Decision
-from sip17_line.manifest import LITERT, Manifest
+from sip17_line.manifest import Manifest
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.images import read_image
 
@@ -58,7 +58,7 @@ def collector(review_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decisi
         UsageError: The folder holds other files or another export's images, or is in use.
     """
     identity = {
-        "model": manifest.sha256[LITERT][:16],
+        "model": manifest.sha256[manifest.network][:16],
         "score": manifest.score,
         "threshold": manifest.threshold,
     }

@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from baselines.errors import UsageError
+from metrics import scores
 from metrics.neighbours import Reference
 from metrics.predictions import Predictions
-from metrics.runs import Example
+from metrics.runs import Example, Record
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import find_images
 
@@ -29,7 +30,26 @@ class Exported:
     def __call__(self, pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns logits `[1, M, K]` and the distance `[1]` of uint8 `[H, W, C]`."""
         logits, features = self.model(pixels)
+        if features[0].size != len(self.reference.basis):
+            raise _foreign("reference.npz")
         return logits, self.reference.distances(features)
+
+
+def check_belonging(run: Path, record: Record, splits: Mapping[str, Predictions]) -> None:
+    """Raises `UsageError` unless the predictions are those that `run.json` describes."""
+    figures = {"validation": "validation_nll", "test": "nll"}
+    for name, split in splits.items():
+        found = split.class_names.tolist(), len(split.ids)
+        fits = found == (record.dataset["class_names"], record.dataset["sizes"][name])
+        if fits and name in figures:
+            nll = scores.nll(split.mean_probs, split.labels)
+            fits = bool(np.isclose(nll, record.metrics[figures[name]], rtol=1e-4, atol=1e-9))
+        if not fits:
+            raise _foreign(run / "predictions" / f"{name}.npz")
+
+
+def _foreign(name: Path | str) -> UsageError:
+    return UsageError(f"{name} is not this run's own; restore it, or train the run again.")
 
 
 def check_agreement(
@@ -43,7 +63,10 @@ def check_agreement(
                 f"The run's predictions lack its example {example.id!r}; restore the run's files, "
                 "or train it again."
             )
-        gap = _gaps(*exported(example.image), stored)[stored.ids == example.id].min()
+        (logits, distance), row = exported(example.image), np.argmax(stored.ids == example.id)
+        gap = _gaps(logits, distance, stored)[row]
+        if gap > _TOLERANCE >= _gaps(logits, stored.distances, stored)[row]:
+            raise _foreign("reference.npz, or the distances in the run's predictions,")
         if not gap <= _TOLERANCE:
             raise UsageError(
                 f"{exported.name} differs from the run's predictions on {example.id!r} (by "
@@ -82,7 +105,7 @@ def predict_unknown(
     return logits, distances
 
 
-def _gaps(logits: np.ndarray, distance: np.ndarray, stored: Predictions) -> np.ndarray:
+def _gaps(logits: np.ndarray, distance: np.ndarray | None, stored: Predictions) -> np.ndarray:
     """Returns how far one image's outputs are from each stored row's, relative to their size."""
     if logits.shape[1:] != stored.logits.shape[1:] or stored.distances is None:
         return np.full(len(stored.ids), np.inf)

@@ -5,14 +5,17 @@ It takes `images`, uint8 `[B, H, W, C]`, and gives `logits` `[B, M, K]` and `fea
 
 import contextlib
 import io
+import logging
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from baselines.backend import quiet, tf
 from baselines.errors import UsageError
 from baselines.models.network import Network
+from metrics.neighbours import Reference
 from sip17_line.litert import LiteModel
 from sip17_line.manifest import LITERT, SAVED_MODEL
 
@@ -23,14 +26,9 @@ Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 def convert(network: Network, folder: Path) -> dict[str, Model]:
     """Writes both forms into `folder`, and returns them by file name as they load from there."""
 
-    def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
-        outputs = network.forward([tf.cast(images, tf.float32) * (1 / 255)])
-        return {"logits": outputs.logits, "features": outputs.features}
-
     module = tf.Module()
     module.weights = list(network.stored_variables.values())
-    spec = tf.TensorSpec([None, *network.spec.image_shape], tf.uint8, "images")
-    module.serve = tf.function(serve, input_signature=[spec], autograph=False)
+    module.serve = _serving(network)
     saved_model = str(folder / SAVED_MODEL)
     with quiet(), contextlib.redirect_stdout(io.StringIO()):
         try:
@@ -43,6 +41,29 @@ def convert(network: Network, folder: Path) -> dict[str, Model]:
         lite = tf.lite.TFLiteConverter.from_saved_model(saved_model).convert()
         (folder / LITERT).write_bytes(lite)
         return {SAVED_MODEL: _load_saved_model(saved_model), LITERT: LiteModel(folder / LITERT)}
+
+
+def to_onnx(network: Network, reference: Reference) -> bytes:
+    """Returns an ONNX model from one image to its `logits` and `distances`."""
+    import tf2onnx
+
+    from baselines.exporting import onnx_folder
+    from baselines.models.backbones.graph import OPSET
+
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    serve = _serving(network, batch=1)
+    with quiet(), contextlib.redirect_stdout(io.StringIO()):
+        model, _ = tf2onnx.convert.from_function(serve, serve.input_signature, opset=OPSET)
+    return onnx_folder.with_distances(model, reference)
+
+
+def _serving(network: Network, batch: int | None = None) -> Any:
+    def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
+        outputs = network.forward([tf.cast(images, tf.float32) * (1 / 255)])
+        return {"logits": outputs.logits, "features": outputs.features}
+
+    spec = tf.TensorSpec([batch, *network.spec.image_shape], tf.uint8, "images")
+    return tf.function(serve, input_signature=[spec], autograph=False)
 
 
 def _load_saved_model(path: str) -> Model:

@@ -1,3 +1,4 @@
+import dataclasses
 import io
 import json
 import shutil
@@ -11,6 +12,8 @@ from PIL import Image
 from metrics.errors import InputError
 from metrics.neighbours import Reference
 from sip17_line import Classifier
+from sip17_line.manifest import Manifest
+from sip17_line.networks import Outputs
 
 
 @pytest.fixture(scope="module")
@@ -26,6 +29,29 @@ def copy(exported, tmp_path):
 def edit(folder, **changes):
     path = folder / "export.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def remake(folder, **changes):
+    dataclasses.replace(Manifest.load(folder), **changes).save(folder)
+
+
+@pytest.mark.parametrize(
+    ("probs", "reason"),
+    [
+        ([0.1, 0.4, 0.5], "between ring and disc"),
+        ([0.001, 0.01, 0.989], "unlike any training photo"),
+    ],
+)
+def test_a_reject_names_the_export_the_runner_up_and_a_reason(probs, reason, copy, splits):
+    outputs = Outputs(np.log([[probs]]), np.ones(1), np.ones((1, 1)))
+    row = Classifier(Manifest.load(copy), lambda _: outputs, copy).decide(splits.test.images[0])
+    stated = json.loads((copy / "export.json").read_text())["id"]
+    assert (row.decision, row.model, row.runner_up, row.reason) == (
+        "reject",
+        stated,
+        "disc",
+        reason,
+    )
 
 
 def test_paths_pillow_images_and_camera_arrays_get_one_answer(classifier, photos):
@@ -66,39 +92,41 @@ def test_threads_get_the_answers_of_one_thread(classifier, splits):
 def test_a_score_at_the_threshold_is_rejected_and_keeps_its_label(copy, classifier, splits):
     row = classifier.decide(splits.test.images[0])
     for threshold, decision in [(row.score, "reject"), (row.score + 1e-9, "accept")]:
-        edit(copy, threshold=threshold)
+        remake(copy, threshold=threshold)
         again = Classifier.load(copy).decide(splits.test.images[0])
         assert (again.label, again.decision) == (row.label, decision)
 
 
 def test_a_nan_score_is_rejected(copy, splits, monkeypatch):
-    edit(copy, score="distance", threshold=1e9)
+    remake(copy, score="distance", threshold=1e9)
     monkeypatch.setattr(Reference, "distances", lambda self, features: np.array([np.nan]))
     assert Classifier.load(copy).decide(splits.test.images[0]).decision == "reject"
 
 
 @pytest.mark.parametrize(("voting", "label"), [("soft", "bar"), ("hard", "disc")])
 def test_the_stored_voting_rule_picks_the_label(voting, label, copy, splits):
-    def one_sure_member_against_two(pixels):
-        return np.log([[[0.98, 0.01, 0.01], [0.4, 0.5, 0.1], [0.4, 0.5, 0.1]]]), None
-
-    edit(copy, voting=voting, score="total")
-    reference = type("Reference", (), {"distances": lambda self, features: np.zeros(1)})()
-    classifier = Classifier(Classifier.load(copy).manifest, one_sure_member_against_two, reference)
+    logits = np.log([[[0.98, 0.01, 0.01], [0.4, 0.5, 0.1], [0.4, 0.5, 0.1]]])
+    outputs = Outputs(logits, np.zeros(1), np.ones((1, 1)))
+    remake(copy, voting=voting, score="total")
+    classifier = Classifier(Manifest.load(copy), lambda pixels: outputs, copy)
     assert classifier.decide(splits.test.images[0]).label == label
 
 
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 2}, "newer.*upgrade"),
+        ({"format_version": 3}, "newer.*upgrade"),
         ({"threshold": None}, "damaged.*threshold"),
         ({"threshold": float("nan")}, "damaged.*threshold"),
         ({"canvas": -1}, "damaged.*canvas"),
         ({"score": "luck"}, "damaged.*score"),
         ({"voting": "rank"}, "damaged.*voting"),
-        ({"class_names": ["bar", "disc"]}, "damaged.*do not fit"),
-        ({"image_size": 64}, "damaged.*do not fit"),
+        ({"score": "fitted"}, "damaged.*score"),
+        ({"sha256": {"../other": ""}}, "damaged.*not in the export"),
+        ({"class_names": ["ring", "disc", "bar"]}, "was changed.*sip17 calibrate"),
+        ({"threshold": -4}, "was changed.*sip17 calibrate"),
+        ({"pixel_scale": "12bit"}, "was changed"),
+        ({"image_size": 64, "format_version": 1}, "damaged.*do not fit"),
     ],
 )
 def test_a_newer_or_damaged_manifest_is_refused(changes, message, copy):

@@ -24,36 +24,41 @@ class Graph:
     def __call__(self, operator: str, *inputs: Any, name: str = "", **attributes: Any) -> str:
         """Adds a node and returns its output. An input that is no name becomes a constant."""
         names = [x if isinstance(x, str) else self.constant(x) for x in inputs]
-        name = name or f"{self._prefix}{len(self.nodes)}"
-        self.nodes.append(helper.make_node(operator, names, [name], **attributes))
-        return name
+        node = f"{self._prefix}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [name or node], node, **attributes))
+        return name or node
 
     def constant(self, value: Any) -> str:
         """Adds a constant. Floats of double precision are stored in single."""
         array = np.asarray(value)
-        array = array.astype(np.float32) if array.dtype == np.float64 else array
+        return self._add(array.astype(np.float32) if array.dtype == np.float64 else array)
+
+    def double(self, value: float) -> str:
+        """Adds a constant in double precision."""
+        return self._add(np.array(value, np.float64))
+
+    def _add(self, array: np.ndarray) -> str:
         name = f"{self._prefix}_constant{len(self.constants)}"
         self.constants.append(numpy_helper.from_array(array, name))
         return name
 
     def cast(self, x: Any, dtype: Any, name: str = "") -> str:
         """Converts to a NumPy type."""
-        return self("Cast", x, to=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), name=name)
+        return self("Cast", x, to=_type(dtype), name=name)
 
     def model(self, inputs: Signature, outputs: Signature) -> onnx.ModelProto:
         """Returns the finished model, given the NumPy type and the shape of each end."""
-        ends = [
-            [
-                helper.make_tensor_value_info(
-                    name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape
-                )
-                for name, (dtype, shape) in signature.items()
-            ]
-            for signature in (inputs, outputs)
-        ]
-        graph = helper.make_graph(self.nodes, "sip17", ends[0], ends[1], self.constants)
+        graph = helper.make_graph([], "sip17", _ends(inputs), [])
         opsets = [helper.make_opsetid("", OPSET)]
-        return helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+        empty = helper.make_model(graph, opset_imports=opsets, ir_version=IR_VERSION)
+        return self.after(empty, outputs)
+
+    def after(self, model: onnx.ModelProto, outputs: Signature) -> onnx.ModelProto:
+        """Appends the nodes to a model whose tensors they read, with further outputs."""
+        model.graph.node.extend(self.nodes)
+        model.graph.initializer.extend(self.constants)
+        model.graph.output.extend(_ends(outputs))
+        return model
 
     def maps(self, images: str, mean: np.ndarray, std: np.ndarray) -> str:
         return self("Transpose", self("Div", self("Sub", images, mean), std), perm=[0, 3, 1, 2])
@@ -100,3 +105,13 @@ class Graph:
 
     def concat(self, parts: Sequence[str]) -> str:
         return self("Concat", *parts, axis=-1)
+
+
+def _type(dtype: Any) -> int:
+    return helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+
+def _ends(signature: Signature) -> list[onnx.ValueInfoProto]:
+    return [
+        helper.make_tensor_value_info(k, _type(t), shape) for k, (t, shape) in signature.items()
+    ]

@@ -89,7 +89,9 @@ class _Integer(_OnBytes):
         weights = self("DequantizeLinear", whole, step, np.zeros(len(step), np.int8), axis=0)
         step = step * np.float32(self._steps[x])
         offsets = self("DequantizeLinear", np.rint(bias / step).astype(np.int32), step, axis=0)
-        return self._waiting(self("Conv", x, weights, offsets, strides=[stride] * 2, pads=[pad] * 4))
+        return self._waiting(
+            self("Conv", x, weights, offsets, strides=[stride] * 2, pads=[pad] * 4)
+        )
 
     def add(self, x: str, y: str) -> str:
         x, y = (t if t in self._steps else self._signed(t) for t in (x, y))
@@ -125,7 +127,11 @@ def _whole(kernel: np.ndarray) -> np.ndarray:
     floor = np.floor(windows)
     rest = windows - floor
     rank = np.argsort(np.argsort(-rest))
-    return (floor + (rank < np.rint(rest.sum(-1, keepdims=True)))).reshape(kernel.shape).astype(np.int8)
+    return (
+        (floor + (rank < np.rint(rest.sum(-1, keepdims=True))))
+        .reshape(kernel.shape)
+        .astype(np.int8)
+    )
 
 
 def _picture(size: int, rng: np.random.Generator) -> np.ndarray:

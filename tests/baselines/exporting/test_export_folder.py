@@ -21,8 +21,7 @@ from metrics import uncertainty
 from metrics.errors import InputError
 from metrics.policy import AcceptRate, LeastCost
 from metrics.predictions import Predictions
-from metrics.runs import Record
-from sip17_line import Classifier
+from sip17_line import Classifier, onnx_model
 from sip17_line.manifest import DEFAULT_SCORE, Manifest
 from sip17_tfds import Source, load
 
@@ -109,9 +108,9 @@ def test_batchensemble_of_eight_stays_near_the_size_of_its_parameters(tmp_path):
 def test_export_fails_and_writes_nothing_if_it_differs_from_the_run(field, finished_run, tmp_path):
     run = shutil.copytree(finished_run("single"), tmp_path / "run")
     test = stored(run, "test")
-    changed = dataclasses.replace(test, **{field: getattr(test, field) + 0.1})
+    changed = dataclasses.replace(test, **{field: getattr(test, field) * 1.5 + 0.1})
     changed.save(run / "predictions/test.npz")
-    with pytest.raises(UsageError, match="differs from the run's predictions"):
+    with pytest.raises(UsageError, match=r"test\.npz is not|distances in the run's predictions"):
         export(run, tmp_path / "export")
     assert not (tmp_path / "export").exists()
 
@@ -178,12 +177,29 @@ def test_an_export_cut_short_by_a_full_disk_is_refused_and_then_completed(
     assert not list(folder.rglob("*.partial"))
 
 
-def test_card_states_the_policy_and_keeps_class_names_in_a_code_block(exported, finished_run):
+def test_card_states_the_policy_and_keeps_class_names_in_a_code_block(exported):
     text = (exported("single") / "model_card.md").read_text()
     assert "accept at least 80% of known parts" in text
     assert "same distribution" in text
     names = ["<b>x</b>", "a|b`", "x\n# y"]
     manifest = dataclasses.replace(Manifest.load(exported("single")), class_names=names)
-    lines = card.render(manifest, Record.load(finished_run("single"))).splitlines()
+    lines = card.render(manifest).splitlines()
     assert [json.loads(line) for line in lines if line.startswith('    "')] == names
     assert not any("<b>" in line for line in lines if not line.startswith("    "))
+
+
+@pytest.mark.parametrize("name", ["predictions/validation.npz", "reference.npz"])
+def test_another_runs_file_is_refused_by_name(name, finished_run, tmp_path):
+    run = shutil.copytree(finished_run("deep"), tmp_path / "run")
+    shutil.copy(finished_run("snapshot") / name, run / name)
+    with pytest.raises(UsageError, match=f"{name}.* is not this run's own"):
+        export(run, tmp_path / "export")
+
+
+def test_a_runs_onnx_file_decides_as_its_export_does(finished_run, splits, tmp_path):
+    export(finished_run("batchensemble"), tmp_path, voting="hard", formats=["onnx"])
+    session = onnx_model.session((tmp_path / "onnx/model.onnx").read_bytes())
+    images = [*splits.test.images, *splits.ood.images]
+    for image, row in zip(images, Classifier.load(tmp_path).predict(images), strict=True):
+        label, accept = session.run(["label", "accept"], {"images": image[None]})
+        assert (splits.class_names[label[0]], accept[0]) == (row.label, row.decision == "accept")
