@@ -7,6 +7,7 @@ import sys
 # Each name is a module of this package with a function `command`.
 COMMANDS = {
     "Sort your own parts": {
+        "fit": "Make a model from a folder of photos: sip17 fit PHOTOS --output_dir=model",
         "check": "See what is understood of your photos, before any training",
         "export": "Turn a finished run into a model that names a part or asks for a person",
         "predict": "Accept or reject each image with an export",

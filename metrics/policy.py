@@ -47,7 +47,7 @@ class AcceptRate:
         rate = Fraction(str(self.accept_rate))  # In floats, 0.07 * 100 is above 7.
         rank = math.ceil((len(ranked) + 1) * rate)
         if rank > len(ranked):
-            raise _too_few(self, len(ranked), math.ceil(rate / (1 - rate)))
+            raise _too_few(self, len(ranked), images_needed(self))
         if not np.isfinite(ranked[rank - 1]):
             raise CannotCertifyError(
                 f"Cannot certify the target ({self}): too many scores are not finite numbers; "
@@ -215,6 +215,18 @@ class Outcome:
         ranked, wrong = _ranked(scores, correct)
         accepted = ranked < threshold
         return cls(len(ranked), int(accepted.sum()), int(wrong[accepted].sum()))
+
+
+def images_needed(policy: Policy) -> int:
+    """Returns the fewest images from which a rule can give a threshold, if none is wrong.
+
+    >>> images_needed(AcceptRate(0.95)), images_needed(MaxError(0.01))
+    (19, 300)
+    """
+    if isinstance(policy, AcceptRate):
+        rate = Fraction(str(policy.accept_rate))
+        return math.ceil(rate / (1 - rate))
+    return policy._faultless(1 - policy.confidence) + 1 if isinstance(policy, MaxError) else 1
 
 
 def interval(count: int, total: int) -> tuple[float, float]:

@@ -31,7 +31,10 @@ class Exported:
         """Returns logits `[1, M, K]` and the distance `[1]` of uint8 `[H, W, C]`."""
         logits, features = self.model(pixels)
         if features[0].size != len(self.reference.basis):
-            raise _foreign("reference.npz")
+            raise UsageError(
+                f"{self.name} differs from reference.npz in its number of features, so one is not "
+                "this run's own; restore the run's files, or train it again."
+            )
         return logits, self.reference.distances(features)
 
 

@@ -27,8 +27,6 @@ from sip17_line import manifest
 from sip17_line.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING, Manifest, checksum
 from sip17_tfds.images import read_image
 
-FORMATS = (manifest.ONNX,)
-
 
 def export(
     run_dir: files.StrPath,
@@ -52,7 +50,7 @@ def export(
         score: One of `metrics.uncertainty.SCORES`.
         voting: `soft` or `hard`.
         unknown_dir: Photos of unknown parts for `LeastCost`, none of them from the ood split.
-        formats: Further forms to write, of `FORMATS`.
+        formats: `onnx` adds a folder for other programs.
 
     Raises:
         CannotCertifyError: The validation images do not support the policy's guarantee.
@@ -62,9 +60,7 @@ def export(
     run, policy = Path(run_dir), policy or AcceptRate()
     if voting not in VOTING:
         raise UsageError(f"--voting={voting} cannot be exported; use {' or '.join(VOTING)}.")
-    rules.check_unknown_dir(policy, unknown_dir)
-    if odd := set(formats).difference(FORMATS):
-        raise UsageError(f"--formats={min(odd)} is unknown; use {', '.join(FORMATS)}.")
+    rules.check(policy, unknown_dir, formats)
     if not (run / "run.json").exists():
         raise UsageError(f"{run} holds no finished run; give the folder that training printed.")
     record = runs.Record.load(run)
@@ -86,7 +82,7 @@ def export(
 
     with tempfile.TemporaryDirectory() as temporary:
         staged = Path(temporary)
-        exported, network = _stage(run, splits, staged, manifest.ONNX in formats)
+        exported, network = stage(run, splits, staged, manifest.ONNX in formats)
         if unknown_dir is not None:
             read = functools.partial(
                 read_image, size=size, color=color, canvas=canvas, pixel_scale=pixel_scale
@@ -108,7 +104,7 @@ def export(
             pixel_scale=pixel_scale,
             voting=voting,
             score=score,
-            source={"run": str(run.absolute()), "about": _about(record)},
+            source={"run": str(run.absolute()), "about": about(record)},
         )
         if network:
             samples = np.stack([example.image for example in runs.load_examples(run)])
@@ -122,20 +118,21 @@ def _judge(split: Predictions, score: str, voting: str) -> Judged:
     return Judged(split.true_names, labels, uncertainty.score(score, split.probs, split.distances))
 
 
-def _about(record: runs.Record) -> dict[str, str]:
+def about(record: runs.Record) -> dict[str, str]:
+    """Returns the model card's lines on a run."""
     dataset, members = record.dataset, record.config["ensemble_size"]
-    about = {
+    lines = {
         "Method": f"{record.method}, {members} member(s), {record.cost['parameters']:,} parameters",
         "Data": f"{dataset['name']}, fingerprint {dataset['fingerprint']}, "
         f"{dataset['sizes']['train']:,} training images",
         "Test accuracy": f"{record.metrics['accuracy']:.1%} by soft vote, with nothing rejected",
     }
     if dataset.get("backbone"):
-        about["Pretrained weights"] = card.backbone_line(dataset["backbone"])
-    return about
+        lines["Pretrained weights"] = card.backbone_line(dataset["backbone"])
+    return lines
 
 
-def _stage(
+def stage(
     run: Path, splits: Mapping[str, Predictions], staged: Path, as_onnx: bool
 ) -> tuple[checks.Exported, bytes | None]:
     """Writes and checks the network, and returns its LiteRT form and, if asked, its ONNX one."""

@@ -1,11 +1,12 @@
 """The flags that pick a threshold, for every command that makes an export."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from baselines.errors import UsageError
-from baselines.options.fields import check, option
+from baselines.options import fields
+from baselines.options.fields import option
 from metrics.policy import AcceptRate, LeastCost, MaxError, Policy
 from sip17_line.manifest import ONNX
 
@@ -30,7 +31,7 @@ class Flags:
     )
 
     def __post_init__(self) -> None:
-        check(self)
+        fields.check(self)
 
 
 def policy(given: Mapping[str, Any]) -> Policy | None:
@@ -50,7 +51,9 @@ def policy(given: Mapping[str, Any]) -> Policy | None:
     return None
 
 
-def check_unknown_dir(rule: Policy | None, unknown_dir: object) -> None:
-    """Raises `UsageError` if the rule has no use for the given photos of unknown parts."""
+def check(rule: Policy | None, unknown_dir: object, formats: Sequence[str]) -> None:
+    """Raises `UsageError` for a format that does not exist, or photos that the rule cannot use."""
+    if odd := set(formats).difference([ONNX]):
+        raise UsageError(f"--formats={min(odd)} is unknown; use {ONNX}.")
     if unknown_dir is not None and not (isinstance(rule, LeastCost) and rule.unknown_share):
         raise UsageError("--unknown_dir serves only the cost rule; give --unknown_share with it.")

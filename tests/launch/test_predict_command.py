@@ -64,7 +64,7 @@ def test_files_and_folders_give_a_row_each_on_standard_output(model, photos, run
     expected = Classifier.load(model).predict(paths)
     assert result.returncode == 0
     assert result.stdout.startswith(
-        "path,label,decision,confidence,score,total,aleatoric,epistemic,reason\n"
+        "path,label,decision,confidence,score,total,aleatoric,epistemic,reason,"
     )
     assert [(r["path"], r["decision"], float(r["score"])) for r in table(result.stdout)] == [
         (str(path), row.decision, row.score) for path, row in zip(paths, expected, strict=True)
@@ -167,7 +167,9 @@ def test_predict_needs_only_the_packages_of_the_line_install(model, photos, tmp_
         if packages & {owner.lower().replace("_", "-") for owner in owners}
     ]
     assert "tensorflow" not in modules
-    allowed = ",".join([*modules, "baselines", "metrics", "sip17_launch", "sip17_tfds"])
+    allowed = ",".join(
+        [*modules, "baselines", "metrics", "sip17_launch", "sip17_line", "sip17_tfds"]
+    )
     bare = shutil.copytree(model, tmp_path / "model", ignore=shutil.ignore_patterns("saved_model"))
     flags = [f"--model_dir={bare}", f"--review_dir={tmp_path}/review", photos / "ood"]
     result = subprocess.run(

@@ -42,6 +42,12 @@ class Graph:
         self.constants.append(numpy_helper.from_array(array, name))
         return name
 
+    def top(self, x: str, count: int, largest: bool) -> tuple[str, str]:
+        """Returns the extreme values along the last axis, in order, and their places."""
+        values = self("TopK", x, [count], largest=int(largest))
+        self.nodes[-1].output.append(f"{values}_places")
+        return values, f"{values}_places"
+
     def cast(self, x: Any, dtype: Any, name: str = "") -> str:
         """Converts to a NumPy type."""
         return self("Cast", x, to=_type(dtype), name=name)

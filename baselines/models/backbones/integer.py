@@ -20,9 +20,10 @@ _GREY = 116  # The pixel value that stands for zero, as in the first layer's pad
 _PICTURES = 24
 
 
-def maps(backbone: Backbone, size: int) -> tuple[Graph, list[str]]:
-    """Returns a graph on uint8 `images` `[B, size, size, 3]`, and its `ResNet.maps`."""
+def maps(backbone: Backbone, size: int, stages: int) -> tuple[Graph, list[str]]:
+    """Returns a graph on uint8 `images` `[B, size, size, 3]`, and the maps up to a stage."""
     network = _on_bytes(backbone)
+    network.stages = network.stages[:stages]
     graph = _Integer(_Recorder(network).ranges(size))
     return graph, network.maps(graph, graph.pixels)
 

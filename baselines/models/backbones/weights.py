@@ -55,12 +55,17 @@ class Backbone:
         """The network with its weights, which are read on first use."""
         from safetensors import SafetensorError, numpy
 
-        kind, path = _kind(self), self.folder / _WEIGHTS
+        kind, path = self.kind, self.folder / _WEIGHTS
         try:
             weights = {k: v.astype(np.float32) for k, v in numpy.load_file(path).items()}
             return kind(self.config, weights)
         except (SafetensorError, KeyError, IndexError, TypeError) as error:
             raise files.damaged(path, f"not the weights of a {kind.__name__}: {error}") from error
+
+    @property
+    def kind(self) -> type[ResNet] | type[Dinov2]:
+        """The architecture's class, which is known without reading the weights."""
+        return _kind(self)
 
     @property
     def width(self) -> int:

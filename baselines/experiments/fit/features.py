@@ -1,0 +1,83 @@
+"""The backbone as it ships, and its features averaged over views.
+
+Of a ResNet, the stem and the first three stages run, in 8-bit arithmetic. The last stage costs a
+quarter of the time and is tuned to ImageNet's classes. Each channel is pooled in four ways.
+"""
+
+import dataclasses
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from tqdm import tqdm
+
+from baselines.models.backbones import Backbone, Extractor, integer
+from baselines.models.backbones.resnet import ResNet
+from metrics import files
+
+_VERSION = 1  # Of the graph below. Another gives other features.
+_STAGES = 3
+_CENTRE_WIDTH = 0.3
+_CHUNK = 256
+
+
+@dataclasses.dataclass(frozen=True)
+class Features:
+    """Turns images into features.
+
+    Attributes:
+        extractor: The model and its cache.
+        kinds: How many equal blocks the features come in, one for each way of pooling.
+    """
+
+    extractor: Extractor
+    kinds: int
+
+    @classmethod
+    def of(cls, backbone: Backbone, size: int, cache_dir: Path) -> "Features":
+        """Returns those of a backbone. Its 8-bit form is made once, and kept in the cache."""
+        if backbone.kind is not ResNet:
+            return cls(Extractor.of(backbone, size, cache_dir), kinds=2)
+        made_of = f"{_VERSION} {size} {backbone.digest} {backbone.pixel_statistics}"
+        stem = hashlib.sha256(made_of.encode()).hexdigest()[:24]
+        path = cache_dir / "sip17_features" / f"{stem}.npz"
+        if not path.exists():
+            files.write_npz(path, {"model": np.frombuffer(_pooled(backbone, size), "u1")}, False)
+        return cls(Extractor(files.read_npz(path)["model"].tobytes(), cache_dir), kinds=4)
+
+    def __call__(self, images: np.ndarray, views: Sequence[int], title: str = "") -> np.ndarray:
+        """Returns the mean over views, `[N, F]`. With a title, it shows its progress."""
+        with tqdm(
+            desc=title, total=len(images), unit="photo", disable=None if title else True
+        ) as bar:
+            return np.concatenate(
+                [
+                    self.extractor.features(images[start : start + _CHUNK], views, bar.update).mean(
+                        1
+                    )
+                    for start in range(0, max(len(images), 1), _CHUNK)
+                ]
+            )
+
+
+def _pooled(backbone: Backbone, size: int) -> bytes:
+    """Returns a model of each channel's mean, deviation, mean near the centre and maximum."""
+    g, stages = integer.maps(backbone, size, _STAGES)
+    pooled = []
+    for index, maps in enumerate(stages):
+        side = -(-size // 2 ** max(2, index + 1))
+        x = g("Reshape", g("Transpose", maps, perm=[0, 2, 3, 1]), [0, side * side, -1])  # [B, P, C]
+        line = np.exp(-(np.linspace(-1, 1, side) ** 2) / _CENTRE_WIDTH)
+        near = np.outer(line, line).reshape(1, -1) / line.sum() ** 2
+        even = np.full_like(near, 1 / side**2)
+        mean = g("MatMul", even, x)
+        variance = g("Sub", g("MatMul", even, g("Mul", x, x)), g("Mul", mean, mean))
+        deviation = g("Sqrt", g("Relu", variance))
+        pooled.append([mean, deviation, g("MatMul", near, x), g("ReduceMax", x, [1])])
+    joined = g.concat([part for kind in zip(*pooled, strict=True) for part in kind])
+    g("Sqrt", g("Flatten", joined), name="features")  # Evens out rare, strong responses.
+    widths = backbone.architecture.widths[:_STAGES]
+    width = 4 * (len(backbone.architecture.convs["conv1"][1]) + sum(widths))  # type: ignore[union-attr]
+    inputs = {"images": (np.uint8, ["B", size, size, 3])}
+    return g.model(inputs, {"features": (np.float32, ["B", width])}).SerializeToString()

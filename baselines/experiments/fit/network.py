@@ -1,0 +1,74 @@
+"""One ONNX model from pixels to `sip17_line.networks.Outputs`: views, backbone, head and score."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import onnx
+
+from baselines.experiments.fit.folds import Score
+from baselines.experiments.fit.head import FLOOR, Head
+from baselines.models.backbones.extractor import view
+from baselines.models.backbones.graph import Graph
+
+_EMBEDDING = 64
+
+
+def projection(head: Head) -> np.ndarray:
+    """Returns `[F, R]`: about the directions in which the training photos differ most."""
+    points = head.anchors.reshape(len(head.mean), -1)  # [F, P]
+    basis = np.random.default_rng(0).standard_normal((len(points), _EMBEDDING), np.float32)
+    for _ in range(3):
+        basis = np.linalg.qr(points @ (points.T @ basis)).Q
+    return basis
+
+
+def build(
+    backbone: bytes,
+    shape: tuple[int, ...],
+    views: Sequence[int],
+    head: Head,
+    score: Score,
+    temperature: float,
+) -> bytes:
+    """Returns the model for one image of `shape`, around a `backbone` of `features.Features`."""
+    body, g = onnx.load_from_string(backbone).graph, Graph("head")
+    size, _, channels = shape
+    places = np.arange(size * size, dtype=np.int32).reshape(size, size, 1)
+    pixels = g("Expand", g("Reshape", "images", [-1, channels]), [size * size, 3])
+    turned = g("Gather", pixels, np.stack([view(places, index)[..., 0] for index in views]))
+    for node in body.node:
+        node.input[:] = [turned if name == "images" else name for name in node.input]
+    g.nodes += body.node
+    g.constants += body.initializer
+
+    x = g("Mul", g("Sub", g("ReduceMean", "features", [0]), head.mean), head.scale)  # [1, F]
+    kinds, _, anchors = head.anchors.shape
+    members, _, classes = head.weights.shape
+    apart = _squared(g, g("Reshape", x, [kinds, 1, -1]), head.anchors, np.float16)
+    apart = g("Reshape", apart, [kinds, anchors])
+    kernels = g("Reshape", g("Exp", g("MatMul", head.mixes, apart)), [members, 1, anchors])
+    votes = g("Reshape", g("MatMul", kernels, head.weights), [1, members, classes])
+    g("Mul", votes, temperature, name="logits")
+
+    spared = _squared(g, g("MatMul", x, head.shrink), head.shrunk, np.float32)
+    distances = g("Max", g("Add", g("Sub", g("ReduceSum", apart, [0]), spared), head.barred), FLOOR)
+    nearest = g("ReduceMin", distances, [1])
+    _, near = g.top(distances, head.neighbours, largest=False)
+    sparse = g("ReduceMean", g("Gather", head.spacing, near), [1])
+    unfamiliar = g("Sub", g("Log", nearest), g("Mul", sparse, score.local))
+    leaders, _ = g.top(g("ReduceMean", votes, [1], keepdims=0), 2, largest=True)
+    doubts = g.concat([unfamiliar, g("MatMul", leaders, [[-1.0], [1.0]])])
+    doubts = g("Div", g("Sub", doubts, score.centres), score.spreads)
+    g("MatMul", doubts, [[1, 0, 1 - score.weight], [0, 1.0, score.weight]], name="doubts")
+    g("Reshape", nearest, [1], name="distances")
+    g("LpNormalization", g("MatMul", x, projection(head)), name="embeddings")
+
+    shapes = {"logits": [members, classes], "distances": [], "embeddings": [None], "doubts": [3]}
+    outputs = {name: (np.float32, [1, *rest]) for name, rest in shapes.items()}  # type: ignore[misc]
+    return g.model({"images": (np.uint8, [1, *shape])}, outputs).SerializeToString()
+
+
+def _squared(g: Graph, points: str, anchors: np.ndarray, stored_as: type) -> str:
+    products = g("MatMul", g("Mul", points, -2.0), g.cast(anchors.astype(stored_as), np.float32))
+    lengths = np.square(anchors).sum(axis=-2, keepdims=True)
+    return g("Add", g("Add", products, g("ReduceSumSquare", points, [-1])), lengths)

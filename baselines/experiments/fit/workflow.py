@@ -1,0 +1,149 @@
+"""A fit from end to end: read, train, set the threshold, and write the export and the report."""
+
+import contextlib
+import dataclasses
+import functools
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from baselines.errors import UsageError
+from baselines.experiments.fit.options import Options
+from baselines.exporting import publish, rules
+from metrics import files, folder
+from metrics.policy import Policy
+from sip17_line.manifest import DEFAULT_VOTING, ONNX, Manifest
+from sip17_tfds import Source
+
+if TYPE_CHECKING:
+    from baselines.experiments.fit.fitted import Fitted
+    from baselines.experiments.fit.photos import Photos
+
+MARKER, EXPORT, REPORT = "fit.json", "export", "report.html"
+
+_say = functools.partial(print, file=sys.stderr, flush=True)
+
+
+def fit(
+    photos: files.StrPath | Source,
+    output_dir: files.StrPath,
+    policy: Policy | None = None,
+    options: Options | None = None,
+    *,
+    unknown_dir: files.StrPath | None = None,
+    formats: Sequence[str] = (),
+    arguments: Sequence[str] = (),
+) -> Manifest:
+    """Writes `export/` and `report.html` into `output_dir`, and returns the export's manifest.
+
+    Decoded photos and their features are cached, so a fit that was interrupted, or one with more
+    photos, does little of that work again.
+
+    Args:
+        photos: A folder or zip, or a `Source` whose size and colour are left to `options`.
+        output_dir: A new or empty folder, or one of the same fit.
+        policy: The rule for the threshold. By default 95% of known parts are accepted, or 90%
+            while there are few photos.
+        options: Anything else.
+        unknown_dir: Photos of unknown parts for `LeastCost`, none of them from the ood split.
+        formats: `onnx` adds a folder for other programs.
+        arguments: Flags that repeat this fit, which the export keeps for the station.
+
+    Raises:
+        Sip17Error: The photos, an option or the folder cannot be used.
+    """
+    # Not at the top, so that --help and a wrong flag wait for none of them.
+    from baselines.experiments.fit import pretrained, report, small
+    from baselines.experiments.fit.photos import Photos
+
+    source = photos if isinstance(photos, Source) else Source(manual_dir=str(photos))
+    options, output = options or Options(), Path(output_dir)
+    rules.check(policy, unknown_dir, formats)
+    found = Photos(source, options)
+    identity = _identity(found, options, policy)
+    folder.check(output, MARKER, identity)
+    with contextlib.ExitStack() as stack:
+        staged = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        if options.small:
+            stack.enter_context(folder.claim(output, MARKER, identity))
+            fitted = small.train(found, options, output / "run", staged, ONNX in formats, _say)
+        else:
+            fitted = pretrained.train(found, options, policy, staged, _say)
+        _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()), sep="\n")
+        found.save_for_the_line(staged, fitted.data)
+        origin = _origin(source, fitted, arguments)
+        made = _manifest(fitted, found, policy, unknown_dir, staged, origin)
+        if ONNX in formats and fitted.onnx:
+            splits = (fitted.data.train, fitted.data.validation, fitted.data.test, fitted.data.ood)
+            samples = np.concatenate([s.images[:: 1 + len(s) // 6] for s in splits])
+            made = publish.with_onnx(made, staged, fitted.onnx, samples)
+        if not options.small:  # Only now, so that a refused rule leaves the folder free.
+            stack.enter_context(folder.claim(output, MARKER, identity))
+        # The same names may hold other pixels, which shows only once they are read.
+        photos_used = {"photos": fitted.data.fingerprint}
+        stack.enter_context(folder.claim(output / EXPORT, "settings.json", photos_used))
+        made = publish.publish(made, staged, output / EXPORT)
+        report.write(output / REPORT, made, fitted)
+        return made
+
+
+def _identity(photos: "Photos", options: Options, policy: Policy | None) -> dict[str, Any]:
+    data = dataclasses.asdict(photos.source)
+    data = {key: value for key, value in data.items() if key not in ("manual_dir", "data_dir")}
+    rule = str(policy or "the default")
+    return data | dataclasses.asdict(options) | {"rule": rule, "photos": photos.digest()}
+
+
+def _origin(source: Source, fitted: "Fitted", arguments: Sequence[str]) -> dict[str, Any]:
+    data = fitted.data
+    about = {"Data": f"fingerprint {data.fingerprint}, {len(data.train):,} training images"}
+    photos = str(Path(source.manual_dir).absolute()) if source.manual_dir else None
+    return {
+        "photos": photos,
+        "arguments": list(arguments),
+        "data": dataclasses.asdict(dataclasses.replace(source, manual_dir=photos)),
+        "about": fitted.about | about | fitted.chosen,
+    }
+
+
+def _manifest(
+    fitted: "Fitted",
+    photos: "Photos",
+    policy: Policy | None,
+    unknown_dir: files.StrPath | None,
+    staged: Path,
+    origin: dict[str, Any],
+) -> Manifest:
+    from baselines.experiments.fit import threshold
+    from baselines.exporting import labelled
+
+    data = fitted.data
+    judged = {name: fitted.judged(name) for name in ("validation", "test", "ood")}
+    policy, held, notes = threshold.basis(
+        policy, judged["validation"], fitted.judged("train"), data.class_names
+    )
+    if len(np.unique(held.scores)) == 1:
+        raise UsageError(
+            f"The {fitted.score} score is the same for every photo, so it could reject nothing; "
+            "check that the photos differ."
+        )
+    unknown = np.empty(0)
+    if unknown_dir is not None:
+        images = labelled.unknown_images(Path(unknown_dir), data, photos.finder)
+        unknown = np.concatenate([fitted.network(x).scores(fitted.score) for x in images])
+    return publish.manifest(
+        staged,
+        policy,
+        policy.threshold(held.scores, held.correct, unknown),
+        judged | {"validation": held},
+        notes,
+        class_names=list(data.class_names),
+        voting=DEFAULT_VOTING,
+        score=fitted.score,
+        source=origin,
+        **data.preprocessing | {"pixel_scale": data.pixel_scale},
+    )

@@ -1,0 +1,72 @@
+"""Makes a model of your parts from a folder of photos, with a threshold and a report.
+
+    sip17 fit PHOTOS --output_dir=model
+    sip17 predict --model_dir=model/export NEW_PHOTOS
+
+PHOTOS has a folder for each part. Twelve photos of each are enough to start. No flag is needed.
+"""
+
+import dataclasses
+from collections.abc import Iterator
+from pathlib import Path
+
+from baselines.errors import UsageError
+from baselines.experiments import fit
+from baselines.experiments.fit.workflow import EXPORT, REPORT
+from baselines.exporting import card, rules
+from baselines.options import flags
+from baselines.options.fields import option
+from sip17_tfds import Source
+
+_Data = dataclasses.make_dataclass(
+    "_Data",
+    [
+        (f.name, f.type, dataclasses.field(default=f.default, metadata=f.metadata))
+        for f in dataclasses.fields(Source)
+        if f.name not in ("dataset", "manual_dir", "image_size", "color")
+    ],
+)
+_PATHS = ("backbone", "background", "data_dir", "labels", "ood_dataset", "unknown_dir")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Output:
+    output_dir: str = option(dataclasses.MISSING, "Where to write: a new or empty folder.")
+
+
+def main(given: flags.Given) -> None:
+    """Fits, and prints what the export does to each class."""
+    if len(given.paths) != 1:
+        raise UsageError(
+            f"{len(given.paths)} folders were named; give one folder or zip of photos."
+        )
+    output, extra = Path(given.build(_Output).output_dir), given.build(rules.Flags)
+    manifest = fit.fit(
+        Source(manual_dir=given.paths[0], **given.of(_Data)),
+        output,
+        rules.policy(given.values),
+        given.build(fit.Options),
+        unknown_dir=extra.unknown_dir,
+        formats=extra.formats,
+        arguments=list(_repeatable(given)),
+    )
+    print(card.summary(manifest))
+    print(f"\nExported {manifest.id} to {output / EXPORT}. The report is {output / REPORT}")
+
+
+def _repeatable(given: flags.Given) -> Iterator[str]:
+    """Yields the flags with which another fit, from any folder, repeats this one."""
+    for name, value in given.values.items():
+        if name in _PATHS and Path(value).exists():
+            value = Path(value).absolute()
+        if name not in ("output_dir", "reviewed_dir"):
+            yield f"--{name}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
+
+
+def command() -> None:
+    """The entry point of `sip17 fit`."""
+    flags.run(main, __doc__, _Output, fit.Options, rules.Flags, _Data, takes_paths=True)
+
+
+if __name__ == "__main__":
+    command()
