@@ -26,6 +26,7 @@ from metrics.predictions import Predictions
 from sip17_line import manifest
 from sip17_line.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING, Manifest, checksum
 from sip17_tfds.images import read_image
+from sip17_tfds.scale import LEGACY
 
 
 def export(
@@ -65,7 +66,7 @@ def export(
         raise UsageError(f"{run} holds no finished run; give the folder that training printed.")
     record = runs.Record.load(run)
     size, color, canvas = (record.dataset[key] for key in ("image_size", "color", "canvas"))
-    pixel_scale = record.dataset.get("pixel_scale")
+    pixel_scale = record.dataset.get("pixel_scale", LEGACY)
     names = ["validation", "test", *(["ood"] if record.dataset["sizes"]["ood"] else [])]
     splits = {name: Predictions.load(run / "predictions" / f"{name}.npz") for name in names}
     checks.check_belonging(run, record, splits)

@@ -1,8 +1,7 @@
-"""What an export keeps about whole pictures: its part finder, and the baseline for drift."""
+"""What an export needs of whole pictures: the cut around a part, and how they usually look."""
 
 import hashlib
 from collections.abc import Sequence
-from pathlib import Path
 
 import numpy as np
 
@@ -11,8 +10,7 @@ from sip17_line.finder import Finder
 from sip17_tfds.catalog import Catalog, Item
 from sip17_tfds.decoding import Crop
 
-FINDER, DRIFT = "finder.npz", "drift.npz"
-MOST_MEASURED = 400
+_MOST_MEASURED = 400
 
 
 def crop(finder: Finder | None) -> Crop | None:
@@ -23,23 +21,15 @@ def crop(finder: Finder | None) -> Crop | None:
     return Crop(key.hexdigest(), lambda frame: finder.crop(frame, finder.only_part(frame)))
 
 
-def save(
-    staged: Path,
-    finder: Finder | None,
-    catalog: Catalog,
-    items: Sequence[Item],
-    class_names: Sequence[str],
-    pixel_scale: str | None,
-) -> None:
-    """Writes the finder, if any, and the drift baseline of some photos of known parts."""
-    measures = []
+def usual(
+    finder: Finder | None, catalog: Catalog, items: Sequence[Item], pixel_scale: str | None
+) -> dict[str, drift.Usual]:
+    """Returns what a sample of these photos of known parts looks like, for the drift alarms."""
+    items, measures = items[:: 1 + len(items) // _MOST_MEASURED], []
     with catalog.opened() as fetch:
         for item in items:
             picture = catalog.picture(fetch, item, pixel_scale)
             if finder:
                 picture = finder.crop(picture, finder.only_part(picture), relight=False)
             measures.append(drift.measure(picture))
-    labels = np.array([class_names.index(item.part) for item in items])
-    drift.Baseline(labels, np.array(measures)).save(staged / DRIFT)
-    if finder:
-        finder.save(staged / FINDER)
+    return drift.usual_measures(measures, [item.part for item in items])

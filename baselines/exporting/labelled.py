@@ -14,9 +14,9 @@ from baselines.exporting import frames
 from baselines.exporting.figures import Judged
 from sip17_line import networks
 from sip17_line.finder import Finder
-from sip17_line.manifest import Manifest
+from sip17_line.manifest import FINDER, Manifest
 from sip17_tfds import Source, Splits, reading
-from sip17_tfds.catalog import Catalog, Item
+from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import find_images
 from sip17_tfds.images import read_picture, shrink
@@ -43,15 +43,15 @@ class Model:
     def load(cls, folder: Path) -> "Model":
         """Opens an export, or raises `InputError`."""
         manifest, finder = Manifest.load(folder), None
-        if frames.FINDER in manifest.sha256:
-            manifest.verify(folder, frames.FINDER)
-            finder = Finder.load(folder / frames.FINDER)
+        if FINDER in manifest.sha256:
+            manifest.verify(folder, FINDER)
+            finder = Finder.load(folder / FINDER)
         return cls(folder, manifest, networks.load(manifest, folder), finder)
 
-    def pixels(self, catalog: Catalog, item: Item, fetch: object) -> np.ndarray:
+    def pixels(self, catalog: Catalog, item: Item, fetch: Fetch) -> np.ndarray:
         """Returns a photo as the network's input, or raises `DataError`."""
         manifest, crop = self.manifest, frames.crop(self.finder)
-        picture = catalog.picture(fetch, item, manifest.pixel_scale)  # type: ignore[arg-type]
+        picture = catalog.picture(fetch, item, manifest.pixel_scale)
         picture = crop.function(picture) if crop else picture
         return shrink(picture, manifest.image_size, manifest.color, manifest.canvas)
 

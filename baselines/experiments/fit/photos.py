@@ -11,6 +11,7 @@ import numpy as np
 from baselines.errors import UsageError
 from baselines.experiments.fit.options import Options
 from baselines.exporting import frames
+from sip17_line import drift
 from sip17_line.finder import Finder
 from sip17_tfds import Source, Splits, decoding, reading
 from sip17_tfds.catalog import Item, check_classes, digest
@@ -76,12 +77,10 @@ class Photos:
             source = dataclasses.replace(source, group_copies=False, ood_dataset=None)
         return reading.read(source, catalog, crop=self._crop, carve=carve)
 
-    def save_for_the_line(self, staged: Path, data: Splits) -> None:
-        """Writes the part finder, and what the photos look like for the station's drift watch."""
-        ids = np.concatenate([data.train.ids, data.validation.ids])
-        ids = ids[shuffled(ids, 0)[: frames.MOST_MEASURED]]
-        items = self._items(ids.tolist())
-        frames.save(staged, self.finder, self.catalog, items, data.class_names, data.pixel_scale)
+    def usual(self, data: Splits) -> dict[str, drift.Usual]:
+        """Returns what the known parts' photos look like, for the station's drift alarms."""
+        items = self._items([*data.train.ids, *data.validation.ids])
+        return frames.usual(self.finder, self.catalog, items, data.pixel_scale)
 
     def digest(self) -> str:
         """Returns a hash of the photos' names, classes and splits."""

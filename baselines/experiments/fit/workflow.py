@@ -16,7 +16,7 @@ from baselines.experiments.fit.options import Options
 from baselines.exporting import publish, rules
 from metrics import files, folder
 from metrics.policy import Policy
-from sip17_line.manifest import DEFAULT_VOTING, ONNX, Manifest
+from sip17_line.manifest import DEFAULT_VOTING, FINDER, ONNX, Manifest
 from sip17_tfds import Source
 
 if TYPE_CHECKING:
@@ -74,7 +74,8 @@ def fit(
         else:
             fitted = pretrained.train(found, options, policy, staged, _say)
         _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()), sep="\n")
-        found.save_for_the_line(staged, fitted.data)
+        if found.finder:
+            found.finder.save(staged / FINDER)
         origin = _origin(source, fitted, arguments)
         made = _manifest(fitted, found, policy, unknown_dir, staged, origin)
         if ONNX in formats and fitted.onnx:
@@ -145,5 +146,6 @@ def _manifest(
         voting=DEFAULT_VOTING,
         score=fitted.score,
         source=origin,
+        usual=photos.usual(data),
         **data.preprocessing | {"pixel_scale": data.pixel_scale},
     )
