@@ -10,10 +10,9 @@ import dataclasses
 from collections.abc import Iterator
 from pathlib import Path
 
-from baselines.errors import UsageError
 from baselines.experiments import fit
 from baselines.experiments.fit.workflow import EXPORT, REPORT
-from baselines.exporting import card, rules
+from baselines.exporting import card, labelled, rules
 from baselines.options import flags
 from baselines.options.fields import option
 from sip17_tfds import Source
@@ -36,13 +35,9 @@ class _Output:
 
 def main(given: flags.Given) -> None:
     """Fits, and prints what the export does to each class."""
-    if len(given.paths) != 1:
-        raise UsageError(
-            f"{len(given.paths)} folders were named; give one folder or zip of photos."
-        )
     output, extra = Path(given.build(_Output).output_dir), given.build(rules.Flags)
     manifest = fit.fit(
-        Source(manual_dir=given.paths[0], **given.of(_Data)),
+        labelled.source(given.paths, given.of(_Data)),
         output,
         rules.policy(given.values),
         given.build(fit.Options),

@@ -10,6 +10,8 @@ COMMANDS = {
         "fit": "Make a model from a folder of photos: sip17 fit PHOTOS --output_dir=model",
         "check": "See what is understood of your photos, before any training",
         "export": "Turn a finished run into a model that names a part or asks for a person",
+        "evaluate": "Measure an export on labelled photos, or compare two",
+        "calibrate": "Give an export a new threshold from new photos",
         "predict": "Accept or reject each image with an export",
     },
     "Study the methods": {

@@ -24,6 +24,7 @@ NETWORK = "network.onnx"
 NEIGHBOURS = "neighbours.npz"
 CARD = "model_card.md"
 ONNX = "onnx"  # The folder for other programs, with a model that holds the threshold and the id.
+ONNX_MODEL = f"{ONNX}/model.onnx"
 
 DEFAULT_SCORE = "combined"
 FITTED_SCORE = "fitted"  # The score that `sip17 fit` chose, which its network computes.

@@ -94,7 +94,9 @@ def comparison(a: Evaluation, b: Evaluation) -> str:
     if changed:
         rows = [("Photo", "A", "B")]
         for i in changed[:_MOST_CHANGES]:
-            cells = (f"{fates[i]} ({e.judged.labels[i]})" for e, fates in ((a, fates_a), (b, fates_b)))
+            cells = (
+                f"{fates[i]} ({e.judged.labels[i]})" for e, fates in ((a, fates_a), (b, fates_b))
+            )
             rows.append((a.ids[i], *cells))  # type: ignore[arg-type]
         title = f"{len(rows) - 1} of the {len(changed):,} photos that changed, B's mistakes first:"
         lines += ["", title, *figures.aligned(rows)]
@@ -122,6 +124,8 @@ def write_rows(path: Path, evaluations: Sequence[Evaluation]) -> None:
         columns |= {f"{key}_{name}": values.tolist() for key, values in found.items()}
     text = io.StringIO()
     for row in [columns, *zip(*columns.values(), strict=True)]:
-        csv.writer(text).writerow(files.spreadsheet_text(c) if isinstance(c, str) else c for c in row)
+        csv.writer(text).writerow(
+            files.spreadsheet_text(c) if isinstance(c, str) else c for c in row
+        )
     with files.atomic_write(path) as file:
         file.write(text.getvalue().encode(errors="backslashreplace"))

@@ -4,8 +4,9 @@ import concurrent.futures
 import dataclasses
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -77,6 +78,13 @@ class Model:
         parts = [spellings.get(item.part.casefold(), item.part or "unknown") for item in items]
         labels = np.array(names)[outputs.ranking(self.manifest.voting)[:, 0]]
         return Judged(np.array(parts), labels, outputs.scores(score or self.manifest.score))
+
+
+def source(paths: Sequence[str], fields: Mapping[str, Any]) -> Source:
+    """Returns the source of a command's one folder of photos and its data flags."""
+    if len(paths) != 1:
+        raise UsageError(f"{len(paths)} folders were named; give one folder or zip of photos.")
+    return Source(manual_dir=paths[0], **fields)
 
 
 def find(source: Source, preferred: str) -> tuple[Catalog, list[Item]]:

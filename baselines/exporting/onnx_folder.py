@@ -12,9 +12,9 @@ from baselines.models.backbones.graph import Graph
 from metrics import files, uncertainty
 from metrics.neighbours import Reference
 from sip17_line import networks, onnx_model
-from sip17_line.manifest import FITTED_SCORE, ONNX, Manifest
+from sip17_line.manifest import FITTED_SCORE, ONNX, ONNX_MODEL, Manifest
 
-MODEL, VECTORS = f"{ONNX}/model.onnx", f"{ONNX}/vectors"
+VECTORS = f"{ONNX}/vectors"
 
 _PREFIX = "decision"
 _MOST_VECTORS = 12
@@ -62,7 +62,7 @@ def write(manifest: Manifest, staged: Path, network: bytes, samples: np.ndarray)
         _check(found, own(pixels), manifest)
         (staged / VECTORS / f"{index:02}.raw").write_bytes(pixels.tobytes())
         vectors.append({"file": f"{index:02}.raw"} | {k: v[0] for k, v in found.items()})
-    (staged / MODEL).write_bytes(model)
+    (staged / ONNX_MODEL).write_bytes(model)
     files.write_json(staged / VECTORS / "expected.json", _facts(manifest) | {"vectors": vectors})
     text = (importlib.resources.files(__package__) / "onnx_readme.md").read_text("utf-8")
     channels = 3 if manifest.color else 1

@@ -12,7 +12,7 @@ import numpy as np
 from baselines.exporting import card
 from baselines.exporting.figures import Judged
 from metrics import files
-from metrics.errors import InputError
+from metrics.errors import InputError, UsageError
 from metrics.policy import Policy
 from sip17_line.manifest import CARD, MANIFEST, Manifest, checksum
 
@@ -49,7 +49,10 @@ def manifest(
 
 def with_onnx(made: Manifest, staged: Path, network: bytes, samples: np.ndarray) -> Manifest:
     """Adds the folder for other programs, checked on uint8 `samples` `[N, H, W, C]`."""
-    from baselines.exporting import onnx_folder  # A line PC need not have the onnx package.
+    try:
+        from baselines.exporting import onnx_folder
+    except ModuleNotFoundError as error:  # A line PC need not have it.
+        raise UsageError(f"Writing ONNX needs {error.name}; run pip install onnx.") from error
 
     onnx_folder.write(made, staged, network, samples)
     return dataclasses.replace(made, sha256=_checksums(staged))

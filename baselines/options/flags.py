@@ -143,6 +143,8 @@ def _registry(fields: list[tuple[dataclasses.Field[Any], Any]]) -> flags.FlagVal
             text = f"<{'|'.join(choices)}>: {text}"
         if kind is bool:
             flags.DEFINE_boolean(field.name, default, text, registry)
+        elif typing.get_origin(kind) is list:  # A flag that may be repeated.
+            flags.DEFINE_multi_string(field.name, default, text, registry)
         elif typing.get_origin(kind) is tuple:
             items = [str(item) for item in default] if default else None
             flags.DEFINE_list(field.name, items, text, registry)
@@ -162,6 +164,8 @@ def _help(classes: Sequence[type], exclude: Collection[str]) -> str:
 
 
 def _converted(name: str, value: Any, kind: Any) -> Any:
+    if typing.get_origin(kind) is list:
+        return [_converted(name, text, str) for text in value]
     if typing.get_origin(kind) is not tuple:
         # Shells leave the tilde of `--output_dir=~/run` alone.
         is_path = kind is str and value.startswith("~/")
