@@ -20,7 +20,7 @@ from sip17_tfds import Source
 class Options:
     """The flags of `sip17 evaluate`."""
 
-    model_dir: list[str] = option(dataclasses.MISSING, "An export. Give it twice to compare two.")
+    model_dir: list[str] = option(dataclasses.MISSING, "An export. Give it twice to compare two.")  # noqa: RUF009
     output: str | None = option(None, "A CSV file to write, with a row for each photo.")
 
 

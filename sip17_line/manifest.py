@@ -13,6 +13,7 @@ from metrics import files, voting
 from metrics.errors import InputError
 from metrics.formats import Count, Finite, Format, validated
 from metrics.uncertainty import SCORES
+from sip17_line.drift import Usual
 from sip17_tfds import scale
 from sip17_tfds.source import MAX_CANVAS, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 
@@ -22,6 +23,7 @@ SAVED_MODEL = "saved_model"
 REFERENCE = "reference.npz"
 NETWORK = "network.onnx"
 NEIGHBOURS = "neighbours.npz"
+FINDER = "finder.npz"
 CARD = "model_card.md"
 ONNX = "onnx"  # The folder for other programs, with a model that holds the threshold and the id.
 ONNX_MODEL = f"{ONNX}/model.onnx"
@@ -56,6 +58,7 @@ class Manifest:
         pixel_scale: What `read_image` takes for black and white in images of more than 8 bits.
         by_class: `outcomes` for each split and true class.
         source: What it was made from, and under `about` the model card's lines on that.
+        usual: The score and the looks of known parts' photos, for the drift alarms.
     """
 
     class_names: list[str]
@@ -71,6 +74,7 @@ class Manifest:
     pixel_scale: str | None = None
     by_class: dict[str, dict[str, dict[str, Count]]] = dataclasses.field(default_factory=dict)
     source: dict[str, Any] = dataclasses.field(default_factory=dict)
+    usual: dict[str, Usual] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         scale.check(self.pixel_scale)

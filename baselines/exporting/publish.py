@@ -14,6 +14,7 @@ from baselines.exporting.figures import Judged
 from metrics import files
 from metrics.errors import InputError, UsageError
 from metrics.policy import Policy
+from sip17_line import drift
 from sip17_line.manifest import CARD, MANIFEST, Manifest, checksum
 
 
@@ -23,6 +24,7 @@ def manifest(
     threshold: float,
     judged: Mapping[str, Judged],
     notes: Mapping[str, Any] | None = None,
+    usual: Mapping[str, drift.Usual] | None = None,
     **fields: Any,
 ) -> Manifest:
     """Returns the manifest of the files in `staged`.
@@ -33,9 +35,11 @@ def manifest(
         threshold: What it gave.
         judged: The answers by split. `validation` holds those that set the threshold.
         notes: The `basis` of the threshold if that is not validation, and lines of `advice`.
+        usual: What known parts' photos look like. The score's usual values are added.
         **fields: The other fields of `Manifest`.
     """
     judged = {name: split for name, split in judged.items() if len(split)}
+    held = judged["validation"]
     rule = {"rule": type(policy).__name__, **vars(policy), "target": str(policy)}
     return Manifest(
         threshold=threshold,
@@ -43,6 +47,7 @@ def manifest(
         outcomes={name: split.outcome(threshold) for name, split in judged.items()},
         by_class={name: split.by_class(threshold) for name, split in judged.items()},
         sha256=_checksums(staged),
+        usual={**(usual or {}), **drift.usual("score", held.scores, held.labels)},
         **fields,
     )
 
