@@ -97,9 +97,40 @@ class Tiled(Plain):
         return tf.reshape(maps, [1, maps.shape[1], -1, _LANES])
 
 
-def _shifted(kernel: tf.Tensor, columns: tuple[int, ...]) -> tf.Tensor:
-    """Returns a copy of `kernel` for each column of a tile, in a window of two tiles."""
-    place = [np.eye(kernel.shape[1], 2 * len(columns), column, "float32") for column in columns]
+class Paired(Tiled):
+    """Tiles of two columns in the usual layout, for as many channels as a large MIMO has.
+
+    They fill a vector as they are, and a narrow tile multiplies fewer zeros. The second stage is
+    `Tiled`'s.
+    """
+
+    LEAST_CHANNELS = 6
+
+    def __init__(self, *slots: tf.Tensor) -> None:
+        self.batch, side, _, channels = slots[0].shape
+        self.tiles = side // 4
+        side = 4 * self.tiles
+        images = tf.slice(tf.stack(slots, axis=1), [0] * 5, [-1, -1, side, side, -1])
+        images = tf.reshape(images, [self.batch, len(slots), side * side, channels])
+        self.images = tf.reshape(
+            tf.transpose(images, [0, 2, 1, 3]), [self.batch, side, side // 2, -1]
+        )
+
+    def convolve(self, kernel: tf.Tensor) -> tf.Tensor:
+        kernel = tf.pad(_shifted(kernel, (0, 1), 3), [[0, 0]] * 4 + [[0, _LANES // 2 - FILTERS[0]]])
+        kernel = tf.reshape(kernel, [KERNEL_SIZES[0], 3, -1, _LANES])
+        maps = tf.nn.conv2d(self.images, kernel, 1, "VALID")
+        return tf.reshape(maps, [self.batch, maps.shape[1], -1, _LANES // 2])
+
+    def pool(self, maps: tf.Tensor) -> tf.Tensor:
+        maps = tf.matmul(tf.reshape(pool(maps), [-1, _LANES // 2]), tf.eye(_LANES // 2, FILTERS[0]))
+        maps = tf.transpose(tf.reshape(maps, [self.batch, -1, 2 * FILTERS[0]]), [1, 0, 2])
+        return tf.reshape(maps, [-1, self.batch * 2 * FILTERS[0]])
+
+
+def _shifted(kernel: tf.Tensor, columns: tuple[int, ...], tiles: int = 2) -> tf.Tensor:
+    """Returns a copy of `kernel` for each column of a tile, in a window of so many tiles."""
+    place = [np.eye(kernel.shape[1], tiles * len(columns), column, "float32") for column in columns]
     return tf.einsum("jkw,hkcf->hwcjf", np.stack(place), kernel)
 
 

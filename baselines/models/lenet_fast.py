@@ -4,7 +4,7 @@ import functools
 from collections.abc import Sequence
 
 from baselines.backend import keras, tf
-from baselines.models.convolutions import Plain
+from baselines.models.convolutions import Paired, Plain, Tiled
 from baselines.models.ensembles import Heads, Separate
 from baselines.models.layers import Layers
 from baselines.models.network import FastPath, Network, Outputs, for_each, side_by_side
@@ -32,6 +32,8 @@ def _heads(network: Heads, slots: Sequence[tf.Tensor], layout: type[Plain]) -> O
     if len(slots) == 1:
         # The same image in every slot meets the sum of the slots' kernels.
         kernel = tf.add_n(tf.split(kernel, network.size, axis=2))
+    elif layout is Tiled and kernel.shape[2] >= Paired.LEAST_CHANNELS:
+        layout = Paired
     return network.by_head(*_compute([(kernel, bias), *rest], layout(*slots)))
 
 

@@ -58,13 +58,16 @@ def test_batchensemble_is_built_from_edward2s_layers():
     assert kinds == [layers.Conv2DBatchEnsemble] * 2 + [layers.DenseBatchEnsemble] * 3
 
 
-@pytest.mark.parametrize("kind", BUILDERS)
 @pytest.mark.parametrize(
-    ("shape", "slots", "standardize"),
+    ("kind", "shape", "slots", "standardize"),
     [
-        ((32, 32, 1), 1, False),
-        ((23, 23, 3), 1, True),
-        ((22, 22, 3), 3, False),
+        ("separate", (23, 23, 3), 1, True),
+        ("separate", (16, 16, 1), 3, False),
+        ("batchensemble", (32, 32, 1), 1, False),
+        ("batchensemble", (22, 22, 3), 3, True),
+        ("mimo", (23, 23, 3), 1, True),
+        ("mimo", (16, 16, 1), 3, False),
+        ("mimo", (22, 22, 3), 3, False),
     ],
 )
 def test_fast_forms_give_the_stock_layers_logits_and_gradients(kind, shape, slots, standardize):
