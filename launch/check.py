@@ -11,6 +11,7 @@ The exit status is 0 if every image was read, 2 if some were not, and 1 if the d
 
 import dataclasses
 from pathlib import Path
+from typing import Any
 
 from baselines.errors import UsageError
 from baselines.options import flags
@@ -22,7 +23,7 @@ from sip17_tfds.source import AUTO_CANVAS
 SOME_UNREADABLE = 2
 
 # What `sip17 fit` shows its backbone.
-_FOR_A_BACKBONE = {"image_size": 112, "color": True, "canvas": AUTO_CANVAS}
+_FOR_A_BACKBONE: dict[str, Any] = {"image_size": 112, "color": True, "canvas": AUTO_CANVAS}
 
 
 @dataclasses.dataclass(frozen=True)

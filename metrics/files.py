@@ -132,7 +132,7 @@ def read_npz(path: StrPath, most_bytes: int = MAX_NPZ_BYTES) -> dict[str, np.nda
         InputError: The file is missing, damaged or pickled, or declares over `most_bytes`.
     """
     with _npz(path) as archive:
-        size = sum(math.prod(shape) * width for shape, width in _headers(archive).values())
+        size = sum(math.prod(shape) * width for shape, width in _headers(archive.zip).values())
         if size > most_bytes:
             raise InputError(
                 f"{path} declares {size / 2**30:,.1f} GiB of arrays, over the limit of "
@@ -144,19 +144,19 @@ def read_npz(path: StrPath, most_bytes: int = MAX_NPZ_BYTES) -> dict[str, np.nda
 def npz_shapes(path: StrPath) -> dict[str, tuple[int, ...]]:
     """Returns the shape of each array from its header alone. It raises what `read_npz` does."""
     with _npz(path) as archive:
-        return {name: shape for name, (shape, _) in _headers(archive).items()}
+        return {name: shape for name, (shape, _) in _headers(archive.zip).items()}
 
 
-def _headers(archive: np.lib.npyio.NpzFile) -> dict[str, tuple[tuple[int, ...], int]]:
+def _headers(archive: zipfile.ZipFile) -> dict[str, tuple[tuple[int, ...], int]]:
     """Returns each member's shape and the bytes of one value."""
     found = {}
-    for member in archive.zip.infolist():
+    for member in archive.infolist():
         # NumPy writes no other method, and `zipfile` does not bound what those inflate to.
         if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
             raise ValueError("an unusual compression")
         shape: tuple[int, ...] = (member.file_size,)
         width = 1
-        with archive.zip.open(member) as file:
+        with archive.open(member) as file:
             start = io.BytesIO(file.read(_LONGEST_HEADER))
         if start.getvalue().startswith(np.lib.format.MAGIC_PREFIX):
             is_first = np.lib.format.read_magic(start) == (1, 0)
@@ -168,7 +168,7 @@ def _headers(archive: np.lib.npyio.NpzFile) -> dict[str, tuple[tuple[int, ...], 
 
 
 @contextlib.contextmanager
-def _npz(path: StrPath) -> Iterator[np.lib.npyio.NpzFile]:
+def _npz(path: StrPath) -> Iterator[Any]:
     with _open(path) as file:
         try:
             with np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:

@@ -91,7 +91,7 @@ def _collect(review_dir: Path, row: Decision, manifest: Manifest) -> None:
         if _read_card(card):
             return
         # Browsers show neither TIFF nor PGM, and would choke on a thousand full-size photos.
-        pixels = read_image(io.BytesIO(contents), _PREVIEW_SIZE, color=True, canvas=1)
+        pixels = read_image(io.BytesIO(contents), _PREVIEW_SIZE, True, 1, manifest.pixel_scale)
     except (OSError, DataError, MemoryError):
         _log.warning(f"{source} changed or went after its decision, so it is not kept for review.")
         return

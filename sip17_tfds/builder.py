@@ -120,8 +120,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
         if not manual_dir:  # This raises the error that says where the files belong.
             reading.find(dataclasses.replace(self.source, dataset=self.name))
         builder = type(self)(**self._arguments | {"manual_dir": manual_dir})
-        vars(self).clear()
-        vars(self).update(vars(builder), _stands_for=builder)
+        self.__dict__ = builder.__dict__ | {"_stands_for": builder}
         return builder
 
     @property

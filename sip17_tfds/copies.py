@@ -53,7 +53,7 @@ def find(items: Sequence[Item], thumbnails: Sequence[bytes]) -> list[Pair]:
     places = np.array(list(firsts.values()), np.int64)
     parts = np.unique([items[index].part for index in places], return_inverse=True)[1]
     pixels = np.frombuffer(b"".join(firsts), np.uint8).reshape(-1, SIDE, SIDE)
-    pairs += [Pair(*places[pair].tolist(), "near") for pair in _near(pixels, parts)]
+    pairs += [Pair(int(places[a]), int(places[b]), "near") for a, b in _near(pixels, parts)]
     return pairs + list(_named(items))
 
 

@@ -9,6 +9,7 @@ from sip17_tfds.catalog import Found, Item
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing, extension, stem
 from sip17_tfds.image_folder import boxes, tables
+from sip17_tfds.image_folder.columns import Trust
 from sip17_tfds.image_folder.lookup import Labels, Lookup
 from sip17_tfds.source import Source
 
@@ -34,7 +35,7 @@ def read(listing: Listing, photos: list[str], source: Source) -> Found:
         elif extension(name) == "json":
             found = boxes.read_coco(labels, Lookup(photos))
         else:
-            found = tables.read(labels, Lookup(photos), is_named=True)
+            found = tables.read(labels, Lookup(photos), "named")
     if not found or not found.items:
         raise DataError(
             f"--labels={source.labels} labels none of the images in {listing.root}, such as "
@@ -43,7 +44,7 @@ def read(listing: Listing, photos: list[str], source: Source) -> Found:
     return _with_rest(found, listing)
 
 
-def discover(listing: Listing, photos: list[str], source: Source) -> Found | None:
+def discover(listing: Listing, photos: list[str], source: Source, trust: Trust) -> Found | None:
     """Returns the photos as the files of labels among them have them, or None without any."""
     kinds = collections.defaultdict(list)
     for name in listing.names:
@@ -66,8 +67,8 @@ def discover(listing: Listing, photos: list[str], source: Source) -> Found | Non
         each("yolo", lambda labels: boxes.read_yolo(labels, listing, photos, fetch))
         each("json", lambda labels: boxes.read_coco(labels, lookup))
         for kind in ("csv", "tsv"):
-            each(kind, lambda labels: tables.read(labels, lookup, is_named=False))
-        if not found:
+            each(kind, lambda labels: tables.read(labels, lookup, trust))
+        if not found and trust != "if plain":
             boxes.check_unnamed_yolo(listing, photos, fetch)
     if not found:
         return None

@@ -55,7 +55,7 @@ def read_coco(labels: Labels, lookup: Lookup) -> Found | None:
         raise DataError(f"{labels.name} is not valid COCO ({error}); export it again.") from None
     images = {str(image.id): image for image in coco.images}
     parts = {str(category.id): part_name(str(category.name)) for category in coco.categories}
-    items, missing, crowds = [], {}, 0
+    items, missing, crowds = [], dict[str, None](), 0
     counts, own_split = collections.Counter[str](), labels.split
     for number, each in enumerate(coco.annotations):
         where = f"{labels.name}, annotation {number},"

@@ -7,6 +7,7 @@
 Where two rules give different labels, or a class looks like none, the error names the flag.
 """
 
+import contextlib
 import dataclasses
 import fnmatch
 import os
@@ -21,7 +22,7 @@ from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing
 from sip17_tfds.formats import FORMAT_NAMES
 from sip17_tfds.image_folder import annotations, folders, masks, names
-from sip17_tfds.source import Source
+from sip17_tfds.source import LAYOUT_FIELDS, Source
 
 
 def find(source: Source) -> Catalog:
@@ -127,38 +128,36 @@ def _labelled(whole: Listing, listing: Listing, aside: set[str], source: Source)
         return annotations.read(listing, photos, source)
     if source.layout:
         return _by_names(listing, source)
+    has_columns = any(getattr(source, field) for field in LAYOUT_FIELDS)
+    own = None
+    with contextlib.suppress(DataError):  # It is raised below, unless a file has the labels.
+        found = folders.find(listing, source)
+        _check_labels(listing, found.items, source)
+        own = found
+    if own and not has_columns and len({i.part for i in own.items if i.split != "ood"}) > 1:
+        return _unless_contradicted(own, listing, photos, source)
+    if stated := annotations.discover(listing, photos, source, "if fit"):
+        return stated
+    if has_columns:
+        raise DataError(f"{listing.root} has no table of its images; name one with --labels.")
+    return _by_names(listing, source)
+
+
+def _unless_contradicted(own: Found, listing: Listing, photos: list[str], source: Source) -> Found:
+    """Returns the folders' classes, unless a file among them gives others."""
     try:
-        stated, fault = annotations.discover(listing, photos, source), None
+        stated = annotations.discover(listing, photos, source, "if plain")
     except DataError as error:
-        stated, fault = None, error
-    if stated and (source.image_column or source.label_column or source.group_column):
-        return stated
-    try:
-        own = _by_names(listing, source)
-        if stated or fault:
-            _check_labels(listing, own.items, source)
-    except DataError:
-        if stated:
-            return stated
-        if fault:
-            raise fault from None
-        raise
-    is_usable = len({item.part for item in own.items if item.split != "ood"}) > 1
-    if fault and is_usable:
-        return own._replace(left_out=[*own.left_out, f"Left out a file of labels: {fault}"])
-    if fault:
-        raise fault
-    if stated and (not is_usable or own.layout.startswith(names.LAYOUT)):
-        return stated
+        return own._replace(left_out=[*own.left_out, f"Left out what may be labels: {error}"])
     if stated and not _agree(own.items, stated.items):
         raise DataError(
             f"{listing.root} has {own.layout} ({some(sorted({i.part for i in own.items}), 3)}) "
             f"and also {stated.layout}, and they disagree; pass --layout=folders for the first, "
             "or name the file with --labels."
         )
-    if stated:
-        return own._replace(layout=f"{own.layout} (--labels would use {stated.layout})")
-    return own
+    return (
+        own._replace(layout=f"{own.layout} (--labels would use {stated.layout})") if stated else own
+    )
 
 
 def _by_names(listing: Listing, source: Source) -> Found:

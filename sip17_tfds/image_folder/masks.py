@@ -62,7 +62,7 @@ def _suspects(images: list[str], keep: set[str]) -> Iterator[tuple[list[str], st
     by_folder = collections.defaultdict(list)
     for name in images:
         by_folder[name.rpartition("/")[0]].append(name)
-    named, leaves, beside = (collections.defaultdict(list) for _ in range(3))
+    named, leaves, beside = (collections.defaultdict[str, list[str]](list) for _ in range(3))
     for path, members in by_folder.items():
         steps = [step for step in path.split("/") if part_name(step).casefold() not in keep]
         for step in set(steps):

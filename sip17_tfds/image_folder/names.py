@@ -10,8 +10,6 @@ from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing, stem
 from sip17_tfds.source import Source
 
-LAYOUT = "the class in each file's name"
-
 _LEAST_IMAGES = 3
 _LABELLED_SHARE = 0.9
 # Tried in this order. The label is what is left of a name without its counter.
@@ -52,7 +50,9 @@ def find(listing: Listing, source: Source) -> Found | None:
         else:
             strays.append(name)
     line = f"Left out {len(strays)} image(s) whose names give no known class: {some(strays, 3)}."
-    return Found(items, f"{LAYOUT}, as in {items[0].id!r}", [line] if strays else [])
+    return Found(
+        items, f"the class in each file's name, as in {items[0].id!r}", [line] if strays else []
+    )
 
 
 def _label(rule: re.Pattern[str], name: str) -> str:

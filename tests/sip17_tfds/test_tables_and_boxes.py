@@ -151,6 +151,7 @@ def test_a_table_beside_class_folders_changes_nothing_unless_it_disagrees(tree, 
     for rows in (
         [("file", "label"), *((name, PARTS.index(part)) for name, part in ROWS)],
         [("file", "weight", "by"), *((name, name[:3], "x") for name, _ in ROWS)],
+        [("file", "operator"), *((name, name < "006") for name, _ in ROWS)],
         [("path", "label", "decision"), *((name, "bolt", "reject") for name, _ in ROWS)],
     ):
         (root / "notes.csv").write_text(table(rows))
