@@ -16,6 +16,7 @@ imported together.
 
 import dataclasses
 import difflib
+import io
 import logging
 import os
 import sys
@@ -76,6 +77,8 @@ def run(
         exclude: Fields that do not.
         takes_paths: Whether arguments other than flags are allowed.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A console may lack the letters of a class.
+        sys.stdout.reconfigure(errors="backslashreplace")
     handler = logging.StreamHandler()
     handler.setFormatter(logging.Formatter("Warning: %(message)s"))
     logging.basicConfig(level=logging.WARNING, handlers=[handler])

@@ -126,7 +126,7 @@ def find_columns(
     if options or trust == "named" or (trust == "if fit" and rest and names_photos(image)[0]):
         raise DataError(
             f"{labels.name} does not plainly have one column of classes; name one of "
-            f"{some((header[at] for at in options or rest), 20)} with --label_column."
+            f"{some([header[at] for at in options or rest] or header, 20)} with --label_column."
         )
     return None
 
