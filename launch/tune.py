@@ -1,7 +1,7 @@
 """Searches a method's hyperparameters for the lowest validation NLL.
 
     sip17 tune --method=mimo --output_dir=search --manual_dir=photos
-    python -m baselines.mimo --flagfile=search/mimo.flags --manual_dir=photos
+    sip17 train mimo --flagfile=search/mimo.flags --manual_dir=photos
 
 An option that you set is not searched. Stop it at any time; the same command goes on.
 """
