@@ -1,0 +1,63 @@
+"""The line's true error rate, from a random sample that people labelled blind."""
+
+from collections.abc import Iterable
+
+from scipy import special
+
+from sip17_line.manifest import Manifest
+from sip17_line.station.reviews import Tally
+from sip17_line.station.schemas import Audit, Share
+
+
+def share(count: int, of: int) -> Share:
+    """Returns a share with its exact (Clopper-Pearson) 95% interval."""
+    low = float(special.betaincinv(count, of - count + 1, 0.025)) if count else 0.0
+    high = float(special.betaincinv(count + 1, of - count, 0.975)) if count < of else 1.0
+    return Share(count=count, of=of, value=count / of if of else None, low=low, high=high)
+
+
+def summarise(tallies: Iterable[Tally], model: str, manifest: Manifest) -> Audit:
+    """Returns what the audit says of one model, against what its export promised."""
+    audited = [t for t in tallies if t.audit and t.model == model]
+    answered = [t for t in audited if t.answer != "unclear"]
+    known = [t for t in answered if t.label in manifest.class_names]
+
+    def count(some: Iterable[Tally], accepted: bool = False, wrong: bool = False) -> int:
+        return sum(
+            t.count
+            for t in some
+            if (t.decision == "accept" or not accepted) and (t.label != t.guess or not wrong)
+        )
+
+    error = share(count(answered, True, True), count(answered, True))
+    bound, promise = _promise(manifest)
+    verdict = "broken" if error.low > bound else "kept" if error.high <= bound else "open"
+    return Audit(
+        labelled=count(answered),
+        unclear=count(audited) - count(answered),
+        error=error,
+        unknown_accepted=error.of - count(known, True),
+        known_accepted=share(count(known, True), count(known)),
+        promised_error=bound,
+        promise=promise,
+        verdict=verdict if error.of else "open",  # type: ignore[arg-type]
+    )
+
+
+def held_out(manifest: Manifest) -> dict[str, int]:
+    """Returns the export's counts on all the known parts that it did not train on."""
+    splits = [counts for name, counts in manifest.outcomes.items() if name != "ood"]
+    return {key: sum(s[key] for s in splits) for key in ("images", "accepted", "wrong")}
+
+
+def _promise(manifest: Manifest) -> tuple[float, str]:
+    """Returns the highest error that the export led its user to expect, and where it is from."""
+    target = f"The export promised to {manifest.policy.get('target', 'keep its threshold')}."
+    if bound := manifest.policy.get("max_error"):
+        return bound, target
+    counts = held_out(manifest)
+    measured = share(counts["wrong"], counts["accepted"])
+    return measured.high, (
+        f"{target} It mislabelled {measured.count:,} of the {measured.of:,} held-out photos that "
+        f"it accepted, so an error of up to {measured.high:.1%} is to be expected."
+    )

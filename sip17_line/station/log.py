@@ -1,0 +1,167 @@
+"""The record of which model decided what and when, with the images that fit under the cap."""
+
+import dataclasses
+import datetime
+import sqlite3
+import time
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from sip17_line.station.database import AUDIT, LABELLED, PLAIN, REJECT, Database
+
+Record = dict[str, Any]  # As `schemas.Record` describes it.
+
+_SELECT = """
+    SELECT d.id, d.time, d.part_id, d.fields, i.kind, l.answer, l.label, l.audit
+    FROM decisions d {} LEFT JOIN images i ON i.id = d.id LEFT JOIN labels l ON l.id = d.id"""
+
+
+@dataclasses.dataclass(frozen=True)
+class Filter:
+    """Which decisions to list. Times are in milliseconds, `since` included and `until` not."""
+
+    since: int | None = None
+    until: int | None = None
+    part_id: str | None = None
+    label: str | None = None
+    decision: str | None = None
+    model: str | None = None
+
+
+def now() -> int:
+    """Returns the time as the store keeps it: milliseconds since 1970."""
+    return time.time_ns() // 1_000_000
+
+
+def iso(milliseconds: int) -> str:
+    """Returns a stored time as ISO 8601 in UTC."""
+    moment = datetime.datetime.fromtimestamp(milliseconds / 1000, datetime.UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def record_of(number: int | None, when: int, part_id: str | None, fields: Record) -> Record:
+    """Returns the record of a decision that has no image and no review."""
+    head = {"id": number, "time": iso(when), "part_id": part_id}
+    return head | fields | {"has_image": False, "review": None}
+
+
+class Log:
+    """Adds and finds decisions. No query's cost grows with the number of rows."""
+
+    def __init__(self, database: Database, image_cap: int) -> None:
+        self._database, self.image_cap = database, image_cap
+
+    def add(
+        self,
+        fields: Record,
+        part_id: str | None,
+        digest: bytes | None,
+        image: bytes,
+        kind: int,
+        embedding: np.ndarray | None,
+    ) -> Record | None:
+        """Returns the stored record, or None if the same part and image have just got one."""
+        when, text = now(), msgspec.json.encode(fields).decode()
+        with self._database.write() as store:
+            added = store.execute(
+                "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
+                (when, part_id, digest, fields["model"], fields["decision"], fields["label"], text),
+            )
+            if not added.rowcount:
+                return None
+            number = added.lastrowid
+            if kept := bool(image) and self._make_room(store, len(image)):
+                vector = None if embedding is None else embedding.astype(np.float16).tobytes()
+                store.execute("INSERT INTO images VALUES (?, ?, ?)", (number, kind, len(image)))
+                store.execute("INSERT INTO contents VALUES (?, ?, ?)", (number, vector, image))
+        return record_of(number, when, part_id, fields) | {"has_image": kept}
+
+    def get(self, number: int) -> Record | None:
+        """Returns the decision with an id."""
+        return next(self._records("", "WHERE d.id = ?", number), None)
+
+    def earlier(self, part_id: str, digest: bytes) -> Record | None:
+        """Returns the decision that this part and image already have."""
+        return next(self._records("", "WHERE part_id = ? AND digest = ?", part_id, digest), None)
+
+    def find(self, wanted: Filter, limit: int, before: int | None = None) -> list[Record]:
+        """Returns the newest decisions that match, going on from the one with the id `before`."""
+        tests = {
+            "d.time >= ?": wanted.since,
+            "d.part_id = ?": wanted.part_id,
+            "d.label = ?": wanted.label,
+            "d.decision = ?": wanted.decision,
+            "d.model = ?": wanted.model,
+        }
+        # One upper bound, so that the index can seek to it.
+        end = (2**62 if wanted.until is None else wanted.until, 0)
+        if before is not None:
+            last = self._database.rows("SELECT time, id FROM decisions WHERE id = ?", before)
+            end = min(end, tuple(last[0])) if last else (0, 0)
+        used = {test: value for test, value in tests.items() if value is not None}
+        where = " AND ".join([*used, "d.time <= ?", "(d.time < ? OR d.id < ?)"])
+        rest = f"WHERE {where} ORDER BY d.time DESC, d.id DESC LIMIT ?"
+        return list(self._records(_index(wanted), rest, *used.values(), end[0], *end, limit))
+
+    def everything(self, wanted: Filter, before: int | None = None) -> Iterator[list[Record]]:
+        """Yields all that `find` would, in pages, without holding a transaction open."""
+        while page := self.find(wanted, 1000, before):
+            yield page
+            before = page[-1]["id"]
+
+    def image(self, number: int) -> bytes | None:
+        """Returns an image as it was sent, if it is still kept."""
+        found = self._database.rows("SELECT data FROM contents WHERE id = ?", number)
+        return found[0][0] if found else None
+
+    def totals(self) -> dict[int, sqlite3.Row]:
+        """Returns the `count` and `size` of the images of each kind."""
+        return {row["kind"]: row for row in self._database.rows("SELECT * FROM totals")}
+
+    def last_hour(self) -> list[dict[str, int]]:
+        """Returns the count of each decision in each of the last 60 minutes, the oldest first."""
+        first = now() // 60000 - 59
+        minutes: list[dict[str, int]] = [{} for _ in range(60)]
+        query = "SELECT * FROM minutes WHERE minute BETWEEN ? AND ?"
+        for minute, decision, count in self._database.rows(query, first, first + 59):
+            minutes[minute - first][decision] = count
+        return minutes
+
+    def _records(self, index: str, rest: str, *values: Any) -> Iterator[Record]:
+        for row in self._database.rows(f"{_SELECT.format(index)} {rest}", *values):
+            record = record_of(*row[:3], msgspec.json.decode(row["fields"]))
+            record["has_image"] = row["kind"] is not None
+            if row["answer"]:
+                review = {"answer": row["answer"], "label": row["label"]}
+                record["review"] = review | {"audit": bool(row["audit"])}
+            yield record
+
+    def _make_room(self, store: sqlite3.Connection, needed: int) -> bool:
+        """Drops the oldest images until one more fits. Those that wait for review may take half."""
+        for _ in range(1000):  # After the cap was lowered, each decision does a part of the work.
+            size = dict(store.execute("SELECT kind, size FROM totals").fetchall())
+            room = self.image_cap - size.pop(LABELLED)
+            if needed > room or needed + sum(size.values()) <= room:
+                return needed <= room
+            if size[PLAIN] and size[REJECT] + size[AUDIT] <= room / 2:
+                kind = PLAIN
+            else:
+                kind = max(REJECT, AUDIT, key=size.__getitem__)
+            store.execute(
+                "DELETE FROM images WHERE id = (SELECT min(id) FROM images WHERE kind = ?)", (kind,)
+            )
+        return False
+
+
+def _index(wanted: Filter) -> str:
+    """Names the narrowest index, which the planner has no statistics to choose."""
+    if wanted.part_id is not None:
+        return "INDEXED BY by_part"
+    if wanted.label is not None:
+        return "INDEXED BY by_label" if wanted.decision is None else "INDEXED BY by_both"
+    if wanted.decision is not None:
+        return "INDEXED BY by_decision"
+    return "INDEXED BY by_time" if wanted.model is None else "INDEXED BY by_model"

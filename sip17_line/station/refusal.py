@@ -1,0 +1,11 @@
+"""What the station answers when it will not do something."""
+
+from metrics.errors import Sip17Error
+
+
+class Refusal(Sip17Error):
+    """A request that cannot be met, with its HTTP status and one line on why."""
+
+    def __init__(self, status: int, detail: str) -> None:
+        super().__init__(detail)
+        self.status = status

@@ -1,0 +1,135 @@
+"""Starts the station's parts in one process, and stops them in order."""
+
+import contextlib
+import dataclasses
+import os
+import socket
+import threading
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import uvicorn
+
+from metrics import folder
+from metrics.errors import UsageError
+from sip17_line.station import app, guard, schemas
+from sip17_line.station.mqtt import Publisher
+from sip17_line.station.settings import Settings
+from sip17_line.station.station import Station
+from sip17_line.station.update import Updater
+from sip17_line.station.watch import Watcher
+
+_MB = 2**20
+_LEAST_TOKEN = 8
+
+
+@dataclasses.dataclass(frozen=True)
+class Running:
+    """A station that is ready. `serve` answers requests until a signal or `server.should_exit`."""
+
+    station: Station
+    url: str
+    server: uvicorn.Server
+    serve: Callable[[], None]
+
+
+@contextlib.contextmanager
+def opened(settings: Settings) -> Iterator[Running]:
+    """Yields the station, with its port bound and its watcher, broker and demo under way.
+
+    Raises:
+        Sip17Error: A setting, the export or the state folder cannot be used.
+    """
+    _check(settings)
+    state_dir, max_bytes = Path(settings.state_dir), settings.max_image_mb * _MB
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(_bind(settings.host, settings.port))
+        identity = {"demo": settings.demo}
+        stack.enter_context(folder.claim(state_dir, "station.json", identity, flag="--state_dir"))
+        stop, tasks = threading.Event(), []
+        controls = schemas.Controls() if settings.demo else None
+        if controls:
+            from sip17_line.station import demo  # It brings the renderer.
+
+            belt = demo.Belt(controls)
+            model_dir = demo.prepare(belt, state_dir / "demo")
+            tasks.append(lambda: belt.run(station, stop))
+        else:
+            model_dir = Path(settings.model_dir or "")
+        station = Station(model_dir, state_dir, settings.audit_share, settings.keep_images_mb * _MB)
+        stack.callback(station.database.close)
+        if settings.mqtt:
+            publisher = Publisher(settings.mqtt, station.alarms)
+            station.listeners.append(lambda record, _: publisher.decision(record))
+            station.alarms.listeners.append(publisher.alarms)
+            publisher.start()
+            stack.callback(publisher.close)
+        if settings.watch:
+            watcher = Watcher(station, Path(settings.watch), max_bytes)
+            tasks.append(lambda: watcher.run(stop))
+        updater = Updater(station, state_dir / "update", settings.photos)
+        stack.callback(updater.close)
+        deciders = stack.enter_context(ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "decider"))
+        config = uvicorn.Config(
+            app.build(station, updater, deciders, settings.token, max_bytes, controls),
+            log_config=None,
+            access_log=False,
+            lifespan="off",
+            proxy_headers=False,
+            server_header=False,
+            timeout_keep_alive=75,
+            timeout_graceful_shutdown=5,
+        )
+        server = uvicorn.Server(config)
+        for task in tasks:
+            thread = threading.Thread(target=task, daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+        stack.callback(stop.set)
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        url = f"http://{host}:{listener.getsockname()[1]}"
+        listener.listen(config.backlog)
+        yield Running(station, url, server, lambda: server.run([listener]))
+
+
+def _check(settings: Settings) -> None:
+    token = settings.token
+    if token is None and not guard.is_loopback(settings.host):
+        raise UsageError(
+            f"--host={settings.host} opens the station to other machines, which needs a token; "
+            "set SIP17_TOKEN, or give --token."
+        )
+    if token is not None and not (len(token) >= _LEAST_TOKEN and _is_plain(token)):
+        raise UsageError(
+            f"The token is too short or not plain ASCII; use {_LEAST_TOKEN} or more letters, "
+            "digits and signs, without spaces."
+        )
+    if settings.watch and not Path(settings.watch).is_dir():
+        raise UsageError(f"--watch={settings.watch} is not a folder; make it, or check the path.")
+    state_dir = Path(settings.state_dir).resolve()
+    if settings.watch and state_dir.is_relative_to(Path(settings.watch).resolve()):
+        raise UsageError(f"--state_dir lies inside --watch={settings.watch}; keep them apart.")
+    if settings.photos and not Path(settings.photos).exists():
+        raise UsageError(f"--photos={settings.photos} does not exist; check the path.")
+
+
+def _is_plain(token: str) -> bool:
+    return all("!" <= letter <= "~" for letter in token)
+
+
+def _bind(host: str, port: int) -> socket.socket:
+    """Takes the port before any slow work, and does not listen yet."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # asyncio turns off Nagle's delay only on sockets that name their protocol.
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    if os.name == "posix":  # On Windows it would let two stations share a port.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise UsageError(
+            f"--host={host} --port={port} cannot be used ({error.strerror}); choose another."
+        ) from error
+    return listener

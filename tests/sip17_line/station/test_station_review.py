@@ -1,0 +1,157 @@
+import io
+import sqlite3
+import urllib.parse
+import zipfile
+
+import numpy as np
+import pytest
+import scipy.stats
+from PIL import Image
+
+from metrics.errors import InputError
+from sip17_line.station import database, handout, reviews
+
+
+def waiting(client):
+    queue = client.json("/v1/review")
+    return sorted(id_ for group in queue["groups"] for id_ in group), sorted(queue["audits"])
+
+
+def handed_out(client):
+    with zipfile.ZipFile(io.BytesIO(client.get("/v1/labels/photos.zip").content)) as archive:
+        return {name: archive.read(name) for name in archive.namelist()}
+
+
+def test_a_label_takes_rejects_out_of_the_queue_and_undo_puts_them_back(serve, parts):
+    client = serve()
+    for path in (parts("bar")[0], *parts("cross")[:3]):
+        client.decide(path)
+    assert waiting(client) == ([2, 3, 4], [])
+    client.label([2, 3], "  New   part ")
+    assert client.label([4], "new PART")["label"] == "New part"
+    assert waiting(client) == ([], [])
+    assert client.json("/v1/review")["classes"] == ["bar", "disc", "ring", "New part"]
+    client.post("/v1/labels/undo", json={"ids": [2, 4]})
+    assert waiting(client) == ([2, 4], [])
+    assert client.json("/v1/decisions/3")["review"]["label"] == "New part"
+
+
+def test_a_bad_answer_saves_nothing(serve, parts):
+    client = serve()
+    client.decide(parts("cross")[0])
+    for given in ({"ids": [1, 9], "label": "a"}, {"label": " "}, {"label": "a\0"}, {}):
+        assert client.post("/v1/labels", json={"ids": [1]} | given).is_client_error
+    assert waiting(client) == ([1], [])
+
+
+def test_look_alikes_share_a_group():
+    rng = np.random.default_rng(0)
+    kinds = np.array([0, 1, 0, 2, 1, 0])
+    vectors = rng.normal(size=(3, 32))[kinds] + rng.normal(0, 0.1, (6, 32))
+    assert sorted(map(sorted, reviews.cluster(vectors, 0.2))) == [[0, 2, 5], [1, 4], [3]]
+
+
+def test_the_audit_draws_its_share_of_all_parts(serve, parts):
+    client = serve(audit_share=0.5)
+    for path in [parts("bar")[0], parts("cross")[0]] * 100:
+        client.station.decide(path.read_bytes())
+    drawn = client.station.reviews.audits(200)
+    # Each count is binomial(100, 0.5), which leaves this range once in a billion runs.
+    assert all(19 <= sum(id_ % 2 == odd for id_ in drawn) <= 81 for odd in (0, 1))
+    assert not set(drawn) & set(waiting(client)[0])
+
+
+def test_the_audit_gives_the_exact_interval_and_an_alarm_above_the_promise(serve, parts):
+    client = serve(audit_share=1)
+    for path in [*parts("bar")[:21], parts("cross")[0]]:
+        client.decide(path)
+    client.label(list(range(1, 21)), "bar")
+    client.label([21], answer="unclear")
+    client.label([22], "cross")
+    assert (client.json("/v1/status")["audit"]["verdict"], client.alarms()) == ("open", [])
+
+    client.label([1, 2, 3, 4], "disc")
+    client.label([5], answer="not_ours")
+    audit = client.json("/v1/status")["audit"]
+    low, high = scipy.stats.binomtest(5, 20).proportion_ci()
+    assert audit["error"] == pytest.approx(
+        {"count": 5, "of": 20, "value": 0.25, "low": low, "high": high}
+    )
+    assert (audit["labelled"], audit["unclear"], audit["unknown_accepted"]) == (21, 1, 1)
+    assert (audit["verdict"], client.alarms()) == ("broken", ["audit"])
+    client.post("/v1/labels/undo", json={"ids": [1, 2, 3, 4, 5]})
+    assert (waiting(client), client.alarms()) == (([], [1, 2, 3, 4, 5]), [])
+
+
+def test_only_audited_parts_are_handed_out_for_validation(serve, parts):
+    client = serve(audit_share=1)
+    client.decide(parts("bar")[0])
+    client.decide(parts("wedge")[0])
+    client = serve(audit_share=0)
+    for path in parts("cross")[:4]:
+        client.decide(path)
+    client.label([1, 3], "bar")
+    client.label([2], "wedge")
+    client.label([4], "../M6/20")
+    client.label([5], answer="not_ours")
+    client.label([6], answer="unclear")
+    assert handed_out(client) == {
+        "reviewed/validation/bar/1.png": parts("bar")[0].read_bytes(),
+        "reviewed/train/wedge/2.png": parts("wedge")[0].read_bytes(),
+        "reviewed/train/bar/3.png": parts("cross")[0].read_bytes(),
+        "reviewed/train/%2E.%2FM6%2F20/4.png": parts("cross")[1].read_bytes(),
+        "reviewed/ood/not_ours/5.png": parts("cross")[2].read_bytes(),
+    }
+
+
+@pytest.mark.parametrize("label", ["..", "a\\b", "C:", "NUL", "com1.x", "50%2F", "end.", "螺栓"])
+def test_any_class_is_one_visible_folder_on_any_system(label):
+    name = handout.folder_name(label)
+    assert urllib.parse.unquote(name) == label
+    assert not set(name) & set("/\\:") and name == name.strip(". ")
+    assert name.upper().partition(".")[0] not in ("NUL", "COM1")
+
+
+def test_the_cap_drops_old_images_but_no_decision_and_no_labelled_image(serve):
+    noise = np.random.default_rng(0).integers(0, 256, (300, 330), np.uint8)
+    Image.fromarray(noise).save(file := io.BytesIO(), "BMP")  # A tenth of the cap.
+    client = serve(keep_images_mb=1)
+    client.label([client.decide(file.getvalue())["id"]], "bar")
+    for _ in range(30):
+        client.decide(file.getvalue())
+    listed = client.json("/v1/decisions")["decisions"][::-1]
+    assert [r["id"] for r in listed if r["has_image"]] == [1, *range(23, 32)]
+    assert len(listed) == 31 and client.json("/v1/status")["image_bytes"] <= 2**20
+
+    client.label(list(range(23, 32)), "bar")
+    assert not client.decide(file.getvalue())["has_image"]
+    assert "images" in client.alarms()
+    assert client.get("/v1/decisions/1/image").content == file.getvalue()
+
+
+def test_accepted_images_make_way_before_those_that_wait(serve, parts):
+    client = serve()
+    client.station.log.image_cap = 20 * parts("bar")[0].stat().st_size
+    for path in [parts("cross")[0]] + [parts("bar")[0]] * 40:
+        client.station.decide(path.read_bytes())
+    assert waiting(client) == ([1], [])
+    assert client.get("/v1/decisions/2/image").status_code == 404
+
+
+def test_the_store_migrates_and_refuses_a_newer_or_damaged_one(tmp_path, monkeypatch):
+    path = tmp_path / "store"
+    first = database.Database(path)
+    with first.write() as store:
+        store.execute("INSERT INTO switches VALUES (1, 'kept', 'start')")
+    first.close()
+    with monkeypatch.context() as patch:
+        later = [*database.MIGRATIONS, "ALTER TABLE switches ADD note DEFAULT 'added'"]
+        patch.setattr(database, "MIGRATIONS", later)
+        database.Database(path).close()
+    found = sqlite3.connect(path).execute("SELECT model, note FROM switches").fetchall()
+    assert found == [("kept", "added")]
+    with pytest.raises(InputError, match=r"version 2, newer .* upgrade"):
+        database.Database(path)
+    (tmp_path / "bad").write_bytes(b"x" * 5000)
+    with pytest.raises(InputError, match="damaged"):
+        database.Database(tmp_path / "bad")

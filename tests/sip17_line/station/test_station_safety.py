@@ -1,0 +1,137 @@
+import os
+import resource
+import socket
+import subprocess
+import sys
+import threading
+
+import httpx
+import pytest
+
+from metrics.errors import UsageError
+from sip17_line.station import guard, server, settings
+
+TOKEN = "correct-horse"
+# As on a line PC: what only training needs cannot be imported.
+LINE_PC = """
+import sys
+sys.modules.update(dict.fromkeys(["tensorflow", "tensorflow_datasets", "sklearn", "matplotlib"]))
+from sip17_launch.main import command
+command()
+"""
+
+
+@pytest.fixture
+def process(tmp_path, old_export, connect):
+    """Starts `sip17 serve` as a process of its own, and gives it with a client."""
+    started = []
+
+    def start():
+        flags = [f"--model_dir={old_export}", f"--state_dir={tmp_path}/state", "--port=0"]
+        command = [sys.executable, "-c", LINE_PC, "serve", *flags]
+        environment = os.environ | {"SIP17_TOKEN": TOKEN}
+        started.append(subprocess.Popen(command, stdout=subprocess.PIPE, env=environment))
+        return started[-1], connect(started[-1].stdout.readline().split()[-1].decode(), TOKEN)
+
+    yield start
+    for running in started:
+        running.kill()
+        running.communicate()
+
+
+def test_what_was_answered_survives_a_kill_and_a_full_disk_stops_no_decision(
+    process, parts, eventually
+):
+    running, client = process()
+    answered, labelled = [], []
+
+    def work():
+        with pytest.raises(httpx.TransportError):
+            for _ in range(2000):
+                answered.append(client.decide(parts("cross")[0]))
+                labelled.extend(client.label([answered[-1]["id"]], "cross")["ids"])
+
+    thread = threading.Thread(target=work)
+    thread.start()
+    eventually(lambda: len(labelled) > 20)
+    running.kill()
+    thread.join()
+    running.wait()
+
+    running, client = process()
+    stored = {r["id"]: r for r in client.json("/v1/decisions", limit=1000)["decisions"]}
+    assert [stored[record["id"]] | {"review": None} for record in answered] == answered
+    assert {stored[id_]["review"]["label"] for id_ in labelled} == {"cross"}
+    assert "no TensorFlow" in client.json("/v1/models")["cannot_update"]
+
+    resource.prlimit(running.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+    record = client.decide(parts("bar")[0], part_id="full")
+    assert (record["id"], record["label"], record["decision"]) == (None, "bar", "accept")
+    assert ("recording" in client.alarms(), client.json("/v1/status")["recording"]) == (True, False)
+    large = {"image": parts("bar")[0].read_bytes() + bytes(2**21)}
+    assert client.post("/v1/decisions", files=large).json()["label"] == "bar"
+    assert client.post("/v1/labels", json={"ids": [1], "label": "bar"}).status_code == 507
+    resource.prlimit(running.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    assert client.decide(parts("bar")[0])["id"] == len(stored) + 1
+    assert "recording" not in client.alarms()
+
+    running.terminate()
+    assert running.wait(60) == 0
+
+
+def test_another_address_needs_a_token_and_a_state_folder_one_station(serve, tmp_path, old_export):
+    port = int(serve().url.rpartition(":")[2])
+    for flags, words in [
+        ({"host": "0.0.0.0"}, "needs a token"),
+        ({"host": ""}, "needs a token"),
+        ({"token": "short"}, "8 or more"),
+        ({"port": port}, "cannot be used"),
+        ({}, "Another process"),
+        ({"watch": str(tmp_path / "none")}, "not a folder"),
+    ]:
+        given = {"state_dir": str(tmp_path / "state"), "model_dir": old_export, "port": 0} | flags
+        with pytest.raises(UsageError, match=words), server.opened(settings.Settings(**given)):
+            pass
+
+
+def test_with_a_token_no_route_answers_without_it(serve):
+    client = serve(token=TOKEN)
+    client.headers["Authorization"] = "Bearer wrong"
+    for path, methods in client.description["paths"].items():
+        for method in methods:
+            response = client.request(method, path.replace("{id}", "1"), json={"token": "wrong"})
+            assert response.status_code == 401, path
+    del client.headers["Authorization"]
+    cookie = client.post("/v1/session", json={"token": TOKEN}).headers["set-cookie"]
+    assert "HttpOnly" in cookie and "SameSite=strict" in cookie and TOKEN not in cookie
+    assert client.get("/metrics").status_code == 200
+
+
+def test_another_sites_page_cannot_act_or_read(serve, parts):
+    client, image = serve(), parts("bar")[0].read_bytes()
+    for headers in [
+        {"Origin": "http://other.example"},
+        {"Origin": "null"},
+        {"Sec-Fetch-Site": "same-site"},
+        {"Host": "rebound.example", "Origin": "http://rebound.example"},
+    ]:
+        assert client.post("/v1/decisions", content=image, headers=headers).status_code == 403
+        assert client.get("/v1/decisions", headers=headers).status_code == 403
+    assert client.json("/v1/status")["decisions"] == 0
+
+
+def test_overload_is_refused_at_once_and_a_stalled_upload_gives_way(
+    serve, parts, monkeypatch, eventually
+):
+    monkeypatch.setattr(guard, "MAX_IN_FLIGHT", 1)
+    monkeypatch.setattr(guard, "BODY_SECONDS", 1)
+    client = serve()
+    with socket.create_connection(("127.0.0.1", client.base_url.port)) as stalled:
+        stalled.sendall(b"POST /v1/decisions HTTP/1.1\r\nHost: localhost\r\n")
+        stalled.sendall(b"Content-Length: 9\r\nExpect: 100-continue\r\n\r\n")
+        assert b" 100 " in stalled.recv(1000)
+        refused = client.post("/v1/decisions", content=b"x")
+        assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+        assert client.get("/v1/status").is_success
+        assert b" 408 " in stalled.recv(1000)
+    assert client.decide(parts("bar")[0])["label"] == "bar"
