@@ -13,6 +13,7 @@ COMMANDS = {
         "evaluate": "Measure an export on labelled photos, or compare two",
         "calibrate": "Give an export a new threshold from new photos",
         "predict": "Accept or reject each image with an export",
+        "serve": "Run an export on a line: HTTP, alarms, and pages for the operator",
     },
     "Study the methods": {
         "train": "Train one method: sip17 train batchensemble --ensemble_size=8",

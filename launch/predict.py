@@ -65,8 +65,10 @@ def main(given: flags.Given) -> int:
         if not counts:
             raise UsageError(f"No images were found in {some(given.paths)}; check the path.")
     gallery = f"; review them at {review_dir / review.PAGE}" if review_dir else ""
+    frames = f"{counts['empty']:,} empty, {counts['multiple']:,} with several parts, "
     print(
         f"{counts['accept']:,} accepted, {counts['error']:,} unreadable, "
+        f"{frames if classifier.finder else ''}"
         f"{counts['reject']:,} rejected{gallery}",
         file=sys.stderr,
     )

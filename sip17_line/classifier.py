@@ -12,7 +12,8 @@ from PIL import Image
 
 from metrics import files, uncertainty
 from sip17_line import networks
-from sip17_line.manifest import NEIGHBOURS, Manifest
+from sip17_line.finder import Box, Finder
+from sip17_line.manifest import FINDER, NEIGHBOURS, Manifest
 from sip17_line.thumbnails import Thumbnails
 from sip17_tfds.errors import DataError
 from sip17_tfds.images import ImageLike, read_picture, shrink, to_rgb
@@ -25,7 +26,8 @@ class Decision:
     Attributes:
         path: The image's file, if it was given as one.
         label: The best class, also where the image is rejected.
-        decision: `accept`, `reject` (ask a person) or `error` (the image cannot be read).
+        decision: `accept`, `reject` (ask a person) or `error` (the image cannot be read). An export
+            for whole frames may also say `empty` or `multiple`, which have no label either.
         confidence: The members' mean probability for `label`.
         score: The export's score. Higher means less trust.
         total: Total uncertainty in bits, the sum of the next two.
@@ -34,11 +36,13 @@ class Decision:
         reason: Why the image was rejected, or cannot be read.
         model: The export's id.
         runner_up: The second best class.
+        box: The part's left, top, right and bottom in a whole frame, in pixels.
+        parts: With `multiple`, each part's own decision, the largest first.
     """
 
     path: str | None = None
     label: str | None = None
-    decision: Literal["accept", "reject", "error"]
+    decision: Literal["accept", "reject", "error", "empty", "multiple"]
     confidence: float | None = None
     score: float | None = None
     total: float | None = None
@@ -47,6 +51,8 @@ class Decision:
     reason: str | None = None
     model: str | None = None
     runner_up: str | None = None
+    box: Box | None = None
+    parts: tuple["Decision", ...] = ()
 
 
 class Classifier:
@@ -55,11 +61,16 @@ class Classifier:
     Attributes:
         manifest: Its `export.json`, with `class_names`, `score` and `threshold`.
         id: The export's id, which every decision carries as `model`.
+        finder: What cuts the parts out, if the export is for whole frames.
     """
 
     def __init__(self, manifest: Manifest, network: networks.Network, folder: Path) -> None:
         self.manifest, self.id = manifest, manifest.id
         self._network, self._folder = network, folder
+        self.finder = None
+        if FINDER in manifest.sha256:
+            manifest.verify(folder, FINDER)
+            self.finder = Finder.load(folder / FINDER)
 
     @classmethod
     def load(cls, model_dir: files.StrPath) -> "Classifier":
@@ -106,7 +117,10 @@ class Classifier:
         try:
             if channels and isinstance(image, np.ndarray):
                 image = to_rgb(image, channels)
-            return self._judge(read_picture(image, self.manifest.pixel_scale), path)
+            picture = read_picture(image, self.manifest.pixel_scale)
+            if self.finder:
+                return self._judge_frame(self.finder, picture, path)
+            return self._judge(picture, path)
         except DataError as error:
             return Decision(path=path, decision="error", reason=str(error), model=self.id), None
 
@@ -124,6 +138,21 @@ class Classifier:
     def _thumbnails(self) -> Thumbnails:
         self.manifest.verify(self._folder, NEIGHBOURS)
         return Thumbnails.load(self._folder / NEIGHBOURS)
+
+    def _judge_frame(
+        self, finder: Finder, frame: Image.Image, path: str | None
+    ) -> tuple[Decision, np.ndarray | None]:
+        """Decides on each part in a whole frame."""
+        parts = []
+        for found in finder.find(frame):
+            part, embedding = self._judge(finder.crop(frame, found), None)
+            if found.flaw:
+                part = dataclasses.replace(part, decision="reject", reason=found.flaw)
+            parts.append(dataclasses.replace(part, box=found.box))
+        if len(parts) == 1:
+            return dataclasses.replace(parts[0], path=path), embedding
+        kind: Literal["multiple", "empty"] = "multiple" if parts else "empty"
+        return Decision(path=path, decision=kind, model=self.id, parts=tuple(parts)), None
 
     def _judge(self, picture: Image.Image, path: str | None) -> tuple[Decision, np.ndarray]:
         """Decides on the picture of one part."""

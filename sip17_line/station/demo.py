@@ -21,7 +21,7 @@ from sip17_tfds.rendered_parts.renderer import Renderer
 from sip17_tfds.rendered_parts.shapes import KNOWN, UNKNOWN
 
 _WIDTH, _HEIGHT, _PART = 400, 300, 140
-_SPLITS = {"train": 60, "validation": 30, "test": 20}  # Frames of each part.
+_SPLITS = {"train": 40, "validation": 20, "test": 12}  # Frames of each part.
 _NEW, _STRAYS = "Pulley", ("Spanner", "WingNut")
 _SECONDS = 0.3  # Between frames.
 
@@ -82,14 +82,14 @@ class Belt:
 
 
 def prepare(belt: Belt, folder: Path) -> Path:
-    """Returns the demo's export. The first time, it shoots the photos and fits a small model."""
+    """Returns the demo's export. The first time, it shoots the photos and fits a model."""
     export, photos, empty = folder / "fit" / "export", folder / "photos", folder / "empty"
     if (export / MANIFEST).exists():
         return export
     if not update.can_fit():
         raise UsageError(
-            "--demo first fits a model, which needs TensorFlow; run it where `pip install "
-            '".[station]"` was run, and copy its --state_dir here if you like.'
+            "--demo first fits a model, which needs the full installation; "
+            'run `pip install ".[station]"`, or copy the demo\'s --state_dir from such a machine.'
         )
     print("Rendering parts, and fitting a model on them. This happens once.", file=sys.stderr)
     shutil.rmtree(folder, ignore_errors=True)
@@ -101,7 +101,9 @@ def prepare(belt: Belt, folder: Path) -> Path:
     for path, parts in shots:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(belt.frame(parts))
-    flags = [f"--background={empty}", f"--output_dir={export.parent}", "--small"]
-    if subprocess.run([*update.FIT, str(photos.absolute()), *flags]).returncode:
+    flags = [f"--background={empty}", f"--output_dir={export.parent}"]
+    command = [*update.FIT, str(photos.absolute()), *flags]
+    # Where the backbone cannot be downloaded, the small model still can be trained.
+    if subprocess.run(command).returncode and subprocess.run([*command, "--small"]).returncode:
         raise UsageError("The demo's model could not be fitted; the lines above say why.")
     return export

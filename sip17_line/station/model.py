@@ -124,8 +124,3 @@ def figures(manifest: Manifest) -> dict[str, Any]:
         "by_class": [manifest.by_class.get(split, {}).get(name) for name in manifest.class_names],
         "overall": manifest.outcomes[split],
     }
-
-
-def recipe(manifest: Manifest) -> tuple[str | None, list[str]]:
-    """Returns where `sip17 fit` read the photos, and its other flags."""
-    return None, []

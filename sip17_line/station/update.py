@@ -9,15 +9,18 @@ import shutil
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from metrics.errors import Sip17Error, UsageError
+from metrics.formats import validated
+from sip17_line.manifest import MANIFEST
 from sip17_line.station import compare, handout
-from sip17_line.station.model import Model, recipe
+from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.schemas import Job
 from sip17_line.station.station import Station
+from sip17_tfds import DataError, Source, reading
 
 # A process of its own: TensorFlow's memory goes back afterwards, and its crash is not the line's.
 # With -P, no folder that happens to be the current one can stand in for a package.
@@ -83,9 +86,22 @@ class Updater:
 
     def _arguments(self) -> list[str]:
         """Returns the photos and the flags of the fit that the updates repeat."""
-        photos, flags = recipe(self._station.versions.source())
-        photos = self._photos or photos
-        return [str(Path(photos).absolute()), *flags] if photos else []
+        source = self._station.versions.source().source
+        photos = self._photos or source.get("photos")
+        return [str(Path(photos).absolute()), *source.get("arguments", [])] if photos else []
+
+    def _test_photos(self) -> Iterator[compare.Photo]:
+        """Yields some of the user's own test folder, on which no fit trains."""
+        manifest, arguments = self._station.versions.source(), self._arguments()
+        if not (arguments and Path(arguments[0]).exists()):
+            return
+        stored = manifest.source.get("data", {}) | {"manual_dir": arguments[0]}
+        catalog = reading.find(validated(MANIFEST, stored, Source))
+        items = [item for item in catalog.items if item.split == "test"]
+        with catalog.opened() as fetch:
+            for item in items[:: 1 + len(items) // compare.MOST_PHOTOS]:
+                with contextlib.suppress(DataError):  # The fit has named the damaged ones.
+                    yield catalog.picture(fetch, item, manifest.pixel_scale), item.part
 
     def _start(self, message: str, make: Callable[[], Model]) -> Job:
         with self._lock:
@@ -107,7 +123,7 @@ class Updater:
             if new.id == versions.live.id:
                 self.job = Job(state="done", message="That is the live model. Nothing has changed.")
                 return
-            found = compare.both(self._station, new, [], self._say)
+            found = compare.both(self._station, new, self._test_photos(), self._say)
             versions.keep_comparison(new.id, found)
             message = (
                 f"Version {versions.number(new.id)} is ready. It is not live until you say so."
