@@ -69,7 +69,7 @@ def build(
     @app.get("/v1/status", tags=["station"])
     def status() -> schemas.Status:
         """Returns the live model, the alarms and the audit."""
-        return station.status(demo and demo.scene)
+        return station.status(demo.scene if demo else None)
 
     @app.get("/v1/live", response_model=schemas.Live, tags=["station"])
     def live() -> Response:

@@ -32,7 +32,7 @@ class Belt:
     def __init__(self, controls: Controls) -> None:
         self._controls, self._rng = controls, np.random.default_rng(0)
         self._renderers: dict[str, Renderer] = {}
-        y, x = np.ogrid[-1 : 1 : _HEIGHT * 1j, -1 : 1 : _WIDTH * 1j]  # type: ignore[misc]
+        y, x = np.ogrid[-1 : 1 : _HEIGHT * 1j, -1 : 1 : _WIDTH * 1j]
         self._lamp = (1 - 0.1 * (x**2 + y**2))[..., None].astype(np.float32)
         self._noise = 2.5 * self._rng.standard_normal((2 * _HEIGHT, _WIDTH, 1), np.float32)
 
@@ -93,7 +93,7 @@ def prepare(belt: Belt, folder: Path) -> Path:
         )
     print("Rendering parts, and fitting a model on them. This happens once.", file=sys.stderr)
     shutil.rmtree(folder, ignore_errors=True)
-    shots = [(empty / f"{i}.jpg", []) for i in range(5)] + [
+    shots: list[tuple[Path, list[str]]] = [(empty / f"{i}.jpg", []) for i in range(5)] + [
         (photos / split / name / f"{i}.jpg", [name])
         for (split, count), name in itertools.product(_SPLITS.items(), KNOWN)
         for i in range(count)

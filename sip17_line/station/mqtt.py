@@ -35,7 +35,7 @@ class Publisher:
                 "--mqtt is not a broker's address; write mqtt://[user:password@]host[:port][/prefix]"
                 ", or mqtts:// for TLS, with no + or # in the prefix."
             ) from None
-        self._alarms, self._dropped = alarms, 0
+        self._alarms, self._dropped, self._refusal = alarms, 0, ""
         client = self._client = paho.Client(paho.CallbackAPIVersion.VERSION2)
         if parts.scheme == "mqtts":
             client.tls_set()
@@ -48,7 +48,6 @@ class Publisher:
         client.on_connect = self._connected
         client.on_connect_fail = lambda *_: self._down("It does not answer")
         client.on_disconnect = lambda *_: self._down(self._refusal or "The connection was lost")
-        self._refusal = ""
         # paho and the alarms each call the other under a lock, so a thread stands between them.
         self._courier = ThreadPoolExecutor(1, "alarms")
 

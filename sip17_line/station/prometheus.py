@@ -33,7 +33,7 @@ class Metrics:
             "sip17_refusals", "Requests that were refused.", ["status"], registry=registry
         )
         prometheus_client.ProcessCollector(registry=registry)
-        registry.register(self)  # type: ignore[arg-type]
+        registry.register(self)
         station.listeners.append(self._count)
 
     def text(self) -> bytes:

@@ -47,7 +47,8 @@ def opened(settings: Settings) -> Iterator[Running]:
         listener = stack.enter_context(_bind(settings.host, settings.port))
         identity = {"demo": settings.demo}
         stack.enter_context(folder.claim(state_dir, "station.json", identity, flag="--state_dir"))
-        stop, tasks = threading.Event(), []
+        stop = threading.Event()
+        tasks: list[Callable[[], None]] = []
         controls = schemas.Controls() if settings.demo else None
         if controls:
             from sip17_line.station import demo  # It brings the renderer.
@@ -57,7 +58,9 @@ def opened(settings: Settings) -> Iterator[Running]:
             tasks.append(lambda: belt.run(station, stop))
         else:
             model_dir = Path(settings.model_dir or "")
-        station = Station(model_dir, state_dir, settings.audit_share, settings.keep_images_mb * _MB)
+        station: Station = Station(
+            model_dir, state_dir, settings.audit_share, settings.keep_images_mb * _MB
+        )
         stack.callback(station.database.close)
         if settings.mqtt:
             publisher = Publisher(settings.mqtt, station.alarms)

@@ -16,11 +16,14 @@ from metrics.errors import Sip17Error, UsageError
 from metrics.formats import validated
 from sip17_line.manifest import MANIFEST
 from sip17_line.station import compare, handout
+from sip17_line.station.compare import Photo
 from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.schemas import Job
 from sip17_line.station.station import Station
-from sip17_tfds import DataError, Source, reading
+from sip17_tfds.errors import DataError
+from sip17_tfds.image_folder import layout
+from sip17_tfds.source import Source, is_arrays
 
 # A process of its own: TensorFlow's memory goes back afterwards, and its crash is not the line's.
 # With -P, no folder that happens to be the current one can stand in for a package.
@@ -90,13 +93,13 @@ class Updater:
         photos = self._photos or source.get("photos")
         return [str(Path(photos).absolute()), *source.get("arguments", [])] if photos else []
 
-    def _test_photos(self) -> Iterator[compare.Photo]:
+    def _test_photos(self) -> Iterator[Photo]:
         """Yields some of the user's own test folder, on which no fit trains."""
         manifest, arguments = self._station.versions.source(), self._arguments()
-        if not (arguments and Path(arguments[0]).exists()):
+        if not (arguments and Path(arguments[0]).exists()) or is_arrays(arguments[0]):
             return
         stored = manifest.source.get("data", {}) | {"manual_dir": arguments[0]}
-        catalog = reading.find(validated(MANIFEST, stored, Source))
+        catalog = layout.find(validated(MANIFEST, stored, Source))
         items = [item for item in catalog.items if item.split == "test"]
         with catalog.opened() as fetch:
             for item in items[:: 1 + len(items) // compare.MOST_PHOTOS]:

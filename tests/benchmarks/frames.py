@@ -89,12 +89,17 @@ def main(photos, crops_export, folder):
         for paths in splits.values()
         for path in paths
     }
-    for path, frame in [*((None, folder / "empty" / f"{i}.jpg") for i in range(5)), *framed.items()]:
+    for path, frame in [
+        *((None, folder / "empty" / f"{i}.jpg") for i in range(5)),
+        *framed.items(),
+    ]:
         if not frame.exists():
             frame.parent.mkdir(parents=True, exist_ok=True)
             frame.write_bytes(composer.frame([pixels_of(path)] if path else []))
     flags = [f"--background={folder / 'empty'}", f"--output_dir={folder / 'fit'}"]
-    subprocess.run([sys.executable, "-m", "sip17_launch.main", "fit", folder / "photos", *flags], check=True)
+    subprocess.run(
+        [sys.executable, "-m", "sip17_launch.main", "fit", folder / "photos", *flags], check=True
+    )
 
     whole = Classifier.load(folder / "fit" / "export")
     print("| Test photos | Accuracy | Accepted |\n|---|---|---|")
@@ -102,7 +107,9 @@ def main(photos, crops_export, folder):
         "Crops": Classifier.load(crops_export).predict(test),
         "Composed frames": whole.predict([framed[path] for path in test]),
     }.items():
-        right = np.mean([row.label == path.parent.name for row, path in zip(rows, test, strict=True)])
+        right = np.mean(
+            [row.label == path.parent.name for row, path in zip(rows, test, strict=True)]
+        )
         print(f"| {name} | {right:.1%} | {np.mean([r.decision == 'accept' for r in rows]):.1%} |")
     for wanted, frames in {
         "empty": (composer.frame() for _ in range(300)),

@@ -154,7 +154,8 @@ def grow(store, size):
                 {"n": n},
             )
             db.execute(
-                "INSERT INTO images SELECT id + ?, kind, size FROM images WHERE id <= 500 AND +kind",
+                "INSERT INTO images SELECT id + ?, kind, size FROM images"
+                " WHERE id <= 500 AND +kind",
                 [n],
             )
             db.execute(
@@ -163,7 +164,8 @@ def grow(store, size):
                 [n],
             )
             db.execute(
-                "INSERT INTO labels SELECT id + ?, time, audit, answer, label FROM labels WHERE id <= 500",
+                "INSERT INTO labels SELECT id + ?, time, audit, answer, label FROM labels"
+                " WHERE id <= 500",
                 [n],
             )
 

@@ -137,7 +137,8 @@ def test_another_sites_page_cannot_use_an_operators_browser(serve, visit, parts)
         page = visit(f"http://127.0.0.1:{other.server_port}")
         other.shutdown()
     page.evaluate(
-        """([url, bytes]) => fetch(url, {method: "POST", mode: "no-cors", body: new Uint8Array(bytes)})
+        """([url, bytes]) =>
+            fetch(url, {method: "POST", mode: "no-cors", body: new Uint8Array(bytes)})
             .catch(() => {})""",
         [f"{client.url}/v1/decisions", list(parts("bar")[0].read_bytes())],
     )
