@@ -1,0 +1,227 @@
+"""Measures `sip17 fit` beside a linear probe, the line recipe and PyTorch.
+
+    python tests/benchmarks/fit.py quality SCRATCH PHOTOS...   # The hard cases if none is named.
+    python tests/benchmarks/fit.py day_one SCRATCH PHOTOS      # Twelve photos of each part.
+    python tests/benchmarks/fit.py bound SCRATCH PHOTOS...     # --max_error, by two scores.
+    python tests/benchmarks/fit.py first SCRATCH PHOTOS        # A first fit, and two later ones.
+    python tests/benchmarks/fit.py line SCRATCH PHOTOS         # The line recipe and its export.
+    python tests/benchmarks/fit.py decision SCRATCH PHOTOS [PYTHON_WITH_TORCH]   # After `first`.
+    python tests/benchmarks/fit.py scale SCRATCH PHOTOS_COUNT CLASSES
+
+PHOTOS has train, validation, test and ood folders.
+"""
+
+import contextlib
+import io
+import logging
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import hard_cases
+import numpy as np
+from PIL import Image
+
+import sip17_tfds
+from baselines.experiments.fit import Options, fit, pretrained, threshold
+from baselines.experiments.fit.photos import Photos
+from baselines.exporting.evaluate import evaluate
+from baselines.models import backbones
+from metrics import scores
+from metrics.policy import CannotCertifyError, MaxError
+from sip17_line import Classifier
+
+SEEDS = range(int(os.environ.get("SEEDS", 3)))
+TORCH = """
+import time, torch
+from torch import nn
+
+class Block(nn.Module):
+    def __init__(self, a, b):
+        super().__init__()
+        def conv(a, k, s):
+            return nn.Sequential(nn.Conv2d(a, b, k, s, k // 2, bias=False), nn.BatchNorm2d(b))
+        self.main = nn.Sequential(conv(a, 3, b // a), nn.ReLU(True), conv(b, 3, 1))
+        self.side = conv(a, 1, 2) if a != b else nn.Identity()
+    def forward(self, x):
+        return (self.main(x) + self.side(x)).relu_()
+
+widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
+model = nn.Sequential(
+    nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64), nn.ReLU(True), nn.MaxPool2d(3, 2, 1),
+    *map(Block, widths, widths[1:]), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000),
+).eval()
+torch.set_num_threads(1)
+x, times = torch.rand(1, 3, 224, 224), []
+with torch.inference_mode():
+    for _ in range(41):
+        start = time.perf_counter(); model(x); times.append(time.perf_counter() - start)
+print(1000 * sorted(times)[20])
+"""
+
+
+def source(scratch, photos, **fields):
+    return sip17_tfds.Source(manual_dir=photos, data_dir=scratch / "cache", **fields)
+
+
+def trained(scratch, photos, seed, policy=None):
+    """Returns what `fit` exports, with its answers for every split."""
+    options = Options(seed=seed)
+    with tempfile.TemporaryDirectory() as staged:
+        found = Photos(source(scratch, photos), options)
+        return pretrained.train(found, options, policy, Path(staged), lambda line: None)
+
+
+def probe(scratch, photos):
+    """Returns the accuracy and the AUROC of logistic regression on a float ResNet-18."""
+    from sklearn.covariance import ledoit_wolf
+    from sklearn.linear_model import LogisticRegression
+
+    data = sip17_tfds.read(source(scratch, photos, image_size=112, color=True, canvas=-1))
+    extractor = backbones.Extractor.of(backbones.load(backbones.DEFAULT), 112, scratch / "cache")
+    sets = [extractor.features(s.images, range(4)) for s in (data.train, data.test, data.ood)]
+    train, test, ood = ((x - sets[0].mean((0, 1))) / (sets[0].std((0, 1)) + 1e-6) for x in sets)
+    rows, labels = train.reshape(-1, train.shape[-1]), data.train.labels.repeat(4)
+    model = LogisticRegression(max_iter=300).fit(rows, labels)
+    votes = sum(model.predict_proba(test[:, view]) for view in range(4))
+    means = np.stack([rows[labels == k].mean(0) for k in range(len(data.class_names))])
+    values, vectors = np.linalg.eigh(ledoit_wolf(rows - means[labels])[0])
+    white = [x.mean(1) @ (vectors / np.sqrt(values)) for x in (train, test, ood)]
+    white = [x / np.linalg.norm(x, axis=1, keepdims=True) for x in white]
+    known, unknown = (1 - (x @ white[0].T).max(1) for x in white[1:])
+    return np.mean(votes.argmax(1) == data.test.labels), scores.auroc(known, unknown)
+
+
+def quality(scratch, *sets):
+    if not sets:
+        sets = [scratch / name for name in hard_cases.SETS]
+        for folder in (folder for folder in sets if not folder.exists()):
+            hard_cases.write(folder.name, folder)
+    rows = []
+    for photos in sets:
+        runs = []
+        for seed in SEEDS:
+            fitted = trained(scratch, photos, seed)
+            test, ood = fitted.judged("test"), fitted.judged("ood")
+            runs.append((test.correct.mean(), scores.auroc(test.scores, ood.scores)))
+            print(f"  seed {seed}: {np.round(runs[-1], 4)} {list(fitted.chosen.values())}")
+        rows.append([*np.mean(runs, axis=0), *probe(scratch, photos)])
+        print(Path(photos).name, "fit {:.4f} / {:.4f}, probe {:.4f} / {:.4f}".format(*rows[-1]))
+    print("Mean: fit {:.4f} / {:.4f}, probe {:.4f} / {:.4f}".format(*np.mean(rows, axis=0)))
+
+
+def day_one(scratch, photos):
+    rows = []
+    for seed in SEEDS:
+        with tempfile.TemporaryDirectory() as temporary:
+            few, rng = Path(temporary, "photos"), np.random.default_rng(seed)
+            for part in sorted(Path(photos, "train").iterdir()):
+                (few / part.name).mkdir(parents=True)
+                for file in rng.permutation(sorted(part.iterdir()))[:12]:
+                    shutil.copy(file, few / part.name)
+            with contextlib.redirect_stderr(io.StringIO()):
+                made = fit(source(scratch, few), Path(temporary, "out"), options=Options(seed=seed))
+            (found,) = evaluate([Path(temporary, "out")], photos)
+        known, unknown = found.judged[found.is_known], found.judged[~found.is_known]
+        passed = [np.mean(part.scores < made.threshold) for part in (known, unknown)]
+        rows.append((known.correct.mean(), passed[0], 1 - passed[1]))
+        print(f"  seed {seed}: {np.round(rows[-1], 3)} {list(made.source['about'].values())[3:]}")
+    print("Accuracy {:.3f}, accepted {:.3f}, caught {:.3f}".format(*np.mean(rows, axis=0)))
+
+
+def bound(scratch, *sets):
+    policy = MaxError(0.05)
+    for photos in sets:
+        fitted = trained(scratch, photos, 0, policy)
+        for score in ("fitted", "confidence"):
+            object.__setattr__(fitted, "score", score)
+            splits = fitted.judged("validation"), fitted.judged("train")
+            with contextlib.suppress(CannotCertifyError):
+                held = threshold.basis(policy, *splits, fitted.data.class_names).judged
+                found = fitted.judged("test").outcome(policy.threshold(held.scores, held.correct))
+                print(Path(photos).name, score, found)
+
+
+def timed(title, *arguments):
+    start = time.perf_counter()
+    command = [sys.executable, "-m", "sip17_launch.main", *map(str, arguments)]
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert not status, command
+    seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
+    print(f"{title}: {seconds:.1f} s, {cpu:.0f} CPU-s, {usage.ru_maxrss / 1024:,.0f} MB")
+
+
+def fresh(folder):
+    shutil.rmtree(folder, ignore_errors=True)
+    return folder
+
+
+def first(scratch, photos):
+    root = fresh(scratch / "first")
+    copy = shutil.copytree(photos, root / "photos")
+
+    def run(title, name):
+        timed(title, "fit", copy, f"--data_dir={root}/cache", f"--output_dir={root / name}")
+
+    late = [file for part in sorted(copy.glob("train/*")) for file in sorted(part.iterdir())[-10:]]
+    for file in late[:50]:
+        file.unlink()
+    run("First fit, less 50 photos", "a")
+    shutil.copytree(Path(photos, "train"), copy / "train", dirs_exist_ok=True)
+    run("With 50 more photos", "b")
+    # Turned, so that the cache has seen none of them.
+    part = sorted(copy.glob("ood/*"))[0]
+    for index, file in enumerate(sorted(part.iterdir())):
+        target = copy / ("train" if index % 4 else "validation") / part.name / f"{index}.png"
+        target.parent.mkdir(exist_ok=True)
+        Image.open(file).transpose(Image.Transpose.TRANSPOSE).save(target)
+    shutil.rmtree(part)
+    run("With a new class", "c")
+
+
+def line(scratch, photos):
+    root = fresh(scratch / "line")
+    flags = [f"--manual_dir={photos}", f"--data_dir={root}/cache", f"--output_dir={root}/run"]
+    timed("Line recipe", "train", "batchensemble", "--recipe=line", *flags)
+    timed("Its export", "export", f"--run_dir={root}/run", f"--output_dir={root}/export")
+
+
+def decision(scratch, photos, python=sys.executable):
+    os.sched_setaffinity(0, {0})
+    classifier = Classifier.load(scratch / "first/b")
+    frames = [np.asarray(Image.open(file)) for file in sorted(Path(photos).glob("test/*/*"))[::3]]
+    for _ in range(3):
+        times = []
+        for frame in frames:
+            start = time.perf_counter()
+            classifier.decide(frame)
+            times.append(1000 * (time.perf_counter() - start))
+        ours, torch = np.median(times), float(subprocess.check_output([python, "-c", TORCH]))
+        print(f"One decision {ours:.1f} ms, PyTorch {torch:.1f} ms: {torch / ours:.2f} times")
+
+
+def scale(scratch, count, classes):
+    root, rng = fresh(scratch / "scale"), np.random.default_rng(0)
+    looks = rng.integers(0, 200, (int(classes), 4, 4, 3))
+    for index in range(int(count)):
+        label = index % len(looks)
+        (root / f"photos/{label}").mkdir(parents=True, exist_ok=True)
+        cells = looks[label].repeat(2, 0).repeat(2, 1) + rng.integers(0, 56, (8, 8, 3))
+        picture = Image.fromarray(cells.astype(np.uint8)).resize((128, 128))
+        picture.rotate(rng.uniform(0, 360)).save(root / f"photos/{label}/{index}.jpg")
+    flags = [f"--data_dir={root}/cache", f"--output_dir={root}/out"]
+    timed(f"{count} photos of {classes} classes", "fit", root / "photos", *flags)
+
+
+if __name__ == "__main__":
+    logging.disable(logging.WARNING)
+    sys.stdout.reconfigure(line_buffering=True)
+    commands = {f.__name__: f for f in (quality, day_one, bound, first, line, decision, scale)}
+    if len(sys.argv) < 3 or sys.argv[1] not in commands:
+        sys.exit(__doc__)
+    commands[sys.argv[1]](Path(sys.argv[2]).absolute(), *sys.argv[3:])
