@@ -12,7 +12,6 @@ PHOTOS has train, validation, test and ood folders.
 """
 
 import contextlib
-import io
 import logging
 import os
 import shutil
@@ -27,9 +26,8 @@ import numpy as np
 from PIL import Image
 
 import sip17_tfds
-from baselines.experiments.fit import Options, fit, pretrained, threshold
+from baselines.experiments.fit import Options, pretrained, threshold
 from baselines.experiments.fit.photos import Photos
-from baselines.exporting.evaluate import evaluate
 from baselines.models import backbones
 from metrics import scores
 from metrics.policy import CannotCertifyError, MaxError
@@ -105,10 +103,12 @@ def quality(scratch, *sets):
     for photos in sets:
         runs = []
         for seed in SEEDS:
+            start = time.perf_counter()
             fitted = trained(scratch, photos, seed)
             test, ood = fitted.judged("test"), fitted.judged("ood")
             runs.append((test.correct.mean(), scores.auroc(test.scores, ood.scores)))
-            print(f"  seed {seed}: {np.round(runs[-1], 4)} {list(fitted.chosen.values())}")
+            seconds, chosen = time.perf_counter() - start, list(fitted.chosen.values())
+            print(f"  seed {seed}: {np.round(runs[-1], 4)} in {seconds:.0f} s {chosen}")
         rows.append([*np.mean(runs, axis=0), *probe(scratch, photos)])
         print(Path(photos).name, "fit {:.4f} / {:.4f}, probe {:.4f} / {:.4f}".format(*rows[-1]))
     print("Mean: fit {:.4f} / {:.4f}, probe {:.4f} / {:.4f}".format(*np.mean(rows, axis=0)))
@@ -117,19 +117,19 @@ def quality(scratch, *sets):
 def day_one(scratch, photos):
     rows = []
     for seed in SEEDS:
-        with tempfile.TemporaryDirectory() as temporary:
-            few, rng = Path(temporary, "photos"), np.random.default_rng(seed)
-            for part in sorted(Path(photos, "train").iterdir()):
-                (few / part.name).mkdir(parents=True)
-                for file in rng.permutation(sorted(part.iterdir()))[:12]:
-                    shutil.copy(file, few / part.name)
-            with contextlib.redirect_stderr(io.StringIO()):
-                made = fit(source(scratch, few), Path(temporary, "out"), options=Options(seed=seed))
-            (found,) = evaluate([Path(temporary, "out")], photos)
-        known, unknown = found.judged[found.is_known], found.judged[~found.is_known]
-        passed = [np.mean(part.scores < made.threshold) for part in (known, unknown)]
-        rows.append((known.correct.mean(), passed[0], 1 - passed[1]))
-        print(f"  seed {seed}: {np.round(rows[-1], 3)} {list(made.source['about'].values())[3:]}")
+        few, rng = fresh(scratch / "few"), np.random.default_rng(seed)
+        for part in sorted(Path(photos, "train").iterdir()):
+            (few / "train" / part.name).mkdir(parents=True)
+            for file in rng.permutation(sorted(part.iterdir()))[:12]:
+                shutil.copy(file, few / "train" / part.name)
+        for split in ("test", "ood"):  # They choose nothing, and there is no validation.
+            shutil.copytree(Path(photos, split), few / split)
+        fitted = trained(scratch, few, seed)
+        none, unseen, *judged = map(fitted.judged, ("validation", "train", "test", "ood"))
+        policy, held, _ = threshold.basis(None, none, unseen, fitted.data.class_names)
+        passed = [np.mean(j.scores < policy.threshold(held.scores, held.correct)) for j in judged]
+        rows.append((judged[0].correct.mean(), passed[0], 1 - passed[1]))
+        print(f"  seed {seed}: {np.round(rows[-1], 3)} {list(fitted.chosen.values())}")
     print("Accuracy {:.3f}, accepted {:.3f}, caught {:.3f}".format(*np.mean(rows, axis=0)))
 
 

@@ -6,24 +6,28 @@ left-out classes are together higher by more than chance would explain.
 
 import dataclasses
 import functools
+import logging
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from baselines.errors import UsageError
 from baselines.experiments.fit.features import Features
 from baselines.experiments.fit.folds import Score, Trial
 from baselines.experiments.fit.head import MAX_ANCHORS, OUTLIER, Raw, Rows
+from baselines.models.backbones import DEFAULT
 from metrics.policy import MaxError, Policy
 
 VIEWS = {
     (0, 1, 2, 3): "all four quarter turns",
     (0, 2): "upright and upside down",
     (0, 4): "upright and mirrored",
-    (0,): "upright only",
+    (0,): "as photographed",
 }
 _LEAST_GAIN = 0.005
+_SECOND, _WEAK = "facebook/dinov2-small", 0.9
 _OUTLIERS = 100
 _WEIGHTS = (0.3, 0.45, 0.6, 0.75, 0.9, 1.0)
 
@@ -33,6 +37,7 @@ class Design:
     """The answers.
 
     Attributes:
+        backbone: Its name or folder.
         canvas: As for `read_image`.
         color: Whether the input is RGB.
         views: The turns and flips whose features are averaged.
@@ -41,6 +46,7 @@ class Design:
         score: How doubts are joined.
     """
 
+    backbone: str
     canvas: int
     color: bool
     views: tuple[int, ...] = (0, 1, 2, 3)
@@ -53,6 +59,7 @@ class Design:
         canvases = {0: "stretched to a square", 1: "proportions kept"}
         weight = self.score.weight
         return {
+            "Backbone": self.backbone,
             "Views": VIEWS[self.views],
             "Canvas": canvases.get(
                 self.canvas, f"size and proportions kept ({self.canvas} pixels)"
@@ -105,7 +112,7 @@ class Chooser:
         pixels: Gives the sample's images for a canvas and a choice of colour.
         labels: The sample's labels.
         groups: Its groups.
-        features: The backbone.
+        features: Gives the features of a backbone by its name.
         seed: For the folds.
     """
 
@@ -114,7 +121,7 @@ class Chooser:
         pixels: Callable[[int, bool], np.ndarray],
         labels: np.ndarray,
         groups: np.ndarray,
-        features: Features,
+        features: Callable[[str], Features],
         seed: int,
     ) -> None:
         self._pixels, self._features, self._seed = functools.cache(pixels), features, seed
@@ -122,9 +129,11 @@ class Chooser:
         self._trials: dict[Design, Trial] = {}
         self.tried: list[Tried] = []
 
-    def choose(self, canvases: list[int], colors: list[bool], train_size: int) -> Design:
+    def choose(
+        self, backbone: str | None, canvases: list[int], colors: list[bool], train_size: int
+    ) -> Design:
         """Returns the best design. The first canvas and the first colour are the defaults."""
-        design = Design(canvases[0], colors[0])
+        design = Design(backbone or DEFAULT, canvases[0], colors[0])
         design = self._best("Views", design, [{"views": views} for views in list(VIEWS)[1:]])
         # One view is enough to tell these apart, at a quarter of the cost.
         quick = dataclasses.replace(design, views=(0,))
@@ -132,10 +141,22 @@ class Chooser:
         quick = self._best("Canvas", quick, others)
         others = [{"color": c} for c in colors[1:] if self._differs(quick, quick.canvas, c)]
         design = dataclasses.replace(self._best("Colour", quick, others), views=design.views)
+        design = design if backbone else self._backbone(design)
         if 4 not in design.views and 2 * train_size <= MAX_ANCHORS:
             design = self._best("Mirror images", design, [{"mirror": True}], least=0, errors=1)
         design = self._best("Outliers", design, [{"outliers": True}])
         return self._best("Score", design, [{"score": Score(weight=w)} for w in (0.0, 0.6)])
+
+    def _backbone(self, design: Design) -> Design:
+        """Where the ResNet is weak, tries one view of DINOv2, which takes about as long as four."""
+        if all(m.mean() >= _WEAK for m in self._trial(design).merits(design.score) if len(m)):
+            return design
+        try:
+            self._features(_SECOND)
+        except UsageError as error:
+            logging.getLogger(__name__).warning(f"A second backbone was not tried: {error}")
+            return design
+        return self._best("Backbone", design, [{"backbone": _SECOND, "views": (0,)}], errors=1)
 
     def _differs(self, design: Design, canvas: int, color: bool) -> bool:
         return bool(
@@ -171,10 +192,11 @@ class Chooser:
         key = dataclasses.replace(design, score=Score())
         if key not in self._trials:
             images = self._pixels(design.canvas, design.color)
-            photos = Rows(self._features(images, design.views), self._labels, self._groups)
-            extra = extra_rows(design, images, photos, self._features)
+            features = self._features(design.backbone)
+            photos = Rows(features(images, design.views), self._labels, self._groups)
+            extra = extra_rows(design, images, photos, features)
             classes = int(self._labels.max()) + 1
-            self._trials[key] = Trial(photos, extra, classes, self._features.kinds, self._seed)
+            self._trials[key] = Trial(photos, extra, classes, features.kinds, self._seed)
         return self._trials[key]
 
 

@@ -2,19 +2,24 @@
 
 Of a ResNet, the stem and the first three stages run, in 8-bit arithmetic. The last stage costs a
 quarter of the time and is tuned to ImageNet's classes. Each channel is pooled in four ways.
+Of a DINOv2, all layers run, with 8-bit matrix products.
 """
 
 import dataclasses
 import hashlib
+import logging
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+import onnx
 from tqdm import tqdm
 
 from baselines.models.backbones import Backbone, Extractor, integer
 from baselines.models.backbones.resnet import ResNet
 from metrics import files
+from sip17_line import onnx_model
 
 _VERSION = 1  # Of the graph below. Another gives other features.
 _STAGES = 3
@@ -37,14 +42,13 @@ class Features:
     @classmethod
     def of(cls, backbone: Backbone, size: int, cache_dir: Path) -> "Features":
         """Returns those of a backbone. Its 8-bit form is made once, and kept in the cache."""
-        if backbone.kind is not ResNet:
-            return cls(Extractor.of(backbone, size, cache_dir), kinds=2)
+        make, kinds = (_pooled, 4) if backbone.kind is ResNet else (_transformer, 2)
         made_of = f"{_VERSION} {size} {backbone.digest} {backbone.pixel_statistics}"
         stem = hashlib.sha256(made_of.encode()).hexdigest()[:24]
         path = cache_dir / "sip17_features" / f"{stem}.npz"
         if not path.exists():
-            files.write_npz(path, {"model": np.frombuffer(_pooled(backbone, size), "u1")}, False)
-        return cls(Extractor(files.read_npz(path)["model"].tobytes(), cache_dir), kinds=4)
+            files.write_npz(path, {"model": np.frombuffer(make(backbone, size), "u1")}, False)
+        return cls(Extractor(files.read_npz(path)["model"].tobytes(), cache_dir), kinds)
 
     def __call__(self, images: np.ndarray, views: Sequence[int], title: str = "") -> np.ndarray:
         """Returns the mean over views, `[N, F]`. With a title, it shows its progress."""
@@ -59,6 +63,22 @@ class Features:
                     for start in range(0, max(len(images), 1), _CHUNK)
                 ]
             )
+
+
+def _transformer(backbone: Backbone, size: int) -> bytes:
+    onnx_model.runtime()
+    from onnxruntime.quantization import quantize_dynamic
+
+    model = onnx.load_from_string(Extractor.of(backbone, size, None).model)
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)  # It gives advice on the root logger.
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "model.onnx")
+            quantize_dynamic(model, path, ["MatMul"], per_channel=True, reduce_range=True)
+            return path.read_bytes()
+    finally:
+        logging.disable(disabled)
 
 
 def _pooled(backbone: Backbone, size: int) -> bytes:

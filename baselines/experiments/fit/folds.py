@@ -1,7 +1,9 @@
 """Scores of training photos from heads that have not seen them, or not even their class."""
 
+import concurrent.futures
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Callable, Iterable
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -10,6 +12,14 @@ from metrics import uncertainty
 
 _FOLDS = 5
 _LEAST_SPREAD = 0.02
+_THREADS = 2  # Each holds a head's kernels, so more would cost memory.
+
+T = TypeVar("T")
+
+
+def _each(work: Callable[[int], T], folds: Iterable[int]) -> list[T]:
+    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(work, folds))
 
 
 def assign(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -23,10 +33,12 @@ def assign(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.
 def out_of_fold(photos: Rows, extra: Rows, classes: int, kinds: int, count: int, seed: int) -> Raw:
     """Returns each photo's outputs. `extra` rows are learnt from with their group."""
     folds = assign(photos.labels, photos.groups, count, seed)
-    parts = []
-    for fold in np.unique(folds):
+
+    def outputs(fold: int) -> Raw:
         head = _without(photos, extra, folds == fold, classes, kinds, seed)
-        parts.append(head(photos.features[folds == fold]))
+        return head(photos.features[folds == fold])
+
+    parts = _each(outputs, np.unique(folds))
     back = np.argsort(np.argsort(folds, kind="stable"))
     return Raw(*(np.concatenate(column)[back] for column in zip(*parts, strict=True)))
 
@@ -80,10 +92,10 @@ class Trial:
     """Heads that each lack a fold of the photos, and some classes that play unknown parts."""
 
     def __init__(self, photos: Rows, extra: Rows, classes: int, kinds: int, seed: int) -> None:
-        self._rounds = []
         folds = assign(photos.labels, photos.groups, _FOLDS, seed)
         turn = np.random.default_rng(seed).permutation(classes) % _FOLDS
-        for fold in range(_FOLDS):
+
+        def play(fold: int) -> _Round | None:
             # Two classes must remain to be told apart.
             is_unknown = (turn[photos.labels] == fold % classes) & (classes > 2)
             is_known = (folds == fold) & ~is_unknown
@@ -91,7 +103,10 @@ class Trial:
                 head = _without(photos, extra, is_known | is_unknown, classes, kinds, seed)
                 known = head(photos.features[is_known])
                 correct = known.votes.mean(axis=1).argmax(axis=-1) == photos.labels[is_known]
-                self._rounds.append(_Round(known, correct, head(photos.features[is_unknown])))
+                return _Round(known, correct, head(photos.features[is_unknown]))
+            return None
+
+        self._rounds = list(filter(None, _each(play, range(_FOLDS))))
 
     def merits(self, score: Score) -> tuple[np.ndarray, np.ndarray]:
         """Returns whether each known photo was right, and each unknown one's share of the AUROC."""

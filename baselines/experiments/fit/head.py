@@ -175,10 +175,10 @@ def _shrinkage(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator)
     within = points.copy()
     for label in np.unique(labels):
         within[labels == label] -= points[labels == label].mean(axis=0)
+    gram = within @ within.T
     basis = rng.standard_normal((len(points), min(_RANK, *points.shape)), np.float32)
     for _ in range(2):  # Subspace iteration, as a full decomposition would take seconds.
-        basis = scipy.linalg.qr(within @ (within.T @ basis), mode="economic")[0]
-    projected = basis.T @ within
-    variances, turn = np.linalg.eigh((projected @ projected.T).astype(np.float64))
-    floor = np.square(within).sum() / points.shape[1] + 1e-9
-    return (projected.T @ (turn / np.sqrt(variances.clip(0) + floor))).astype(np.float32)
+        basis = scipy.linalg.qr(gram @ basis, mode="economic")[0]
+    variances, turn = np.linalg.eigh(basis.T @ gram @ basis)
+    floor = np.trace(gram) / points.shape[1] + 1e-9
+    return within.T @ (basis @ (turn / np.sqrt(variances.clip(0) + floor)))

@@ -3,7 +3,7 @@
 import dataclasses
 
 from baselines.errors import UsageError
-from baselines.models.backbones import DEFAULT
+from baselines.models.backbones import NAMES
 from baselines.options.fields import check, option
 from metrics.uncertainty import SCORES
 from sip17_line.manifest import FITTED_SCORE
@@ -15,8 +15,8 @@ class Options:
 
     backbone: str | None = option(
         None,
-        f"Pretrained weights: {DEFAULT} (the default), timm/resnet50.a1_in1k, "
-        "facebook/dinov2-small, or a folder.",
+        f"Pretrained weights: {', '.join(NAMES)}, or a folder. By default the first, or the last "
+        "where that is clearly better.",
     )
     small: bool = option(
         False, "Train a LeNet that decides in under a millisecond. It downloads nothing."

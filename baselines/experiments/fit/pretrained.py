@@ -1,11 +1,13 @@
 """Fits the ensemble on a pretrained backbone, and scores every photo with it."""
 
 import dataclasses
+import functools
 import logging
 from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import threadpoolctl
 
 from baselines.errors import UsageError
 from baselines.experiments.fit import choices, folds, network
@@ -32,6 +34,8 @@ _MOST_THUMBNAILS = 1000
 _TOLERANCE = 0.02  # Of a score, whose spread is about 1.
 
 
+# NumPy's and SciPy's BLAS threads spin against each other and against the backbone's.
+@threadpoolctl.threadpool_limits.wrap(limits=1)
 def train(
     photos: Photos,
     options: Options,
@@ -46,8 +50,10 @@ def train(
     data = photos.read(size, colors[0], canvases[0], photos.is_plenty)
     say(summary.describe(data))
     groups = _groups(data)
-    backbone = backbones.load(options.backbone or backbones.DEFAULT)
-    features = Features.of(backbone, size, photos.source.cache_dir)
+    load = functools.cache(backbones.load)
+    features_of = functools.cache(
+        lambda name: Features.of(load(name), size, photos.source.cache_dir)
+    )
 
     order, classes = shuffled(data.train.ids, seed), len(data.class_names)
     count = max(2 * classes, min(_LARGEST_SAMPLE, max(_SAMPLE, _SAMPLE_OF_EACH * classes)))
@@ -59,10 +65,11 @@ def train(
         lambda canvas, color: _again(photos, size, color, canvas, False, ids).train.images,
         data.train.labels[sample],
         groups[sample],
-        features,
+        features_of,
         seed,
     )
-    design = chooser.choose(canvases, colors, len(data.train))
+    design = chooser.choose(options.backbone, canvases, colors, len(data.train))
+    backbone, features = load(design.backbone), features_of(design.backbone)
     if (design.color, design.canvas) != (colors[0], canvases[0]):
         scale = data.pixel_scale
         del data  # Two copies of all pixels would double the peak of memory.

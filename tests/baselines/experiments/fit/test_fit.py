@@ -1,6 +1,7 @@
 """`sip17 fit`, `evaluate` and `calibrate` as a user runs them, on the real ResNet-18."""
 
 import csv
+import dataclasses
 import importlib
 import json
 import os
@@ -14,13 +15,13 @@ from PIL import Image
 
 from baselines.experiments.fit import Options, fit
 from baselines.exporting.calibrate import calibrate
-from baselines.models.backbones import extractor
+from baselines.models.backbones import DEFAULT, extractor
 from metrics.errors import Sip17Error
 from metrics.policy import AcceptRate, MaxError
 from sip17_line import Classifier, onnx_model
 from sip17_line.manifest import Manifest
 
-QUICK = Options(image_size=48)
+QUICK = Options(image_size=48, backbone=DEFAULT)
 
 
 @pytest.fixture
@@ -41,6 +42,7 @@ def fitted(pretrained, photos, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fit")
     code = "import sys; sys.modules['tensorflow'] = None; import sip17_launch.fit as f; f.command()"
     flags = [f"--output_dir={folder}", "--image_size=48", "--formats=onnx", "--accept_rate=0.9"]
+    flags.append(f"--backbone={DEFAULT}")
     done = subprocess.run(
         [sys.executable, "-c", code, photos, *flags],
         capture_output=True,
@@ -142,14 +144,16 @@ def test_twelve_photos_of_each_part_all_train_and_the_promise_is_modest(
     passes = []
     run = extractor._run
     monkeypatch.setattr(extractor, "_run", lambda *args: passes.append(1) or run(*args))
-    status, printed, _ = command("fit", twelve, f"--output_dir={tmp_path}/out", "--image_size=48")
+    status, printed, _ = command(
+        "fit", twelve, f"--output_dir={tmp_path}/out", "--image_size=48", f"--backbone={DEFAULT}"
+    )
     assert (status, passes) == (0, [])
     assert all(text in printed for text in ("36 out-of-fold", "not a guarantee", "300 at 1%"))
     classifier = Classifier.load(tmp_path / "out")
     assert "36 training images" in classifier.manifest.source["about"]["Data"]
     assert {row.decision for row in classifier.predict(photos.glob("ood/*/*"))} == {"reject"}
     with pytest.raises(Sip17Error, match="seed is 0 there and 1 here"):
-        fit(twelve, tmp_path / "out", options=Options(image_size=48, seed=1))
+        fit(twelve, tmp_path / "out", options=dataclasses.replace(QUICK, seed=1))
 
 
 def test_a_reviewed_class_is_learnt_named_as_uncertified_and_compared(
@@ -157,7 +161,7 @@ def test_a_reviewed_class_is_learnt_named_as_uncertified_and_compared(
 ):
     name = "<b>wedge"
     shutil.copytree(photos / "ood/wedge", tmp_path / "reviewed/train" / name)
-    options = Options(image_size=48, reviewed_dir=str(tmp_path / "reviewed"))
+    options = dataclasses.replace(QUICK, reviewed_dir=str(tmp_path / "reviewed"))
     with pytest.raises(Sip17Error, match=f"validation has no image of '{name}'"):
         fit(photos, tmp_path / "out", MaxError(0.1), options)
     made = fit(photos, tmp_path / "out", options=options)
@@ -176,5 +180,5 @@ def test_turns_that_change_the_label_are_not_averaged(fitted, photos, tmp_path):
                 picture = Image.open(file).rotate(angle + shift, fillcolor=220)
                 picture.save(tmp_path / "photos" / name / f"{file.stem}{'ab'[shift > 0]}.png")
     made = fit(tmp_path / "photos", tmp_path / "out", options=QUICK)
-    assert made.source["about"]["Views"] in ("upright and mirrored", "upright only")
+    assert made.source["about"]["Views"] in ("upright and mirrored", "as photographed")
     assert made.outcomes["validation"]["wrong"] == 0

@@ -11,7 +11,9 @@ from metrics.policy import MaxError
 
 def drawn(count, seed=0):
     labels = np.arange(count) % 3
-    features = np.random.default_rng(seed).normal(size=(count, 16)) + np.tile(np.eye(3, 4), 4)[labels] * 4
+    features = (
+        np.random.default_rng(seed).normal(size=(count, 16)) + np.tile(np.eye(3, 4), 4)[labels] * 4
+    )
     return Rows(features.astype(np.float32), labels, np.arange(count))
 
 
