@@ -212,8 +212,8 @@ class Monitor:
             cause = camera or "A part that the model does not know is on the line. See Review."
             found.append(Alarm("reject_rate", message, cause))
         if changes.get("score", 0) > 0:
-            cause = camera or "The parts or the belt look different: a new batch, finish or dirt."
-            found.append(Alarm("score", "The model is less sure of most parts than usual", cause))
+            cause = camera or "There is a new part, batch or finish, or the belt is dirty."
+            found.append(Alarm("score", "The model is less sure than usual", cause))
         return found
 
 
