@@ -89,7 +89,7 @@ def comparison(a: Evaluation, b: Evaluation) -> str:
             f"{fate.capitalize()} by A alone: {only_a:,}; by B alone: {only_b:,} "
             f"(p = {sign_test(only_a, only_b):.2g} if the two were alike)."
         )
-    changed = np.flatnonzero(fates_a != fates_b)
+    changed = np.flatnonzero(fates_a != fates_b).tolist()
     changed = sorted(changed, key=lambda i: (fates_b[i] != WRONG, fates_a[i] != WRONG))
     if changed:
         rows = [("Photo", "A", "B")]

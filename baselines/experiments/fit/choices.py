@@ -7,7 +7,7 @@ left-out classes are together higher by more than chance would explain.
 import dataclasses
 import functools
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -102,7 +102,8 @@ def _stretched(image: np.ndarray, key: int) -> np.ndarray:
     side, part = len(image), len(image) * 0.22
     box = (part, 0, side - part, side) if key % 2 else (0, part, side, side - part)
     picture = Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
-    return np.reshape(picture.resize((side, side), Image.Resampling.BILINEAR, box), image.shape)
+    stretched = picture.resize((side, side), Image.Resampling.BILINEAR, box)
+    return np.asarray(stretched).reshape(image.shape)
 
 
 class Chooser:
@@ -167,7 +168,7 @@ class Chooser:
         self,
         question: str,
         default: Design,
-        changes: list[Mapping[str, Any]],
+        changes: Sequence[Mapping[str, Any]],
         least: float = _LEAST_GAIN,
         errors: float = 2,
     ) -> Design:

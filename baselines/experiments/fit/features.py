@@ -99,5 +99,5 @@ def _pooled(backbone: Backbone, size: int) -> bytes:
     g("Sqrt", g("Flatten", joined), name="features")  # Evens out rare, strong responses.
     widths = backbone.architecture.widths[:_STAGES]
     width = 4 * (len(backbone.architecture.convs["conv1"][1]) + sum(widths))  # type: ignore[union-attr]
-    inputs = {"images": (np.uint8, ["B", size, size, 3])}
+    inputs: Signature = {"images": (np.uint8, ["B", size, size, 3])}
     return g.model(inputs, {"features": (np.float32, ["B", width])}).SerializeToString()

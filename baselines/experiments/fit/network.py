@@ -64,7 +64,7 @@ def build(
     g("LpNormalization", g("MatMul", x, projection(head)), name="embeddings")
 
     shapes = {"logits": [members, classes], "distances": [], "embeddings": [None], "doubts": [3]}
-    outputs = {name: (np.float32, [1, *rest]) for name, rest in shapes.items()}  # type: ignore[misc]
+    outputs = {name: (np.float32, [1, *rest]) for name, rest in shapes.items()}
     return g.model({"images": (np.uint8, [1, *shape])}, outputs).SerializeToString()
 
 

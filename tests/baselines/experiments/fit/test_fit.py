@@ -16,6 +16,7 @@ from PIL import Image
 from baselines.experiments.fit import Options, fit
 from baselines.exporting.calibrate import calibrate
 from baselines.models.backbones import DEFAULT, extractor
+from baselines.options import recipes
 from metrics.errors import Sip17Error
 from metrics.policy import AcceptRate, MaxError
 from sip17_line import Classifier, onnx_model
@@ -159,7 +160,7 @@ def test_twelve_photos_of_each_part_all_train_and_the_promise_is_modest(
 def test_a_reviewed_class_is_learnt_named_as_uncertified_and_compared(
     fitted, photos, command, tmp_path
 ):
-    name = "<b>wedge"
+    name = "<i>wedge"
     shutil.copytree(photos / "ood/wedge", tmp_path / "reviewed/train" / name)
     options = dataclasses.replace(QUICK, reviewed_dir=str(tmp_path / "reviewed"))
     with pytest.raises(Sip17Error, match=f"validation has no image of '{name}'"):
@@ -182,3 +183,13 @@ def test_turns_that_change_the_label_are_not_averaged(fitted, photos, tmp_path):
     made = fit(tmp_path / "photos", tmp_path / "out", options=QUICK)
     assert made.source["about"]["Views"] in ("upright and mirrored", "as photographed")
     assert made.outcomes["validation"]["wrong"] == 0
+
+
+def test_small_exports_a_lenet_without_a_backbone(photos, tmp_path, monkeypatch):
+    monkeypatch.setitem(recipes.LINE, "min_train_steps", 0)
+    monkeypatch.setitem(recipes.LINE, "train_epochs", 5)
+    monkeypatch.setattr("baselines.models.backbones.load", None)
+    made = fit(photos, tmp_path, options=Options(small=True))
+    rows = Classifier.load(tmp_path).predict(photos.glob("test/*/*"))
+    assert (made.network, made.color) == ("model.tflite", False)
+    assert sum(row.decision == "accept" for row in rows) == made.outcomes["test"]["accepted"]
