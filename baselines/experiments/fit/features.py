@@ -17,6 +17,7 @@ import onnx
 from tqdm import tqdm
 
 from baselines.models.backbones import Backbone, Extractor, integer
+from baselines.models.backbones.graph import Signature
 from baselines.models.backbones.resnet import ResNet
 from metrics import files
 from sip17_line import onnx_model
