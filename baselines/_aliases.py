@@ -10,6 +10,7 @@ import types
 MOVED = {
     "baselines.serving.export": "baselines.exporting.export",
     "baselines.trained": "baselines.runs.trained",
+    "baselines.training.backend": "baselines.backend",
     "baselines.training.binary": "baselines.binary",
     "baselines.training.method": "baselines.method",
     "baselines.training.options": "baselines.options.fields",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import contextlib
 import dataclasses
 import functools
 from collections.abc import Mapping
@@ -38,12 +39,12 @@ def size_option(default: int, help: str) -> Any:
 class Method(fields.Fillable, plugins.Plugin, abc.ABC):
     """The options that all methods share. With the data, they define a run.
 
-    A subclass gives `name`, `paper_values` and `build`, and overrides what else is particular to
+    A subclass gives `name` and `build`, and overrides what else is particular to
     it. It imports models inside `build`, so that `--help` does not wait for TensorFlow.
     """
 
     # The paper's Table 6, by ensemble size: the selected values, and the ranges that were searched.
-    paper_values: ClassVar[dict[int, dict[str, Any]]]
+    paper_values: ClassVar[dict[int, dict[str, Any]]] = {1: recipes.LENET}
     search_ranges: ClassVar[dict[str, Range]] = {
         "base_learning_rate": Range(1e-4, 5e-2, log=True),
         "l2": Range(1e-4, 1e-1, log=True),
@@ -153,18 +154,21 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
     def from_config(cls, config: Mapping[str, Any]) -> Self:
         """Returns a stored run's method. Values that its recipe gives count as filled in."""
         method = cls(**fields.values_before(cls) | dict(config))
-        auto = [f.name for f in dataclasses.fields(cls) if f.default is AUTO]
-        auto.remove("architecture")
-        unset = dataclasses.replace(method, **dict.fromkeys(auto, AUTO))
-        for name in auto:
-            if getattr(unset, name) == getattr(method, name):
-                method.resolve(name, getattr(method, name), AUTO)
+        for field in dataclasses.fields(cls):
+            # One at a time, since an option that is set can change what another is filled with.
+            if field.default is AUTO and field.name != "architecture":
+                with contextlib.suppress(UsageError):
+                    if (unset := dataclasses.replace(method, **{field.name: AUTO})) == method:
+                        method = unset
         return method
 
     def make_architecture(self) -> Architecture:
         """Returns the architecture, at its depth and width."""
         kind = self._given["architecture"] or ARCHITECTURES[self.architecture]
-        sizes = {name: getattr(self, name) for name in ("depth", "width") if getattr(self, name)}
+        own, shared = self.__dataclass_fields__, Method.__dataclass_fields__
+        # A method may have a `width` of its own, with another meaning.
+        names = [name for name in ("depth", "width") if own[name] is shared[name]]
+        sizes = {name: getattr(self, name) for name in names if getattr(self, name)}
         if fixed := sorted(sizes.keys() - kind.__dataclass_fields__.keys()):
             raise UsageError(f"--architecture={kind.name} has no --{fixed[0]}; drop that flag.")
         return kind(**sizes)

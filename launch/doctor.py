@@ -40,11 +40,15 @@ def main(given: flags.Given) -> int:
     print(f"Device: {backend.device_name(compute.device)}")
     print(f"Training there, {how}, against the stock layers on the CPU:", flush=True)
     failed = False
-    for name, gap in doctor.differences(compute):
-        agrees = gap <= doctor.TOLERANCE
-        failed |= not agrees
-        verdict = "agrees" if agrees else f"DIFFERS by over {doctor.TOLERANCE:g}"
-        print(f"  {name:<26}{verdict} (largest gap {gap:.1e})", flush=True)
+    try:
+        for name, gap in doctor.differences(compute):
+            agrees = gap <= doctor.TOLERANCE
+            failed |= not agrees
+            verdict = "agrees" if agrees else f"DIFFERS by over {doctor.TOLERANCE:g}"
+            print(f"  {name:<26}{verdict} (largest gap {gap:.1e})", flush=True)
+    except backend.tf.errors.OpError as error:
+        failed = True
+        print(f"  FAILS with {type(error).__name__}: {' '.join(error.message.split())[-400:]}")
     if failed:
         print("Train with --nojit_compile or --nouse_gpu, whichever `sip17 doctor` passes with.")
     return int(failed)

@@ -47,8 +47,11 @@ def main(given: flags.Given) -> int:
     options = given.build(Options)
     if given.of(Search) and not options.tune:
         raise UsageError(f"--{min(given.of(Search))} is for a search; add --tune, or drop it.")
+    study = given.build(Study)
+    for name in study.methods:  # First, since a flag file may be named after one of your own.
+        Configuration.parse(name)
     result = run_study(
-        given.build(Study),
+        study,
         recipes.source_of(given.of(Source), given.values.get("backbone")),
         options.output_dir,
         settings=given.of(Method),

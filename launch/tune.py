@@ -8,8 +8,12 @@ An option that you set is not searched. Stop it at any time; the same command go
 
 import dataclasses
 import functools
+import re
+import sys
 
 from baselines import registry
+from baselines.errors import Sip17Error
+from baselines.experiments.configurations import Configuration
 from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search, run_search
 from baselines.options import flags, recipes
@@ -36,12 +40,21 @@ def _method_options() -> type:
     """Returns a dataclass with the options of all methods. Each method checks its own."""
     size = option(None, "Members. By default searched, if the method has sizes to search.")
     fields = {"ensemble_size": ("ensemble_size", int, size)}
-    for method in registry.METHODS.values():
+    for method in [*_own_method(), *registry.METHODS.values()]:
         kind_of = kinds(method)
         for field in dataclasses.fields(method):
             copy = dataclasses.field(default=field.default, metadata=field.metadata)
             fields.setdefault(field.name, (field.name, kind_of[field.name], copy))
     return dataclasses.make_dataclass("MethodOptions", fields.values(), kw_only=True)
+
+
+def _own_method() -> list[type]:
+    """Returns the method in the file that `--method` names, whose options are flags too."""
+    typed = re.findall(r"(?:^|\0)--?method[=\0]([^\0]+\.py[^\0]*)", "\0".join(sys.argv))
+    try:
+        return [Configuration.parse(name).method for name in typed[-1:]]
+    except Sip17Error as error:
+        sys.exit(f"Error: {error}")
 
 
 def main(given: flags.Given) -> None:

@@ -72,7 +72,7 @@ class Record:
             other jobs competed for the machine.
         history: The learning curves, each a list as long as that under `step`.
         before: The value that each newer option has in a run that does not mention it.
-        sources: The Python file of a user's own `method` or `architecture`.
+        sources: The Python file of a user's own `method` or `architecture`, and its hash.
     """
 
     method: str

@@ -8,7 +8,8 @@ from typing import Any
 from baselines import registry
 from baselines.errors import UsageError
 from baselines.method import Method
-from baselines.options import fields
+from baselines.models.architectures import ARCHITECTURES, Architecture
+from baselines.options import fields, plugins
 
 # Without a size a method has its default one, which is that of the paper's main results.
 MAIN = ("single", "deep", "snapshot", "batchensemble", "mimo")
@@ -123,8 +124,9 @@ def describe(method: type[Method], settings: Settings) -> dict[str, Any]:
     as_then = settings.get("recipe") != "ub" and not settings.get("backbone")
     before = fields.values_before(method) if as_then else {}
     values = {name: before.get(name) if v is None else v for name, v in values.items()}
-    # An architecture may be given as a class.
-    return {k: "unset" if v is None else getattr(v, "name", v) for k, v in values.items()}
+    if given := values["architecture"]:  # By its name, however it was given.
+        values["architecture"] = plugins.find(Architecture, ARCHITECTURES, given).name  # type: ignore[type-abstract]
+    return {name: "unset" if value is None else value for name, value in values.items()}
 
 
 def describe_before(method: type[Method]) -> dict[str, Any]:

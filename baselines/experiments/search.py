@@ -22,6 +22,7 @@ from baselines.experiments.worker import Job
 from baselines.method import Method
 from baselines.options import fields
 from baselines.options.fields import Range, option
+from baselines.options.plugins import Plugin
 from baselines.options.runtime import Runtime
 from metrics import files
 from metrics.formats import Format
@@ -238,6 +239,8 @@ def _write_flags(path: Path, winner: Configuration, best: Trial, data: Splits) -
     for name, value in winner.settings.items():
         if name != "seed" and value is not None:
             text = ",".join(map(str, value)) if isinstance(value, tuple | list) else value
+            if isinstance(value, type) and issubclass(value, Plugin):
+                text = f"{value.source_file}:{value.name}" if value.source_file else value.name
             lines.append(f"--{name}={text}")
     with files.atomic_write(path) as file:
         file.write("".join(f"{line}\n" for line in lines).encode())

@@ -39,8 +39,8 @@ class Layers:
 
     @property
     def place(self) -> int:
-        """The number of the layer that this pass is at, from 0."""
-        return self._calls.total() - 1
+        """The number of the latest convolution or dense layer of this pass, from 0."""
+        return sum(self._calls[kind] for kind in ("conv", "dense", "logits")) - 1
 
     def conv(self, x: tf.Tensor, filters: int, kernel_size: int, **options: Any) -> tf.Tensor:
         """Applies a convolution, with the options of Keras's `Conv2D`."""

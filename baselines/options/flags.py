@@ -128,7 +128,7 @@ def parse(
         if registry[field.name].present:
             values[field.name] = _converted(field.name, registry[field.name].value, kind)
         elif field.default is dataclasses.MISSING:
-            raise UsageError(f"--{field.name} is required. {field.metadata['help']}")
+            raise UsageError(f"--{field.name} is required. {field.metadata.get('help', '')}")
     return Given(values, paths)
 
 
@@ -141,7 +141,7 @@ def _registry(fields: list[tuple[dataclasses.Field[Any], Any]]) -> flags.FlagVal
     registry = flags.FlagValues()
     for field, kind in fields:
         default = None if field.default is dataclasses.MISSING else field.default
-        text = field.metadata["help"]
+        text = field.metadata.get("help", "")
         if choices := field.metadata.get("choices"):
             text = f"<{'|'.join(choices)}>: {text}"
         if kind is bool:

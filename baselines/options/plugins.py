@@ -27,6 +27,13 @@ class Plugin:
         path = Path(file or __file__).resolve()
         cls.source_file = None if path.is_relative_to(_PACKAGE) else str(path)
 
+    @classmethod
+    def source_digest(cls) -> str | None:
+        """Returns a hash of `source_file` as it is now."""
+        if not (cls.source_file and Path(cls.source_file).is_file()):
+            return None
+        return hashlib.sha256(Path(cls.source_file).read_bytes()).hexdigest()[:16]
+
 
 P = TypeVar("P", bound=Plugin)
 
@@ -49,7 +56,7 @@ def find(
     if isinstance(wanted, type) and issubclass(wanted, base):
         return wanted
     name = os.fspath(wanted) if isinstance(wanted, os.PathLike) else str(wanted)
-    if name in registry:
+    if name in registry and not file:  # A user's subclass may have kept a built-in name.
         return registry[name]
     path, extension, rest = name.rpartition(".py")
     if extension and rest[:1] in ("", ":"):
@@ -57,14 +64,15 @@ def find(
         if registry.get(found.name, found) is not found:
             raise UsageError(f"The {what} in {name} has a built-in one's name; give it another.")
         return found
-    if file and Path(file).is_file():
-        return _in_file(base, Path(file), name)
-    if defined := [cls for cls in _subclasses(base) if cls.name == name]:
+    for place in (Path(file), Path(Path(file).name)) if file else ():
+        if place.is_file():
+            return _in_file(base, place.resolve(), name)
+    if defined := [cls for cls in _subclasses(base) if cls.name == name and cls.source_file]:
         return defined[-1]
     if file:
         raise UsageError(
-            f"The {what} {name!r} was defined in {file}, which is gone; put that file back, or "
-            "import it in Python before you load the run."
+            f"The {what} {name!r} was defined in {file}, which is gone; put that file back or in "
+            "this folder, or import it in Python before you load the run."
         )
     raise UsageError(
         f"The {what} {name!r} is unknown; use {', '.join(registry)}, or the path of a .py file."
@@ -117,7 +125,8 @@ def _run(path: Path) -> types.ModuleType:
         raise
     except Exception as error:
         raise UsageError(
-            f"{path} fails with {type(error).__name__}: {error}; run it with Python to see where."
+            f"{path} fails with {type(error).__name__}: {error}; run it with Python to see where. "
+            "Modules that it imports must be installed, or on PYTHONPATH."
         ) from error
     cloudpickle.register_pickle_by_value(module)  # A study's workers cannot import it by name.
     return module
@@ -125,6 +134,6 @@ def _run(path: Path) -> types.ModuleType:
 
 def _subclasses(base: type[P]) -> Iterator[type[P]]:
     for cls in base.__subclasses__():
-        if "name" in vars(cls) and not inspect.isabstract(cls):
+        if hasattr(cls, "name") and not inspect.isabstract(cls):
             yield cls
         yield from _subclasses(cls)

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import logging
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -12,6 +13,7 @@ from baselines.method import Method
 from baselines.options import fields
 from metrics import files, folder
 from metrics.errors import Sip17Error
+from metrics.runs import Record
 from sip17_tfds import Splits
 
 MARKER = "config.json"
@@ -26,6 +28,26 @@ def identity(method: Method, data: Splits) -> dict[str, Any]:
         **dataclasses.asdict(method),
         "data_fingerprint": data.fingerprint,
     }
+
+
+def sources(method: Method) -> dict[str, str]:
+    """Returns the file of a user's own `method` or `architecture`, and its hash."""
+    found = {}
+    for key, kind in ("method", type(method)), ("architecture", type(method.make_architecture())):
+        if kind.source_file and (digest := kind.source_digest()):
+            found |= {key: kind.source_file, f"{key}_digest": digest}
+    return found
+
+
+def warn_of_edits(method: Method, record: Record, path: Path) -> None:
+    """Names a user's file that has changed since a run. An edit may be harmless."""
+    now = sources(method)
+    for key in "method", "architecture":
+        if key in now and record.sources.get(f"{key}_digest") not in (None, now[f"{key}_digest"]):
+            logging.getLogger(__name__).warning(
+                f"{now[key]} has changed since {path} was trained; if the {key} is another now, "
+                "train it in a new --output_dir."
+            )
 
 
 def claim(path: Path, method: Method, data: Splits) -> AbstractContextManager[None]:

@@ -61,6 +61,7 @@ def train(
             run = _start(method, data, path, runtime)
             _finish(method, method.train(data, run), data, run, path)
         record = runs.Record.load(path)
+        identity.warn_of_edits(method, record, path)
         record.check_files(path, "model.npz", "reference.npz")
         if runtime.eval_shift or extra is not None:
             evaluator = Evaluator(load_network(method, record, path), compute)
@@ -214,12 +215,5 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
             for field in dataclasses.fields(method)
             if "before" in field.metadata
         },
-        sources={
-            key: kind.source_file
-            for key, kind in {
-                "method": type(method),
-                "architecture": type(network.spec.architecture),
-            }.items()
-            if kind.source_file
-        },
+        sources=identity.sources(method),
     ).save(path)

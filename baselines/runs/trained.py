@@ -16,7 +16,7 @@ from baselines.method import Method
 from baselines.models.architectures import Architecture
 from baselines.models.network import Network
 from baselines.options import plugins
-from baselines.runs import runner
+from baselines.runs import identity, runner
 from metrics import files
 from metrics.neighbours import Reference
 from metrics.runs import Record
@@ -58,6 +58,7 @@ def load_run(run_dir: files.StrPath) -> Trained:
         if file := record.sources.get("architecture"):
             config["architecture"] = plugins.find(Architecture, {}, config["architecture"], file)
         method = kind.from_config(config)
+        identity.warn_of_edits(method, record, path)
         network = runner.load_network(method, record, path)
     except (KeyError, TypeError) as error:
         raise files.damaged(path / "run.json", str(error)) from error

@@ -64,6 +64,8 @@ class Difference:
             return cls(criterion, first, second, mean, None)
         gap = Estimate.of(gaps)
         half = scipy.stats.t.ppf((1 + CONFIDENCE) / 2, gap.runs - 1) * (gap.error or 0)
+        if criterion.percent:  # Shares move in whole images, so seeds can agree by chance.
+            half = max(half, 2 / len(first.runs[0].test.labels))
         return cls(criterion, first, second, gap.mean, (gap.mean - half, gap.mean + half))
 
     @property

@@ -9,7 +9,7 @@ import scipy.stats
 from metrics.report import differences, health
 from metrics.report.costs import Costs
 from metrics.report.differences import FEWEST_SEEDS, Criterion, Difference
-from metrics.report.study import Comparison, Group
+from metrics.report.study import NETWORK_OPTIONS, Comparison, Group
 
 
 class Finding(NamedTuple):
@@ -79,6 +79,7 @@ def _papers_claim(groups: Sequence[Group], criteria: Sequence[Criterion]) -> Ite
         for ours in groups
         for deep in groups
         if (ours.method, deep.method, ours.size) == ("batchensemble", "deep", deep.size)
+        and all(ours.config.get(key) == deep.config.get(key) for key in NETWORK_OPTIONS)
     ]
     if pairs and sum(a.size == pairs[0][0].size for a, _ in pairs) == 1:
         gaps = [Difference.of(criterion, *pairs[0]) for criterion in criteria]

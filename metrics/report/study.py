@@ -22,6 +22,7 @@ METHOD_NAMES = {
     "dropout": "Dropout",
     "sngp": "SNGP",
 }
+NETWORK_OPTIONS = ("architecture", "backbone")
 _SHIFT_KINDS = ("blur", "noise", "lighting", "occlusion")
 
 
@@ -172,6 +173,12 @@ def _label(group: Group, groups: Sequence[Group]) -> str:
     options = differing_options(twins)
     if len(options) > 2:
         options = _telling_options(twins, options)
+    for name in NETWORK_OPTIONS:  # These matter between methods too.
+        if (
+            name not in options
+            and len({other.config.get(name) for other in groups if name in other.config}) > 1
+        ):
+            options += [name] if group.config.get(name) else []
     if not options:
         return label
     settings = (f"{name}={option_text(group.config.get(name, 'unset'))}" for name in options)

@@ -115,6 +115,8 @@ def test_replace_fills_in_anew_all_that_was_not_set():
     assert dataclasses.replace(Single(architecture="resnet"), architecture="mlp").width == 128
     stored = Single.from_config(dataclasses.asdict(Single(rotation=5)))
     assert dataclasses.replace(stored, recipe="line") == Single(recipe="line", rotation=5)
+    long = Single(recipe="line", train_epochs=20, min_train_steps=4000)
+    assert dataclasses.replace(Single.from_config(dataclasses.asdict(long))) == long
 
 
 @pytest.mark.parametrize(

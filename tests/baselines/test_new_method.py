@@ -13,8 +13,9 @@ import pytest
 from baselines import _aliases, registry
 from baselines.backend import tf
 from baselines.errors import UsageError
+from baselines.method import Method
 from baselines.models.network import Network, Outputs
-from baselines.options import flags
+from baselines.options import flags, plugins
 from baselines.options.runtime import Runtime
 from baselines.runs.runner import train
 from baselines.runs.trained import load_run
@@ -94,3 +95,20 @@ def test_own_files_train_and_export_with_sip17_beside_a_users_metrics_py(photos,
     (tmp_path / "wide.py").unlink()
     with pytest.raises(UsageError, match=r"wide\.py, which is gone"):
         load_run(tmp_path / "run")
+
+
+def test_a_subclass_under_a_built_in_name_loads_as_itself_and_an_edit_is_noticed(
+    splits, tmp_path, caplog
+):
+    file = tmp_path / "mine.py"
+    file.write_text(
+        "import dataclasses\nfrom baselines.single import Single\n"
+        "@dataclasses.dataclass(frozen=True, kw_only=True)\n"
+        "class Mine(Single):\n    width: float = 0.5\n"
+    )
+    mine = plugins.find(Method, {}, file)
+    assert flags.parse(["--width=0.25"], [mine]).build(mine).width == 0.25
+    train(mine(train_epochs=1), splits, tmp_path / "run", Runtime(progress=False))
+    file.write_text(file.read_text() + "# Edited.\n")
+    assert type(load_run(tmp_path / "run").method) is mine
+    assert "mine.py has changed since" in caplog.text

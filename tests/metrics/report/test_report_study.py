@@ -53,6 +53,17 @@ def test_configurations_of_one_method_and_size_are_named_by_what_differs(tmp_pat
     ]
 
 
+def test_methods_on_different_architectures_say_so_and_settle_no_claim(tmp_path, make_run):
+    make_run(tmp_path / "a", "deep", 2, config={"architecture": "lenet"})
+    make_run(tmp_path / "b", "batchensemble", 2, config={"architecture": "resnet"})
+    study = load([tmp_path])
+    assert labels(study) == [
+        "Deep M=2 (architecture=lenet)",
+        "BatchEnsemble M=2 (architecture=resnet)",
+    ]
+    assert "The paper's claim" not in dict(findings(study, None))
+
+
 def test_unfinished_and_repeated_runs_are_left_out_and_named(tmp_path, make_run):
     run = make_run(tmp_path / "single" / "seed_0")
     shutil.copytree(run, tmp_path / "copy" / "seed_0")
@@ -183,9 +194,9 @@ def test_the_papers_figures_appear_only_under_its_protocol(tmp_path, make_run, p
 
 def test_findings_name_the_best_the_best_value_and_what_is_level(tmp_path, make_run):
     for seed in range(3):
-        make_run(tmp_path / f"a{seed}", seed=seed)
-        make_run(tmp_path / f"b{seed}", "deep", 2, seed, train_seconds=110)
-        make_run(tmp_path / f"c{seed}", "mimo", 2, seed, train_seconds=20)
+        make_run(tmp_path / f"a{seed}", seed=seed, images=500)
+        make_run(tmp_path / f"b{seed}", "deep", 2, seed, images=500, train_seconds=110)
+        make_run(tmp_path / f"c{seed}", "mimo", 2, seed, images=500, train_seconds=20)
     study = load([tmp_path])
     results = [(0.9, 0.9), (0.99, 0.1), (0.988, 0.5)]
     for group, (accuracy, nll) in zip(study.groups, results, strict=True):
@@ -208,7 +219,10 @@ def test_diversity_alone_does_not_make_a_poor_ensemble_the_best(tmp_path, make_r
 
 
 def group_of(values, seeds=range(9)):
-    runs = [types.SimpleNamespace(config={"seed": seed}) for seed in seeds[: len(values)]]
+    test = types.SimpleNamespace(labels=range(1000))
+    runs = [
+        types.SimpleNamespace(config={"seed": seed}, test=test) for seed in seeds[: len(values)]
+    ]
     return Group("", {}, runs, [{"accuracy": value} for value in values])
 
 
@@ -226,6 +240,7 @@ def test_the_interval_is_scipys_for_paired_samples_whatever_the_runs_order(gaps,
         ([0.9, 0.58], [0.35, 0.35], "cannot tell"),
         ([0.9, 0.9], [0.35, 0.35], "cannot tell"),
         ([0.95, 0.4, 0.87], [0.35, 0.35, 0.35], "cannot tell"),
+        ([1, 1, 1], [0.999] * 3, "level"),
         ([0.5, 0.7, 0.9], [0.52, 0.721, 0.92], "worse"),
         ([0.9, np.nan, 0.91, 0.9], [0.5, 0.5, 0.5, 0.5], "better"),
     ],
