@@ -132,7 +132,8 @@ class Log:
 
     def _records(self, index: str, rest: str, *values: Any) -> Iterator[Record]:
         for row in self._database.rows(f"{_SELECT.format(index)} {rest}", *values):
-            record = record_of(*row[:3], msgspec.json.decode(row["fields"]))
+            fields = msgspec.json.decode(row["fields"])
+            record = record_of(row["id"], row["time"], row["part_id"], fields)
             record["has_image"] = row["kind"] is not None
             if row["answer"]:
                 review = {"answer": row["answer"], "label": row["label"]}
