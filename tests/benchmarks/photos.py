@@ -1,4 +1,7 @@
-"""Preparing a folder of photos, with the search for copies, at two sizes."""
+"""Preparing a folder of photos, with the search for copies, at two sizes.
+
+The photos are small, so that decoding does not hide the cost of all else.
+"""
 
 import shutil
 
@@ -28,7 +31,7 @@ print(*seconds)
 
 
 def write_photos(folder, count):
-    """Writes JPEGs of 360x360, each a part on a textured belt. One in 20 is another, mirrored."""
+    """Writes JPEGs of 120x120, each a part on a textured belt. One in 20 is another, mirrored."""
     rng = np.random.default_rng(0)
     belt = Image.fromarray(rng.integers(60, 256, (1500, 1500, 3), dtype=np.uint8))
     belt, recent = belt.filter(ImageFilter.GaussianBlur(1)), {}
@@ -38,9 +41,9 @@ def write_photos(folder, count):
             photo = recent[part].transpose(Image.Transpose.FLIP_LEFT_RIGHT)
         else:
             left, top, x, y, radius, turn = rng.integers(
-                [0, 0, 120, 120, 50, 0], [1140, 1140, 240, 240, 110, 360]
+                [0, 0, 40, 40, 17, 0], [1380, 1380, 80, 80, 37, 360]
             ).tolist()
-            photo = recent[part] = belt.crop((left, top, left + 360, top + 360))
+            photo = recent[part] = belt.crop((left, top, left + 120, top + 120))
             ImageDraw.Draw(photo).regular_polygon((x, y, radius), 3 + part, turn, (40, 40, 50))
         path = folder / f"part{part}" / f"{number:06}.jpg"
         path.parent.mkdir(parents=True, exist_ok=True)
