@@ -9,6 +9,7 @@ import tempfile
 from pathlib import Path
 
 import commands
+import photos
 import release
 import steps
 
@@ -21,6 +22,7 @@ PARTS = {
     "serving": commands.serving,
     "runs": commands.runs,
     "data": commands.data,
+    "photos": photos.run,
     "scoring": commands.scoring,
 }
 
