@@ -82,6 +82,10 @@ class Photos:
         items = self._items([*data.train.ids, *data.validation.ids])
         return frames.usual(self.finder, self.catalog, items, data.pixel_scale)
 
+    def is_reviewed(self, ids: np.ndarray) -> np.ndarray:
+        """Returns whether each of these photos came from `--reviewed_dir`."""
+        return np.isin(ids, [item.id for item in self.catalog.items if item.is_fixed])
+
     def digest(self) -> str:
         """Returns a hash of the photos' names, classes and splits."""
         return digest(sorted(f"{i.id}\0{i.part}\0{i.split}" for i in self.catalog.items))

@@ -25,7 +25,11 @@ class Basis(NamedTuple):
 
 
 def basis(
-    policy: Policy | None, validation: Judged, unseen: Judged, class_names: Sequence[str]
+    policy: Policy | None,
+    validation: Judged,
+    unseen: Judged,
+    class_names: Sequence[str],
+    new: Sequence[str] = (),
 ) -> Basis:
     """Returns what sets the threshold.
 
@@ -34,6 +38,7 @@ def basis(
         validation: The answers for the validation split, which may be empty.
         unseen: The out-of-fold answers for train, which may be empty.
         class_names: The known parts.
+        new: Those that only reviewed photos teach, which no audit may have drawn yet.
 
     Raises:
         CannotCertifyError: Validation lacks a class, and nothing may stand in for it.
@@ -41,11 +46,14 @@ def basis(
     absent = sorted(set(class_names).difference(validation.parts.tolist()))
     is_enough = len(validation) >= images_needed(policy or AcceptRate())
     if not len(unseen) or (is_enough and (not absent or isinstance(policy, MaxError))):
-        figures.check_every_class(validation.parts, class_names, "validation")
-        return Basis(policy or _affordable(AcceptRate(), len(validation)), validation, {})
+        excused = () if isinstance(policy, MaxError) else new
+        needed = [name for name in class_names if name not in excused]
+        figures.check_every_class(validation.parts, needed, "validation")
+        notes = {"advice": [_uncertified(absent)]} if absent else {}
+        return Basis(policy or _affordable(AcceptRate(), len(validation)), validation, notes)
     if is_enough:
         unseen = unseen[np.isin(unseen.parts, absent)]
-        advice = [f"Cannot certify the threshold: validation has no image of {some(absent)}."]
+        advice = [_uncertified(absent)]
     else:
         advice = [_more_photos(len(validation), len(class_names))]
     pooled = Judged(
@@ -61,6 +69,10 @@ def basis(
             f"{images_needed(policy):,} are needed. Add photos, or ask for less."
         )
     return Basis(policy, pooled, {"basis": card.OUT_OF_FOLD, "advice": advice})
+
+
+def _uncertified(absent: Sequence[str]) -> str:
+    return f"Cannot certify the threshold: validation has no image of {some(absent)}."
 
 
 def _affordable(default: AcceptRate, count: int) -> AcceptRate:

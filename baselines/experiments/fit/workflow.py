@@ -124,8 +124,13 @@ def _manifest(
 
     data = fitted.data
     judged = {name: fitted.judged(name) for name in ("validation", "test", "ood")}
+    # Reviewed photos are mostly rejects, whose high scores would loosen the threshold.
+    reviewed = photos.is_reviewed(data.train.ids)
+    new = sorted(set(data.class_names).difference(data.train.parts[~reviewed].tolist()))
+    unseen = fitted.judged("train")
+    unseen = unseen[~reviewed[fitted.crossed] | np.isin(unseen.parts, new)]
     policy, held, notes = threshold.basis(
-        policy, judged["validation"], fitted.judged("train"), data.class_names
+        policy, judged["validation"], unseen, data.class_names, new
     )
     if len(np.unique(held.scores)) == 1:
         raise UsageError(

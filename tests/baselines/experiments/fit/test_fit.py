@@ -13,8 +13,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from baselines.experiments.fit import Options, fit
+from baselines.experiments.fit import Options, fit, threshold
 from baselines.exporting.calibrate import calibrate
+from baselines.exporting.figures import Judged
 from baselines.models.backbones import DEFAULT, extractor
 from baselines.options import recipes
 from metrics.errors import Sip17Error
@@ -171,6 +172,26 @@ def test_a_reviewed_class_is_learnt_named_as_uncertified_and_compared(
     assert name not in (tmp_path / "out/report.html").read_text()
     models = [f"--model_dir={fitted[0]}", f"--model_dir={tmp_path}/out"]
     assert f"Only B knows '{name}'" in command("evaluate", photos / "test", *models)[1]
+
+
+def test_reviewed_photos_of_a_known_class_do_not_set_the_threshold(
+    pretrained, twelve, photos, tmp_path
+):
+    pretrained()
+    shutil.copytree(photos / "ood/wedge", tmp_path / "reviewed/train/bar")
+    options = dataclasses.replace(QUICK, reviewed_dir=str(tmp_path / "reviewed"))
+    made = fit(twelve, tmp_path / "out", options=options)
+    assert made.by_class["validation"]["bar"]["images"] == 12
+
+
+def test_without_out_of_fold_scores_only_a_reviewed_class_may_be_absent():
+    parts = np.array(["bar", "disc"] * 30)
+    held = Judged(parts, parts, np.arange(60.0))
+    splits = (held, held[np.arange(0)], ["bar", "disc", "new"])
+    assert "no image of 'new'" in threshold.basis(None, *splits, ["new"]).notes["advice"][0]
+    for policy, new in ((None, []), (MaxError(0.1), ["new"])):
+        with pytest.raises(Sip17Error, match="no image of 'new'"):
+            threshold.basis(policy, *splits, new)
 
 
 def test_turns_that_change_the_label_are_not_averaged(fitted, photos, tmp_path):
