@@ -10,6 +10,7 @@ from pathlib import Path
 from PIL import Image, UnidentifiedImageError
 
 from sip17_line.station.station import Station
+from sip17_tfds.walking import is_junk
 
 # What some file system refuses or drops, what hides a folder, and the escape itself.
 _UNSAFE = re.compile(r'[\x00-\x1f\\/:*?"<>|%]|^[. ~]|[. ]$')
@@ -19,7 +20,8 @@ _DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\..*)?", re.IGNORECASE)
 def folder_name(label: str) -> str:
     """Returns a class's folder. `urllib.parse.unquote` gives the class back."""
     name = _UNSAFE.sub(lambda found: f"%{ord(found[0]):02X}", label)
-    return f"%{ord(name[0]):02X}{name[1:]}" if _DEVICE.fullmatch(name) else name
+    is_reserved = _DEVICE.fullmatch(name) or is_junk(name)
+    return f"%{ord(name[0]):02X}{name[1:]}" if is_reserved else name
 
 
 def photos(station: Station) -> Iterator[tuple[str, bytes]]:

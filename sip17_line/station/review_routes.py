@@ -12,6 +12,7 @@ from sip17_line.station.station import Station
 
 _NEIGHBOURS = 4
 _AUDITS = 50
+_MOST_FOLDER_BYTES = 255
 
 
 def router(station: Station) -> APIRouter:
@@ -46,6 +47,8 @@ def router(station: Station) -> APIRouter:
             raise Refusal(422, "Give a label with the answer `class`, and with no other.")
         if given.label is not None:
             given.label = reviews.class_name(given.label, station.classes())
+            if len(handout.folder_name(given.label).encode()) > _MOST_FOLDER_BYTES:
+                raise Refusal(422, "The class's name is too long for a folder; shorten it.")
         station.reviews.save(given.ids, given.answer, given.label)
         station.check_audit()
         return given

@@ -151,7 +151,8 @@ def class_name(typed: str, known: Iterable[str]) -> str:
     if typed in (known := list(known)):
         return typed
     name = " ".join(unicodedata.normalize("NFC", typed).split())
-    if not name or any(unicodedata.category(letter) == "Cc" for letter in name):
+    kinds = set(map(unicodedata.category, name))
+    if kinds <= {"Cf", "Zs"} or "Cc" in kinds:
         raise Refusal(422, f"{typed!r} cannot name a class; type visible characters.")
     # Two classes that differ in case alone would share a folder on Windows.
     return next((other for other in known if other.casefold() == name.casefold()), name)

@@ -39,7 +39,8 @@ def test_a_label_takes_rejects_out_of_the_queue_and_undo_puts_them_back(serve, p
 def test_a_bad_answer_saves_nothing(serve, parts):
     client = serve()
     client.decide(parts("cross")[0])
-    for given in ({"ids": [1, 9], "label": "a"}, {"label": " "}, {"label": "a\0"}, {}):
+    names = [{"label": name} for name in (" ", "a\0", "\u200b", "螺" * 86)]
+    for given in ({"ids": [1, 9], "label": "a"}, {}, *names):
         assert client.post("/v1/labels", json={"ids": [1]} | given).is_client_error
     assert waiting(client) == ([1], [])
 
@@ -104,12 +105,14 @@ def test_only_audited_parts_are_handed_out_for_validation(serve, parts):
     }
 
 
-@pytest.mark.parametrize("label", ["..", "a\\b", "C:", "NUL", "com1.x", "50%2F", "end.", "螺栓"])
+@pytest.mark.parametrize(
+    "label", ["..", "a\\b", "C:", "NUL", "com1.x", "50%2F", "end.", "螺栓", "Lost+found"]
+)
 def test_any_class_is_one_visible_folder_on_any_system(label):
     name = handout.folder_name(label)
     assert urllib.parse.unquote(name) == label
     assert not set(name) & set("/\\:") and name == name.strip(". ")
-    assert name.upper().partition(".")[0] not in ("NUL", "COM1")
+    assert name.upper().partition(".")[0] not in ("NUL", "COM1", "LOST+FOUND")
 
 
 def test_the_cap_drops_old_images_but_no_decision_and_no_labelled_image(serve):
