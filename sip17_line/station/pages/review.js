@@ -12,7 +12,7 @@ export default function review(root, refresh) {
   const skipped = new Set();
   let queue = null, group = [], chosen = new Set(), busy = false, first = true;
 
-  /** Runs one action at a time, so that a double tap cannot label the next part unseen. */
+  /** Runs one action at a time. */
   async function act(action) {
     if (busy) return;
     busy = true;
@@ -31,9 +31,16 @@ export default function review(root, refresh) {
     if (!open.length) skipped.clear();
     group = (ids ?? open[0] ?? lists[tab][0] ?? []).slice(0, MOST_SHOWN);
     chosen = new Set(group);
-    fill(work, group.length ? await (tab === "audits" ? audited() : rejected()) : finished());
-    drawTabs();
-    drawAnswers();
+    try {
+      fill(work, group.length ? await (tab === "audits" ? audited() : rejected()) : finished());
+    } catch (error) {  // The last picture must not stand for these parts. The next tick tries again.
+      group = [];
+      fill(work);
+      throw error;
+    } finally {
+      drawTabs();
+      drawAnswers();
+    }
   }
 
   function finished() {
@@ -124,7 +131,9 @@ export default function review(root, refresh) {
   ];
   const classes = () => (queue?.classes ?? []).map((label, i) =>
     [i < 9 ? String(i + 1) : null, label, () => answer({ label })]);
-  const keyed = (kind) => ([key, title, onclick]) => h(kind, { onclick, "aria-keyshortcuts": key },
+  // The second half of a double tap would label the next part unseen.
+  const once = (action) => (event) => event.detail < 2 && action();
+  const keyed = (kind) => ([key, title, action]) => h(kind, { onclick: once(action), "aria-keyshortcuts": key },
     key && h("kbd", { "aria-hidden": "true" }, key.toUpperCase()), h("span", title));
 
   function drawAnswers() {

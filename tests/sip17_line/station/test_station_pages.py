@@ -112,6 +112,30 @@ def test_the_audit_is_blind_and_works_by_keyboard(serve, visit, parts):
     expect(page.locator("#alarms")).to_contain_text("The station does not answer")
 
 
+def test_no_tap_labels_a_part_that_was_not_shown(serve, visit, parts):
+    client = serve(audit_share=1)
+    for path in parts("bar")[:2]:
+        client.decide(path)
+    client.station.audit_share = 0
+    client.decide(parts("cross")[0])
+    page = visit(f"{client.url}/#review")
+    button(page, "Audit (2)").click()
+    expect(page.get_by_text("Which part is this?")).to_be_visible()
+    button(page, "bar").click()
+    expect(button(page, "Audit (1)")).to_be_visible()
+    expect(page.locator(".review")).to_have_attribute("aria-busy", "false")
+    button(page, "bar").dispatch_event("click", {"detail": 2})
+    expect(page.locator(".review")).to_have_attribute("aria-busy", "false")
+    assert client.json("/v1/models")["labelled"] == {"bar": 1}
+
+    page.route("**/v1/decisions/3", lambda route: route.abort())
+    button(page, "Rejects (1)").click()
+    expect(page.locator("#toast")).to_contain_text("does not answer")
+    expect(button(page, "bar")).to_be_hidden()
+    page.unroute_all()
+    expect(page.get_by_text("Nearest training photos")).to_be_visible()
+
+
 def test_a_new_model_goes_live_and_back_with_one_tap_each(serve, visit, parts, lenient_zip):
     client = serve()
     client.label([client.decide(parts("cross")[0])["id"]], answer="not_ours")
