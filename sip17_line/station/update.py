@@ -21,7 +21,7 @@ from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.schemas import Job
 from sip17_line.station.station import Station
-from sip17_tfds.errors import DataError
+from sip17_tfds.errors import DataError, some
 from sip17_tfds.image_folder import layout
 from sip17_tfds.source import Source, is_arrays
 
@@ -131,6 +131,9 @@ class Updater:
             message = (
                 f"Version {versions.number(new.id)} is ready. It is not live until you say so."
             )
+            # The comparison cannot show it where no labelled photo is of that class.
+            if lost := sorted({*versions.live.manifest.class_names} - {*new.manifest.class_names}):
+                message += f" Unlike the live model, it does not know {some(lost)}."
             self.job = Job(state="done", message=message, model=new.id)
         except Exception as error:  # The line goes on, and the page says what happened.
             _log.warning(f"The update failed: {error}", exc_info=not isinstance(error, Sip17Error))

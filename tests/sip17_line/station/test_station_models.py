@@ -53,6 +53,17 @@ def rezipped(data, change):
     return file.getvalue()
 
 
+def test_a_class_that_the_new_version_lacks_is_named(serve, lenient_zip):
+    def renamed(files):
+        return files | {
+            "export/export.json": files["export/export.json"].replace(b'"ring"', b'"O"')
+        }
+
+    client = serve()
+    client.post("/v1/models", content=rezipped(lenient_zip, renamed)).raise_for_status()
+    assert "does not know 'ring'" in client.job()["message"]
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
