@@ -158,6 +158,23 @@ class _Rate:
         return f"{sum(self._last)} of the last {len(self._last)} parts"
 
 
+class _Framing:
+    """Notices when frames stop showing one whole part, which all the other alarms need.
+
+    A line that never had mostly such frames, as with several parts to a tray, raises nothing.
+    """
+
+    def __init__(self) -> None:
+        self._last: collections.deque[bool] = collections.deque(maxlen=WINDOW)
+        self._was_usual = self.raised = False
+
+    def add(self, whole: bool) -> None:
+        self._last.append(whole)
+        count = sum(self._last)
+        self._was_usual |= count >= WINDOW / 2
+        self.raised = self._was_usual and count < WINDOW * (0.25 if self.raised else 0.1)
+
+
 class Monitor:
     """The drift alarms of one export. It keeps a fixed number of values, and is not thread-safe.
 
@@ -168,6 +185,7 @@ class Monitor:
 
     def __init__(self, rejected: tuple[int, int], usual: Mapping[str, Usual]) -> None:
         self._rejects = _Rate(*rejected) if rejected[1] else None
+        self._framing = _Framing()
         self._levels = {
             name: _Level(stored, MEASURES.get(name, _SCORE_CHANGE * stored.deviation))
             for name, stored in usual.items()
@@ -181,11 +199,16 @@ class Monitor:
 
     def add(self, label: str, rejected: bool, score: float, measures: Sequence[float] = ()) -> None:
         """Takes in one whole part: its best class, its decision, its score and its `measure`."""
+        self._framing.add(True)
         if self._rejects:
             self._rejects.add(rejected)
         for name, value in (("score", score), *zip(MEASURES, measures, strict=False)):
             if name in self._levels:
                 self._levels[name].add(value, label)
+
+    def add_unframed(self) -> None:
+        """Takes in a frame with several parts, or with one that its edge cuts."""
+        self._framing.add(False)
 
     def add_light(self, measures: Sequence[float]) -> None:
         """Takes in a frame without a whole part, which tells of the lamp and of nothing else."""
@@ -206,6 +229,9 @@ class Monitor:
         if change := changes.get("size") or changes.get("side"):
             message = f"Parts look {_by(change, 'smaller', 'larger')} than in training"
             found.append(Alarm("size", message, "The camera has moved, or its zoom has changed."))
+        if self._framing.raised:
+            cause = "There is a mark on the lens or the belt, or the camera or its trigger is off."
+            found.append(Alarm("framing", "Few frames show one whole part", cause))
         camera = f"The change in {found[0].name} is the likely cause." if found else None
         if self._rejects and self._rejects.raised:
             message = f"{self._rejects} were rejected, where {self._rejects.usual:.0%} is usual"

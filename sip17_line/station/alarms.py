@@ -10,7 +10,7 @@ from sip17_line.station.schemas import Alarm
 
 NAMES = (
     *("recording", "images", "watch", "mqtt", "audit"),
-    *("brightness", "sharpness", "size", "reject_rate", "score"),
+    *("brightness", "sharpness", "size", "framing", "reject_rate", "score"),
 )
 
 _log = logging.getLogger(__name__)

@@ -92,6 +92,8 @@ class Model:
             self.monitor.add(decision.label, rejected, decision.score, seen.measures)
         elif seen.measures:
             self.monitor.add_light(seen.measures)
+        if decision.decision == "multiple" or decision.reason == finder.CUT:
+            self.monitor.add_unframed()
 
     def nearest(self, data: bytes, count: int) -> list[tuple[str, bytes]]:
         """Returns the class and a JPEG of the training photos that are most like an image."""

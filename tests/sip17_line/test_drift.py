@@ -71,6 +71,19 @@ def test_rejects_in_the_dark_are_blamed_on_the_light(monitor, rng):
     assert "brightness" in rejects.cause and "brightness" in score.cause
 
 
+def test_an_alarm_stands_while_frames_no_longer_show_one_whole_part(monitor, rng):
+    def unframed():
+        for _ in range(100):
+            monitor.add_unframed()
+        return [alarm.name for alarm in monitor.alarms()]
+
+    assert unframed() == []
+    run(monitor, rng, 50)
+    assert unframed() == ["framing"]
+    run(monitor, rng, 30)
+    assert monitor.alarms() == []
+
+
 def test_an_old_export_watches_its_reject_rate_alone(rng):
     monitor = drift.Monitor((3, 60), {})
     assert monitor.watched == ["reject_rate"]

@@ -84,3 +84,6 @@ def test_a_new_part_is_named_once_and_learnt_while_the_line_runs(serve, line, pa
     dim = frame((parts("bar")[0], (50, 30)), light=0.5)
     assert {client.station.decide(dim)["label"] for _ in range(80)} == {"bar"}
     assert "brightness" in client.alarms()
+    cut = frame((parts("disc")[0], (176, 40)))
+    assert {client.station.decide(cut)["reason"] for _ in range(75)} == {CUT}
+    assert "framing" in client.alarms()
