@@ -210,7 +210,10 @@ def test_small_exports_a_lenet_without_a_backbone(photos, tmp_path, monkeypatch)
     monkeypatch.setitem(recipes.LINE, "min_train_steps", 0)
     monkeypatch.setitem(recipes.LINE, "train_epochs", 5)
     monkeypatch.setattr("baselines.models.backbones.load", None)
-    made = fit(photos, tmp_path, options=Options(small=True))
-    rows = Classifier.load(tmp_path).predict(photos.glob("test/*/*"))
+    shutil.copytree(photos / "ood/wedge", tmp_path / "reviewed/train/wedge")
+    options = Options(small=True, reviewed_dir=str(tmp_path / "reviewed"))
+    made = fit(photos, tmp_path / "out", options=options)
+    assert "validation has no image of 'wedge'" in made.policy["advice"][0]
+    rows = Classifier.load(tmp_path / "out").predict(photos.glob("test/*/*"))
     assert (made.network, made.color) == ("model.tflite", False)
     assert sum(row.decision == "accept" for row in rows) == made.outcomes["test"]["accepted"]
