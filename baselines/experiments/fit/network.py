@@ -1,5 +1,6 @@
 """One ONNX model from pixels to `sip17_line.networks.Outputs`: views, backbone, head and score."""
 
+import copy
 from collections.abc import Sequence
 
 import numpy as np
@@ -35,13 +36,14 @@ def build(
     size, _, channels = shape
     places = np.arange(size * size, dtype=np.int32).reshape(size, size, 1)
     pixels = g("Expand", g("Reshape", "images", [-1, channels]), [size * size, 3])
-    turned = g("Gather", pixels, np.stack([view(places, index)[..., 0] for index in views]))
-    for node in body.node:
-        node.input[:] = [turned if name == "images" else name for name in node.input]
-    g.nodes += body.node
+    turns = np.stack([view(places, index)[..., 0] for index in views])
+    # That operator takes its range from the whole batch, and the head learnt from lone views.
+    is_apart = any(node.op_type == "DynamicQuantizeLinear" for node in body.node)
+    batches = turns[:, None] if is_apart else [turns]
+    features = g("Concat", *(_through(g, body, g("Gather", pixels, b)) for b in batches), axis=0)
     g.constants += body.initializer
 
-    x = g("Mul", g("Sub", g("ReduceMean", "features", [0]), head.mean), head.scale)  # [1, F]
+    x = g("Mul", g("Sub", g("ReduceMean", features, [0]), head.mean), head.scale)  # [1, F]
     kinds, _, anchors = head.anchors.shape
     members, _, classes = head.weights.shape
     apart = _squared(g, g("Reshape", x, [kinds, 1, -1]), head.anchors, np.float16)
@@ -66,6 +68,18 @@ def build(
     shapes = {"logits": [members, classes], "distances": [], "embeddings": [None], "doubts": [3]}
     outputs = {name: (np.float32, [1, *rest]) for name, rest in shapes.items()}
     return g.model({"images": (np.uint8, [1, *shape])}, outputs).SerializeToString()
+
+
+def _through(g: Graph, body: onnx.GraphProto, images: str) -> str:
+    """Adds a copy of the backbone's nodes, which shares its weights, and returns the features."""
+    names = {name: f"{images}/{name}" for node in body.node for name in node.output}
+    names["images"] = images
+    for node in map(copy.copy, body.node):
+        node.name = f"{images}/{node.name}"
+        for ends in (node.input, node.output):
+            ends[:] = [names.get(name, name) for name in ends]
+        g.nodes.append(node)
+    return names["features"]
 
 
 def _squared(g: Graph, points: str, anchors: np.ndarray, stored_as: type) -> str:

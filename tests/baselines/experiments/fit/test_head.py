@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from sklearn.kernel_ridge import KernelRidge
 
-from baselines.experiments.fit import choices, folds, head
+from baselines.experiments.fit import choices, folds, head, network
 from baselines.experiments.fit.head import Head, Raw, Rows
+from baselines.models.backbones import Extractor
+from baselines.models.backbones.graph import Graph
 from metrics.policy import MaxError
+from sip17_line import networks
 
 
 def drawn(count, seed=0):
@@ -40,6 +43,24 @@ def test_rows_beyond_the_anchors_still_teach(monkeypatch):
     errors = [np.square(h(new.features).votes[:, 0] - np.eye(3)[new.labels]).mean() for h in heads]
     assert heads[0].anchors.shape[-1] == 30
     assert errors[0] < 0.8 * errors[1]
+
+
+def test_a_backbone_that_rounds_by_its_batch_ships_with_the_features_that_were_learnt():
+    g = Graph()  # Gives the top row of pixels, rounded as the products of a DINOv2 are.
+    row = g("Slice", g("Flatten", g.cast("images", np.float32)), [0], [24], [1])
+    g("DynamicQuantizeLinear", g("Exp", g("Div", row, 2.0)), name="bytes")
+    g.nodes[-1].output.extend(["step", "zero"])
+    g("Log", g("Add", g("DequantizeLinear", "bytes", "step", "zero"), 1.0), name="features")
+    ends = {"images": (np.uint8, ["B", 8, 8, 3])}, {"features": (np.float32, ["B", 24])}
+    backbone, views = g.model(*ends).SerializeToString(), (0, 2)
+    images = np.random.default_rng(0).integers(0, 8, (12, 8, 8, 3), np.uint8)
+    images[:, -1] += 20
+    features = Extractor(backbone, None).features(images, views).mean(axis=1)
+    fitted = Head.fit(Rows(features, np.arange(12) % 3, np.arange(12)), 3, 2, seed=0)
+    shipped = networks.from_onnx(
+        network.build(backbone, (8, 8, 3), views, fitted, folds.Score(), 1.0)
+    )
+    np.testing.assert_allclose(shipped(images[0]).logits, fitted(features[:1]).votes, atol=1e-3)
 
 
 def test_no_photo_is_scored_by_a_head_that_saw_its_group():
