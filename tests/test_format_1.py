@@ -61,6 +61,13 @@ def test_the_export_decides_and_its_saved_model_runs():
     np.testing.assert_allclose(logits, stored_logits(STORED / RUN), atol=1e-4)
 
 
+def test_exporting_again_keeps_the_export_and_gives_its_figures(copy):
+    assert export(copy / RUN, copy / "export").by_class["test"]["ring"]["images"] == 9
+    assert (copy / "export/export.json").read_bytes() == (
+        STORED / "export/export.json"
+    ).read_bytes()
+
+
 def test_the_run_exports_to_the_same_threshold(tmp_path):
     export(STORED / RUN, tmp_path)
     assert Classifier.load(tmp_path).manifest.threshold == pytest.approx(-5.740836)

@@ -69,7 +69,7 @@ def publish(made: Manifest, staged: Path, output: Path) -> Manifest:
         earlier = Manifest.load(output)
         earlier.verify(output, *earlier.sha256)
         if _is_equal(earlier, made) and (output / CARD).exists():
-            return earlier
+            return dataclasses.replace(earlier, by_class=made.by_class)
     (output / MANIFEST).unlink(missing_ok=True)
     for name in made.sha256:
         with (staged / name).open("rb") as source, files.atomic_write(output / name) as target:
