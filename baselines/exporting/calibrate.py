@@ -17,9 +17,8 @@ from sip17_line.manifest import FITTED_SCORE, NETWORK, ONNX, ONNX_MODEL, Manifes
 from sip17_line.networks import Outputs
 from sip17_tfds import Source
 
-# A squared distance at which a photo can only be one that the model learnt from.
-_TRAINED_ON = 2e-4
-_MOST_TRAINED_ON = 0.2
+# A share, and also a count, as a model knows only a sample of very many training photos.
+_MOST_SEEN_SHARE, _MOST_SEEN = 0.2, 100
 _SAMPLES = 12
 
 
@@ -64,12 +63,11 @@ def calibrate(
     is_known = np.isin(judged.parts, old.class_names)
     known = judged[is_known]
     figures.check_every_class(known.parts, old.class_names, str(source.manual_dir))
-    seen = int((outputs.distances < _TRAINED_ON).sum()) if old.network == NETWORK else 0
-    if seen > _MOST_TRAINED_ON * len(known):
-        raise UsageError(
-            f"{seen:,} of these {len(known):,} photos are ones that the model learnt from, which "
-            "would set the threshold too low; take new photos."
-        )
+    seen = model.seen(outputs)
+    found = f"At least {seen:,} of the {len(known):,} photos are ones that the model learnt from"
+    if seen > min(_MOST_SEEN_SHARE * len(known), _MOST_SEEN):
+        raise UsageError(f"{found}, which would set the threshold too low; take new photos.")
+    advice = [f"{found}, so no guarantee holds; calibrate without them."] if seen else []
     unknown = np.empty(0)
     if unknown_dir is not None:
         images = labelled.unknown_images(Path(unknown_dir), old, model.finder)
@@ -88,7 +86,7 @@ def calibrate(
             policy,
             threshold,
             {"validation": known, "ood": judged[~is_known]},
-            {"basis": "calibration"},
+            {"basis": "calibration", "advice": advice},
             score=score,
             source=old.source | {"about": about, "calibrated_from": old.id},
             usual=frames.usual(model.finder, catalog, parts, old.pixel_scale),

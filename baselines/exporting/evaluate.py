@@ -31,6 +31,7 @@ class Evaluation:
     manifest: Manifest
     ids: Sequence[str]
     judged: Judged
+    seen: int = 0  # How many of the photos it is known to have learnt from.
 
     @property
     def is_known(self) -> np.ndarray:
@@ -57,6 +58,11 @@ class Evaluation:
         if len(known) and len(unknown):
             lines.append(f"Unknown-part AUROC: {scores.auroc(known.scores, unknown.scores):.4f}")
         lines += [f"Warning: {line}" for line in figures.warnings(*counts)]
+        if self.seen:
+            lines.append(
+                f"Warning: At least {self.seen:,} of the {len(self.ids):,} photos are ones that "
+                "this model learnt from, which flatters it; measure on new photos."
+            )
         return "\n".join(lines).rstrip()
 
 
@@ -70,7 +76,7 @@ def evaluate(
     items, outputs = labelled.run(models, catalog, items, source.skip_damaged)
     ids = [item.id for item in items]
     pairs = zip(models, outputs, strict=True)
-    return [Evaluation(model.manifest, ids, model.judge(items, found)) for model, found in pairs]
+    return [Evaluation(m.manifest, ids, m.judge(items, found), m.seen(found)) for m, found in pairs]
 
 
 def comparison(a: Evaluation, b: Evaluation) -> str:

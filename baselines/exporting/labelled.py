@@ -15,7 +15,7 @@ from baselines.exporting import frames
 from baselines.exporting.figures import Judged
 from sip17_line import networks
 from sip17_line.finder import Finder
-from sip17_line.manifest import FINDER, Manifest
+from sip17_line.manifest import FINDER, NETWORK, Manifest
 from sip17_tfds import Source, Splits, reading
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError, some
@@ -27,6 +27,9 @@ NOT_FLAGS = (
     *("dataset", "manual_dir", "image_size", "color", "canvas", "pixel_scale"),
     *("ood_dataset", "group_copies", "split_seed"),
 )
+
+# A squared distance at which a photo can only be one that the model learnt from.
+_TRAINED_ON = 2e-4
 
 _log = logging.getLogger(__name__)
 
@@ -70,6 +73,11 @@ class Model:
                     return str(error)
 
             return dict(zip(items, pool.map(one, items), strict=True))
+
+    def seen(self, outputs: networks.Outputs) -> int:
+        """Returns how many are photos that it learnt from, as far as an export of a fit knows."""
+        is_fit = self.manifest.network == NETWORK
+        return int((outputs.distances < _TRAINED_ON).sum()) if is_fit else 0
 
     def judge(self, items: Sequence[Item], outputs: networks.Outputs, score: str = "") -> Judged:
         """Returns the answers. Classes are matched to the export's in any letter case."""
