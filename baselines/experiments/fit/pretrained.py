@@ -23,7 +23,7 @@ from sip17_line import networks
 from sip17_line.manifest import FITTED_SCORE, NEIGHBOURS, NETWORK
 from sip17_line.networks import Outputs
 from sip17_line.thumbnails import Thumbnails
-from sip17_tfds import Split, Splits, summary
+from sip17_tfds import Split, Splits, errors, summary
 
 IMAGE_SIZE = 112
 
@@ -145,7 +145,19 @@ def _groups(data: Splits) -> np.ndarray:
             "flatter; take photos in other poses."
         )
         return np.arange(len(train))
-    return train.groups
+    # Held out whole, a class would score as an unknown part and lift the threshold over those.
+    whole = [
+        name
+        for label, name in enumerate(data.class_names)
+        if len(own := train.groups[train.labels == label]) > 1 and (own == own[0]).all()
+    ]
+    if whole:
+        logging.getLogger(__name__).warning(
+            f"All training photos of {errors.some(whole)} are copies or of one group, so their "
+            "out-of-fold figures will flatter; take photos in other poses."
+        )
+    apart = train.groups.max() + 1 + np.arange(len(train))
+    return np.where(np.isin(train.parts, whole), apart, train.groups)
 
 
 def _again(

@@ -18,9 +18,24 @@ _MOST_PICTURES = 14
 _BINS = 40
 
 
+def ranking(fitted: Fitted) -> str:
+    """Returns a line with the figures that need no threshold."""
+    split, unknown = _split(fitted), fitted.judged("ood")
+    known, where = fitted.judged(split), "out of fold" if split == "train" else f"on {split}"
+    line = f"Accuracy {where}, with nothing rejected: {known.correct.mean():.1%}."
+    if len(unknown):
+        auroc = scores.auroc(known.scores, unknown.scores)
+        line += f" Unknown-part AUROC of the {fitted.score} score: {auroc:.3f}."
+    return line
+
+
+def _split(fitted: Fitted) -> str:
+    return next(name for name in ("test", "validation", "train") if len(fitted.judged(name)))
+
+
 def write(path: Path, manifest: Manifest, fitted: Fitted) -> None:
     """Writes the page, which needs no other file."""
-    split = next(name for name in ("test", "validation", "train") if len(fitted.judged(name)))
+    split = _split(fitted)
     known, unknown = fitted.judged(split), fitted.judged("ood")
     counts = known.outcome(manifest.threshold)
     headline = {

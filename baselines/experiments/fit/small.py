@@ -8,19 +8,39 @@ import numpy as np
 from baselines.experiments.fit.fitted import Fitted
 from baselines.experiments.fit.options import Options
 from baselines.experiments.fit.photos import Photos
-from baselines.exporting import export
+from baselines.exporting import export, figures
+from metrics.policy import CannotCertifyError, Policy, images_needed
 from metrics.predictions import Predictions
 from sip17_line.manifest import DEFAULT_SCORE
 from sip17_line.networks import Outputs
-from sip17_tfds import summary
+from sip17_tfds import Splits, reading, summary
 
 IMAGE_SIZE = 32
 
 _LEAST_TINT = 2  # Grey levels between a pixel's channels, on average.
 
 
+def read(
+    photos: Photos, options: Options, policy: Policy | None, say: Callable[[str], None]
+) -> Splits:
+    """Returns the pixels, or raises `CannotCertifyError` if training on them would be in vain."""
+    size, canvas = options.image_size or IMAGE_SIZE, photos.canvases()[0]
+    data = photos.read(size, options.color is not False, canvas, carve=True)
+    if options.color is None and np.ptp(data.train.images, axis=-1).mean() < _LEAST_TINT:
+        with reading.held_warnings():  # They have been given.
+            data = photos.read(size, False, canvas, carve=True)
+    say(summary.describe(data))
+    figures.check_every_class(data.validation.parts, data.class_names, "validation")
+    if policy and len(data.validation) < images_needed(policy):
+        raise CannotCertifyError(
+            f"Cannot certify the target ({policy}) from {len(data.validation):,} validation "
+            f"photos; at least {images_needed(policy):,} are needed. Add photos, or ask for less."
+        )
+    return data
+
+
 def train(
-    photos: Photos,
+    data: Splits,
     options: Options,
     run: Path,
     staged: Path,
@@ -28,11 +48,6 @@ def train(
     say: Callable[[str], None],
 ) -> Fitted:
     """Trains in the folder `run`, from its checkpoint if any, and converts into `staged`."""
-    size, canvas = options.image_size or IMAGE_SIZE, photos.canvases()[0]
-    data = photos.read(size, options.color is not False, canvas, carve=True)
-    if options.color is None and np.ptp(data.train.images, axis=-1).mean() < _LEAST_TINT:
-        data = photos.read(size, False, canvas, carve=True)
-    say(summary.describe(data))
     from baselines.batchensemble import BatchEnsemble
     from baselines.runs import runner
 

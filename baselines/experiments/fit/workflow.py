@@ -69,8 +69,9 @@ def fit(
     with contextlib.ExitStack() as stack:
         staged = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         if options.small:
+            data = small.read(found, options, policy, _say)
             stack.enter_context(folder.claim(output, MARKER, identity))
-            fitted = small.train(found, options, output / "run", staged, ONNX in formats, _say)
+            fitted = small.train(data, options, output / "run", staged, ONNX in formats, _say)
         else:
             fitted = pretrained.train(found, options, policy, staged, _say)
         _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()), sep="\n")
@@ -88,6 +89,7 @@ def fit(
         photos_used = {"photos": fitted.data.fingerprint}
         stack.enter_context(folder.claim(output / EXPORT, "settings.json", photos_used))
         made = publish.publish(made, staged, output / EXPORT)
+        _say(report.ranking(fitted))
         report.write(output / REPORT, made, fitted)
         return made
 

@@ -14,7 +14,9 @@ import pytest
 from PIL import Image
 
 from baselines.experiments.fit import Options, fit, threshold
+from baselines.exporting import card
 from baselines.exporting.calibrate import calibrate
+from baselines.exporting.evaluate import evaluate
 from baselines.exporting.figures import Judged
 from baselines.models.backbones import DEFAULT, extractor
 from baselines.options import recipes
@@ -81,9 +83,10 @@ def test_the_export_decides_as_its_figures_say(fitted, photos):
     row = classifier.decide(photos / "ood/wedge/0.png")
     assert (row.reason, row.model) == ("unlike any training photo", classifier.id)
     assert "Views: " in done.stderr
+    assert "AUROC of the fitted score: 1.000" in done.stderr
     assert "100.0% (13 of 13) [77.2%, 100.0%]" in done.stdout
-    card = (folder / "export/model_card.md").read_text()
-    assert "timm/resnet18.a1_in1k, licence apache-2.0" in card
+    text = (folder / "export/model_card.md").read_text()
+    assert "timm/resnet18.a1_in1k, licence apache-2.0" in text
     assert "data:image/jpeg" in (folder / "report.html").read_text()
 
 
@@ -135,6 +138,35 @@ def test_calibrate_refuses_training_photos_and_a_missing_class(fitted, photos, t
     shutil.copytree(photos / "test", tmp_path / "some", ignore=shutil.ignore_patterns("ring"))
     with pytest.raises(Sip17Error, match="no image of 'ring'"):
         calibrate(fitted[0], tmp_path / "some", tmp_path / "out", AcceptRate(0.5))
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_few_training_photos_among_new_ones_are_named(fitted, photos, tmp_path, monkeypatch):
+    mixed = shutil.copytree(photos / "test", tmp_path / "mixed")
+    shutil.copy(photos / "train/bar/0.png", mixed / "bar/trained.png")
+    made = calibrate(fitted[0], mixed, tmp_path / "out")
+    assert "1 of the 28 photos" in card.summary(made)
+    assert "1 of the 28 photos" in evaluate([fitted[0]], mixed)[0].summary()
+    monkeypatch.setattr("baselines.exporting.calibrate._MOST_SEEN", 0)
+    with pytest.raises(Sip17Error, match="learnt from"):
+        calibrate(fitted[0], mixed, tmp_path / "other")
+
+
+def test_a_class_of_nothing_but_copies_does_not_let_unknown_parts_pass(
+    fitted, twelve, photos, tmp_path, caplog
+):
+    for file in (twelve / "ring").iterdir():
+        shutil.copy(photos / "train/ring/0.png", file)
+    made = fit(twelve, tmp_path / "out", options=QUICK)
+    assert "photos of 'ring' are copies" in caplog.text
+    assert made.outcomes["validation"]["wrong"] == 0
+    rows = Classifier.load(tmp_path / "out").predict(photos.glob("ood/*/0.png"))
+    assert [row.decision for row in rows] == ["reject"] * 2
+
+
+def test_small_refuses_a_rule_before_it_trains(twelve, tmp_path):
+    with pytest.raises(Sip17Error, match="at least 60 are needed"):
+        fit(twelve, tmp_path / "out", MaxError(0.05), Options(small=True))
     assert not (tmp_path / "out").exists()
 
 
