@@ -86,6 +86,11 @@ class Photos:
         """Returns whether each of these photos came from `--reviewed_dir`."""
         return np.isin(ids, [item.id for item in self.catalog.items if item.is_fixed])
 
+    def new_classes(self, data: Splits) -> list[str]:
+        """Returns the classes that only reviewed photos teach."""
+        own = data.train.parts[~self.is_reviewed(data.train.ids)]
+        return sorted(set(data.class_names).difference(own.tolist()))
+
     def digest(self) -> str:
         """Returns a hash of the photos' names, classes and splits."""
         return digest(sorted(f"{i.id}\0{i.part}\0{i.split}" for i in self.catalog.items))

@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from baselines.experiments.fit import threshold
 from baselines.experiments.fit.fitted import Fitted
 from baselines.experiments.fit.options import Options
 from baselines.experiments.fit.photos import Photos
-from baselines.exporting import export, figures
+from baselines.exporting import export
 from metrics.policy import CannotCertifyError, Policy, images_needed
 from metrics.predictions import Predictions
 from sip17_line.manifest import DEFAULT_SCORE
@@ -30,7 +31,8 @@ def read(
         with reading.held_warnings():  # They have been given.
             data = photos.read(size, False, canvas, carve=True)
     say(summary.describe(data))
-    figures.check_every_class(data.validation.parts, data.class_names, "validation")
+    new = photos.new_classes(data)
+    threshold.check_classes(policy, data.validation.parts, data.class_names, new)
     if policy and len(data.validation) < images_needed(policy):
         raise CannotCertifyError(
             f"Cannot certify the target ({policy}) from {len(data.validation):,} validation "

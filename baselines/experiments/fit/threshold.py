@@ -46,9 +46,7 @@ def basis(
     absent = sorted(set(class_names).difference(validation.parts.tolist()))
     is_enough = len(validation) >= images_needed(policy or AcceptRate())
     if not len(unseen) or (is_enough and (not absent or isinstance(policy, MaxError))):
-        excused = () if isinstance(policy, MaxError) else new
-        needed = [name for name in class_names if name not in excused]
-        figures.check_every_class(validation.parts, needed, "validation")
+        check_classes(policy, validation.parts, class_names, new)
         notes = {"advice": [_uncertified(absent)]} if absent else {}
         return Basis(policy or _affordable(AcceptRate(), len(validation)), validation, notes)
     if is_enough:
@@ -69,6 +67,15 @@ def basis(
             f"{images_needed(policy):,} are needed. Add photos, or ask for less."
         )
     return Basis(policy, pooled, {"basis": card.OUT_OF_FOLD, "advice": advice})
+
+
+def check_classes(
+    policy: Policy | None, parts: np.ndarray, class_names: Sequence[str], new: Sequence[str]
+) -> None:
+    """Raises `CannotCertifyError` if validation's `parts` lack a class that the rule needs."""
+    excused = () if isinstance(policy, MaxError) else new
+    needed = [name for name in class_names if name not in excused]
+    figures.check_every_class(parts, needed, "validation")
 
 
 def _uncertified(absent: Sequence[str]) -> str:

@@ -128,7 +128,7 @@ def _manifest(
     judged = {name: fitted.judged(name) for name in ("validation", "test", "ood")}
     # Reviewed photos are mostly rejects, whose high scores would loosen the threshold.
     reviewed = photos.is_reviewed(data.train.ids)
-    new = sorted(set(data.class_names).difference(data.train.parts[~reviewed].tolist()))
+    new = photos.new_classes(data)
     unseen = fitted.judged("train")
     unseen = unseen[~reviewed[fitted.crossed] | np.isin(unseen.parts, new)]
     policy, held, notes = threshold.basis(
