@@ -29,9 +29,11 @@ _ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9a-f]{16,}")
 _CHANGE = (
     r"(?:aug(?:ment(?:ed|ation)?)?|[hv]?flip(?:ped)?(?:[_ -]?(?:lr|ud|tb|h|v|x|y))?|mirror(?:ed)?"
     r"|rot(?:ated?|ation)?|bright(?:er|ness)?|darker|contrast|nois[ey]|blur(?:red)?|zoom(?:ed)?"
-    r"|crop(?:ped)?|shift(?:ed)?|shear(?:ed)?|scaled|resized|copy)(?:[_ (-]{0,2}\d+\)?)*"
+    r"|crop(?:ped)?|shift(?:ed)?|shear(?:ed)?|scaled|resized|copy|orig(?:inal)?)"
+    r"(?:[_ (-]{0,2}\d+\)?)*"
 )
 _PREFIX, _SUFFIX = re.compile(rf"^{_CHANGE}?[_ -](?:of )?"), re.compile(rf"[_ .-]+{_CHANGE}$")
+_NUMBERED = re.compile(r".*\d[_ .-]+(?:aug(?:mented)?[_ -]?\d+|orig(?:inal)?)")
 _AUGMENTOR = re.compile(r".+_original_(.+)\.\w+_[0-9a-f-]{36}")
 
 
@@ -91,9 +93,17 @@ def _named(items: Sequence[Item]) -> Iterator[Pair]:
         while (shorter := _SUFFIX.sub("", _PREFIX.sub("", original))) not in ("", original):
             original = shorter
         families[scope, original].append((index, original != name, original == name))
-    for family in families.values():
-        # `bolt_aug_1` and `bolt_aug_2` are copies only if there is a `bolt`.
+    # `M6_aug_1` and `M6_aug_2` are copies only if there is an `M6`, or a class has more such.
+    numbered = {
+        key
+        for key, family in families.items()
+        if len(family) > 1 and _NUMBERED.fullmatch(stem(items[family[0][0]].file).lower())
+    }
+    sets = collections.Counter(scope for scope, _ in numbered)
+    for key, family in families.items():
         originals = [index for index, _, is_source in family if is_source]
+        if not originals and key in numbered and sets[key[0]] > 2:
+            originals = [family[0][0]]
         for index, is_copy, _ in family if originals else ():
             if is_copy and items[index].file != items[originals[0]].file:
                 yield Pair(originals[0], index, "named")

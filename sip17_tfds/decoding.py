@@ -201,7 +201,7 @@ def _decode_file(
     """Yields a result for each of the items of one file, which are several if it has boxes."""
     levels = None
     try:
-        decoded = formats.decode(fetch(items[0].file))
+        decoded = formats.decode(fetch(items[0].file), chosen == scale.LEGACY)
         if isinstance(decoded, formats.Deep):
             levels = scale.levels(decoded.values)
         frame = images.flatten(decoded, chosen)

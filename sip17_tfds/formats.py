@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, TiffImagePlugin, UnidentifiedImageError
 
 from sip17_tfds.errors import DataError
 
@@ -58,8 +58,11 @@ class Deep(NamedTuple):
     inverted: bool = False
 
 
-def decode(image: ImageLike) -> Image.Image | Deep:
-    """Returns an image's first frame, or raises `DataError` with the reason."""
+def decode(image: ImageLike, as_released: bool = False) -> Image.Image | Deep:
+    """Returns an image's first frame, or raises `DataError` with the reason.
+
+    With `as_released`, the TIFFs that Pillow scrambles stay as version 0.1 learned from them.
+    """
     with reasons():
         if isinstance(image, np.ndarray):
             return _from_array(image)
@@ -76,6 +79,8 @@ def decode(image: ImageLike) -> Image.Image | Deep:
                     raise
                 return _from_scientific_tiff(file)
             _check_size(*picture.size)
+            if not as_released and _is_scrambled(picture):
+                return _from_scientific_tiff(file)
             if low := _low_bytes(picture, file):
                 high = np.asarray(_upright(_identify(file)), np.uint16)
                 return _from_array(high << 8 | np.asarray(low), is_frame=False)
@@ -182,6 +187,19 @@ def _from_picture(picture: Image.Image) -> Image.Image | Deep:
         None if clear is None else values != clear,
         inverted=tags.get(ExifTags.Base.PhotometricInterpretation) == 0,
     )
+
+
+def _is_scrambled(picture: Image.Image) -> bool:
+    """Returns whether this is one of the wide TIFFs that Pillow opens and then misreads."""
+    if not isinstance(picture, TiffImagePlugin.TiffImageFile):
+        return False
+    tags, compression = picture.tag_v2, picture.info["compression"]
+    if max(tags.get(ExifTags.Base.BitsPerSample, (1,))) <= 8:
+        return False
+    if picture.mode in ("I", "F"):  # It swaps their bytes once too often.
+        return tags.prefix == b"MM" and compression != "raw"
+    is_planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and picture.mode.startswith("RGB")
+    return is_planar and (compression == "raw" or "deflate" in compression)
 
 
 def _low_bytes(picture: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | None:

@@ -43,7 +43,7 @@ def read_image(
 
 def read_picture(image: ImageLike, pixel_scale: str | None = None) -> Image.Image:
     """Returns an image at its full size: upright, opaque, and in 8-bit grey or RGB."""
-    return flatten(formats.decode(image), pixel_scale)
+    return flatten(formats.decode(image, pixel_scale == scale.LEGACY), pixel_scale)
 
 
 def to_rgb(frame: np.ndarray, channels: str) -> np.ndarray:

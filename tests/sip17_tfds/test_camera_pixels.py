@@ -86,6 +86,15 @@ def test_12_bit_colour_keeps_its_low_bits(save):
     assert gap(save(RGB.astype(np.uint16) * 257), RGB) == 0
 
 
+@pytest.mark.parametrize("compression", [None, "zlib"])
+def test_wide_tiffs_in_planes_or_with_the_high_byte_first_are_read(compression):
+    planes = np.moveaxis(RGB.astype(np.uint16) << 4, 2, 0)
+    planar = tiff(planes, planarconfig="separate", photometric="rgb", compression=compression)
+    assert gap(planar, RGB, "12bit") == 0
+    for values in (GREY.astype(np.int16) << 4, GREY / np.float32(255)):
+        assert gap(tiff(values, byteorder=">", compression=compression), GREY, "12bit") == 0
+
+
 def test_float_colour_is_read():
     assert gap(tiff(RGB / np.float32(255), photometric="rgb"), RGB) == 0
 

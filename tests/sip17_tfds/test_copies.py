@@ -2,12 +2,13 @@
 
 import collections
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
-from sip17_tfds import DataError, Source, carving, formats, load, read
+from sip17_tfds import DataError, Source, carving, copies, formats, load, read
 from sip17_tfds.catalog import Item, digest
 
 CHANGES = {
@@ -134,7 +135,9 @@ def test_adding_one_photo_decodes_one_photo(tree, shot, monkeypatch, reader, kin
     )
     source, decode, decoded = Source(manual_dir=root, canvas=-1), formats.decode, []
     reader(source)
-    monkeypatch.setattr(formats, "decode", lambda image: decoded.append(image) or decode(image))
+    monkeypatch.setattr(
+        formats, "decode", lambda *given: decoded.append(given[0]) or decode(*given)
+    )
     tree({"a/new.png": shot("new").convert("L").convert(kind)})
     cached = reader(source)
     assert decoded == [f"{root}/a/new.png"]
@@ -149,3 +152,12 @@ def test_a_damaged_pixel_cache_names_its_folder(photos, cache):
     path.write_bytes(b"damaged" * 100)
     with pytest.raises(DataError, match=r"pixels .*delete that folder"):
         read(source)
+
+
+@pytest.mark.parametrize(("photos", "pairs"), [(1, 0), (3, 6)])
+def test_augmented_copies_are_known_without_their_photo_where_a_class_has_several(photos, pairs):
+    names = [f"M6/M6_{n}_{end}.png" for n in range(photos) for end in ("aug0", "aug1", "orig")]
+    noise = np.random.default_rng(0).integers(0, 256, (len(names), copies.SIDE**2), np.uint8)
+    found = copies.find([Item(name, "M6", "train") for name in names], [*map(bytes, noise)])
+    assert len(found) == pairs
+    assert all(pair.first // 3 == pair.second // 3 for pair in found)
