@@ -137,6 +137,11 @@ class Predictions:
                 )
             # Logits that happen to be shares of 1 in every row are probabilities under that name.
             is_foreign = key == "logits" and values.ndim > 1 and "format_version" not in shapes
+            if is_foreign and _are_shares(values / 100):
+                raise InputError(
+                    "its 'logits' sum to 100, so they are percentages; "
+                    "save a hundredth of each as 'probs'."
+                )
             if is_foreign and _are_shares(values):
                 raise InputError(
                     "its 'logits' lie in [0, 1] and sum to 1, so they are probabilities, which a "

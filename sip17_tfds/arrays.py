@@ -19,8 +19,10 @@ from sip17_tfds.files import MAX_FILES
 from sip17_tfds.images import ImageLike
 from sip17_tfds.source import TFDS_PREFIX, Source
 
-_IMAGE_KEYS = {"x", "image", "images", "imgs", "data"}
-_LABEL_KEYS = {"y", "label", "labels", "target", "targets"}
+_ROLES = dict.fromkeys(("x", "image", "images", "imgs", "data"), "images")
+_ROLES |= dict.fromkeys(("y", "label", "labels", "target", "targets"), "labels")
+_ROLES |= dict.fromkeys(("group", "groups"), "groups")
+_SPLITS = words.SPLIT_WORDS | words.RARER_SPLIT_WORDS
 _NAME_KEYS = ("class_names", "classes", "label_names", "target_names")
 
 
@@ -62,10 +64,9 @@ def _from_npz(path: Path, labelled: bool) -> Catalog:
     keys: dict[str, dict[str, str]] = collections.defaultdict(dict)
     for key in stored:
         tokens = words.tokens(key)
-        split = next((words.SPLIT_WORDS[t] for t in tokens if t in words.SPLIT_WORDS), "train")
-        word = "".join(token for token in tokens if token not in words.SPLIT_WORDS)
-        role = "images" if word in _IMAGE_KEYS else "labels" if word in _LABEL_KEYS else word
-        if keys[split].setdefault(role, key) != key:
+        split = next((_SPLITS[token] for token in tokens if token in _SPLITS), "train")
+        role = _ROLES.get("".join(token for token in tokens if token not in _SPLITS))
+        if role and keys[split].setdefault(role, key) != key:
             raise DataError(f"{path} has both {keys[split][role]!r} and {key!r}; keep one.")
     keys = {split: roles for split, roles in keys.items() if "images" in roles}
     lacking = [s for s, roles in keys.items() if "labels" not in roles and s != "ood" and labelled]
@@ -93,9 +94,12 @@ def _from_npz(path: Path, labelled: bool) -> Catalog:
             items.append(item)
             images[item.name] = image
     numbers = sorted({item.part for item in items if item.part.isdecimal()}, key=int)
-    layout = f"the arrays {some(key for roles in keys.values() for key in roles.values())}"
+    used = [key for roles in keys.values() for key in roles.values()]
+    unused = [key for key in stored if key not in (*used, *_NAME_KEYS)]
+    left_out = [f"Left out the array(s) {some(unused)} of {path}."] if unused else []
+    layout = f"the arrays {some(used)}"
     fetch = contextlib.nullcontext(images.__getitem__)
-    return Catalog(items, lambda: fetch, str(path), layout=layout, order=given or numbers)
+    return Catalog(items, lambda: fetch, str(path), {}, layout, left_out, given or numbers)
 
 
 def _stack(path: Path, key: str, images: np.ndarray) -> np.ndarray:
@@ -145,8 +149,7 @@ def _from_tfds(dataset: str, source: Source, labelled: bool) -> Catalog:
     builder = _prepared_builder(dataset, source)
     image_key, label_key = _features(dataset, builder.info, labelled)
     names = _class_names(builder.info.features[label_key]) if label_key else []
-    known = words.SPLIT_WORDS | words.RARER_SPLIT_WORDS
-    splits = {split: known[split] for split in builder.info.splits if split in known}
+    splits = {split: _SPLITS[split] for split in builder.info.splits if split in _SPLITS}
     if "train" not in splits.values():  # Its splits are pooled, and ours carved.
         splits = {
             s: "test" if s == "test" and not labelled else "train" for s in builder.info.splits

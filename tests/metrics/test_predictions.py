@@ -77,6 +77,7 @@ def test_a_wrong_file_is_named_with_its_fault(tmp_path, arrays, message):
     ("arrays", "message"),
     [
         ({"logits": [[0.25, 0.75], [1.0, 0.0]]}, "save them as 'probs'"),
+        ({"logits": [[25.0, 75.0], [100.0, 0.0]]}, "percentages"),
         ({"logits": [[-2.0], [3.0]]}, "as a sigmoid gives"),
         ({"probs": [[[0.2]], [[0.9]]]}, "as a sigmoid gives"),
     ],

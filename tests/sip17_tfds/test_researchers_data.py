@@ -5,7 +5,7 @@ import socket
 import numpy as np
 import pytest
 
-from sip17_tfds import DataError, Source, load
+from sip17_tfds import DataError, Source, load, reading
 
 RNG = np.random.default_rng(0)
 IMAGES, LABELS = RNG.integers(0, 256, (24, 32, 32, 3), np.uint8), np.arange(24) % 3
@@ -65,6 +65,14 @@ def test_a_wrong_npz_is_named_with_its_fault(tmp_path, arrays, message):
     np.savez(tmp_path / "data.npz", **arrays)
     with pytest.raises(DataError, match=message):
         load(Source(manual_dir=tmp_path / "data.npz"))
+
+
+def test_an_npz_names_the_arrays_that_it_does_not_use(tmp_path, caplog):
+    x, y = np.zeros((4, 8, 8), np.uint8), np.arange(4) % 2
+    np.savez(tmp_path / "a.npz", x_train=x, y_train=y, x_eval=x, y_eval=y, fold=y)
+    items = reading.find(Source(str(tmp_path / "a.npz"))).items
+    assert [item.split for item in items] == ["train"] * 4 + ["test"] * 4
+    assert "Left out the array(s) 'fold'" in caplog.text
 
 
 def test_any_tfds_data_set_loads_and_a_second_gives_the_unknown_parts(photos, sizes):
