@@ -39,8 +39,13 @@ PLACEHOLDERS = _set(
     "tobesorted tobelabeled tobelabelled inbox incoming misc miscellaneous newfolder "
     "untitledfolder neuerordner tmp temp backup backups thumbnails thumbs previews duplicates "
     "predict pred prediction predictions singleprediction inference augmented output outputs "
-    "results samples examples n/a nan null ? gt groundtruth annotations segmentations"
+    "results samples examples nan null gt groundtruth annotations segmentations masks all docs "
+    "documentation figures plots notsorted notclassified noclass toreview tocheck"
 )
+# Whatever else a name says, one of these puts it in doubt.
+_UNSORTED = _set("unlabeled unlabelled unsorted unclassified unannotated unknown backup copy")
+# What a table has in place of a class.
+_BLANKS = _set("n/a na #n/a #ref! #value! ? - -1")
 # What tells apart two copies of a set, and two sittings or views of one part.
 VERSIONS = _set(
     "v ver version rev old new final latest original originals orig raw processed preprocessed "
@@ -51,6 +56,8 @@ SITTINGS = _set(
     "station line sample video seq sequence top bottom side front back rear left right up down "
     "morning evening night bright dark real synthetic"
 )
+# What tells apart the deliveries of one set, and hardly ever its classes.
+_BATCHES = VERSIONS | _set("day week month batch lot session shift run cam camera video seq")
 FLAWLESS = _set("good ok normal")
 
 
@@ -75,8 +82,18 @@ def is_container(name: str) -> bool:
 
 def is_placeholder(name: str) -> bool:
     """Returns whether a name stands for no label, as `unlabelled_images` does."""
+    if name.lower() in _BLANKS or not _UNSORTED.isdisjoint(tokens(name)) or is_container(name):
+        return True
     kept = "".join(t for t in tokens(name) if not t.isdigit() and t not in CONTAINERS)
-    return not PLACEHOLDERS.isdisjoint((kept, letters(name), name.lower())) or is_container(name)
+    is_model = kept == "gt" and name.lower() != kept  # A GT2 is a pulley.
+    return not (is_model or PLACEHOLDERS.isdisjoint((kept, letters(name))))
+
+
+def is_batch(name: str) -> bool:
+    """Returns whether a name tells a delivery, as `v2`, `day 1` and `images_part_1` do."""
+    found = {token for token in tokens(name) if not token.isdigit()}
+    is_portion = "part" in found and not CONTAINERS.isdisjoint(found)
+    return is_portion or (bool(found) and found <= _BATCHES | CONTAINERS)
 
 
 def split_and_rest(name: str, rarer: bool = False) -> tuple[str, tuple[str, ...]]:

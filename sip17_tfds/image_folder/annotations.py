@@ -67,6 +67,9 @@ def discover(listing: Listing, photos: list[str], source: Source, trust: Trust) 
         each("yolo", lambda labels: boxes.read_yolo(labels, listing, photos, fetch))
         each("json", lambda labels: boxes.read_coco(labels, lookup))
         for kind in ("csv", "tsv"):
+            each(kind, lambda labels: tables.read(labels, lookup, "if plain"))
+        # Beside plain labels, a table without such headings tells something else of its photos.
+        for kind in ("csv", "tsv") if not found and trust != "if plain" else ():
             each(kind, lambda labels: tables.read(labels, lookup, trust))
         if not found and trust != "if plain":
             boxes.check_unnamed_yolo(listing, photos, fetch)

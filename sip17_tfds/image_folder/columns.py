@@ -23,7 +23,7 @@ _PLAIN = {
     "group": "group groupid",
 }
 _HEADINGS = {role: text.split() for role, text in _PLAIN.items()}
-_EDGES = ("xmin", "ymin", "xmax", "ymax")
+_EDGES = [text.split() for text in ("xmin ymin xmax ymax", "x1 y1 x2 y2", "left top right bottom")]
 MARKS = {"1": True, "1.0": True, "1,0": True, "true": True, "x": True, "yes": True}
 MARKS |= dict.fromkeys(("", "0", "0.0", "0,0", "false", "no"), False)
 
@@ -106,10 +106,11 @@ def find_columns(
     if (image := chosen["image"]) is None:
         image = chosen["image"] = max(free(), key=names_photos, default=0)
     splits = [at for at in free("split") if keys[at] == "split" or _holds_splits(rows, at)]
+    splits += [at for at in free() if at not in free("label") and _is_all_splits(rows, at)]
     for role, found in (("split", splits), ("group", free("group"))):
         if chosen[role] is None and found:
             chosen[role] = found[0]
-    edges = [keys.index(edge) for edge in _EDGES] if set(_EDGES) <= set(keys) else []
+    edges = next(([*map(keys.index, four)] for four in _EDGES if {*four} <= {*keys}), [])
     columns = Columns(image, chosen["label"], [], chosen["split"], chosen["group"], edges)
     if columns.label is not None:
         return columns
@@ -121,6 +122,8 @@ def find_columns(
     if not options and trust != "if plain" and len(rest) == 1:
         repeats = len({row.at(rest[0]) for row in rows}) <= len(rows) / 2
         options = rest if repeats or trust == "named" else []
+    if len(options) == 1 and trust != "named" and _lists_classes(rows, image, options[0]):
+        return None
     if len(options) == 1:
         return columns._replace(label=options[0])
     if options or trust == "named" or (trust == "if fit" and rest and names_photos(image)[0]):
@@ -131,12 +134,21 @@ def find_columns(
     return None
 
 
+def _lists_classes(rows: list[Row], image: int, label: int) -> bool:
+    """Returns whether each class has one row, whose number or count only looks like a photo."""
+    is_numbered = all(row.at(image).isdecimal() for row in rows)
+    return is_numbered and len({row.at(label) for row in rows}) == len(rows)
+
+
 def _marks(rows: list[Row], columns: list[int]) -> list[int]:
     """Returns the columns of 0 and 1 if they are classes, of which most rows mark one."""
     marks = [at for at in columns if all(row.at(at).lower() in MARKS for row in rows)]
     marks = [at for at in marks if any(row.at(at) for row in rows)]
     single = sum(sum(MARKS[row.at(at).lower()] for at in marks) == 1 for row in rows)
-    return marks if len(marks) > 1 and single > len(rows) / 2 else []
+    # With `checked` always 1 and `blurry` always 0, each row has one mark too.
+    is_constant = len({tuple(row.at(at) for at in marks) for row in rows}) == 1
+    is_notes = is_constant and len(marks) < len(columns)
+    return marks if len(marks) > 1 and single > len(rows) / 2 and not is_notes else []
 
 
 def _flagged(labels: Labels, header: list[str], role: str) -> int | None:
@@ -164,6 +176,12 @@ def split_of(cell: str) -> str:
     """Returns the split that a cell names, or ""."""
     split, rest = words.split_and_rest(cell, rarer=True)
     return "" if rest else split
+
+
+def _is_all_splits(rows: list[Row], column: int) -> bool:
+    first = (split_of(row.at(column)) for row in rows[:FIRST_ROWS])
+    found = {*map(split_of, {row.at(column) for row in rows})} if all(first) else set()
+    return "train" in found and "" not in found
 
 
 def _holds_splits(rows: list[Row], column: int) -> bool:

@@ -58,14 +58,19 @@ class _Tree:
     def splits(self, path: str) -> dict[str, tuple[str, tuple[str, ...]]]:
         """Returns the subfolders that name a split, with that and the rest of their names.
 
-        `test_tube` is a class. `bolts_test` is a split if there is a `bolts_train`.
+        `test_tube` is a class. `bolts_test` is a split if there is a `bolts_train`. Numbers,
+        as in `1_train` and `test_20`, count only where they tell apart two folders of one split.
         """
         names = [
             name for name in self.children(path) if part_name(name).casefold() not in self.keep
         ]
         trained = {rest for split, rest in map(words.split_and_rest, names) if split == "train"}
         parsed = {name: words.split_and_rest(name, rarer=bool(trained)) for name in names}
-        held_out = {rest for split, rest in parsed.values() if split not in ("", "train")}
+        named = [(split, rest) for split, rest in parsed.values() if split]
+        is_numbered = all(token.isdigit() for _, rest in named for token in rest)
+        if trained and is_numbered and len(dict(named)) == len(named) > 1:
+            return {name: (split, ()) for name, (split, _) in parsed.items() if split}
+        held_out = {rest for split, rest in named if split != "train"}
         return {
             name: (split, rest)
             for name, (split, rest) in parsed.items()
@@ -113,7 +118,7 @@ def _places(tree: _Tree) -> tuple[dict[str, _Place], str]:
         rest and not tree.children(f"{top}{name}/") for name, (_, rest) in splits.items()
     ):
         places = {
-            f"{top}{name}/": _Place(splits[name][0], _without_split(name))
+            f"{top}{name}/": _Place(splits[name][0], without_split(name))
             if name in splits
             else _Place("train", part_name(name))
             for name in tree.children(top)
@@ -229,9 +234,10 @@ def _check_subfolders(tree: _Tree, places: dict[str, _Place]) -> None:
         )
     shared = sorted(name for name in owners if len(owners[name]) > 1)
     in_shared = sum(n for place, n in counts.items() if len(owners.get(place.inner, ())) > 1)
-    if len(shared) < 2 or in_shared < _SHARED * counts.total():
+    are_sets = all(words.is_batch(part) or words.split_and_rest(part)[0] for part in parts)
+    if len(shared) < 2 or (in_shared < _SHARED * counts.total() and not are_sets):
         return
-    are_sets = all(words.letters(part) and _is_sitting(part, words.VERSIONS) for part in parts)
+    are_sets |= all(words.letters(part) and _is_sitting(part, words.VERSIONS) for part in parts)
     if are_sets or not all(_is_sitting(name) for name in shared):
         raise DataError(
             f"{some(parts)} in {root} each hold {some(shared, 4)}, so each may be a whole set; "
@@ -251,7 +257,8 @@ def _says_split(folder: str) -> bool:
     return folder.rpartition("/")[2].strip().lower() in words.SPLIT_WORDS
 
 
-def _without_split(name: str) -> str:
+def without_split(name: str) -> str:
+    """Returns the class in a name such as `Bolt_train`."""
     pattern = "|".join(sorted(words.SPLIT_WORDS | words.RARER_SPLIT_WORDS, key=len, reverse=True))
     stripped = re.sub(rf"(?i)[\W_]*({pattern})$", "", name)
     return part_name(stripped if stripped != name else re.sub(rf"(?i)^({pattern})[\W_]*", "", name))

@@ -22,6 +22,7 @@ from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing
 from sip17_tfds.formats import FORMAT_NAMES
 from sip17_tfds.image_folder import annotations, folders, masks, names
+from sip17_tfds.image_folder.columns import Trust
 from sip17_tfds.source import LAYOUT_FIELDS, Source
 
 
@@ -145,15 +146,24 @@ def _labelled(whole: Listing, listing: Listing, aside: set[str], source: Source)
 
 def _unless_contradicted(own: Found, listing: Listing, photos: list[str], source: Source) -> Found:
     """Returns the folders' classes, unless a file among them gives others."""
+    parts = sorted({item.part for item in own.items if item.split != "ood"})
+    # Folders such as `day 1` and `day 2` are classes only if nothing else may give any.
+    are_batches = all(map(words.is_batch, parts))
     try:
-        stated = annotations.discover(listing, photos, source, "if plain")
+        trust: Trust = "if fit" if are_batches else "if plain"
+        stated = annotations.discover(listing, photos, source, trust)
+        named = names.find(listing, source) if are_batches and not stated else None
     except DataError as error:
+        if are_batches:
+            raise DataError(
+                f"{error} If {some(parts, 3)} are the classes, pass --layout=folders."
+            ) from None
         return own._replace(left_out=[*own.left_out, f"Left out what may be labels: {error}"])
-    if stated and not _agree(own.items, stated.items):
+    if (other := stated or named) and not _agree(own.items, other.items):
         raise DataError(
-            f"{listing.root} has {own.layout} ({some(sorted({i.part for i in own.items}), 3)}) "
-            f"and also {stated.layout}, and they disagree; pass --layout=folders for the first, "
-            "or name the file with --labels."
+            f"{listing.root} has {own.layout} ({some(parts, 3)}) and also {other.layout}, and "
+            "they disagree; pass --layout=folders for the first, or "
+            + ("name the file with --labels." if stated else "--layout=names.")
         )
     return (
         own._replace(layout=f"{own.layout} (--labels would use {stated.layout})") if stated else own

@@ -8,6 +8,7 @@ from sip17_tfds import words
 from sip17_tfds.catalog import Found, Item, part_name
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing, stem
+from sip17_tfds.image_folder import folders
 from sip17_tfds.source import Source
 
 _LEAST_IMAGES = 3
@@ -43,16 +44,25 @@ def find(listing: Listing, source: Source) -> Found | None:
             "its own folder."
         )
     items, strays = [], []
+    inner = _splits_within(classes)
     for name, short in stems.items():
         part = _label(rule, short)
         if part in classes or splits[name] == "ood":
-            items.append(Item(name, part, splits[name]))
+            items.append(Item(name, *inner.get(part, (part, splits[name]))))
         else:
             strays.append(name)
     line = f"Left out {len(strays)} image(s) whose names give no known class: {some(strays, 3)}."
     return Found(
         items, f"the class in each file's name, as in {items[0].id!r}", [line] if strays else []
     )
+
+
+def _splits_within(labels: set[str]) -> dict[str, tuple[str, str]]:
+    """Returns each label's class and split if all name one, as `train_bolt` does."""
+    splits = {label: words.split_and_rest(label)[0] for label in labels}
+    if not all(splits.values()) or "train" not in splits.values():
+        return {}
+    return {label: (folders.without_split(label), split) for label, split in splits.items()}
 
 
 def _label(rule: re.Pattern[str], name: str) -> str:
@@ -71,4 +81,4 @@ def _classes(rule: re.Pattern[str], stems: Sequence[str], source: Source) -> set
         found = [token for token in words.tokens(label) if not token.isdigit()]
         if not found or _CAMERAS.issuperset(found) or found[0] in ("img", "dsc", "pxl"):
             return set()
-    return set(counts)
+    return {label for label, count in counts.items() if count > 1}

@@ -51,7 +51,13 @@ def read(labels: Labels, lookup: Lookup, trust: Trust) -> Found | None:
     told = [f"{role} in {header[at]!r}" for role, at in used.items() if at is not None]
     told += ["a column for each class"] * bool(columns.marks) + ["boxes"] * bool(columns.edges)
     layout = f"the table {labels.name.rpartition('/')[2]!r} ({', '.join(told)})"
-    return Found(items, layout, labels.missing(missing))
+    left_out = labels.missing(missing)
+    if not columns.edges and {"x", "y"} <= {words.letters(h).removeprefix("bbox") for h in header}:
+        left_out.append(
+            f"Left out the positions in {labels.name}, so each photo is taken whole; to cut out "
+            "boxes, give the columns xmin, ymin, xmax and ymax."
+        )
+    return Found(items, layout, left_out)
 
 
 def _rows(labels: Labels, text: str, separator: str) -> Iterator[Row]:

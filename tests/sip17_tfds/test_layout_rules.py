@@ -42,6 +42,9 @@ def mask(picture, high=255):
         ("train/{part} ({n}).png", "test/{part} ({n}).png"),
         ("train/{n}-{part}.png", "test/{n}-{part}.png"),
         ("train/{part}{n}.png", "test/{part}{n}.png"),
+        ("1_train/{part}/{n}.png", "2_test/{part}/{n}.png"),
+        ("train_80/{part}_{n}.png", "test_20/{part}_{n}.png"),
+        ("train_{part}_{n}.png", "test_{part}_{n}.png"),
     ],
 )
 def test_each_layout_gives_the_same_classes_and_splits(tree, found, train, test):
@@ -59,7 +62,7 @@ def test_each_layout_gives_the_same_classes_and_splits(tree, found, train, test)
 
 
 def test_parts_that_are_named_like_splits_or_masks_are_classes(tree, found):
-    parts = ("test_tube", "gear train", "mask", "label", "valid_seal")
+    parts = ("test_tube", "gear train", "mask", "label", "valid_seal", "GT2", "old")
     root = tree([f"{part}/{part}_{n}.jpg" for part in parts for n in range(3)])
     assert set(found(root).values()) == {(part, "train") for part in parts}
 
@@ -107,6 +110,22 @@ def test_parts_that_are_named_like_splits_or_masks_are_classes(tree, found):
             {"ignore": "a?b"},
             PARTS,
         ),
+        (["v1/{part}_{n}.png", "v2/{part}_{n}.png"], "--layout=names", {"layout": "names"}, PARTS),
+        (
+            ["v1/{part}/{n}.png", "v2/{part}/{n}.png", "v2/pin/{part}{n}.png"],
+            "whole set",
+            {"ignore": "v2"},
+            PARTS,
+        ),
+        (
+            ["train_aug/{n}/{part}.png", "test_clean/{n}/{part}.png"],
+            "whole set",
+            {"layout": "subfolders"},
+            "012",
+        ),
+        (["{part}/{n}.png", "unsorted parts/{n}.png"], "--keep", {"ignore": "uns*"}, PARTS),
+        (["{part}/{n}.png", "nut - Copy/{n}.png"], "--keep", {"ignore": "*copy"}, PARTS),
+        (["{part}/{part}{n}.jpg", "depth/{part}{n}.png"], "masks", {"ignore": "depth"}, PARTS),
         (["PXL_{n}.png", "DSC_{n}.png"], "--labels", {"layout": "names"}, ("PXL", "DSC")),
     ],
 )
@@ -139,6 +158,7 @@ def test_a_pattern_that_matches_nothing_is_a_mistake(tree, found):
         ("{part}/{part}{n}.png", 255),
         ("{part}/{part}{n}_mask.png", 1),
         ("{part}/gt-{n}.bmp", 255),
+        ("{part}/{part}{n}_bin.png", 255),
     ],
 )
 def test_masks_are_left_out_with_a_line(tree, found, shot, caplog, pattern, high):
@@ -152,6 +172,28 @@ def test_masks_in_a_folder_of_any_name_are_asked_about(tree, found, shot):
     masks = {name: mask(shot(name)) for name in paths("binary/{part}{n}.png")}
     with pytest.raises(DataError, match="--ignore=binary"):
         found(tree(dict.fromkeys(paths("{part}/{part}{n}.jpg")) | masks))
+
+
+@pytest.mark.parametrize(
+    ("pattern", "paint"),
+    [
+        ("masks/{part}{n}.png", lambda picture: mask(picture).point(lambda v: 60 + v // 2)),
+        ("{part}/{part}{n}_mask.png", lambda picture: picture),
+    ],
+)
+def test_masks_need_not_be_black_and_white(tree, found, shot, pattern, paint):
+    photos = paths("{part}/{part}{n}.jpg")
+    root = tree(dict.fromkeys(photos) | {name: paint(shot(name)) for name in paths(pattern)})
+    assert sorted(found(root)) == photos
+
+
+@pytest.mark.parametrize("part", ["label_missing", "GT2"])
+def test_a_class_that_only_resembles_masks_is_never_dropped_unasked(tree, found, shot, part):
+    backlit = {f"{part}/{n}.png": mask(shot(n)) for n in range(3)}
+    root = tree(dict.fromkeys(paths("{part}/{n}.png")) | backlit)
+    with pytest.raises(DataError, match=f"--keep={part}"):
+        found(root)
+    assert len(found(root, keep=part)) == 12
 
 
 def test_photos_of_one_name_in_two_formats_are_both_kept(tree, found):

@@ -137,6 +137,56 @@ def test_a_wrong_row_is_named_by_its_line(root, found, extra, message):
         found(root)
 
 
+def test_folders_of_deliveries_are_no_classes_beside_a_table(tree, found):
+    truth = {f"batch {n % 2}/{name}": (part, "train") for n, (name, part) in enumerate(ROWS)}
+    root = tree(dict.fromkeys(truth) | {"list.csv": table([("Datei", "Teil"), *ROWS])})
+    with pytest.raises(DataError, match=r"--layout=folders.*--labels"):
+        found(root)
+    assert found(root, labels="list.csv") == truth
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        [("id", "label"), *enumerate(PARTS)],
+        [("class", "count"), *zip(PARTS, (3, 4, 5), strict=True)],
+    ],
+)
+def test_a_list_of_the_classes_labels_no_photo(tree, found, other):
+    truth = {f"{part}/{name}": (part, "train") for name, part in ROWS}
+    assert found(tree(dict.fromkeys(truth) | {"classes.csv": table(other)})) == truth
+
+
+def test_a_table_of_unlabelled_photos_gives_no_class(root, tree, found):
+    rest = [(f"t{n}.jpg", "left") for n in range(4)]
+    tables = {"train.csv": [("file", "label"), *ROWS], "test.csv": [("file", "camera"), *rest]}
+    tree({name: None for name, _ in rest} | {name: table(rows) for name, rows in tables.items()})
+    assert found(root) == TRUTH
+
+
+def test_splits_and_edges_are_found_under_other_headings(root):
+    rows = [(*row, "train" if n < 9 else "val", 1, 2, 30, 40) for n, row in enumerate(ROWS)]
+    header = ("file", "label", "phase", "x1", "y1", "x2", "y2")
+    (root / "labels.csv").write_text(table([header, *rows]))
+    items = reading.find(Source(manual_dir=root)).items
+    assert [item.split for item in items] == ["train"] * 9 + ["validation"] * 3
+    assert {item.box[:4] for item in items} == {(1, 2, 30, 40)}
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [
+        ([("file", "part", "seen", "blurry"), *((*row, 1, 0) for row in ROWS)], "--label_column"),
+        ([("file", "label"), ("000.jpg", "#N/A"), *ROWS[1:]], "--ignore='#N/A'"),
+        ([("file", "label"), ("000.jpg", "-1"), *ROWS[1:]], "--ignore=-1"),
+    ],
+)
+def test_notes_and_blanks_in_a_table_are_no_classes(root, found, rows, message):
+    (root / "labels.csv").write_text(table(rows))
+    with pytest.raises(DataError, match=message):
+        found(root)
+
+
 def test_a_code_page_takes_a_flag_and_a_table_may_be_in_a_zip(root, found):
     (root / "labels.csv").write_bytes(table([("file", "label"), *ROWS]).encode("cp1252"))
     archive = shutil.make_archive(root, "zip", root)
