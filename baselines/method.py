@@ -158,7 +158,8 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
             # One at a time, since an option that is set can change what another is filled with.
             if field.default is AUTO and field.name != "architecture":
                 with contextlib.suppress(UsageError):
-                    if (unset := dataclasses.replace(method, **{field.name: AUTO})) == method:
+                    opened: dict[str, Any] = {field.name: AUTO}
+                    if (unset := dataclasses.replace(method, **opened)) == method:
                         method = unset
         return method
 

@@ -32,7 +32,7 @@ def identity(method: Method, data: Splits) -> dict[str, Any]:
 
 def sources(method: Method) -> dict[str, str]:
     """Returns the file of a user's own `method` or `architecture`, and its hash."""
-    found = {}
+    found: dict[str, str] = {}
     for key, kind in ("method", type(method)), ("architecture", type(method.make_architecture())):
         if kind.source_file and (digest := kind.source_digest()):
             found |= {key: kind.source_file, f"{key}_digest": digest}

@@ -85,9 +85,7 @@ def _papers_claim(groups: Sequence[Group], criteria: Sequence[Criterion]) -> Ite
         gaps = [Difference.of(criterion, *pairs[0]) for criterion in criteria]
         text = "; ".join(f"{gap.criterion.name}: {gap.verdict} ({gap})" for gap in gaps)
         names = " against ".join(group.label for group in pairs[0])
-        yield Finding(
-            "The paper's claim", f"{names}, which the paper finds it to match. In {text}."
-        )
+        yield Finding("The paper's claim", f"{names}, which the paper finds level. Here, {text}.")
 
 
 def _warnings(groups: Sequence[Group]) -> Iterator[Finding]:
