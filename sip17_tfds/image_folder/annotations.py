@@ -8,7 +8,7 @@ from sip17_tfds import words
 from sip17_tfds.catalog import Found, Item
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing, extension, stem
-from sip17_tfds.image_folder import boxes, tables
+from sip17_tfds.image_folder import boxes, folders, tables
 from sip17_tfds.image_folder.columns import Trust
 from sip17_tfds.image_folder.lookup import Labels, Lookup
 from sip17_tfds.source import Source
@@ -95,6 +95,7 @@ def _with_rest(found: Found, listing: Listing) -> Found:
     rest = [name for name in listing.images if name not in used]
     line = f"Left out {len(rest)} image(s) that have no label: {some(rest, 3)}."
     items = sorted(_one_spelling(found.items), key=lambda item: item.name)
+    items = folders.with_splits(listing, items)
     return Found(items, found.layout, [*found.left_out, *([line] if rest else [])])
 
 

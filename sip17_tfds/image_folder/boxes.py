@@ -109,7 +109,15 @@ def read_yolo(labels: Labels, listing: Listing, photos: list[str], read: Read) -
                     f"{len(names)} classes of {labels.name}, then a box in shares of the frame."
                 ) from None
             items.append(Item(f"{photo}#{count}", part, words.split_in(photo) or "train", box=box))
-    return Found(items, f"YOLO boxes, named in {labels.name.rpartition('/')[2]!r}")
+    lost = (
+        f"Left out the lists of splits that {labels.name} names; to keep those splits, put the "
+        "photos in folders named train and val."
+    )
+    is_listed = re.search(r"(?m)^val:.*\.txt", labels.text()) and all(
+        i.split == "train" for i in items
+    )
+    layout = f"YOLO boxes, named in {labels.name.rpartition('/')[2]!r}"
+    return Found(items, layout, [lost] if is_listed else [])
 
 
 def check_unnamed_yolo(listing: Listing, photos: list[str], read: Read) -> None:

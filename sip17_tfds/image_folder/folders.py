@@ -105,6 +105,22 @@ def find(listing: Listing, source: Source) -> Found:
     return Found(items, rule, [line] if strays else [])
 
 
+def with_splits(listing: Listing, items: list[Item]) -> list[Item]:
+    """Returns items that have no splits yet with those of folders such as `obj_valid_data`."""
+    # A table may have overruled a folder that is plainly named.
+    if any(
+        item.split != "train" or words.split_in(item.file) not in ("", "train") for item in items
+    ):
+        return items
+    tree, splits = _Tree(listing, ()), {"": "train"}
+    for path in tree.below(""):
+        named = {name: split for name, (split, _) in tree.splits(path).items()}
+        for child in tree.children(path):
+            splits[f"{path}{child}/"] = named.get(child, splits[path])
+    moved = [item._replace(split=splits.get(_parent(item.file), "train")) for item in items]
+    return moved if any(item.split == "train" for item in moved) else items
+
+
 def _places(tree: _Tree) -> tuple[dict[str, _Place], str]:
     """Returns what each folder of images stands for, and the rule in words."""
     top, bare = "", []

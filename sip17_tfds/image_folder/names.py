@@ -51,6 +51,7 @@ def find(listing: Listing, source: Source) -> Found | None:
             items.append(Item(name, *inner.get(part, (part, splits[name]))))
         else:
             strays.append(name)
+    items = folders.with_splits(listing, items)
     line = f"Left out {len(strays)} image(s) whose names give no known class: {some(strays, 3)}."
     return Found(
         items, f"the class in each file's name, as in {items[0].id!r}", [line] if strays else []

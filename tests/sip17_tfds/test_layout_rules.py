@@ -44,6 +44,7 @@ def mask(picture, high=255):
         ("train/{part}{n}.png", "test/{part}{n}.png"),
         ("1_train/{part}/{n}.png", "2_test/{part}/{n}.png"),
         ("train_80/{part}_{n}.png", "test_20/{part}_{n}.png"),
+        ("set_a_train/{part}_{n}.png", "set_a_eval/{part}_{n}.png"),
         ("train_{part}_{n}.png", "test_{part}_{n}.png"),
     ],
 )

@@ -269,3 +269,16 @@ def test_wrong_boxes_are_named(tree, change, message):
     root = tree(dict.fromkeys(f"images/{n}.png" for n in range(10)) | box_files("yolo") | change)
     with pytest.raises(DataError, match=message):
         reading.find(Source(manual_dir=root))
+
+
+def test_boxes_take_the_splits_of_any_pair_of_folders(tree, found):
+    splits = {"obj_train_data": "train", "obj_valid_data": "validation"}
+    boxes = {f"{folder}/0.txt": "0 .5 .5 .4 .4" for folder in splits} | {"obj.names": "bolt"}
+    root = tree({f"{folder}/0.jpg": None for folder in splits} | boxes)
+    assert found(root) == {f"{f}/0.jpg#0": ("bolt", split) for f, split in splits.items()}
+
+
+def test_splits_that_yolo_only_lists_get_a_line(tree, found, caplog):
+    files = {"0.jpg": None, "0.txt": "0 .5 .5 .4 .4", "data.yaml": "val: val.txt\nnames: [bolt]"}
+    found(tree(files))
+    assert "lists of splits that data.yaml names" in caplog.text
