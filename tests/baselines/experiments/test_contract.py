@@ -9,7 +9,7 @@ from baselines.exporting.export import export
 from baselines.models import weights
 from baselines.models.architectures import ARCHITECTURES
 from baselines.options.runtime import Runtime
-from baselines.runs.runner import train
+from baselines.runs.runner import train, validation_nll
 from baselines.runs.trained import load_run
 from metrics.predictions import Predictions
 from sip17_line import Classifier
@@ -30,6 +30,9 @@ def test_it_tunes_learns_resumes_exactly_reloads_and_exports(
     found = run_search(
         name, splits, tmp_path / "search", Search(trials=1), settings=settings, runtime=runtime
     )
+    unbroken = found.best.nll
+    if name == "deep":  # Its search trains one member.
+        unbroken = validation_nll(kind(**settings), splits, tmp_path / "whole", runtime)
     save = weights.save
 
     def save_and_stop(*arguments, **extras):
@@ -41,7 +44,7 @@ def test_it_tunes_learns_resumes_exactly_reloads_and_exports(
         train(kind(**settings), splits, run, runtime)
     assert weights.restore(run / "checkpoints/fit_0.npz", {})["steps"] == 68
     record = train(kind(**settings), splits, run, runtime)
-    assert record.metrics["validation_nll"] == found.best.nll
+    assert record.metrics["validation_nll"] == unbroken
     assert record.metrics["accuracy"] > 0.9
 
     stored = Predictions.load(run / "predictions/test.npz")
