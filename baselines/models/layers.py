@@ -11,6 +11,7 @@ import numpy as np
 from baselines.backend import keras, tf
 
 Make = Callable[..., keras.layers.Layer]
+_WIDEST_BLOCK = 16  # Of channels, in oneDNN.
 
 
 class Layers:
@@ -44,6 +45,10 @@ class Layers:
 
     def conv(self, x: tf.Tensor, filters: int, kernel_size: int, **options: Any) -> tf.Tensor:
         """Applies a convolution, with the options of Keras's `Conv2D`."""
+        if np.max(kernel_size) == 1 and x.shape[-1] % _WIDEST_BLOCK:
+            # With strides, oneDNN's kernel gradient overruns a buffer here (its issue 6035).
+            down, across = np.broadcast_to(options.pop("strides", 1), 2).tolist()
+            x = x[:, ::down, ::across] if down * across > 1 else x
         return self.with_kernel("conv", x, self.make_conv, filters, kernel_size, **options)
 
     def dense(self, x: tf.Tensor, units: int, **options: Any) -> tf.Tensor:

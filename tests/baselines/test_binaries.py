@@ -54,7 +54,9 @@ def test_a_binary_prints_its_data_progress_and_results_and_no_noise(photos, run_
         assert re.search(rf"{figure} +\d\.\d+", result.stdout)
     assert (tmp_path / result.stdout.split("Run: ")[1].strip() / "run.json").exists()
     assert "left" in result.stderr
-    assert all(line.startswith("Training") for line in result.stderr.splitlines() if line)
+    # Some of the drawn shapes differ only in their light, in test and in validation.
+    others = [line for line in result.stderr.splitlines() if line and line[:8] != "Training"]
+    assert ["share a photo or a group" in line for line in others] == [True, True]
 
 
 def test_a_wrong_path_gets_one_line(run_module, tmp_path):

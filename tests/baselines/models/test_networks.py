@@ -6,6 +6,7 @@ from baselines.models.architectures.mlp import Mlp
 from baselines.models.architectures.resnet import ResNet
 from baselines.models.convolutions import Plain, Tiled
 from baselines.models.ensembles import Heads, Separate
+from baselines.models.layers import Layers
 from baselines.models.network import Spec
 from baselines.models.rank_one import RankOne
 
@@ -152,3 +153,18 @@ def test_averaging_flips_is_the_mean_over_four_mirror_images_and_only_after_trai
     expected = np.mean([plain(mirror) for mirror in mirrors], axis=0)
     np.testing.assert_allclose(averaged(images), expected, atol=1e-4)
     np.testing.assert_array_equal(averaged.forward([images], training=True).logits, plain(images))
+
+
+@pytest.mark.parametrize(("channels", "side"), [(4, 8), (4, 7), (12, 8), (16, 8)])
+def test_a_strided_pointwise_convolution_has_the_right_kernel_gradient(channels, side):
+    x = np.random.default_rng(0).random((8, side, side, channels), np.float32)
+    layers = Layers(2, SEED)
+
+    @tf.function(autograph=False)
+    def gradient():
+        with tf.GradientTape() as tape:
+            total = tf.reduce_sum(layers.begin(True).conv(tf.constant(x), 8, 1, strides=2))
+        return tape.gradient(total, layers.made["conv_0"].kernel)
+
+    expected = x[:, ::2, ::2].sum(axis=(0, 1, 2))
+    np.testing.assert_allclose(gradient()[0, 0], np.tile(expected, (8, 1)).T, rtol=1e-5)
