@@ -67,6 +67,7 @@ class Design:
             "Colour": "used" if self.color else "ignored",
             "Mirror images": "the same part" if self.mirror or 4 in self.views else "not learnt",
             "Outliers": "stretched photos are learnt as no part" if self.outliers else "none",
+            "Distance": f"{self.score.angle:.0%} by angle" if self.score.angle else "plain",
             "Score": f"{1 - weight:.0%} distance to the training photos, {weight:.0%} doubt "
             "between classes",
         }
@@ -146,7 +147,9 @@ class Chooser:
         if 4 not in design.views and 2 * train_size <= MAX_ANCHORS:
             design = self._best("Mirror images", design, [{"mirror": True}], least=0, errors=1)
         design = self._best("Outliers", design, [{"outliers": True}])
-        return self._best("Score", design, [{"score": Score(weight=w)} for w in (0.0, 0.6)])
+        design = self._best("Distance", design, [{"score": Score(angle=a)} for a in (0.0, 0.5)])
+        scores = [dataclasses.replace(design.score, weight=weight) for weight in (0.0, 0.6)]
+        return self._best("Score", design, [{"score": score} for score in scores])
 
     def _backbone(self, design: Design) -> Design:
         """Where the ResNet is weak, tries one view of DINOv2, which takes about as long as four."""

@@ -2,7 +2,7 @@
 
 Of a ResNet, the stem and the first three stages run, in 8-bit arithmetic. The last stage costs a
 quarter of the time and is tuned to ImageNet's classes. Each channel is pooled in four ways.
-Of a DINOv2, all layers run, with 8-bit matrix products.
+Of a DINOv2, all layers run, with 8-bit matrix products, and each quarter of them is pooled.
 """
 
 import dataclasses
@@ -17,12 +17,13 @@ import onnx
 from tqdm import tqdm
 
 from baselines.models.backbones import Backbone, Extractor, integer
-from baselines.models.backbones.graph import Signature
+from baselines.models.backbones.dinov2 import Dinov2
+from baselines.models.backbones.graph import Graph, Signature
 from baselines.models.backbones.resnet import ResNet
 from metrics import files
 from sip17_line import onnx_model
 
-_VERSION = 1  # Of the graph below. Another gives other features.
+_VERSION = 2  # Of the graph below. Another gives other features.
 _STAGES = 3
 _CENTRE_WIDTH = 0.3
 _CHUNK = 256
@@ -34,22 +35,22 @@ class Features:
 
     Attributes:
         extractor: The model and its cache.
-        kinds: How many equal blocks the features come in, one for each way of pooling.
+        kinds: How many equal blocks the features come in. A member learns from half of them.
     """
 
     extractor: Extractor
-    kinds: int
+    kinds: int = 4
 
     @classmethod
     def of(cls, backbone: Backbone, size: int, cache_dir: Path) -> "Features":
         """Returns those of a backbone. Its 8-bit form is made once, and kept in the cache."""
-        make, kinds = (_pooled, 4) if backbone.kind is ResNet else (_transformer, 2)
+        make = _pooled if backbone.kind is ResNet else _transformer
         made_of = f"{_VERSION} {size} {backbone.digest} {backbone.pixel_statistics}"
         stem = hashlib.sha256(made_of.encode()).hexdigest()[:24]
         path = cache_dir / "sip17_features" / f"{stem}.npz"
         if not path.exists():
             files.write_npz(path, {"model": np.frombuffer(make(backbone, size), "u1")}, False)
-        return cls(Extractor(files.read_npz(path)["model"].tobytes(), cache_dir), kinds)
+        return cls(Extractor(files.read_npz(path)["model"].tobytes(), cache_dir))
 
     def __call__(self, images: np.ndarray, views: Sequence[int], title: str = "") -> np.ndarray:
         """Returns the mean over views, `[N, F]`. With a title, it shows its progress."""
@@ -67,10 +68,23 @@ class Features:
 
 
 def _transformer(backbone: Backbone, size: int) -> bytes:
+    """Returns a model of the class token and of the patches' mean and deviation, at four depths."""
     onnx_model.runtime()
     from onnxruntime.quantization import quantize_dynamic
 
-    model = onnx.load_from_string(Extractor.of(backbone, size, None).model)
+    g, network, pooled = Graph(), backbone.architecture, []
+    assert isinstance(network, Dinov2)
+    pixels = g.maps(g("Div", g.cast("images", np.float32), 255.0), *backbone.pixel_statistics)
+    for x in network.stages(g, pixels, size):
+        mean, square = (
+            g.mean_of_tokens(y, 1, 1 + network.patches(size)) for y in (x, g("Mul", x, x))
+        )
+        deviation = g("Sqrt", g("Relu", g("Sub", square, g("Mul", mean, mean))))
+        pooled += [g.mean_of_tokens(x, 0, 1), mean, deviation]
+    # By channel, so that each block of the features holds all depths.
+    joined = g("Reshape", g.concat(pooled), [0, len(pooled), -1])
+    g("Flatten", g("Transpose", joined, perm=[0, 2, 1]), name="features")
+    model = _model(g, size, len(pooled) * network.widths[0])
     disabled = logging.root.manager.disable
     logging.disable(logging.WARNING)  # It gives advice on the root logger.
     try:
@@ -100,5 +114,9 @@ def _pooled(backbone: Backbone, size: int) -> bytes:
     g("Sqrt", g("Flatten", joined), name="features")  # Evens out rare, strong responses.
     widths = backbone.architecture.widths[:_STAGES]
     width = 4 * (len(backbone.architecture.convs["conv1"][1]) + sum(widths))  # type: ignore[union-attr]
+    return _model(g, size, width).SerializeToString()
+
+
+def _model(g: Graph, size: int, width: int) -> onnx.ModelProto:
     inputs: Signature = {"images": (np.uint8, ["B", size, size, 3])}
-    return g.model(inputs, {"features": (np.float32, ["B", width])}).SerializeToString()
+    return g.model(inputs, {"features": (np.float32, ["B", width])})

@@ -52,19 +52,27 @@ def _without(
 
 @dataclasses.dataclass(frozen=True)
 class Score:
-    """Joins two doubts, each counted in its spread on known parts.
+    """Joins three doubts, each counted in its spread on known parts.
 
     Attributes:
-        local: How far the distance is judged against the spacing of the photos nearby, 0 to 1.
-        weight: The share of the class's narrow lead, 0 to 1. The distance has the rest.
-        centres: The two doubts' medians.
+        local: How far a distance is judged against the spacing of the photos nearby, 0 to 1.
+        angle: The angle's share of how unfamiliar an image is, 0 to 1. The distance has the rest.
+        weight: The share of the class's narrow lead, 0 to 1. Being unfamiliar has the rest.
+        centres: The medians of the distance, the angle and the lead.
         spreads: From there to their ninth deciles.
     """
 
     local: float = 0.5
+    angle: float = 1 / 3
     weight: float = 0.3
-    centres: tuple[float, ...] = (0.0, 0.0)
-    spreads: tuple[float, ...] = (1.0, 1.0)
+    centres: tuple[float, ...] = (0.0, 0.0, 0.0)
+    spreads: tuple[float, ...] = (1.0, 1.0, 1.0)
+
+    @property
+    def mix(self) -> np.ndarray:
+        """The matrix from the three doubts to `Outputs.doubts`."""
+        unfamiliar, lead = np.array([[1 - self.angle, self.angle, 0], [0, 0, 1]])
+        return np.c_[unfamiliar, lead, (1 - self.weight) * unfamiliar + self.weight * lead]
 
     def scaled_to(self, known: Raw) -> "Score":
         """Returns the score with the centres and spreads of these known parts."""
@@ -74,8 +82,7 @@ class Score:
 
     def __call__(self, raw: Raw) -> np.ndarray:
         """Returns `Outputs.doubts`, `[N, 3]`."""
-        doubts = (self._doubts(raw) - self.centres) / self.spreads
-        return np.column_stack([doubts, doubts @ [1 - self.weight, self.weight]])
+        return (self._doubts(raw) - self.centres) / self.spreads @ self.mix
 
     def _doubts(self, raw: Raw) -> np.ndarray:
         top = np.sort(raw.votes.mean(axis=1))[:, -2:]

@@ -5,6 +5,8 @@ of the features. It has a closed form, so there is no rate or stopping point to 
 
 The distance is to the nearest training photo, after shrinking the directions in which photos of
 one class vary most. It is judged against how far apart the training photos are at that place.
+The same is done for the angle about their mean, which finds an unknown part that lies between the
+classes, where a plain distance is short.
 """
 
 import dataclasses
@@ -47,7 +49,8 @@ class Raw(NamedTuple):
 
     Attributes:
         votes: Each member's estimate of the one-hot label, `[N, M, K]`.
-        far: The logarithm of the squared distance to the nearest training photo.
+        far: The logarithms of the squared distance to the nearest training photo, and of the
+            squared chord to the nearest by angle, `[N, 2]`.
         sparse: The same among the training photos near it.
     """
 
@@ -68,8 +71,9 @@ class Head:
         weights: `[M, P, K]`.
         shrink: `[F, R]`. The part of a difference that lies along these does not count.
         shrunk: The anchors along them, `[R, P]`.
+        lengths: `[P]`, each anchor's distance from the mean.
         barred: `[P]`, large for an anchor that is an outlier and else 0.
-        spacing: `[P]`, each anchor's `Raw.far` to the other groups.
+        spacing: `[2, P]`, each anchor's `Raw.far` to the other groups.
     """
 
     mean: np.ndarray
@@ -79,6 +83,7 @@ class Head:
     weights: np.ndarray
     shrink: np.ndarray
     shrunk: np.ndarray
+    lengths: np.ndarray
     barred: np.ndarray
     spacing: np.ndarray
 
@@ -103,12 +108,13 @@ class Head:
             weights=np.empty(0),
             shrink=shrink,
             shrunk=(points @ shrink).T.copy(),
+            lengths=_lengths(points, points @ shrink),
             barred=np.where(is_part, 0, 1e6).astype(np.float32),
             spacing=np.empty(0),
         )
         kernels, distances = head._compare(points)
-        distances[own.groups[:, None] == own.groups] = np.inf
-        spacing = np.log(distances.min(axis=1).clip(FLOOR, 4))
+        distances[:, own.groups[:, None] == own.groups] = np.inf
+        spacing = np.log(distances.min(axis=-1).clip(FLOOR, 4))
         weights = head._solve(kernels, rows, picked, classes)
         return dataclasses.replace(head, weights=weights, spacing=spacing)
 
@@ -117,9 +123,10 @@ class Head:
         parts = []
         for start in range(0, max(len(features), 1), _CHUNK):
             kernels, distances = self._compare(self._scaled(features[start : start + _CHUNK]))
-            near = np.argpartition(distances, self.neighbours - 1)[:, : self.neighbours]
+            near = np.argpartition(distances, self.neighbours - 1)[..., : self.neighbours]
+            sparse = np.take_along_axis(self.spacing[:, None], near, axis=-1).mean(axis=-1)
             votes = (kernels @ self.weights).transpose(1, 0, 2)
-            parts.append((votes, np.log(distances.min(axis=1)), self.spacing[near].mean(axis=1)))
+            parts.append((votes, np.log(distances.min(axis=-1)).T, sparse.T))
         return Raw(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
@@ -131,12 +138,16 @@ class Head:
         return (features - self.mean) * self.scale
 
     def _compare(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns the members' kernels `[M, N, P]`, and the squared distances `[N, P]`."""
+        """Returns the kernels `[M, N, P]`, and the squared distances and chords `[2, N, P]`."""
         blocks = points.reshape(len(points), *self.anchors.shape[:2]).transpose(1, 0, 2)
         apart = _squared(blocks, self.anchors)  # [kinds, N, P]
-        distances = apart.sum(axis=0) - _squared(points @ self.shrink, self.shrunk) + self.barred
+        shrunk = points @ self.shrink
+        plain = apart.sum(axis=0) - _squared(shrunk, self.shrunk)
+        own = _lengths(points, shrunk)[:, None]
+        chords = (plain - np.square(own - self.lengths)) / (own * self.lengths)
+        distances = np.stack([plain, chords]).clip(FLOOR) + self.barred
         kernels = np.tensordot(self.mixes, apart, 1)
-        return np.exp(kernels, out=kernels), np.maximum(distances, FLOOR)
+        return np.exp(kernels, out=kernels), distances
 
     def _solve(self, own: np.ndarray, rows: Rows, picked: np.ndarray, classes: int) -> np.ndarray:
         """Returns the weights. With more rows than anchors, they are Nyström's."""
@@ -165,6 +176,10 @@ def _squared(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     result += np.square(points).sum(axis=-1, keepdims=True)
     result += np.square(anchors).sum(axis=-2, keepdims=True)
     return result
+
+
+def _lengths(points: np.ndarray, shrunk: np.ndarray) -> np.ndarray:
+    return np.sqrt((np.square(points).sum(axis=1) - np.square(shrunk).sum(axis=1)).clip(FLOOR))
 
 
 def _shrinkage(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

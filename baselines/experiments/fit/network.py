@@ -52,17 +52,24 @@ def build(
     votes = g("Reshape", g("MatMul", kernels, head.weights), [1, members, classes])
     g("Mul", votes, temperature, name="logits")
 
-    spared = _squared(g, g("MatMul", x, head.shrink), head.shrunk, np.float32)
-    distances = g("Max", g("Add", g("Sub", g("ReduceSum", apart, [0]), spared), head.barred), FLOOR)
-    nearest = g("ReduceMin", distances, [1])
-    _, near = g.top(distances, head.neighbours, largest=False)
-    sparse = g("ReduceMean", g("Gather", head.spacing, near), [1])
-    unfamiliar = g("Sub", g("Log", nearest), g("Mul", sparse, score.local))
+    shrunk = g("MatMul", x, head.shrink)
+    plain = g("Sub", g("ReduceSum", apart, [0]), _squared(g, shrunk, head.shrunk, np.float32))
+    own = g("Sub", g("ReduceSumSquare", x), g("ReduceSumSquare", shrunk))
+    own = g("Sqrt", g("Max", own, FLOOR))
+    radial = g("Sub", own, head.lengths)
+    chords = g("Div", g("Sub", plain, g("Mul", radial, radial)), g("Mul", own, head.lengths))
+    nearest, unfamiliar = [], []
+    for distances, spacing in zip((plain, chords), head.spacing, strict=True):
+        distances = g("Add", g("Max", distances, FLOOR), head.barred)
+        nearest.append(g("ReduceMin", distances, [1]))
+        _, near = g.top(distances, head.neighbours, largest=False)
+        sparse = g("ReduceMean", g("Gather", spacing, near), [1])
+        unfamiliar.append(g("Sub", g("Log", nearest[-1]), g("Mul", sparse, score.local)))
     leaders, _ = g.top(g("ReduceMean", votes, [1], keepdims=0), 2, largest=True)
-    doubts = g.concat([unfamiliar, g("MatMul", leaders, [[-1.0], [1.0]])])
+    doubts = g.concat([*unfamiliar, g("MatMul", leaders, [[-1.0], [1.0]])])
     doubts = g("Div", g("Sub", doubts, score.centres), score.spreads)
-    g("MatMul", doubts, [[1, 0, 1 - score.weight], [0, 1.0, score.weight]], name="doubts")
-    g("Reshape", nearest, [1], name="distances")
+    g("MatMul", doubts, score.mix, name="doubts")
+    g("Reshape", nearest[0], [1], name="distances")
     g("LpNormalization", g("MatMul", x, projection(head)), name="embeddings")
 
     shapes = {"logits": [members, classes], "distances": [], "embeddings": [None], "doubts": [3]}

@@ -94,7 +94,7 @@ def train(
     temperature = folds.temperature(unseen.votes, some.labels)
 
     def outputs(raw: Raw) -> Outputs:
-        return Outputs(raw.votes * temperature, np.exp(raw.far), np.empty(0), score(raw))
+        return Outputs(raw.votes * temperature, np.exp(raw.far[:, 0]), np.empty(0), score(raw))
 
     shape = data.train.images.shape[1:]
     model = network.build(features.extractor.model, shape, design.views, head, score, temperature)

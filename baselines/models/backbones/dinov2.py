@@ -17,6 +17,15 @@ class Dinov2:
 
     def __call__(self, ops: Ops, x: Tensor, size: int) -> Tensor:
         """Returns the features `[B, F]` of normalised maps of `size` by `size` pixels."""
+        last, patches = self.stages(ops, x, size)[-1], self.patches(size)
+        return ops.concat([ops.mean_of_tokens(last, *ends) for ends in ((0, 1), (1, 1 + patches))])
+
+    def patches(self, size: int) -> int:
+        """Returns how many tokens follow the class token."""
+        return (size // self._config["patch_size"]) ** 2
+
+    def stages(self, ops: Ops, x: Tensor, size: int) -> list[Tensor]:
+        """Returns the normalised tokens `[B, T, D]` after each quarter of the layers."""
         config, weights = self._config, self._weights
         heads, patch = config["num_attention_heads"], config["patch_size"]
         dim = self.widths[0] // heads
@@ -32,20 +41,20 @@ class Dinov2:
             return ops.layer_norm(x, *pair(name), config["layer_norm_eps"])
 
         x = ops.conv(x, *pair("embeddings.patch_embeddings.projection"), patch, 0)
-        positions = self._positions(size // patch)
-        x = ops.tokens(x, positions)
+        x, seen = ops.tokens(x, self._positions(size // patch)), []
         for index in range(config["num_hidden_layers"]):
             layer = f"encoder.layer.{index}"
             gains = [weights[f"{layer}.layer_scale{i}.lambda1"] for i in (1, 2)]
             y, inner = norm(x, f"{layer}.norm1"), f"{layer}.attention.attention"
+            seen.append(y)
             query = dense(y, f"{inner}.query", dim**-0.5)
             key, value = dense(y, f"{inner}.key"), dense(y, f"{inner}.value")
             y = ops.attention(query, key, value, heads, dim)
             x = ops.add(x, dense(y, f"{layer}.attention.output.dense", gains[0]))
             y = ops.gelu(dense(norm(x, f"{layer}.norm2"), f"{layer}.mlp.fc1"))
             x = ops.add(x, dense(y, f"{layer}.mlp.fc2", gains[1]))
-        x = norm(x, "layernorm")
-        return ops.concat([ops.mean_of_tokens(x, 0, 1), ops.mean_of_tokens(x, 1, len(positions))])
+        seen.append(norm(x, "layernorm"))
+        return [seen[(len(seen) - 1) * quarter // 4] for quarter in range(1, 5)]
 
     def _positions(self, side: int) -> np.ndarray:
         """Returns the position embeddings for `side` patches a side, with the class token added."""

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics.pairwise import cosine_distances
 
 from baselines.experiments.fit import choices, folds, head, network
 from baselines.experiments.fit.head import Head, Raw, Rows
@@ -33,7 +34,9 @@ def test_a_member_is_kernel_ridge_and_the_distance_is_mahalanobis():
     inverse = np.linalg.inv(covariance / (np.trace(covariance) / 16) + np.eye(16))
     apart = z[:, None] - x
     nearest = np.einsum("npf,fg,npg->np", apart, inverse, apart).min(axis=1)
-    np.testing.assert_allclose(np.exp(fitted(new).far), nearest, rtol=0.01)
+    white = [points @ np.linalg.cholesky(inverse) for points in (z, x)]
+    chords = 2 * cosine_distances(*white).min(axis=1)
+    np.testing.assert_allclose(np.exp(fitted(new).far), np.c_[nearest, chords], rtol=0.01)
 
 
 def test_rows_beyond_the_anchors_still_teach(monkeypatch):
@@ -61,13 +64,16 @@ def test_a_backbone_that_rounds_by_its_batch_ships_with_the_features_that_were_l
         network.build(backbone, (8, 8, 3), views, fitted, folds.Score(), 1.0)
     )
     np.testing.assert_allclose(shipped(images[0]).logits, fitted(features[:1]).votes, atol=1e-3)
+    new = np.roll(images[:1], 1, axis=2)
+    raw = fitted(Extractor(backbone, None).features(new, views).mean(axis=1))
+    np.testing.assert_allclose(shipped(new[0]).doubts, folds.Score()(raw), atol=1e-3)
 
 
 def test_no_photo_is_scored_by_a_head_that_saw_its_group():
     rows = drawn(30)
     twice = rows.plus(rows)
     raw = folds.out_of_fold(twice, rows, classes=3, kinds=2, count=5, seed=0)
-    assert np.exp(raw.far).min() > 0.05
+    assert np.exp(raw.far[:, 0]).min() > 0.05
     assert np.mean(raw.votes.mean(1).argmax(-1) == twice.labels) > 0.9
 
 
@@ -76,5 +82,5 @@ def test_an_error_bound_makes_the_score_rank_mistakes(policy, leans):
     rng = np.random.default_rng(0)
     lead = rng.uniform(size=1000)
     labels = (lead < 0.2) & (rng.uniform(size=1000) < 0.5)
-    raw = Raw(np.c_[lead, 0 * lead][:, None], rng.normal(size=1000), 0 * lead)
+    raw = Raw(np.c_[lead, 0 * lead][:, None], rng.normal(size=(1000, 2)), np.zeros(2))
     assert (choices.for_policy(folds.Score(), policy, raw, labels).weight > 0.5) == leans
