@@ -18,6 +18,7 @@ from typing import Any
 from unittest import mock
 
 import psutil
+from tqdm import tqdm
 
 from baselines.errors import DivergedError, Sip17Error, one_line
 
@@ -92,6 +93,7 @@ class Worker:
 def _attach(parent: int) -> None:
     """Makes the child end with its parent, however that ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on.
+    tqdm.set_lock(threading.RLock())  # Its own is a semaphore, which a kill leaves behind.
 
     def watch() -> None:
         with contextlib.suppress(psutil.NoSuchProcess):

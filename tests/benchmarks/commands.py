@@ -1,4 +1,4 @@
-"""Whole commands, timed as real processes: start-up, overhead, data preparation and serving."""
+"""Whole commands, timed as real processes: start-up, overhead and serving."""
 
 import json
 import os
@@ -10,19 +10,6 @@ import time
 import numpy as np
 from PIL import Image, ImageFilter
 
-# Prints the cold and the warm time of a load, after the imports.
-PREPARE = """
-import sys, time
-from baselines import backend
-import sip17_tfds, sip17_tfds.image_folder.image_folder_dataset_builder
-results = []
-for _ in range(2):
-    wall, processor = time.perf_counter(), time.process_time()
-    sip17_tfds.load(sip17_tfds.Source(manual_dir=sys.argv[1], data_dir=sys.argv[2]))
-    wall = time.perf_counter() - wall
-    results += [wall, (time.process_time() - processor) / wall]
-print(*results)
-"""
 LATENCY = """
 import os, sys, time
 os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
@@ -37,13 +24,14 @@ print(*np.percentile(times, [50, 99]))
 """
 
 
-def python(*arguments):
+def python(*arguments, tree=None):
     """Returns a process's output, its wall time and its peak memory in MB."""
     command, start = [sys.executable, *map(str, arguments)], time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    process = subprocess.Popen(command, cwd=tree, text=True, **pipes)
     lines = process.stdout.readlines()
     _, status, usage = os.wait4(process.pid, 0)
-    if status and "is not a flag" not in lines[-1]:
+    if status:
         raise SystemExit("".join(lines))
     return lines, time.perf_counter() - start, usage.ru_maxrss / 1024
 
@@ -52,40 +40,13 @@ def last_numbers(lines):
     return [float(word) for word in lines[-1].split()]
 
 
-def write_jpegs(folder, count):
-    """Writes 500 distinct textured JPEGs of 360x360, and hard links to them for the rest."""
-    rng = np.random.default_rng(0)
-    paths = [folder / f"part{i % 5}" / f"{i:06}.jpg" for i in range(count)]
-    for i, path in enumerate(paths):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        if i < 500:
-            noise = Image.fromarray(rng.integers(0, 256, (360, 360, 3), dtype=np.uint8))
-            noise.filter(ImageFilter.GaussianBlur(1)).save(path, quality=90)
-        else:
-            path.hardlink_to(paths[i % 500])
-    return folder
-
-
 def start_up(_):
     print("\n| Command | Median of 5, s |\n|---|---|")
-    modules = [f"sip17_launch.{name}" for name in ("study", "tune", "report", "export", "predict")]
+    names = ("main", "study", "tune", "report", "fit", "export", "predict", "serve")
+    modules = [f"sip17_launch.{name}" for name in names]
     for module in ["baselines.batchensemble", *modules]:
-        for flag in ("--help", "--sead=1"):
-            seconds = statistics.median(python("-m", module, flag)[1] for _ in range(5))
-            print(f"| {module} {flag} | {seconds:.2f} |", flush=True)
-
-
-def data(scratch):
-    print("\n| JPEGs | Cold, s | Cores busy | Warm, s | 2 epochs, s | Their peak, MB | Cold, MB |")
-    print("|---" * 7 + "|")
-    for count in (10_500, 105_000):
-        photos, cache = write_jpegs(scratch / f"jpegs_{count}", count), scratch / "cache"
-        lines, _, cold_peak = python("-c", PREPARE, photos, cache)
-        cold, busy, warm, _ = last_numbers(lines)
-        flags = [f"--manual_dir={photos}", f"--data_dir={cache}", "--train_epochs=2"]
-        _, wall, peak = python("-m", "baselines.single", *flags, f"--output_dir={photos}_run")
-        times = f"{cold:.1f} | {busy:.1f} | {warm:.1f} | {wall:.1f}"
-        print(f"| {count:,} | {times} | {peak:.0f} | {cold_peak:.0f} |", flush=True)
+        seconds = statistics.median(python("-m", module, "--help")[1] for _ in range(5))
+        print(f"| {module} --help | {seconds:.2f} |", flush=True)
 
 
 def runs(scratch):
@@ -112,7 +73,8 @@ def runs(scratch):
 
 
 def serving(scratch):
-    photo = next(write_jpegs(scratch / "one", 1).rglob("*.jpg"))
+    photo = scratch / "one.jpg"
+    Image.effect_noise((360, 360), 60).filter(ImageFilter.GaussianBlur(1)).save(photo, quality=90)
     flags = ["--dataset=rendered_parts", f"--data_dir={scratch / 'cache'}", "--train_epochs=2"]
     print("\n| Export | First answer, s | Median, ms | 99th percentile, ms | LiteRT file, kB |")
     print("|---" * 5 + "|")

@@ -1,4 +1,4 @@
-"""Preparing a folder of photos, with the search for copies, at two sizes.
+"""Preparing a folder of photos, with the search for copies, at two sizes and beside the release.
 
 The photos are small, so that decoding does not hide the cost of all else.
 """
@@ -6,6 +6,7 @@ The photos are small, so that decoding does not hide the cost of all else.
 import shutil
 
 import numpy as np
+import release
 from commands import last_numbers, python
 from PIL import Image, ImageDraw, ImageFilter
 
@@ -52,13 +53,16 @@ def write_photos(folder, count):
 
 
 def run(scratch):
-    print("\n| JPEGs | First load, s | Again, s | One more photo, s | `read` again, s | Peak, MB |")
-    print("|---" * 6 + "|")
+    old, _ = release.trees(scratch)
+    print(
+        f"\n| JPEGs | {release.RELEASE}, s | First load, s | Again, s | One more photo, s ", end=""
+    )
+    print("| `read` again, s | Peak, MB |\n" + "|---" * 7 + "|")
     for count in COUNTS:
-        photos, cache = scratch / f"photos_{count}", scratch / "photo_cache"
-        if not photos.exists():
-            write_photos(photos, count)
+        photos, cache = write_photos(scratch / f"photos_{count}", count), scratch / "photo_cache"
+        before = last_numbers(python("-c", PREPARE, photos, cache, "first", tree=old)[0])
+        shutil.rmtree(cache)
         lines, _, peak = python("-c", PREPARE, photos, cache, "first", "again", "add", "read")
-        times = " | ".join(f"{seconds:.1f}" for seconds in last_numbers(lines))
+        times = " | ".join(f"{seconds:.1f}" for seconds in before + last_numbers(lines))
         print(f"| {count:,} | {times} | {peak:.0f} |", flush=True)
         shutil.rmtree(cache)

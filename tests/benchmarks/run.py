@@ -1,6 +1,6 @@
 """Runs the benchmarks and prints their tables. It needs Linux and an otherwise idle machine.
 
-python tests/benchmarks/run.py                 # all parts, about 15 minutes on two cores
+python tests/benchmarks/run.py                 # all parts, about 45 minutes on two cores
 python tests/benchmarks/run.py steps serving   # some of them
 """
 
@@ -21,7 +21,6 @@ PARTS = {
     "start_up": commands.start_up,
     "serving": commands.serving,
     "runs": commands.runs,
-    "data": commands.data,
     "photos": photos.run,
     "scoring": commands.scoring,
 }

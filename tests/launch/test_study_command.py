@@ -37,6 +37,7 @@ def test_a_killed_study_goes_on_and_reports_its_failed_run(photos, splits, tmp_p
     second = run_module("sip17_launch.study", *arguments)
     assert second.returncode == 1
     assert "Resuming" in second.stderr and "Traceback" not in second.stderr
+    assert "UserWarning" not in second.stderr
     assert "Error: mimo_3/seed_0 failed. Training diverged" in second.stderr
     record = Record.load(folder / "single/seed_0")
     assert record.config["l2"] == 0.002
