@@ -23,6 +23,7 @@ from pathlib import Path
 
 import hard_cases
 import numpy as np
+import threadpoolctl
 from PIL import Image
 
 import sip17_tfds
@@ -84,7 +85,8 @@ def probe(scratch, photos):
     sets = [extractor.features(s.images, range(4)) for s in (data.train, data.test, data.ood)]
     train, test, ood = ((x - sets[0].mean((0, 1))) / (sets[0].std((0, 1)) + 1e-6) for x in sets)
     rows, labels = train.reshape(-1, train.shape[-1]), data.train.labels.repeat(4)
-    model = LogisticRegression(max_iter=300).fit(rows, labels)
+    with threadpoolctl.threadpool_limits(1):
+        model = LogisticRegression(max_iter=300).fit(rows, labels)
     votes = sum(model.predict_proba(test[:, view]) for view in range(4))
     means = np.stack([rows[labels == k].mean(0) for k in range(len(data.class_names))])
     values, vectors = np.linalg.eigh(ledoit_wolf(rows - means[labels])[0])
