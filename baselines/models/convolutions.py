@@ -5,6 +5,7 @@ the values. A stage is split in pieces so that BatchEnsemble's members can share
 """
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
 
@@ -13,6 +14,8 @@ from baselines.backend import tf
 FILTERS = (6, 16)
 KERNEL_SIZES = (5, 3)
 _LANES = 16  # float32 values in an AVX-512 register, and two AVX2 registers' worth.
+_LARGEST_CACHED_BATCH = 256
+_AVX2, _AVX512 = ("AVX2", "X86_V3"), ("AVX512F", "X86_V4")  # NumPy 2.4 renamed them.
 
 
 def pool(maps: tf.Tensor) -> tf.Tensor:
@@ -93,7 +96,7 @@ class Tiled(Plain):
     def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         # A dilated 2D convolution is no faster, and without AVX-512 it runs on reference code.
         maps = tf.reshape(maps, [1, maps.shape[1], -1, self.batch, maps.shape[-1]])
-        maps = tf.nn.conv3d(maps, kernel[:, :, None], [1] * 5, "VALID")
+        maps = (_conv3d if _has(*_AVX512) else _conv3d_for_avx2)(maps, kernel[:, :, None])
         return tf.reshape(maps, [1, maps.shape[1], -1, _LANES])
 
 
@@ -117,6 +120,11 @@ class Paired(Tiled):
         )
 
     def convolve(self, kernel: tf.Tensor) -> tf.Tensor:
+        if not _has(*_AVX512):  # One column's filters fill an AVX2 register.
+            images = tf.reshape(self.images, [self.batch, 4 * self.tiles, -1, kernel.shape[2]])
+            # Not `tf.pad`: TensorFlow takes it for the images' padding, and aborts.
+            kernel = tf.tensordot(kernel, tf.eye(FILTERS[0], _LANES // 2), 1)
+            return tf.nn.conv2d(images, kernel, 1, "VALID")
         kernel = tf.pad(_shifted(kernel, (0, 1), 3), [[0, 0]] * 4 + [[0, _LANES // 2 - FILTERS[0]]])
         kernel = tf.reshape(kernel, [KERNEL_SIZES[0], 3, -1, _LANES])
         maps = tf.nn.conv2d(self.images, kernel, 1, "VALID")
@@ -126,6 +134,28 @@ class Paired(Tiled):
         maps = tf.matmul(tf.reshape(pool(maps), [-1, _LANES // 2]), tf.eye(_LANES // 2, FILTERS[0]))
         maps = tf.transpose(tf.reshape(maps, [self.batch, -1, 2 * FILTERS[0]]), [1, 0, 2])
         return tf.reshape(maps, [-1, self.batch * 2 * FILTERS[0]])
+
+
+def _conv3d(maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    return tf.nn.conv3d(maps, kernel, [1] * 5, "VALID")
+
+
+@tf.custom_gradient
+def _conv3d_for_avx2(maps: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+    """Gives `_conv3d` a kernel gradient that is up to twice as fast as oneDNN's own for AVX2."""
+
+    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        if maps.shape[3] <= _LARGEST_CACHED_BATCH:
+            # It is itself a convolution, of the maps with the upstream gradient over the batch.
+            own = _conv3d(tf.transpose(maps, [0, 1, 2, 4, 3]), upstream[0][:, :, None])
+        else:
+            usual, above = (tf.transpose(x[0], [2, 0, 1, 3]) for x in (maps, upstream))
+            shape = kernel.shape[:2] + kernel.shape[3:]
+            own = tf.compat.v1.nn.conv2d_backprop_filter(usual, shape, above, [1] * 4, "VALID")
+        below = tf.nn.conv3d_transpose(upstream, kernel, maps.shape, 1, "VALID")
+        return below, tf.reshape(own, kernel.shape)
+
+    return _conv3d(maps, kernel), gradients
 
 
 def _shifted(kernel: tf.Tensor, columns: tuple[int, ...], tiles: int = 2) -> tf.Tensor:
@@ -140,7 +170,9 @@ def best_for_cpu() -> type[Plain]:
     # TensorFlow has no public way to ask whether oneDNN is on.
     from tensorflow.python.util import _pywrap_util_port
 
+    return Tiled if _has(*_AVX2) and _pywrap_util_port.IsMklEnabled() else Plain
+
+
+def _has(*names: str) -> bool:
     simd = np.show_config(mode="dicts")["SIMD Extensions"]
-    # NumPy 2.4 renamed the instruction sets.
-    found = {*simd.get("baseline", ()), *simd.get("found", ())}
-    return Tiled if found & {"AVX2", "X86_V3"} and _pywrap_util_port.IsMklEnabled() else Plain
+    return bool({*simd.get("baseline", ()), *simd.get("found", ())}.intersection(names))

@@ -19,7 +19,7 @@ print("chosen", flush=True)
 for network in networks:
     logits = lambda images: network.forward([images], layout).logits
     tf.function(lambda x: tf.gradients(logits(x), network.variables), autograph=False)(
-        tf.ones([256, *network.spec.image_shape])
+        tf.ones([260, *network.spec.image_shape])
     )
 """
 
