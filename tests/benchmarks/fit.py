@@ -1,6 +1,7 @@
 """Measures `sip17 fit` beside a linear probe, the line recipe and PyTorch.
 
     python tests/benchmarks/fit.py quality SCRATCH PHOTOS...   # The hard cases if none is named.
+    python tests/benchmarks/fit.py floats SCRATCH PHOTOS...    # The same without 8-bit arithmetic.
     python tests/benchmarks/fit.py day_one SCRATCH PHOTOS      # Twelve photos of each part.
     python tests/benchmarks/fit.py bound SCRATCH PHOTOS...     # --max_error, by two scores.
     python tests/benchmarks/fit.py first SCRATCH PHOTOS        # A first fit, and two later ones.
@@ -20,19 +21,22 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from unittest import mock
 
 import hard_cases
 import numpy as np
+import onnx
 import threadpoolctl
 from PIL import Image
 
 import sip17_tfds
-from baselines.experiments.fit import Options, pretrained, threshold
+from baselines.experiments.fit import Options, features, pretrained, threshold
 from baselines.experiments.fit.photos import Photos
 from baselines.models import backbones
+from baselines.models.backbones import integer
 from metrics import scores
 from metrics.policy import CannotCertifyError, MaxError
-from sip17_line import Classifier
+from sip17_line import Classifier, onnx_model
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 TORCH = """
@@ -96,7 +100,7 @@ def probe(scratch, photos):
     return np.mean(votes.argmax(1) == data.test.labels), scores.auroc(known, unknown)
 
 
-def quality(scratch, *sets):
+def quality(scratch, *sets, beside=probe):
     if not sets:
         sets = [scratch / name for name in hard_cases.SETS]
         for folder in (folder for folder in sets if not folder.exists()):
@@ -111,9 +115,24 @@ def quality(scratch, *sets):
             runs.append((test.correct.mean(), scores.auroc(test.scores, ood.scores)))
             seconds, chosen = time.perf_counter() - start, list(fitted.chosen.values())
             print(f"  seed {seed}: {np.round(runs[-1], 4)} in {seconds:.0f} s {chosen}")
-        rows.append([*np.mean(runs, axis=0), *probe(scratch, photos)])
+        rows.append([*np.mean(runs, axis=0), *beside(scratch, photos)])
         print(Path(photos).name, "fit {:.4f} / {:.4f}, probe {:.4f} / {:.4f}".format(*rows[-1]))
     print("Mean: fit {:.4f} / {:.4f}, probe {:.4f} / {:.4f}".format(*np.mean(rows, axis=0)))
+
+
+def floats(scratch, *sets):
+    def maps(backbone, size, stages):
+        network, graph = integer._on_bytes(backbone), integer._OnBytes()
+        network.stages = network.stages[:stages]
+        return graph, network.maps(graph, graph.pixels)
+
+    onnx_model.runtime()
+    with (
+        mock.patch.object(integer, "maps", maps),
+        mock.patch.object(features, "_VERSION", "floats"),
+        mock.patch("onnxruntime.quantization.quantize_dynamic", lambda *a, **_: onnx.save(*a[:2])),
+    ):
+        quality(scratch, *sets, beside=lambda *_: (np.nan, np.nan))
 
 
 def day_one(scratch, photos):
@@ -223,7 +242,8 @@ def scale(scratch, count, classes):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     sys.stdout.reconfigure(line_buffering=True)
-    commands = {f.__name__: f for f in (quality, day_one, bound, first, line, decision, scale)}
+    parts = quality, floats, day_one, bound, first, line, decision, scale
+    commands = {f.__name__: f for f in parts}
     if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](Path(sys.argv[2]).absolute(), *sys.argv[3:])
