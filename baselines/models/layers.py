@@ -109,6 +109,8 @@ class Layers:
         """Returns all weights, under names such as `conv_0/kernel`."""
         named = {}
         for layer_name, layer in self.made.items():
+            for variable in layer.non_trainable_weights:
+                variable._trainable = False  # Keras freezes a layer, and the step asks a variable.
             for variable in layer.weights:
                 # Keras's own prefix counts all layers of the process, so it would not repeat.
                 name = f"{prefix}{layer_name}/{variable.name.rpartition('/')[2].partition(':')[0]}"

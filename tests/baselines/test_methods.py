@@ -13,6 +13,7 @@ from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
 from baselines.errors import UsageError
 from baselines.mimo import Mimo
+from baselines.models.network import Spec
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
 from baselines.runs.identity import default_folder
@@ -177,11 +178,18 @@ def test_the_ub_recipe_differs_from_the_papers_by_uncertainty_baselines_conventi
     assert changes(Deep) == changes(Snapshot) == {}
 
 
+def test_sngp_has_the_documented_number_of_parameters():
+    assert Sngp().build(Spec((32, 32, 1), 5)).parameters == 81_720
+
+
 def test_sngps_kernels_stay_bounded_and_its_variance_flattens_far_images(splits, tmp_path):
     options = {"architecture": "mlp", "spec_norm_bound": 1.0, "per_core_batch_size": 16}
     train(Sngp(train_epochs=20, base_learning_rate=0.002, **options), splits, tmp_path, QUIET)
     network = load_run(tmp_path).network
     assert np.linalg.norm(network.named_variables["member_0/dense_0/kernel"], 2) < 1.5
+    process = network.members[0].made["process_0"]
+    features = next(w for w in process.non_trainable_weights if w.shape == (128, 256))
+    assert not features.trainable and np.std(features) == pytest.approx(1, abs=0.01)
     noise = np.random.default_rng(0).integers(0, 256, (8, 32, 32, 1), np.uint8)
     shrunk = [np.abs(network(x)).sum() for x in (splits.test.images, noise)]
     network.named_variables["member_0/process_0/covariance"].assign(np.zeros((256, 256)))
