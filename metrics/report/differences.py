@@ -29,7 +29,7 @@ class Criterion(NamedTuple):
 
     def signed(self, value: float) -> str:
         """Returns a difference, in points where the measure is a percentage."""
-        return f"{100 * value:+.2f}" if self.percent else f"{value:+.3f}"
+        return f"{100 * value:+z.2f}" if self.percent else f"{value:+z.3f}"
 
     def merit(self, group: Group) -> float:
         """Returns the mean, with the sign under which more is better."""
@@ -70,11 +70,13 @@ class Difference:
 
     @property
     def verdict(self) -> str:
-        """`better` or `worse` if the interval lacks 0, and `level` if it is inside the margin."""
+        """`level` if the interval is inside the margin, else `better` or `worse` if it lacks 0."""
         low, high = self.interval or (-math.inf, math.inf)
+        if max(-low, high) <= self.criterion.margin:
+            return "level"
         if low > 0 or high < 0:
             return "better" if self.criterion.sign * self.mean > 0 else "worse"
-        return "level" if max(-low, high) <= self.criterion.margin else "cannot tell"
+        return "cannot tell"
 
     def __str__(self) -> str:
         text = self.criterion.signed(self.mean) + " pt" * self.criterion.percent

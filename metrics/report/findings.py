@@ -32,13 +32,13 @@ def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
     ranked = [c for c in criteria if c.key != "dq1"]
     ranks = [scipy.stats.rankdata([-c.merit(group) for group in groups]) for c in ranked]
     mean_rank = {g: statistics.fmean(rank[i] for rank in ranks) for i, g in enumerate(groups)}
-    best, *level = _leaders(groups, [-mean_rank[group] for group in groups])
+    best, *tied = _leaders(groups, [-mean_rank[group] for group in groups])
     text = f"{best.label} has the best mean rank over {_join([c.name for c in ranked])}"
-    text += f", level with {_names(level)}." if level else "."
+    text += f", tied with {_names(tied)}." if tied else "."
     open_to = [
         group
         for group in groups
-        if group not in (best, *level)
+        if group not in (best, *tied)
         and all(Difference.of(c, best, group).verdict != "better" for c in ranked)
     ]
     if open_to:
@@ -57,7 +57,9 @@ def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
 
 def _lead(study: Comparison, criterion: Criterion) -> str:
     gaps = differences.from_leader(study, criterion)
-    text = f"{gaps[0].first.label} leads with {criterion.show(gaps[0].first)}."
+    leader = gaps[0].first
+    tied = any(criterion.merit(gap.second) == criterion.merit(leader) for gap in gaps)
+    text = f"{leader.label} {'shares the lead' if tied else 'leads'} with {criterion.show(leader)}."
     openings = {
         "better": "It is better than",
         "level": "It is level with",

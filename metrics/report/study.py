@@ -95,6 +95,13 @@ class Comparison:
         """Every run, configuration by configuration."""
         return [run for group in self.groups for run in group.runs]
 
+    @property
+    def setting(self) -> list[str]:
+        """The recipe and the network as `name=value`, where all configurations share them."""
+        differing, config = differing_options(self.groups), self.groups[0].config
+        shared = (name for name in ("recipe", *NETWORK_OPTIONS) if name not in differing)
+        return [f"{name}={config[name]}" for name in shared if config.get(name)]
+
     def having(self, key: str) -> list[Group]:
         """Returns the configurations that have a measure."""
         return [group for group in self.groups if group.get(key)]

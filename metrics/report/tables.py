@@ -97,7 +97,10 @@ def paired(study: Comparison) -> Table | None:
             rows.append([name, gap.first.label, gap.second.label, *cells[:3], gap.verdict])
     columns = [Column("Measure"), Column("Leader"), Column("Against")]
     columns += [Column("Difference", 3), Column("From", 3), Column("To", 3), Column("Verdict")]
-    caption = f"Paired by seed, with Student's {differences.CONFIDENCE:.0%} interval."
+    caption = (
+        f"Paired by seed, with Student's {differences.CONFIDENCE:.0%} interval. For accuracy and "
+        "NRA it reaches at least two test images to each side."
+    )
     return Table("Differences between configurations", caption, columns, rows) if rows else None
 
 
@@ -186,6 +189,8 @@ def cost(costs: Costs | None) -> Table | None:
             f" {NOT_COMPARABLE} Times are not comparable: it or the baseline ran beside other "
             "jobs, or they ran on different devices."
         )
+    if any(group.config.get("backbone") for group in costs.groups):
+        caption += " The frozen backbone's time and parameters are left out."
     return Table("Measured and relative cost", caption, columns, rows)
 
 

@@ -1,10 +1,11 @@
 """Figures of how results grow: with the steps of training, and with the ensemble's size."""
 
+from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from metrics.report import style
 from metrics.report.health import VALIDATION_NLL
-from metrics.report.study import METHOD_NAMES, Comparison, Group
+from metrics.report.study import METHOD_NAMES, NETWORK_OPTIONS, Comparison, Group
 from metrics.report.style import Chart
 
 
@@ -30,6 +31,7 @@ def learning_curves(study: Comparison) -> Chart | None:
                 ax.plot(history["step"], [scale * value for value in history[tag]], **look)
         ax.set(xlabel="Training steps", ylabel=label)
         ax.set_xlim(left=0)
+    _end_at_100(axes[0])
     style.group_legend(figure, study, list(dict.fromkeys(group for group, _ in curves)))
     caption = (
         "A line for each run, with a marker at its end. Snapshots show the one network that is "
@@ -42,7 +44,7 @@ def sizes(study: Comparison) -> Chart | None:
     """Accuracy, NLL and AUROC against the number of members."""
     series: dict[tuple[str, str], dict[int, Group]] = {}
     for group in study.groups:
-        setting = " ".join(str(group.config.get(key)) for key in ("recipe", "architecture"))
+        setting = " ".join(str(group.config.get(key)) for key in ("recipe", *NETWORK_OPTIONS))
         series.setdefault((group.method, setting), {}).setdefault(group.size, group)
     swept = [dict(sorted(by_size.items())) for by_size in series.values() if len(by_size) > 1]
     if not swept:
@@ -62,6 +64,13 @@ def sizes(study: Comparison) -> Chart | None:
         ax.set_xticks(ticks, map(str, ticks))
         ax.xaxis.set_minor_locator(NullLocator())
         ax.set(xlabel="Members", ylabel=label)
+    _end_at_100(axes[0])
     methods = [by_size[max(by_size)].method for by_size in swept]
     style.legend(figure, list(handles.values()), [METHOD_NAMES.get(m, m) for m in methods])
     return Chart("What more members give", "Bars are one standard error.", figure)
+
+
+def _end_at_100(ax: Axes) -> None:
+    """Leaves room for a marker at 100%, but none for a tick above it."""
+    low, high = ax.get_ylim()
+    ax.set_ylim(top=min(high, 100 + 0.05 * (100 - low)))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 from metrics.errors import InputError
 from metrics.predictions import Predictions
-from metrics.report import costs, style, tables, uncertainty_figures
+from metrics.report import costs, style, tables, training_figures, uncertainty_figures
 from metrics.report.differences import CRITERIA, Difference
 from metrics.report.findings import findings
 from metrics.report.study import Group, load
@@ -210,6 +210,34 @@ def test_findings_name_the_best_the_best_value_and_what_is_level(tmp_path, make_
     assert "It is better than Single and MIMO M=2 (-0.400, from -0.405 to -0.395)" in said["NLL"]
 
 
+def test_a_tie_is_no_lead_and_a_tiny_gap_is_level(tmp_path, make_run):
+    for seed in range(3):
+        make_run(tmp_path / f"a{seed}", seed=seed)
+        make_run(tmp_path / f"b{seed}", "deep", 2, seed)
+    study = load([tmp_path])
+    for group, nll in zip(study.groups, (1e-5, 2e-5), strict=True):
+        group.measures = [{"accuracy": 1.0, "nll": nll}] * 3
+    said = dict(findings(study, None))
+    assert said["Accuracy"].startswith("Single shares the lead")
+    assert said["NLL"].endswith("It is level with Deep M=2 (+0.000, from +0.000 to +0.000).")
+
+
+def test_a_backbone_is_named_and_has_its_own_curve_of_sizes(tmp_path, make_run):
+    for backbone, size in ("a", 2), ("a", 4), ("b", 2), ("b", 4):
+        make_run(tmp_path / backbone / str(size), "deep", size, config={"backbone": backbone})
+    one, both = load([tmp_path / "a"]), load([tmp_path])
+    assert "backbone=a" in one.setting and "backbone=a" not in both.setting
+    assert "backbone" in tables.cost(costs.compare(one, WEIGHTS)).caption
+    assert len(training_figures.sizes(both).figure.axes[0].containers) == 2
+
+
+def test_the_axis_of_a_flawless_learning_curve_ends_near_100(tmp_path, make_run):
+    history = {"step": [1, 2], "validation/accuracy": [1.0, 1.0]}
+    make_run(tmp_path, history=history | {"validation/negative_log_likelihood": [0.1, 0.1]})
+    figure = training_figures.learning_curves(load([tmp_path])).figure
+    assert 100 < figure.axes[0].get_ylim()[1] < 100.5
+
+
 def test_diversity_alone_does_not_make_a_poor_ensemble_the_best(tmp_path, make_run):
     make_run(tmp_path / "single", skill=6)
     for size in range(2, 6):
@@ -241,6 +269,7 @@ def test_the_interval_is_scipys_for_paired_samples_whatever_the_runs_order(gaps,
         ([0.9, 0.9], [0.35, 0.35], "cannot tell"),
         ([0.95, 0.4, 0.87], [0.35, 0.35, 0.35], "cannot tell"),
         ([1, 1, 1], [0.999] * 3, "level"),
+        ([0.995, 0.995, 0.995], [0.99] * 3, "level"),
         ([0.5, 0.7, 0.9], [0.52, 0.721, 0.92], "worse"),
         ([0.9, np.nan, 0.91, 0.9], [0.5, 0.5, 0.5, 0.5], "better"),
     ],
