@@ -132,6 +132,9 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
     )
     num_bins: int = option(15, "Bins of the expected calibration error.", low=1, high=10_000)
     fast_path: bool = option(True, "Compute in the fastest way; false calls the stock layers.")
+    bfloat16: bool = option(
+        False, "Train with 16-bit products, on a CPU that has them. Weights and results keep 32."
+    )
 
     def __post_init__(self) -> None:
         self._choose_architecture()

@@ -2,6 +2,9 @@
 
 All layouts pool before bias and ReLU, which commute with max-pooling and then touch a quarter of
 the values. A stage is split in pieces so that BatchEnsemble's members can share the first one.
+
+On a CPU, im2col products, space-to-depth convolutions and smaller blocks of the batch are no faster
+than these.
 """
 
 import functools
@@ -171,6 +174,12 @@ def best_for_cpu() -> type[Plain]:
     from tensorflow.python.util import _pywrap_util_port
 
     return Tiled if _has(*_AVX2) and _pywrap_util_port.IsMklEnabled() else Plain
+
+
+def has_bfloat16() -> bool:
+    """Returns whether oneDNN is on, and this processor multiplies in bfloat16."""
+    features = np._core._multiarray_umath.__cpu_features__  # type: ignore[attr-defined]
+    return best_for_cpu() is Tiled and (features.get("AVX512BF16") or features.get("AVX512_SPR"))
 
 
 def _has(*names: str) -> bool:

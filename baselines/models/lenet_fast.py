@@ -80,6 +80,7 @@ def _shared_convolution(layer: keras.layers.Layer, batch: Plain) -> list[tf.Tens
 
     With one input channel, a member's convolution is the shared one, c, times a factor s for
     each filter. Pooling s * c gives s * pool(c) where s > 0, and -s * pool(-c) elsewhere.
+    Applying the factors as a product or a 1x1 convolution is no faster.
     """
     maps = batch.convolve(layer.kernel)
     highest, lowest = batch.pool(maps), batch.pool(-maps)
@@ -92,7 +93,8 @@ def _shared_convolution(layer: keras.layers.Layer, batch: Plain) -> list[tf.Tens
 def _shared_dense_stage(layers: Sequence[keras.layers.Layer], hidden: tf.Tensor) -> Outputs:
     """Runs the dense layers on `[M, B, F]` with their kernels unfolded.
 
-    That is one large product for a GPU, and an export stores each kernel once, not M times.
+    That is one large product for a GPU, and an export stores each kernel once, not M times. On a
+    CPU, folded kernels are as fast at a batch of 64 and faster at 512.
     """
     activations = []
     for layer in layers:

@@ -50,7 +50,8 @@ def train(
         DataError: The data cannot be used.
     """
     runtime, path = (runtime or Runtime()).caching_beside(data), Path(output_dir)
-    compute = Compute.choose(runtime, method.fast_path)
+    needs_bfloat16 = method.bfloat16 and not (path / "run.json").exists()
+    compute = Compute.choose(runtime, method.fast_path, needs_bfloat16)
     if isinstance(data, Source):
         is_begun = identity.begun_in(path / identity.MARKER)
         data = sip17_tfds.load(recipes.with_canvas(data, method.recipe), is_begun)
@@ -79,7 +80,7 @@ def validation_nll(
 ) -> float:
     """Trains as `train` does and returns the validation NLL. It reads neither test nor ood."""
     runtime, path = (runtime or Runtime()).caching_beside(data), Path(output_dir)
-    with _claim(method, data, path, Compute.choose(runtime, method.fast_path)):
+    with _claim(method, data, path, Compute.choose(runtime, method.fast_path, method.bfloat16)):
         run = _start(method, data, path, runtime)
         logits = run.evaluator(method.train(data, run)).logits(data.validation.images)
         probs = softmax(run.check_finite(logits)).mean(axis=1)

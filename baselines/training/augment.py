@@ -1,16 +1,28 @@
 """Makes a batch from the images in memory and what `batches` drew, inside the compiled step."""
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from baselines.backend import tf
 from baselines.training.batches import Augmentation
 
 
 def make_batch(
-    images: tf.Tensor, rows: tf.Tensor, warp: tf.Tensor, light: tf.Tensor, how: Augmentation
+    images: tf.Tensor,
+    rows: tf.Tensor,
+    warp: tf.Tensor,
+    light: tf.Tensor,
+    how: Augmentation,
+    places: DTypeLike = np.float32,
 ) -> tf.Tensor:
-    """Returns float images `[B, H, W, C]` in [0, 1] from all uint8 `images` and B draws."""
-    batch = (_warped if how.resamples else _flipped)(images, rows, warp) * (1 / 255)
+    """Returns float images `[B, H, W, C]` in [0, 1] from all uint8 `images` and B draws.
+
+    `places` is the type in which it works out where a resampled pixel comes from.
+    """
+    if how.resamples:
+        batch = _warped(images, rows, tf.cast(warp, places)) * (1 / 255)
+    else:
+        batch = _flipped(images, rows, warp) * (1 / 255)
     if how.lighting:
         grid = _grid(images.shape[1]) / images.shape[1]
         gain = light[:, :1] + tf.matmul(light[:, 2:], grid)  # [B, H * W]
@@ -39,7 +51,8 @@ def _warped(images: tf.Tensor, rows: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:
     grid = np.vstack([_grid(side), np.full((1, side * side), side, np.float32)])  # [3, H * W]
 
     def source(matrix_row: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        place = tf.clip_by_value(tf.matmul(matrix_row, grid) + (side - 1) / 2, 0.0, side - 1.0)
+        place = tf.cast(tf.matmul(matrix_row, tf.constant(grid, warp.dtype)), tf.float32)
+        place = tf.clip_by_value(place + (side - 1) / 2, 0.0, side - 1.0)
         before = tf.minimum(tf.floor(place), side - 2.0)
         return tf.cast(before, tf.int32), tf.reshape(place - before, [-1, 1])
 

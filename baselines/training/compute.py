@@ -1,5 +1,6 @@
 """Chooses how to run a network on the hardware at hand, and runs it on images."""
 
+import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 
@@ -7,34 +8,51 @@ import numpy as np
 
 from baselines import backend
 from baselines.backend import tf
+from baselines.errors import UsageError
 from baselines.models import convolutions
 from baselines.models.network import Layout, Network, Outputs
 from baselines.options.runtime import Runtime
 
 _SMALLEST_SHARD = 32
 _PIXELS_IN_EVALUATION = 256 * 32 * 32
+_TO_BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
 
 
 @dataclasses.dataclass(frozen=True)
 class Compute:
-    """A device, the layout of its convolutions, and whether XLA compiles for it."""
+    """A device, its convolutions' layout, whether XLA compiles, and the steps' precision."""
 
     device: str
     layout: Layout
     jit_compile: bool
+    bfloat16: bool = False
 
     @classmethod
-    def choose(cls, runtime: Runtime, fast_path: bool = True) -> "Compute":
+    def choose(cls, runtime: Runtime, fast_path: bool = True, bfloat16: bool = False) -> "Compute":
         """Returns the fastest choice that `runtime` allows."""
         device = backend.pick_device(runtime.use_gpu)
         on_gpu = "GPU" in device
+        # On a CPU, XLA's step is several times slower than oneDNN's.
         jit_compile = on_gpu if runtime.jit_compile is None else runtime.jit_compile
-        if not fast_path:
-            return cls(device, None, jit_compile)
         plain = on_gpu or jit_compile
-        return cls(
-            device, convolutions.Plain if plain else convolutions.best_for_cpu(), jit_compile
-        )
+        if bfloat16 and (plain or not convolutions.has_bfloat16()):
+            raise UsageError(
+                "--bfloat16 needs oneDNN on a CPU with AVX512-BF16, and neither a GPU nor "
+                "--jit_compile; drop the flag."
+            )
+        layout = convolutions.Plain if plain else convolutions.best_for_cpu()
+        return cls(device, layout if fast_path else None, jit_compile, bfloat16)
+
+    @contextlib.contextmanager
+    def stepping(self) -> Iterator[None]:
+        """Runs the graphs that are called inside on the device, at the steps' precision."""
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(tf.device(self.device))
+            if self.bfloat16:
+                # TensorFlow has this rewrite only as a setting of the whole process.
+                tf.config.optimizer.set_experimental_options({_TO_BFLOAT16: True})
+                stack.callback(tf.config.optimizer.set_experimental_options, {_TO_BFLOAT16: False})
+            yield
 
     def shards(self, network: Network, batch_size: int, training: bool = False) -> list[slice]:
         """Returns parts of a batch, so that each core has a part or a member to work on."""

@@ -32,6 +32,8 @@ class Feed:
     ) -> None:
         self._inputs, self._labels, self._how, self._limit = inputs, labels, how, limit
         self._resident: list[tf.Tensor] | None = None
+        # The rewrite to bfloat16 leaves float64 alone, and 8 bits are too few for a pixel's place.
+        self._places = np.dtype(np.float64 if compute.bfloat16 else np.float32)
         # Outside XLA a GPU cannot gather bytes. Half precision holds 0 to 255 exactly.
         as_half = inputs.dtype == np.uint8 and "GPU" in compute.device and not compute.jit_compile
         self._dtype = np.dtype(np.float16 if as_half else inputs.dtype)
@@ -62,7 +64,7 @@ class Feed:
     ) -> tf.Tensor:
         """Returns a network's input for B draws, inside the step."""
         if inputs.shape.rank == 4:
-            return augment.make_batch(inputs, rows, warp, light, self._how)
+            return augment.make_batch(inputs, rows, warp, light, self._how, self._places)
         _, views, width = inputs.shape
         view = tf.cast(warp[:, 0] < 0, tf.int32) + 2 * tf.cast(warp[:, 4] < 0, tf.int32)
         return tf.gather(tf.reshape(inputs, [-1, width]), rows * views + view % views)

@@ -59,7 +59,8 @@ class Run:
         runtime: Runtime,
     ) -> None:
         self._plan, self._config, self._folder, self._runtime = plan, config, folder, runtime
-        self.spec, self.compute = spec, Compute.choose(runtime, config["fast_path"])
+        self.spec = spec
+        self.compute = Compute.choose(runtime, config["fast_path"], config["bfloat16"])
         self.summaries = Summaries(folder / "summaries", config)
         self.stopwatch = Stopwatch()
         self.evaluator = functools.cache(lambda network: Evaluator(network, self.compute))

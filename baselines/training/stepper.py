@@ -70,7 +70,7 @@ class Stepper:
             # XLA compiles each length apart, so what is left after the full calls goes singly.
             singly = self._compute.jit_compile and len(rates) - start < most
             part = slice(start, start + (1 if singly else most))
-            with tf.device(self._compute.device):
+            with self._compute.stepping():
                 outputs = self.graph(*self.arguments(draws[part], rates[part], done + start))
             results.append((outputs, len(rates[part])))
             start = part.stop
@@ -81,7 +81,7 @@ class Stepper:
     def compile(self, draw: np.ndarray) -> None:
         """Builds the graph for steps like `draw` `[slots, B]`, and changes no variable."""
         if not self._compute.jit_compile:
-            with tf.device(self._compute.device):
+            with self._compute.stepping():
                 self.graph(*self.arguments(draw[None][:0], np.zeros(0), 0))
             return
         values, steps = (

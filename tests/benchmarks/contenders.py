@@ -34,7 +34,7 @@ def flat_width(shape):
     return (shape[0] // 4 - 2) ** 2 * 16
 
 
-def ours(name, size, shape, count, architecture):
+def ours(name, size, shape, count, architecture, bfloat16=False):
     """The binaries' own step, with drawing, gathering and flipping the batch included."""
     from baselines import registry
     from baselines.models.network import Spec
@@ -48,7 +48,7 @@ def ours(name, size, shape, count, architecture):
         ensemble_size=size, per_core_batch_size=count, architecture=architecture, **options
     )
     spec = Spec(shape, CLASSES, architecture=method.make_architecture())
-    compute = Compute.choose(Runtime(use_gpu=False))
+    compute = Compute.choose(Runtime(use_gpu=False), bfloat16=bfloat16)
     network = method.build(spec)
     trained = type(method)(ensemble_size=1).build(spec) if name == "snapshot" else network
     steps = 20 if count < 512 and architecture == "lenet" else 4

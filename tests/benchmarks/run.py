@@ -16,6 +16,7 @@ import steps
 PARTS = {
     "steps": lambda _: steps.run(steps.HEADLINE, rounds=9),
     "sizes": lambda _: steps.run(steps.OTHERS, rounds=3),
+    "bfloat16": steps.bfloat16,
     "release_steps": release.steps,
     "release_runs": release.runs,
     "start_up": commands.start_up,

@@ -72,6 +72,25 @@ def run(cases, rounds):
         pool.shutdown()
 
 
+def bfloat16(_, rounds=9):
+    from baselines.models.convolutions import has_bfloat16
+
+    if not has_bfloat16():
+        return print("\nThis processor has no bfloat16.")
+    print("\n| Method | Batch | Layers | float32, ms | bfloat16, ms | Ratio |\n" + "|---" * 6 + "|")
+    with start() as plain, start() as short:
+        for case in HEADLINE:
+            for pool in plain, short:
+                pool.submit(contenders.prepare, contenders.ours, *case, pool is short).result()
+            samples = [
+                [pool.submit(contenders.seconds, "train").result() for pool in (plain, short)]
+                for _ in range(rounds)
+            ]
+            old, new = (1e3 * statistics.median(times) for times in zip(*samples, strict=True))
+            cells = f"{old:.1f} | {new:.1f} | {old / new:.2f}x"
+            print(f"| {case.name} | {case.count} | {case.architecture} | {cells} |", flush=True)
+
+
 def row(case, part, medians):
     name, size, shape, count, architecture = case
     cells = [

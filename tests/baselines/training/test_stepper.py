@@ -1,3 +1,5 @@
+import dataclasses
+
 import numpy as np
 import pytest
 
@@ -5,7 +7,9 @@ from baselines import backend, registry
 from baselines.backend import keras, tf
 from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
+from baselines.errors import UsageError
 from baselines.mimo import Mimo
+from baselines.models import convolutions
 from baselines.models.network import Spec
 from baselines.options.runtime import Runtime
 from baselines.single import Single
@@ -15,6 +19,11 @@ from baselines.training.stepper import Stepper
 
 SPEC = Spec((32, 32, 1), 3)
 CPU = Compute.choose(Runtime(use_gpu=False))
+# With any AVX-512, oneDNN gives bfloat16's numbers, if slowly.
+BFLOAT16 = dataclasses.replace(CPU, bfloat16=True)
+needs_bfloat16 = pytest.mark.skipif(
+    not convolutions._has(*convolutions._AVX512), reason="oneDNN has no bfloat16 without AVX-512."
+)
 
 
 def prepare(method, split, compute=CPU, network=None, limit=1e9, **options):
@@ -132,6 +141,39 @@ def test_compiling_with_xla_changes_no_variable(splits):
     stepper.compile(draws[0])
     for got, expected in zip(stepper.variables.values(), before, strict=True):
         np.testing.assert_array_equal(got, expected)
+
+
+@needs_bfloat16
+def test_bfloat16_rounds_its_own_steps_and_nothing_after_them(splits):
+    def losses(compute):
+        _, stepper, draws = prepare(Single(per_core_batch_size=24), splits.train, compute)
+        return stepper(draws[:3], np.full(3, 1e-3), 0)[0]
+
+    before = losses(CPU)
+    rounded = losses(BFLOAT16)
+    assert 1e-5 < np.abs(rounded - before).max() < 0.02
+    np.testing.assert_array_equal(losses(CPU), before)
+
+
+@needs_bfloat16
+def test_bfloat16_takes_a_large_images_pixels_from_the_right_places():
+    images = np.random.default_rng(0).integers(0, 256, (2, 511, 511, 1), np.uint8)
+    sampler, batches = Single(rotation=180).sampler(np.arange(2)), []
+    draw = sampler.epoch(np.random.default_rng(0))[0]
+    for compute in CPU, BFLOAT16:
+        feed = Feed(images, np.arange(2), sampler.augmentation, compute, 1e9)
+        arguments = map(tf.constant, (images, draw["row"], draw["warp"], draw["light"]))
+        with compute.stepping():
+            batches.append(tf.function(feed.batch, autograph=False)(*arguments))
+    np.testing.assert_allclose(*batches, atol=1e-3)
+
+
+def test_bfloat16_is_refused_under_xla_and_on_a_processor_without_it(monkeypatch):
+    with pytest.raises(UsageError, match="--bfloat16 needs"):
+        Compute.choose(Runtime(use_gpu=False, jit_compile=True), bfloat16=True)
+    monkeypatch.setattr(convolutions, "has_bfloat16", lambda: False)
+    with pytest.raises(UsageError, match="--bfloat16 needs"):
+        Compute.choose(Runtime(use_gpu=False), bfloat16=True)
 
 
 def test_a_gpu_without_xla_gathers_no_bytes_and_gets_the_same_batch(splits):
