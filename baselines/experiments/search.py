@@ -112,8 +112,9 @@ def run_search(
             f"({', '.join(configuration.method.search_ranges)}); leave at least one open."
         )
     runtime = (runtime or Runtime()).caching_beside(data)
-    with start.open_pool(placement or Placement(), runtime, log) as pool:
-        splits = start.load_data(data, [configuration], Path(output_dir, "search.json"), log)
+    marker = Path(output_dir, "search.json")
+    with start.open_pool(placement or Placement(), runtime, [configuration], marker, log) as pool:
+        splits = start.load_data(data, [configuration], marker, log)
         return tune(configuration, splits, Path(output_dir), search or Search(), runtime, pool, log)
 
 

@@ -19,12 +19,17 @@ from metrics import folder
 from sip17_tfds import Source, Splits
 
 
-def open_pool(placement: Placement, runtime: Runtime, log: Log) -> Pool:
+def open_pool(
+    placement: Placement, runtime: Runtime, chosen: Sequence[Configuration], marker: Path, log: Log
+) -> Pool:
     """Returns the pool that `placement` names, or raises `UsageError`."""
     if placement.scheduler is None:
         from baselines import backend
+        from baselines.training.compute import Compute
 
-        log(f"Device: {backend.device_name(backend.pick_device(runtime.use_gpu))}")
+        # Refused before it is in the marker. A finished folder opens on any processor.
+        bfloat16 = not marker.exists() and any(each.build().bfloat16 for each in chosen)
+        log(f"Device: {backend.device_name(Compute.choose(runtime, bfloat16=bfloat16).device)}")
         return LocalPool(placement.jobs or 1)
     if not importlib.util.find_spec("distributed"):
         raise UsageError("--scheduler needs Dask; install the `cluster` extra, or drop the flag.")

@@ -110,9 +110,10 @@ def run_study(
     identity = {name: value for name, value in shared.items() if name not in PER_RUN}
     identity["tuning"] = f"{search.trials} {search.tuner} trials" if search else "off"
 
-    with start.open_pool(placement or Placement(), runtime, log) as pool:
-        splits = start.load_data(data, chosen, path / "study.json", log)
-        with start.claim(path, "study.json", splits, identity, Method):
+    marker = path / "study.json"
+    with start.open_pool(placement or Placement(), runtime, chosen, marker, log) as pool:
+        splits = start.load_data(data, chosen, marker, log)
+        with start.claim(path, marker.name, splits, identity, Method):
             failures: dict[str, str] = {}
             if search:
                 chosen, errors = _tune_all(chosen, splits, path, search, runtime, pool, log)

@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import json
 
 import pytest
@@ -6,7 +7,7 @@ import pytest
 from baselines import registry
 from baselines.errors import UsageError
 from baselines.experiments import study as study_module
-from baselines.experiments.search import Search
+from baselines.experiments.search import Search, run_search
 from baselines.experiments.study import Study, run_study
 from baselines.runs import identity, runner
 from baselines.single import Single
@@ -78,6 +79,16 @@ def test_a_folder_with_other_files_is_left_alone(splits, tmp_path):
     with pytest.raises(UsageError, match=r"such as thesis\.tex"):
         run_study(Study(), splits, tmp_path)
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_a_flag_that_the_processor_lacks_is_refused_before_it_enters_the_folder(
+    monkeypatch, splits, tmp_path
+):
+    monkeypatch.setattr("baselines.models.convolutions.has_bfloat16", lambda: False)
+    for start in (functools.partial(run_study, Study()), functools.partial(run_search, "single")):
+        with pytest.raises(UsageError, match="--bfloat16 needs"):
+            start(splits, tmp_path, settings={"bfloat16": True})
+        assert not list(tmp_path.iterdir())
 
 
 def test_tuning_first_serves_deep_and_a_newly_registered_method(monkeypatch, splits, tmp_path):
