@@ -9,6 +9,8 @@ import tarfile
 import time
 from pathlib import Path
 
+import numpy as np
+
 RELEASE = "81a6eb0"
 ROOT = Path(__file__).resolve().parents[2]
 METHODS = {"single": 1, "deep": 8, "snapshot": 8, "batchensemble": 8, "mimo": 3}
@@ -39,7 +41,7 @@ def start(tree, *arguments, **options):
     return subprocess.Popen(command, env=os.environ | {"PYTHONPATH": path}, text=True, **options)
 
 
-def steps(scratch, rounds=7):
+def steps(scratch, rounds=21):
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     servers = [start(tree, "-c", SERVER, **pipes) for tree in trees(scratch)]
 
@@ -56,7 +58,7 @@ def steps(scratch, rounds=7):
         server.communicate()
 
 
-def runs(scratch, epochs=5):
+def runs(scratch, epochs=5, rounds=3):
     """Few epochs give start-up far more weight than it has in a default run."""
 
     def run(side, tree, name, folder):
@@ -72,6 +74,8 @@ def runs(scratch, epochs=5):
     print(f"\n| Run | {RELEASE}, s | This tree, s | Change | {RELEASE}, MB | This tree, MB |")
     print("|---" * 6 + "|")
     for label, name in {"single, rendering first": "single", **{n: n for n in METHODS}}.items():
-        (old, old_peak), (new, new_peak) = (run(*side, name, label) for side in sides)
+        count = rounds if label == name else 1
+        samples = [[run(*side, name, f"{label}_{n}") for side in sides] for n in range(count)]
+        (old, old_peak), (new, new_peak) = np.median(samples, axis=0)
         cells = f"{old:.1f} | {new:.1f} | {new / old - 1:+.1%} | {old_peak:.0f} | {new_peak:.0f}"
         print(f"| {label} | {cells} |", flush=True)
