@@ -19,7 +19,7 @@ class Options:
         "where that is clearly better.",
     )
     small: bool = option(
-        False, "Train a LeNet that decides in about a millisecond. It downloads nothing."
+        False, "Train a LeNet, which decides in a few milliseconds. It downloads nothing."
     )
     score: str | None = option(
         None,
