@@ -25,7 +25,7 @@ FLOOR = 1e-4  # Of a squared distance, in which two photos are about 2 apart.
 _WIDTH = 0.25
 _RIDGE = 0.003
 _RANK = 192
-_CHUNK = 2048
+_CHUNK = 512
 
 
 class Rows(NamedTuple):
@@ -41,6 +41,8 @@ class Rows(NamedTuple):
 
     def plus(self, other: "Rows") -> "Rows":
         """Returns these rows and then the others."""
+        if not len(other.labels):  # A large set has no others, and its copy would lift the peak.
+            return self
         return Rows(*map(np.concatenate, zip(self, other, strict=True)))
 
 
