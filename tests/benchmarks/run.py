@@ -1,6 +1,6 @@
 """Runs the benchmarks and prints their tables. It needs Linux and an otherwise idle machine.
 
-python tests/benchmarks/run.py                 # all parts, about 45 minutes on two cores
+python tests/benchmarks/run.py                 # all parts, about 40 minutes on two cores
 python tests/benchmarks/run.py steps serving   # some of them
 """
 
