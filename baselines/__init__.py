@@ -1,5 +1,3 @@
-"""The ensemble methods, their training and their export."""
+"""The paper in TensorFlow: the ensemble methods, their training and their study."""
 
-from baselines import _aliases
-
-_aliases.install()
+from metrics import _aliases  # noqa: F401

@@ -6,14 +6,15 @@ from typing import NoReturn
 
 import sip17_tfds
 from baselines.method import Method
-from baselines.options import flags, recipes
+from baselines.options import recipes
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
 from baselines.runs import identity
 from metrics import scores
 from metrics.predictions import Predictions
 from metrics.runs import Record
-from sip17_line.manifest import DEFAULT_SCORE
+from sip17_line.exports.manifest import DEFAULT_SCORE
+from sip17_line.options import flags
 from sip17_tfds import Source, Splits, summary
 
 _FIGURES = {

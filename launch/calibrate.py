@@ -7,12 +7,12 @@ PHOTOS has a folder for each part, and must not have trained the model. No Tenso
 
 import dataclasses
 
-from baselines.exporting import card, labelled, rules
-from baselines.exporting.calibrate import calibrate
-from baselines.options import flags
-from baselines.options.fields import check, option
 from metrics.uncertainty import SCORES
-from sip17_line.manifest import FITTED_SCORE
+from sip17_line.exports import card, labelled, rules
+from sip17_line.exports.calibrate import calibrate
+from sip17_line.exports.manifest import FITTED_SCORE
+from sip17_line.options import flags
+from sip17_line.options.fields import check, option
 from sip17_tfds import Source
 
 

@@ -13,10 +13,10 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from baselines.errors import UsageError
-from baselines.options import flags
-from baselines.options.fields import option
-from metrics import folder
+from metrics.errors import UsageError
+from metrics.storage import folder
+from sip17_line.options import flags
+from sip17_line.options.fields import option
 from sip17_tfds import Source
 from sip17_tfds.source import AUTO_CANVAS
 
@@ -52,7 +52,7 @@ def main(given: flags.Given) -> int:
     output = Path(options.output_dir)
     folder.check(output, "check.json", {})
 
-    from baselines.checking import findings, page, suspects  # `--help` does without them.
+    from sip17_line.fitting.checking import findings, page, suspects  # `--help` does without them.
 
     found = findings.examine(source)
     if options.backbone:

@@ -10,8 +10,8 @@ import importlib.metadata
 import importlib.util
 import platform
 
-from baselines.options import flags
 from baselines.options.runtime import Runtime
+from sip17_line.options import flags
 
 _PACKAGES = (
     *("sip17-ensembles", "numpy", "pillow", "ai-edge-litert", "onnxruntime", "tensorflow"),

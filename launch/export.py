@@ -11,12 +11,12 @@ The threshold is picked on the validation split, by one of three rules:
 
 import dataclasses
 
-from baselines.exporting import card, rules
 from baselines.exporting.export import export
-from baselines.options import flags
-from baselines.options.fields import check, option
 from metrics.uncertainty import SCORES
-from sip17_line.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING
+from sip17_line.exports import card, rules
+from sip17_line.exports.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING
+from sip17_line.options import flags
+from sip17_line.options.fields import check, option
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,14 +7,15 @@ PHOTOS has a folder for each part. Twelve photos of each are enough to start. No
 """
 
 import dataclasses
+import importlib
 from collections.abc import Iterator
 from pathlib import Path
 
-from baselines.experiments import fit
-from baselines.experiments.fit.workflow import EXPORT, REPORT
-from baselines.exporting import card, labelled, rules
-from baselines.options import flags
-from baselines.options.fields import option
+from sip17_line import fitting
+from sip17_line.exports import card, labelled, rules
+from sip17_line.fitting.workflow import EXPORT, REPORT
+from sip17_line.options import flags
+from sip17_line.options.fields import option
 from sip17_tfds import Source
 
 _Data = dataclasses.make_dataclass(
@@ -36,11 +37,13 @@ class _Output:
 def main(given: flags.Given) -> None:
     """Fits, and prints what the export does to each class."""
     output, extra = Path(given.build(_Output).output_dir), given.build(rules.Flags)
+    options = given.build(fitting.Options)
+    fit = importlib.import_module("baselines.experiments.fit") if options.small else fitting
     manifest = fit.fit(
         labelled.source(given.paths, given.of(_Data)),
         output,
         rules.policy(given.values),
-        given.build(fit.Options),
+        options,
         unknown_dir=extra.unknown_dir,
         formats=extra.formats,
         arguments=list(_repeatable(given)),
@@ -60,7 +63,7 @@ def _repeatable(given: flags.Given) -> Iterator[str]:
 
 def command() -> None:
     """The entry point of `sip17 fit`."""
-    flags.run(main, __doc__, _Output, fit.Options, rules.Flags, _Data, takes_paths=True)
+    flags.run(main, __doc__, _Output, fitting.Options, rules.Flags, _Data, takes_paths=True)
 
 
 if __name__ == "__main__":

@@ -13,12 +13,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from baselines.errors import UsageError
-from baselines.options import flags
-from baselines.options.fields import check, option
-from sip17_line import Classifier, Decision, rows
+from metrics.errors import UsageError
+from sip17_line import Classifier, Decision
+from sip17_line.exports import rows
+from sip17_line.options import flags
+from sip17_line.options.fields import check, option
 from sip17_tfds.errors import some
-from sip17_tfds.files import find_images
+from sip17_tfds.layouts.files import find_images
 
 SOME_UNREADABLE = 2
 
@@ -53,7 +54,7 @@ def main(given: flags.Given) -> int:
     with contextlib.ExitStack() as stack:
         sinks = []
         if review_dir:
-            from sip17_line import review  # Its imports would delay every first answer.
+            from sip17_line.exports import review
 
             sinks.append(stack.enter_context(review.collector(review_dir, classifier.manifest)))
         # The row comes last, since whoever reads it may move the file at once.

@@ -7,10 +7,11 @@ A path is a run folder, a study folder, or another framework's predictions as .n
 
 import dataclasses
 
-from baselines.options import flags, plugins
-from baselines.options.fields import option
+from baselines.options import plugins
 from metrics.cost import PAPER_WEIGHTS
 from metrics.report import write_report
+from sip17_line.options import flags
+from sip17_line.options.fields import option
 
 
 @dataclasses.dataclass(frozen=True)

@@ -11,9 +11,9 @@ import dataclasses
 import os
 import signal
 
-from baselines.errors import UsageError
-from baselines.options import flags
-from baselines.options.fields import check, option
+from metrics.errors import UsageError
+from sip17_line.options import flags
+from sip17_line.options.fields import check, option
 from sip17_line.station.settings import Settings
 
 _DEMO = {"state_dir": "sip17_demo", "audit_share": 0.05}

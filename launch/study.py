@@ -11,16 +11,17 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from baselines.errors import UsageError
 from baselines.experiments.configurations import Configuration
 from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search
 from baselines.experiments.study import PER_RUN, Study, run_study
 from baselines.method import Method
-from baselines.options import flags, plugins, recipes
-from baselines.options.fields import option
+from baselines.options import plugins, recipes
 from baselines.options.runtime import Runtime
+from metrics.errors import UsageError
 from metrics.runs import Record
+from sip17_line.options import flags
+from sip17_line.options.fields import option
 from sip17_tfds import Source
 
 _COLUMNS = {"accuracy": "Accuracy", "nll": "NLL", "dq1": "DQ1", "ood_auroc": "Unknown AUROC"}

@@ -12,13 +12,14 @@ import re
 import sys
 
 from baselines import registry
-from baselines.errors import Sip17Error
 from baselines.experiments.configurations import Configuration
 from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search, run_search
-from baselines.options import flags, recipes
-from baselines.options.fields import kinds, option
+from baselines.options import recipes
 from baselines.options.runtime import Runtime
+from metrics.errors import Sip17Error
+from sip17_line.options import flags
+from sip17_line.options.fields import kinds, option
 from sip17_tfds import Source
 
 # A trial sees no images but those of train and validation.

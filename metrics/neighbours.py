@@ -4,8 +4,8 @@ import dataclasses
 
 import numpy as np
 
-from metrics import files
-from metrics.formats import Format
+from metrics.storage import files
+from metrics.storage.formats import Format
 
 MAX_POINTS = 2048
 MAX_RANK = 64

@@ -230,15 +230,16 @@ def images_needed(policy: Policy) -> int:
 
 
 def interval(count: int, total: int) -> tuple[float, float]:
-    """Returns Wilson's 95% interval for the share that gave `count` of `total` independent draws.
+    """Returns the exact (Clopper-Pearson) 95% interval for `count` of `total` independent draws.
 
     >>> [round(end, 3) for end in interval(0, 20)]
-    [0.0, 0.161]
+    [0.0, 0.168]
     """
-    z2 = 1.959964**2
-    centre = (count + z2 / 2) / (total + z2)
-    half = math.sqrt(z2 * (count * (total - count) / total + z2 / 4)) / (total + z2)
-    return centre - half if count else 0.0, centre + half if count < total else 1.0
+    from scipy.special import betaincinv
+
+    low = betaincinv(count, total - count + 1, 0.025) if count else 0.0
+    high = betaincinv(count + 1, total - count, 0.975) if count < total else 1.0
+    return float(low), float(high)
 
 
 def _ranked(scores: ArrayLike, correct: ArrayLike) -> tuple[np.ndarray, np.ndarray]:

@@ -7,8 +7,8 @@ import math
 import numpy as np
 
 from metrics.errors import InputError
-from metrics.files import StrPath, npz_shapes
-from metrics.formats import Format
+from metrics.storage.files import StrPath, npz_shapes
+from metrics.storage.formats import Format
 from metrics.uncertainty import score_outputs, softmax
 
 UNKNOWN = -1

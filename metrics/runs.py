@@ -11,9 +11,9 @@ import numpy as np
 from metrics import rejection, scores
 from metrics.diversity import diversity_quality, member_diversity
 from metrics.errors import InputError
-from metrics.files import StrPath, damaged
-from metrics.formats import Count, Format, validated
 from metrics.predictions import Predictions
+from metrics.storage.files import StrPath, damaged
+from metrics.storage.formats import Count, Format, validated
 from metrics.uncertainty import entropy
 
 _EXAMPLES_PER_CLASS = 3

@@ -6,6 +6,6 @@ for row in Classifier.load("export").predict(["a.jpg", "b.jpg"]):
     print(row.label, row.decision)
 """
 
-from sip17_line.classifier import Classifier, Decision
+from sip17_line.exports.classifier import Classifier, Decision
 
 __all__ = ["Classifier", "Decision"]

@@ -14,12 +14,14 @@ import tensorflow as tf
 import tensorflow_datasets as tfds
 from google.protobuf import json_format
 
-from sip17_tfds import cache, decoding, preparing, reading
+from sip17_tfds import reading
 from sip17_tfds.catalog import Catalog, check_classes, digest
 from sip17_tfds.errors import DataError
+from sip17_tfds.pixels import cache, decoding
 from sip17_tfds.sip17 import layout as sip17
 from sip17_tfds.source import Source
 from sip17_tfds.splits import SPLITS, Split
+from sip17_tfds.splitting import preparing
 
 Examples = Iterator[tuple[str, dict[str, Any]]]
 

@@ -6,12 +6,14 @@ import importlib
 import os
 from collections.abc import Callable, Sequence
 
-from sip17_tfds import arrays, preparing, reading, scale
+from sip17_tfds import reading
 from sip17_tfds.errors import DataError
-from sip17_tfds.image_folder import layout, released
+from sip17_tfds.layouts import arrays, layout, released
+from sip17_tfds.pixels import scale
 from sip17_tfds.reading import warn_of_leaks
 from sip17_tfds.source import DATASETS, Source
 from sip17_tfds.splits import SPLITS, Split, Splits
+from sip17_tfds.splitting import preparing
 
 __all__ = ["load", "load_extra", "warn_of_leaks"]
 

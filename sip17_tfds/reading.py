@@ -10,16 +10,16 @@ from pathlib import Path
 
 import numpy as np
 
-from sip17_tfds import arrays, preparing
 from sip17_tfds.catalog import Catalog, Fetch, Item, hold_out, part_name, printable
-from sip17_tfds.decoding import Crop
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.files import Listing
-from sip17_tfds.image_folder import layout
+from sip17_tfds.layouts import arrays, layout
+from sip17_tfds.layouts.files import Listing
+from sip17_tfds.layouts.words import SPLIT_WORDS
+from sip17_tfds.pixels.decoding import Crop
 from sip17_tfds.sip17 import layout as sip17
 from sip17_tfds.source import LAYOUT_FIELDS, TFDS_PREFIX, Source, is_arrays
 from sip17_tfds.splits import SPLITS, Split, Splits
-from sip17_tfds.words import SPLIT_WORDS
+from sip17_tfds.splitting import preparing
 
 __all__ = ["Crop", "find", "read", "with_training_photos"]
 

@@ -6,8 +6,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sip17_tfds import scale
 from sip17_tfds.errors import DataError
+from sip17_tfds.pixels import scale
 
 DATASETS = ("sip17", "image_folder", "rendered_parts")
 VARIANTS = ("Syn_O", "Syn_R", "Real")

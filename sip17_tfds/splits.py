@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from sip17_tfds.errors import DataError
-from sip17_tfds.scale import LEGACY
+from sip17_tfds.pixels.scale import LEGACY
 
 SPLITS = ("train", "validation", "test", "ood")
 

@@ -15,11 +15,11 @@ from baselines import backend  # noqa: F401  # isort: skip
 import sip17_tfds
 from baselines import registry
 from baselines.exporting.export import export
-from baselines.models import backbones
 from baselines.options.runtime import Runtime
 from baselines.runs import runner
 from metrics.errors import UsageError
 from metrics.policy import AcceptRate
+from sip17_line import backbones
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")

@@ -29,7 +29,7 @@ def test_the_wheel_holds_every_file_and_runs_offline_outside_the_checkout(photos
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in FOLDERS:
         shutil.copytree(ROOT / folder, source / folder)
-    for name in ("setup.cfg", "pyproject.toml", "README.md"):
+    for name in ("setup.cfg", "pyproject.toml", "README.md", *ROOT.glob("requirements-*.txt")):
         shutil.copy(ROOT / name, source)
     install = ["install", "--no-deps", "--no-index", "--no-build-isolation", f"--target={site}"]
     subprocess.run([sys.executable, "-m", "pip", "-q", *install, source], check=True)

@@ -9,11 +9,12 @@ from concurrent import futures
 from pathlib import Path
 from typing import Self, TypeVar
 
-from baselines.errors import UsageError, one_line
+from baselines.errors import UsageError
 from baselines.experiments.worker import Job, JobResult, Worker
 from baselines.options import fields
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
+from metrics.errors import one_line
 
 Key = TypeVar("Key")
 

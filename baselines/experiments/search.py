@@ -24,8 +24,8 @@ from baselines.options import fields
 from baselines.options.fields import Range, option
 from baselines.options.plugins import Plugin
 from baselines.options.runtime import Runtime
-from metrics import files
-from metrics.formats import Format
+from metrics.storage import files
+from metrics.storage.formats import Format
 from sip17_tfds import Source, Split, Splits
 
 

@@ -23,9 +23,9 @@ from baselines.options import fields
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
 from baselines.runs.identity import claim as claim_run
-from metrics.files import StrPath
 from metrics.report import write_report
 from metrics.runs import Record
+from metrics.storage.files import StrPath
 from sip17_tfds import Source, Splits
 
 # A study sets these for each run itself.

@@ -20,7 +20,8 @@ from unittest import mock
 import psutil
 from tqdm import tqdm
 
-from baselines.errors import DivergedError, Sip17Error, one_line
+from baselines.errors import DivergedError, Sip17Error
+from metrics.errors import one_line
 
 _POLL_SECONDS = 0.25
 _SECONDS_BEFORE_RETRY = 1

@@ -1,1 +1,1 @@
-"""From a run folder to an export that `sip17_line` runs."""
+"""Turns a run's network into an export's files."""

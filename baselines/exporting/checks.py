@@ -12,7 +12,7 @@ from metrics.neighbours import Reference
 from metrics.predictions import Predictions
 from metrics.runs import Example, Record
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.files import find_images
+from sip17_tfds.layouts.files import find_images
 
 # Two CPUs differ by about 1e-6. The rest is room for a GPU's convolution algorithms.
 _TOLERANCE = 1e-3

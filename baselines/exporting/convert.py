@@ -16,8 +16,8 @@ from baselines.backend import quiet, tf
 from baselines.errors import UsageError
 from baselines.models.network import Network
 from metrics.neighbours import Reference
-from sip17_line.litert import LiteModel
-from sip17_line.manifest import LITERT, SAVED_MODEL
+from sip17_line.exports.litert import LiteModel
+from sip17_line.exports.manifest import LITERT, SAVED_MODEL
 
 # From one image, uint8 [H, W, C], to its logits and features as batches of one.
 Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -47,8 +47,8 @@ def to_onnx(network: Network, reference: Reference) -> bytes:
     """Returns an ONNX model from one image to its `logits` and `distances`."""
     import tf2onnx
 
-    from baselines.exporting import onnx_folder
-    from baselines.models.backbones.graph import OPSET
+    from sip17_line.backbones.graph import OPSET
+    from sip17_line.exports import onnx_folder
 
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)
     serve = _serving(network, batch=1)

@@ -17,16 +17,17 @@ from typing import Any
 import numpy as np
 
 from baselines.errors import UsageError
-from baselines.exporting import card, checks, figures, publish, rules
-from baselines.exporting.figures import Judged
-from metrics import files, folder, runs, uncertainty
+from baselines.exporting import checks
+from metrics import runs, uncertainty
 from metrics.neighbours import Reference
 from metrics.policy import AcceptRate, Policy
 from metrics.predictions import Predictions
-from sip17_line import manifest
-from sip17_line.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING, Manifest, checksum
-from sip17_tfds.images import read_image
-from sip17_tfds.scale import LEGACY
+from metrics.storage import files, folder
+from sip17_line.exports import card, finishing, manifest, outcomes, rules
+from sip17_line.exports.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING, Manifest, checksum
+from sip17_line.exports.outcomes import Judged
+from sip17_tfds.pixels.images import read_image
+from sip17_tfds.pixels.scale import LEGACY
 
 
 def export(
@@ -72,7 +73,7 @@ def export(
     checks.check_belonging(run, record, splits)
     judged = {name: _judge(split, score, voting) for name, split in splits.items()}
     held = judged["validation"]
-    figures.check_every_class(held.parts, record.dataset["class_names"], "validation")
+    outcomes.check_every_class(held.parts, record.dataset["class_names"], "validation")
     if len(np.unique(held.scores)) == 1:
         raise UsageError(
             f"--score={score} is the same for every validation image, so it could reject nothing; "
@@ -93,7 +94,7 @@ def export(
             )
             unknown = uncertainty.score(score, uncertainty.softmax(logits), distances)
             threshold = policy.threshold(held.scores, held.correct, unknown)
-        made = publish.manifest(
+        made = finishing.manifest(
             staged,
             policy,
             threshold,
@@ -109,9 +110,9 @@ def export(
         )
         if network:
             samples = np.stack([example.image for example in runs.load_examples(run)])
-            made = publish.with_onnx(made, staged, network, samples)
+            made = finishing.with_onnx(made, staged, network, samples)
         with folder.claim(Path(output_dir), "settings.json", _identity(run, policy, made)):
-            return publish.publish(made, staged, Path(output_dir))
+            return finishing.publish(made, staged, Path(output_dir))
 
 
 def _judge(split: Predictions, score: str, voting: str) -> Judged:

@@ -7,8 +7,8 @@ import numpy as np
 import tqdm
 
 from baselines.backend import tf
-from baselines.models import backbones
-from baselines.models.backbones import tensorflow_ops
+from baselines.models import tensorflow_ops
+from sip17_line import backbones
 
 # As is, left to right, top to bottom, and both.
 _FLIPS = (0, 4, 6, 2)

@@ -27,9 +27,9 @@ from baselines.runs import evaluation, identity
 from baselines.training.compute import Compute, Evaluator
 from baselines.training.loop import HISTORY, Run
 from metrics import runs, scores
-from metrics.files import StrPath
 from metrics.neighbours import Reference
 from metrics.predictions import Predictions
+from metrics.storage.files import StrPath
 from metrics.uncertainty import softmax
 from sip17_tfds import Source, Split, Splits
 from sip17_tfds.loading import warn_of_leaks

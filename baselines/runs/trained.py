@@ -17,9 +17,9 @@ from baselines.models.architectures import Architecture
 from baselines.models.network import Network
 from baselines.options import plugins
 from baselines.runs import identity, runner
-from metrics import files
 from metrics.neighbours import Reference
 from metrics.runs import Record
+from metrics.storage import files
 
 
 @dataclasses.dataclass(frozen=True)

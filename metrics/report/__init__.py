@@ -6,8 +6,8 @@ from pathlib import Path
 from numpy.typing import ArrayLike
 
 from metrics.cost import PAPER_WEIGHTS, normalize_weights
-from metrics.files import StrPath
 from metrics.predictions import Predictions
+from metrics.storage.files import StrPath
 
 __all__ = ["write_report"]
 

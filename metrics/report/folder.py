@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from metrics import folder as guard
 from metrics.errors import InputError
-from metrics.files import atomic_write, write_json
+from metrics.storage import folder as guard
+from metrics.storage.files import atomic_write, write_json
 
 _MARKER = ".sip17 report"
 

@@ -6,8 +6,8 @@ import io
 import re
 from collections.abc import Sequence
 
-from metrics.files import spreadsheet_text
 from metrics.report.study import Estimate
+from metrics.storage.files import spreadsheet_text
 
 Cell = str | Estimate | None
 

@@ -4,7 +4,7 @@ import logging
 import threading
 from collections.abc import Callable, Sequence
 
-from sip17_line import drift
+from sip17_line.exports import drift
 from sip17_line.station.log import iso, now
 from sip17_line.station.schemas import Alarm
 

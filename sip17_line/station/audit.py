@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from scipy import special
 
-from sip17_line.manifest import Manifest
+from sip17_line.exports.manifest import Manifest
 from sip17_line.station.reviews import Tally
 from sip17_line.station.schemas import Audit, Share
 

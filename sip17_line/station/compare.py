@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from PIL import Image
 
-from sip17_line.classifier import Decision
+from sip17_line.exports.classifier import Decision
 from sip17_line.station.model import Model
 from sip17_line.station.reviews import Labelled
 from sip17_line.station.schemas import Compared, Comparison, Outcome

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from metrics import files
 from metrics.errors import InputError
+from metrics.storage import files
 
 # What an image is kept for. The cap drops the first kinds first, and never the last.
 PLAIN, REJECT, AUDIT, LABELLED = range(4)

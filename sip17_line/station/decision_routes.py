@@ -16,7 +16,7 @@ from fastapi.responses import StreamingResponse
 from starlette.datastructures import UploadFile
 from starlette.formparsers import MultiPartException, MultiPartParser
 
-from metrics import files
+from metrics.storage import files
 from sip17_line.station import log, schemas
 from sip17_line.station.model import preview
 from sip17_line.station.refusal import Refusal

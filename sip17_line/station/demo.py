@@ -13,7 +13,7 @@ from PIL import Image, ImageFilter
 from scipy.spatial.transform import Rotation
 
 from metrics.errors import UsageError
-from sip17_line.manifest import MANIFEST
+from sip17_line.exports.manifest import MANIFEST
 from sip17_line.station import update
 from sip17_line.station.schemas import Controls, Scene
 from sip17_line.station.station import Station

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, UnidentifiedImageError
 
 from sip17_line.station.station import Station
-from sip17_tfds.walking import is_junk
+from sip17_tfds.layouts.walking import is_junk
 
 # What some file system refuses or drops, what hides a folder, and the escape itself.
 _UNSAFE = re.compile(r'[\x00-\x1f\\/:*?"<>|%]|^[. ~]|[. ]$')

@@ -10,14 +10,15 @@ import numpy as np
 from PIL import ImageDraw
 
 from metrics.neighbours import Reference
-from sip17_line import drift, finder
-from sip17_line.classifier import Classifier, Decision
-from sip17_line.manifest import NEIGHBOURS, REFERENCE, Manifest
+from sip17_line.exports import drift
+from sip17_line.exports.classifier import Classifier, Decision
+from sip17_line.exports.manifest import NEIGHBOURS, REFERENCE, Manifest
+from sip17_line.exports.thumbnails import Thumbnails
+from sip17_line.frames import finder
 from sip17_line.station import audit
 from sip17_line.station.log import Record
-from sip17_line.thumbnails import Thumbnails
 from sip17_tfds.errors import DataError
-from sip17_tfds.images import read_picture
+from sip17_tfds.pixels.images import read_picture
 
 _ALIKE = 0.5
 _PREVIEW_SIDES = {True: 448, False: 960}  # Of a part, and of a whole frame.

@@ -9,7 +9,7 @@ import msgspec
 import paho.mqtt.client as paho
 
 from metrics.errors import UsageError
-from sip17_line.drift import Alarm
+from sip17_line.exports.drift import Alarm
 from sip17_line.station.alarms import Alarms
 from sip17_line.station.log import Record
 

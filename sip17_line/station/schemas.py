@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field
 
-from sip17_line import drift
-from sip17_line.classifier import Decision
+from sip17_line.exports import drift
+from sip17_line.exports.classifier import Decision
 from sip17_line.station.reviews import Answer
 
 MAX_PART_ID = 200

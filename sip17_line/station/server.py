@@ -11,8 +11,8 @@ from pathlib import Path
 
 import uvicorn
 
-from metrics import folder
 from metrics.errors import UsageError
+from metrics.storage import folder
 from sip17_line.station import app, guard, schemas
 from sip17_line.station.mqtt import Publisher
 from sip17_line.station.settings import Settings

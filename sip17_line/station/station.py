@@ -11,8 +11,8 @@ from pathlib import Path
 
 import msgspec
 
-from sip17_line.classifier import Decision
-from sip17_line.drift import Alarm
+from sip17_line.exports.classifier import Decision
+from sip17_line.exports.drift import Alarm
 from sip17_line.station import audit, log, schemas
 from sip17_line.station.alarms import Alarms
 from sip17_line.station.database import AUDIT, LABELLED, PLAIN, REJECT, Database

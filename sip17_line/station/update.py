@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from metrics.errors import Sip17Error, UsageError
-from metrics.formats import validated
-from sip17_line.manifest import MANIFEST
+from metrics.storage.formats import validated
+from sip17_line.exports.manifest import MANIFEST
 from sip17_line.station import compare, handout
 from sip17_line.station.compare import Photo
 from sip17_line.station.model import Model
@@ -22,7 +22,7 @@ from sip17_line.station.refusal import Refusal
 from sip17_line.station.schemas import Job
 from sip17_line.station.station import Station
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.image_folder import layout
+from sip17_tfds.layouts import layout
 from sip17_tfds.source import Source, is_arrays
 
 # A process of its own: TensorFlow's memory goes back afterwards, and its crash is not the line's.

@@ -11,10 +11,10 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from metrics import files
 from metrics.errors import InputError, Sip17Error
-from sip17_line.classifier import export_folder
-from sip17_line.manifest import MANIFEST, Manifest
+from metrics.storage import files
+from sip17_line.exports.classifier import export_folder
+from sip17_line.exports.manifest import MANIFEST, Manifest
 from sip17_line.station.database import Database
 from sip17_line.station.log import now
 from sip17_line.station.model import Model

@@ -12,10 +12,10 @@ from pathlib import Path
 
 import watchfiles
 
-from sip17_line.drift import Alarm
+from sip17_line.exports.drift import Alarm
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.station import Station
-from sip17_tfds.files import is_picture
+from sip17_tfds.layouts.files import is_picture
 
 SETTLE_SECONDS = 0.3  # A file must stay as it is for this long,
 PATIENCE_SECONDS = 10.0  # and for this long before it is called damaged.

@@ -15,16 +15,19 @@ from baselines.backend import tf
 from baselines.errors import UsageError
 from baselines.method import Method
 from baselines.models.network import Network, Outputs
-from baselines.options import flags, plugins
+from baselines.options import plugins
 from baselines.options.runtime import Runtime
 from baselines.runs.runner import train
 from baselines.runs.trained import load_run
 from baselines.single import Single
 from metrics.predictions import Predictions
 from sip17_line import Classifier
+from sip17_line.options import flags
 
 TESTS = Path(__file__).resolve().parents[1]
-GUIDE = re.findall(r"```python\n(.*?)```", (TESTS.parent / "docs/extending.md").read_text(), re.S)
+GUIDE = re.findall(
+    r"```python\n(.*?)```", (TESTS.parent / "docs/paper/extending.md").read_text(), re.S
+)
 SHORT = ["--ensemble_size=2", "--train_epochs=25", "--per_core_batch_size=24"]
 
 

@@ -30,13 +30,12 @@ import threadpoolctl
 from PIL import Image
 
 import sip17_tfds
-from baselines.experiments.fit import Options, features, pretrained, threshold
-from baselines.experiments.fit.photos import Photos
-from baselines.models import backbones
-from baselines.models.backbones import integer
 from metrics import scores
 from metrics.policy import CannotCertifyError, MaxError
-from sip17_line import Classifier, onnx_model
+from sip17_line import Classifier, backbones, onnx_model
+from sip17_line.backbones import integer
+from sip17_line.fitting import Options, features, pretrained, threshold
+from sip17_line.fitting.photos import Photos
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 TORCH = """

@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import pytest
 
-from baselines.checking import suspects
 from sip17_launch import check
+from sip17_line.fitting.checking import suspects
 
 
 @pytest.fixture

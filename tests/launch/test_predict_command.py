@@ -15,7 +15,8 @@ import pytest
 from baselines.exporting.export import export
 from metrics.policy import AcceptRate
 from sip17_launch import predict
-from sip17_line import Classifier, rows
+from sip17_line import Classifier
+from sip17_line.exports import rows
 
 # Runs the command where only the standard library and the names in argv[1] can be imported.
 ON_THE_LINE = """

@@ -7,9 +7,9 @@ import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
-from baselines.options import flags
 from baselines.single import Single
 from sip17_launch import tune
+from sip17_line.options import flags
 
 # The command, killed with half of trial 2's result on the disk.
 KILLED_IN_A_WRITE = """

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 from metrics.errors import InputError
-from metrics.files import atomic_write, spreadsheet_text, write_json
-from metrics.formats import Count, Format
+from metrics.storage.files import atomic_write, spreadsheet_text, write_json
+from metrics.storage.formats import Count, Format
 
 ANY = Format(dict)
 read_json, read_npz = ANY.read_json, ANY.read_npz

@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image, ImageEnhance
 
-from sip17_tfds import DataError, Source, carving, copies, formats, load, read
+from sip17_tfds import DataError, Source, load, read
 from sip17_tfds.catalog import Item, digest
+from sip17_tfds.pixels import formats
+from sip17_tfds.splitting import carving, copies
 
 CHANGES = {
     "{n}_again.png": lambda photo: photo,

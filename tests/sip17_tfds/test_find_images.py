@@ -5,9 +5,10 @@ import zipfile
 
 import pytest
 
-from metrics import folder
-from sip17_tfds import DataError, Source, archives, files, load_extra
-from sip17_tfds.files import find_images
+from metrics.storage import folder
+from sip17_tfds import DataError, Source, load_extra
+from sip17_tfds.layouts import archives, files
+from sip17_tfds.layouts.files import find_images
 
 
 def names(root):

@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from sip17_tfds import DataError, Source, reading, words
-from sip17_tfds.files import Listing
-from sip17_tfds.image_folder import layout, released
+from sip17_tfds import DataError, Source, reading
+from sip17_tfds.layouts import layout, released, words
+from sip17_tfds.layouts.files import Listing
 
 PARTS = ("bolt", "nut", "washer")
 
@@ -259,7 +259,7 @@ def test_a_second_folder_joins_without_moving_a_photo(tree):
 def imagined(monkeypatch):
     """Gives the items that a reader finds among names, with no file on disk."""
     noise = Image.fromarray(np.random.default_rng(0).integers(0, 256, (16, 16), np.uint8))
-    monkeypatch.setattr("sip17_tfds.formats.decode", lambda image: noise)
+    monkeypatch.setattr("sip17_tfds.pixels.formats.decode", lambda image: noise)
 
     def find(names, reader=layout):
         listing = Listing(Path(os.devnull, "photos"), sorted(names))

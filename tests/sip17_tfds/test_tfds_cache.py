@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sip17_tfds import DataError, Source, decoding, formats, load
+from sip17_tfds import DataError, Source, load
+from sip17_tfds.pixels import decoding, formats
 
 COUNTS = {"a": 5, "b": 5}
 

@@ -6,9 +6,9 @@ import pytest
 from baselines import registry
 from baselines.errors import DivergedError, UsageError
 from baselines.experiments.search import Search, run_search
-from baselines.options import flags
 from baselines.runs import runner
 from metrics.errors import InputError
+from sip17_line.options import flags
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

@@ -11,7 +11,6 @@ from PIL import Image
 from baselines import registry
 from baselines.backend import tf
 from baselines.errors import UsageError
-from baselines.exporting import card
 from baselines.exporting.convert import convert
 from baselines.exporting.export import export
 from baselines.models.network import Spec
@@ -22,7 +21,8 @@ from metrics.errors import InputError
 from metrics.policy import AcceptRate, LeastCost
 from metrics.predictions import Predictions
 from sip17_line import Classifier, onnx_model
-from sip17_line.manifest import DEFAULT_SCORE, Manifest
+from sip17_line.exports import card
+from sip17_line.exports.manifest import DEFAULT_SCORE, Manifest
 from sip17_tfds import Source, load
 
 

@@ -6,7 +6,7 @@ import pytest
 from baselines import registry
 from baselines.batchensemble import BatchEnsemble
 from baselines.errors import UsageError
-from baselines.options import flags
+from sip17_line.options import flags
 from sip17_tfds import Source
 
 

@@ -5,13 +5,12 @@ import sip17_tfds
 from baselines import registry
 from baselines.errors import UsageError
 from baselines.exporting.export import export
-from baselines.models import backbones
 from baselines.options.runtime import Runtime
 from baselines.runs.runner import train, validation_nll
 from baselines.runs.trained import load_run
 from baselines.single import Single
 from metrics.predictions import Predictions
-from sip17_line import Classifier
+from sip17_line import Classifier, backbones
 
 SHORT = {"backbone": backbones.DEFAULT, "train_epochs": 10, "per_core_batch_size": 24}
 QUIET = Runtime(progress=False)

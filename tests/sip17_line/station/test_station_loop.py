@@ -7,9 +7,9 @@ import sys
 import pytest
 from PIL import Image
 
-from baselines.experiments import fit
 from sip17_launch import predict
-from sip17_line.finder import CUT
+from sip17_line import fitting
+from sip17_line.frames.finder import CUT
 
 
 def frame(*placed, light=1.0):
@@ -35,7 +35,9 @@ def line(photos, pretrained, tmp_path_factory):
         path.write_bytes(data)
     given = {"background": str(root / "empty"), "image_size": 48}
     arguments = [f"--{name}={value}" for name, value in given.items()]
-    fit.fit(root / "frames", root / "fit", options=fit.Options(**given), arguments=arguments)
+    fitting.fit(
+        root / "frames", root / "fit", options=fitting.Options(**given), arguments=arguments
+    )
     return root
 
 

@@ -1,0 +1,1 @@
+"""An export: its manifest, finishing it, running it, evaluating and calibrating it."""

@@ -1,0 +1,229 @@
+"""From an image to a decision, with an export and without TensorFlow."""
+
+import dataclasses
+import functools
+import os
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from metrics import uncertainty
+from metrics.neighbours import Reference
+from metrics.storage import files
+from sip17_line.exports import networks
+from sip17_line.exports.manifest import FINDER, NEIGHBOURS, REFERENCE, Manifest
+from sip17_line.exports.thumbnails import Thumbnails
+from sip17_line.frames.finder import Box, Finder, Found
+from sip17_tfds.errors import DataError
+from sip17_tfds.pixels.images import ImageLike, read_picture, shrink, to_rgb
+
+UNFAMILIAR = "unlike any training photo"
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Decision:
+    """What to do with one image. An `error` has a reason, and no label or numbers.
+
+    Attributes:
+        path: The image's file, if it was given as one.
+        label: The best class, also where the image is rejected.
+        decision: `accept`, `reject` (ask a person) or `error` (the image cannot be read). An export
+            for whole frames may also say `empty` or `multiple`, which have no label either.
+        confidence: The members' mean probability for `label`.
+        score: The export's score. Higher means less trust.
+        total: Total uncertainty in bits, the sum of the next two.
+        aleatoric: The part that each member has on its own.
+        epistemic: The part that comes from the members' disagreement.
+        reason: Why the image was rejected, or cannot be read.
+        model: The export's id.
+        runner_up: The second best class.
+        box: The part's left, top, right and bottom in a whole frame, in pixels.
+        parts: With `multiple`, each part's own decision, the largest first.
+    """
+
+    path: str | None = None
+    label: str | None = None
+    decision: Literal["accept", "reject", "error", "empty", "multiple"]
+    confidence: float | None = None
+    score: float | None = None
+    total: float | None = None
+    aleatoric: float | None = None
+    epistemic: float | None = None
+    reason: str | None = None
+    model: str | None = None
+    runner_up: str | None = None
+    box: Box | None = None
+    parts: tuple["Decision", ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Part:
+    """One part of a frame, with all that judging it gave. A photo of one part is such a frame.
+
+    Attributes:
+        decision: `accept` or `reject`.
+        found: Where the finder saw it, and any flaw that rejects it whatever its score.
+        pixels: The network's input.
+        outputs: The network's outputs, as a batch of one.
+    """
+
+    decision: Decision
+    found: Found | None
+    pixels: np.ndarray
+    outputs: networks.Outputs
+
+    @property
+    def embedding(self) -> np.ndarray:
+        """A unit vector that is alike for parts that are."""
+        return self.outputs.embeddings[0]
+
+    @property
+    def flaw(self) -> str | None:
+        """Why the picture of it cannot be trusted, such as an edge that cuts it."""
+        return self.found.flaw if self.found else None
+
+
+class Classifier:
+    """An export, ready to decide. Any number of threads may share one.
+
+    Attributes:
+        manifest: Its `export.json`, with `class_names`, `score` and `threshold`.
+        id: The export's id, which every decision carries as `model`.
+        folder: Where its files are.
+        finder: What cuts the parts out, if the export is for whole frames.
+    """
+
+    def __init__(self, manifest: Manifest, network: networks.Network, folder: Path) -> None:
+        self.manifest, self.id = manifest, manifest.id
+        self._network, self.folder = network, folder
+        self.finder = None
+        if FINDER in manifest.sha256:
+            manifest.verify(folder, FINDER)
+            self.finder = Finder.load(folder / FINDER)
+
+    @classmethod
+    def load(cls, model_dir: files.StrPath) -> "Classifier":
+        """Opens what `sip17 export` or `sip17 fit` wrote.
+
+        Raises:
+            InputError: The export is unfinished, changed, damaged or of a newer format.
+        """
+        folder = export_folder(model_dir)
+        manifest = Manifest.load(folder)
+        return cls(manifest, networks.load(manifest, folder), folder)
+
+    def predict(
+        self, images: ImageLike | Iterable[ImageLike], channels: str | None = None
+    ) -> list[Decision]:
+        """Returns a decision for each image, in order. A lone image gives a list of one.
+
+        An array of three axes is one image if its last has 4 entries at most, and else a stack
+        of grey frames.
+        """
+        decide = functools.partial(self.decide, channels=channels)
+        if isinstance(images, np.ndarray):
+            stacked = images.ndim == 4 or (images.ndim == 3 and images.shape[-1] > 4)
+            return [decide(image) for image in (images if stacked else [images])]
+        if isinstance(images, str | bytes) or hasattr(images, "read"):
+            return [decide(images)]  # type: ignore[arg-type]
+        return [decide(x) for x in (images if isinstance(images, Iterable) else [images])]
+
+    def decide(self, image: ImageLike, channels: str | None = None) -> Decision:
+        """Returns the decision for one image. An unreadable one gives an `error`, not an exception.
+
+        Args:
+            image: A path, a binary file, a Pillow image, or an array `[H, W]` or `[H, W, C]` of
+                grey, RGB or RGBA values, as uint8, uint16 or floats in [0, 1].
+            channels: An array's channel order if it is another, such as `BGR` from OpenCV.
+        """
+        return self.examine(image, channels)[0]
+
+    def examine(
+        self, image: ImageLike, channels: str | None = None
+    ) -> tuple[Decision, np.ndarray | None]:
+        """Returns what `decide` does, and a unit vector that is alike for images that are."""
+        path = os.fspath(image) if isinstance(image, str | os.PathLike) else None
+        try:
+            if channels and isinstance(image, np.ndarray):
+                image = to_rgb(image, channels)
+            parts = self.parts(read_picture(image, self.manifest.pixel_scale))
+        except DataError as error:
+            return Decision(path=path, decision="error", reason=str(error), model=self.id), None
+        return self.answer(parts, path), parts[0].embedding if len(parts) == 1 else None
+
+    def parts(self, frame: Image.Image) -> list[Part]:
+        """Returns each part in what `read_picture` gave, the largest first.
+
+        Raises:
+            DataError: The frame does not fit the export's finder.
+        """
+        if not self.finder:
+            return [self.judge(frame)]
+        return [self.judge(frame, found) for found in self.finder.find(frame)]
+
+    def answer(self, parts: Sequence[Part], path: str | None = None) -> Decision:
+        """Returns the decision for a frame that holds these parts."""
+        if len(parts) == 1:
+            return dataclasses.replace(parts[0].decision, path=path)
+        kind: Literal["multiple", "empty"] = "multiple" if parts else "empty"
+        own = tuple(part.decision for part in parts)
+        return Decision(path=path, decision=kind, model=self.id, parts=own)
+
+    def nearest(self, embedding: np.ndarray, count: int = 3) -> list[tuple[str, bytes]]:
+        """Returns the class and a small JPEG of the training photos nearest to an embedding.
+
+        Only the exports of `sip17 fit` hold photos. For others the list is empty.
+        """
+        if NEIGHBOURS not in self.manifest.sha256:
+            return []
+        found = self._thumbnails.nearest(embedding, count)
+        return [(self.manifest.class_names[label], jpeg) for label, jpeg in found]
+
+    def training_embeddings(self) -> np.ndarray:
+        """Returns the embeddings `[N, R]` of a sample of the training photos."""
+        if NEIGHBOURS in self.manifest.sha256:
+            return self._thumbnails.embeddings
+        return Reference.load(self.folder / REFERENCE).points
+
+    @functools.cached_property
+    def _thumbnails(self) -> Thumbnails:
+        self.manifest.verify(self.folder, NEIGHBOURS)
+        return Thumbnails.load(self.folder / NEIGHBOURS)
+
+    def judge(self, frame: Image.Image, found: Found | None = None) -> Part:
+        """Decides on what the finder found in a frame, or else on the whole picture."""
+        manifest = self.manifest
+        picture = self.finder.crop(frame, found) if self.finder and found else frame
+        pixels = shrink(picture, manifest.image_size, manifest.color, manifest.canvas)
+        outputs = self._network(pixels)
+        score = outputs.scores(manifest.score).item()
+        best, second = outputs.ranking(manifest.voting)[0]
+        label, runner_up = manifest.class_names[best], manifest.class_names[second]
+        entropies = uncertainty.decompose(outputs.probs)
+        reason = found.flaw if found else None
+        if not (reason or score < manifest.threshold):
+            is_ambiguous = outputs.is_ambiguous(manifest.score).item()
+            reason = f"between {label} and {runner_up}" if is_ambiguous else UNFAMILIAR
+        decision = Decision(
+            label=label,
+            decision="reject" if reason else "accept",
+            confidence=float(outputs.probs[0, :, best].mean()),
+            score=score,
+            total=entropies.total.item(),
+            aleatoric=entropies.aleatoric.item(),
+            epistemic=entropies.epistemic.item(),
+            reason=reason,
+            model=self.id,
+            runner_up=runner_up,
+            box=found.box if found else None,
+        )
+        return Part(decision, found, pixels, outputs)
+
+
+def export_folder(model_dir: files.StrPath) -> Path:
+    """Returns the folder, or the export in it if it is the `--output_dir` of `sip17 fit`."""
+    folder = Path(model_dir)
+    return folder / "export" if (folder / "fit.json").exists() else folder

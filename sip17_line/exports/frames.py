@@ -1,0 +1,35 @@
+"""What an export needs of whole pictures: the cut around a part, and how they usually look."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from sip17_line.exports import drift
+from sip17_line.frames.finder import Finder
+from sip17_tfds.catalog import Catalog, Item
+from sip17_tfds.pixels.decoding import Crop
+
+_MOST_MEASURED = 400
+
+
+def crop(finder: Finder | None) -> Crop | None:
+    """Returns what cuts the one part out of a labelled frame."""
+    if finder is None:
+        return None
+    key = hashlib.sha256(b"".join(np.asarray(x).tobytes() for x in vars(finder).values()))
+    return Crop(key.hexdigest(), lambda frame: finder.crop(frame, finder.only_part(frame)))
+
+
+def usual(
+    finder: Finder | None, catalog: Catalog, items: Sequence[Item], pixel_scale: str | None
+) -> dict[str, drift.Usual]:
+    """Returns what a sample of these photos of known parts looks like, for the drift alarms."""
+    items, measures = items[:: 1 + len(items) // _MOST_MEASURED], []
+    with catalog.opened() as fetch:
+        for item in items:
+            picture = catalog.picture(fetch, item, pixel_scale)
+            if finder:
+                picture = finder.crop(picture, finder.only_part(picture), relight=False)
+            measures.append(drift.measure(picture))
+    return drift.usual_measures(measures, [item.part for item in items])

@@ -1,0 +1,146 @@
+"""`export.json`: what turns the network's outputs into decisions. It is written last."""
+
+import dataclasses
+import functools
+import hashlib
+import json
+from pathlib import Path
+from typing import Annotated, Any, TypedDict
+
+import msgspec
+
+from metrics import voting
+from metrics.errors import InputError
+from metrics.storage import files
+from metrics.storage.formats import Count, Finite, Format, validated
+from metrics.uncertainty import SCORES
+from sip17_line.exports.drift import Usual
+from sip17_tfds.pixels import scale
+from sip17_tfds.source import MAX_CANVAS, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
+
+MANIFEST = "export.json"
+LITERT = "model.tflite"
+SAVED_MODEL = "saved_model"
+REFERENCE = "reference.npz"
+NETWORK = "network.onnx"
+NEIGHBOURS = "neighbours.npz"
+FINDER = "finder.npz"
+CARD = "model_card.md"
+ONNX = "onnx"  # The folder for other programs, with a model that holds the threshold and the id.
+ONNX_MODEL = f"{ONNX}/model.onnx"
+
+DEFAULT_SCORE = "combined"
+FITTED_SCORE = "fitted"  # The score that `sip17 fit` chose, which its network computes.
+DEFAULT_VOTING = "soft"
+# The rules that fit nothing, and so leave every validation image to the threshold.
+VOTING = {"soft": voting.soft, "hard": voting.hard}
+
+_DECIDING = (
+    *("class_names", "image_size", "color", "canvas", "pixel_scale"),
+    *("voting", "score", "threshold"),
+)
+
+
+@dataclasses.dataclass(frozen=True)
+class Manifest:
+    """The contents of `export.json`.
+
+    Attributes:
+        class_names: In the order of the logits.
+        image_size: The side of the network's input.
+        color: Whether that input is RGB rather than grey.
+        canvas: What `read_image` centres a picture on, or 0 to stretch it.
+        voting: A key of `VOTING`.
+        score: One of `metrics.uncertainty.SCORES`, or `FITTED_SCORE`.
+        threshold: An image is accepted when its score is below this.
+        policy: The `rule` that picked the threshold, its settings, and its `target` in words.
+        outcomes: For each split, its `images`, those `accepted`, and the `wrong` ones among these.
+        sha256: The checksum of each of the model's files, by its path in the export.
+        pixel_scale: What `read_image` takes for black and white in images of more than 8 bits.
+        by_class: `outcomes` for each split and true class.
+        source: What it was made from, and under `about` the model card's lines on that.
+        usual: The score and the looks of known parts' photos, for the drift alarms.
+    """
+
+    class_names: list[str]
+    image_size: Annotated[int, msgspec.Meta(ge=MIN_IMAGE_SIZE, le=MAX_IMAGE_SIZE)]
+    color: bool
+    canvas: Annotated[int, msgspec.Meta(ge=0, le=MAX_CANVAS)]
+    voting: str
+    score: str
+    threshold: Finite
+    policy: dict[str, Any]
+    outcomes: dict[str, dict[str, Count]]
+    sha256: dict[str, str]
+    pixel_scale: str | None = None
+    by_class: dict[str, dict[str, dict[str, Count]]] = dataclasses.field(default_factory=dict)
+    source: dict[str, Any] = dataclasses.field(default_factory=dict)
+    usual: dict[str, Usual] = dataclasses.field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        scale.check(self.pixel_scale)
+        scores = (*SCORES, FITTED_SCORE) if self.network == NETWORK else SCORES
+        for name, choices in (("voting", VOTING), ("score", scores)):
+            if getattr(self, name) not in choices:
+                raise ValueError(f"{name!r} is {getattr(self, name)!r:.40}")
+
+        if outside := [n for n in self.sha256 if Path(n).anchor or ".." in Path(n).parts]:
+            raise ValueError(f"'sha256' names {outside[0]!r:.60}, which is not in the export")
+
+    @property
+    def network(self) -> str:
+        """The name of the file that `Classifier` runs."""
+        return NETWORK if NETWORK in self.sha256 else LITERT
+
+    @functools.cached_property
+    def id(self) -> str:
+        """A hash of all that affects a decision."""
+        own = {k: v for k, v in self.sha256.items() if k.split("/")[0] not in (SAVED_MODEL, ONNX)}
+        deciding = json.dumps([[getattr(self, name) for name in _DECIDING], own], sort_keys=True)
+        return hashlib.sha256(deciding.encode()).hexdigest()[:12]
+
+    def save(self, folder: Path) -> None:
+        """Writes `export.json` atomically."""
+        FORMAT.write_json(folder / MANIFEST, {"id": self.id} | dataclasses.asdict(self))
+
+    @classmethod
+    def load(cls, folder: Path) -> "Manifest":
+        """Reads `export.json`, or raises `InputError` if it is missing, changed or too new."""
+        path = folder / MANIFEST
+        if not path.exists():
+            raise InputError(
+                f"{folder} holds no finished export; give the --output_dir of a sip17 export "
+                "that ran to its end, or the folder export that sip17 fit made."
+            )
+        stored = FORMAT.read_json(path)
+        manifest = validated(path, stored, cls)
+        if validated(path, stored, _Stated)["id"] not in (None, manifest.id):
+            raise InputError(
+                f"{path} was changed after it was made (its classes, preprocessing, score or "
+                "threshold do not give its id); restore it, and set a threshold with "
+                "sip17 calibrate."
+            )
+        return manifest
+
+    def verify(self, folder: Path, *names: str) -> None:
+        """Raises `InputError` unless each named file is the one that was exported."""
+        for name in names:
+            if not (folder / name).is_file():
+                raise InputError(f"{folder / name} is missing; copy the whole export again.")
+            if checksum(folder / name) != self.sha256.get(name):
+                raise files.damaged(folder / name, f"its checksum is not the one in {MANIFEST}")
+
+
+class _Stated(TypedDict):
+    id: str | None
+
+
+FORMAT = Format(
+    dict[str, Any], migrations=[lambda old: old | {"pixel_scale": scale.LEGACY, "id": None}]
+)
+
+
+def checksum(path: files.StrPath) -> str:
+    """Returns a file's SHA-256 in hexadecimal."""
+    with Path(path).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()

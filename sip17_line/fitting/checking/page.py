@@ -1,0 +1,86 @@
+"""Writes a check's page, with a contact sheet of each class, and its table of every image."""
+
+import base64
+import collections
+import csv
+import importlib.resources
+import io
+from pathlib import Path
+
+import jinja2
+import numpy as np
+from PIL import Image
+
+from metrics.storage import files
+from sip17_line.fitting.checking.findings import Findings
+from sip17_tfds import summary
+from sip17_tfds.splits import SPLITS
+
+PAGE, TABLE = "check.html", "images.csv"
+
+_ON_A_SHEET, _FEWEST_ON_A_SHEET, _ON_ALL_SHEETS = 36, 6, 1500
+_MOST_SHEETS, _MOST_LISTED, _MOST_COPIES = 250, 100, 8
+
+
+def write(folder: Path, findings: Findings, title: str) -> Path:
+    """Writes both files, and returns the page's path."""
+    for name, text in ((TABLE, _table(findings)), (PAGE, _page(findings, title))):
+        with files.atomic_write(folder / name, rescue=True) as file:
+            # The mark tells a spreadsheet that the table is in UTF-8.
+            file.write(text.encode("utf-8-sig" if name == TABLE else "utf-8", "backslashreplace"))
+    return folder / PAGE
+
+
+def _table(findings: Findings) -> str:
+    originals = {item.id: same[0].id for same in findings.copies for item in same[1:]}
+    guesses = {suspect.id: suspect.guess for suspect in findings.suspects or ()}
+    rows = [("image", "class", "split", "copy_of", "looks_like", "unreadable")]
+    for name in SPLITS:
+        split = getattr(findings.data, name)
+        for image, part in zip(split.ids.tolist(), split.parts.tolist(), strict=True):
+            rows.append((image, part, name, originals.get(image, ""), guesses.get(image, ""), ""))
+    rows += [(image, "", "", "", "", reason) for image, reason in findings.damaged.items()]
+    text = io.StringIO()
+    csv.writer(text).writerows(map(files.spreadsheet_text, row) for row in rows)
+    return text.getvalue()
+
+
+def _page(findings: Findings, title: str) -> str:
+    data, images = findings.data, findings.images()
+    members = collections.defaultdict(list)
+    for name in SPLITS:
+        split = getattr(data, name)
+        for image, part in zip(split.ids.tolist(), split.parts.tolist(), strict=True):
+            members[part].append((image, name))
+    counts = summary.counts(data)
+    shown = list(counts)[:_MOST_SHEETS]
+    each = max(_FEWEST_ON_A_SHEET, min(_ON_A_SHEET, _ON_ALL_SHEETS // len(shown)))
+    sheets = {}
+    for part in shown:
+        # Spread out, because consecutive photos can be near-copies.
+        picks = np.linspace(0, len(members[part]) - 1, min(each, len(members[part]))).astype(int)
+        sheets[part] = [members[part][pick] for pick in picks]
+
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    source = importlib.resources.files(__package__) / "page.html.jinja"
+    return environment.from_string(source.read_text("utf-8")).render(
+        title=title,
+        findings=findings,
+        data=data,
+        counts=counts,
+        sheets=sheets,
+        splits=SPLITS,
+        table=TABLE,
+        most=_MOST_LISTED,
+        most_copies=_MOST_COPIES,
+        uri=lambda image: _uri(images[image]) if image in images else "",
+    )
+
+
+def _uri(pixels: np.ndarray) -> str:
+    """Returns a picture as text. A small one keeps every pixel, and a large one the page light."""
+    file, kind = io.BytesIO(), "png" if len(pixels) <= 64 else "jpeg"
+    Image.fromarray(pixels.squeeze(-1) if pixels.shape[-1] == 1 else pixels).save(
+        file, kind, quality=85
+    )
+    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

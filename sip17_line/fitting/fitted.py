@@ -1,0 +1,78 @@
+"""What either kind of training hands on, for the threshold, the export and the report."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from metrics.policy import Policy
+from sip17_line.exports.manifest import DEFAULT_VOTING
+from sip17_line.exports.networks import Network, Outputs
+from sip17_line.exports.outcomes import Judged
+from sip17_line.fitting.choices import Tried
+from sip17_line.fitting.options import Options
+from sip17_line.fitting.photos import Photos
+from sip17_tfds import Splits
+
+
+@dataclasses.dataclass(frozen=True)
+class Task:
+    """What a trainer is given.
+
+    Attributes:
+        photos: What to learn from.
+        options: The user's.
+        policy: The rule that the user gave for the threshold, if any.
+        staged: An empty folder for the export's files.
+        as_onnx: Whether an ONNX form is wanted.
+        claim: Takes the output folder and returns it, for a trainer that keeps checkpoints there.
+        say: Gets lines of progress.
+    """
+
+    photos: Photos
+    options: Options
+    policy: Policy | None
+    staged: Path
+    as_onnx: bool
+    claim: Callable[[], Path]
+    say: Callable[[str], None]
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Fitted:
+    """A model without a threshold.
+
+    Attributes:
+        data: The photos as it sees them.
+        outputs: What it gives for `validation`, `test` and `ood`.
+        crossed: The rows of train that were cross-validated.
+        out_of_fold: What they got from models that had not seen them.
+        score: The name of the score.
+        network: The model as it ships.
+        onnx: The same in ONNX, if there is that form.
+        about: Lines for the model card.
+        chosen: What was decided, in words.
+        tried: The alternatives and their figures.
+    """
+
+    data: Splits
+    outputs: Mapping[str, Outputs]
+    crossed: np.ndarray
+    out_of_fold: Outputs
+    score: str
+    network: Network
+    onnx: bytes | None
+    about: dict[str, str]
+    chosen: dict[str, str]
+    tried: Sequence[Tried] = ()
+
+    def judged(self, split: str) -> Judged:
+        """Returns the answers for a split. Those of `train` are out of fold."""
+        parts, outputs = getattr(self.data, split).parts, self.outputs.get(split)
+        if split == "train":
+            parts, outputs = parts[self.crossed], self.out_of_fold
+        if outputs is None or not len(parts):
+            return Judged(parts[:0], parts[:0], np.empty(0))
+        labels = np.array(self.data.class_names)[outputs.ranking(DEFAULT_VOTING)[:, 0]]
+        return Judged(parts, labels, outputs.scores(self.score))

@@ -1,0 +1,45 @@
+"""What a user may set about a fit, and need not."""
+
+import dataclasses
+
+from metrics.errors import UsageError
+from metrics.uncertainty import SCORES
+from sip17_line.backbones import NAMES
+from sip17_line.exports.manifest import FITTED_SCORE
+from sip17_line.options.fields import check, option
+
+
+@dataclasses.dataclass(frozen=True)
+class Options:
+    """Each field is a flag of `sip17 fit`."""
+
+    backbone: str | None = option(
+        None,
+        f"Pretrained weights: {', '.join(NAMES)}, or a folder. By default the first, or the last "
+        "where that is clearly better.",
+    )
+    small: bool = option(
+        False, "Train a LeNet, which decides in a few milliseconds. It downloads nothing."
+    )
+    score: str | None = option(
+        None,
+        "What the threshold applies to. By default, what suits the photos and the rule.",
+        choices=(FITTED_SCORE, *SCORES),
+    )
+    image_size: int | None = option(None, "The input's side. By default 112, or 32 with --small.")
+    color: bool | None = option(None, "Whether to use colour. By default both are tried.")
+    reviewed_dir: str | None = option(
+        None, "More photos, in CLASS/ or train/CLASS/ to learn from and validation/CLASS/ to check."
+    )
+    background: str | None = option(
+        None, "Shots of the empty belt. The photos are then whole frames, with one part in each."
+    )
+    roi: tuple[int, ...] = option((), "The region of a frame to look at: left,top,right,bottom.")
+    seed: int = option(0, "Seed for the folds and the samples.", low=0)
+
+    def __post_init__(self) -> None:
+        check(self)
+        if self.small and self.backbone:
+            raise UsageError(f"--small has no use for --backbone={self.backbone}; drop one.")
+        if self.small and self.score == FITTED_SCORE:
+            raise UsageError(f"--small has no {FITTED_SCORE} score; use {', '.join(SCORES)}.")

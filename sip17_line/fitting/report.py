@@ -1,0 +1,106 @@
+"""The one page that says what a fit made, with pictures of where it fails."""
+
+import base64
+import importlib.resources
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from metrics import scores
+from metrics.storage import files
+from sip17_line.exports import card, outcomes
+from sip17_line.exports.manifest import Manifest
+from sip17_line.exports.thumbnails import jpeg
+from sip17_line.fitting.fitted import Fitted
+
+_MOST_PICTURES = 14
+_BINS = 40
+
+
+def ranking(fitted: Fitted) -> str:
+    """Returns a line with the figures that need no threshold."""
+    split, unknown = _split(fitted), fitted.judged("ood")
+    known, where = fitted.judged(split), "out of fold" if split == "train" else f"on {split}"
+    line = f"Accuracy {where}, with nothing rejected: {known.correct.mean():.1%}."
+    if len(unknown):
+        auroc = scores.auroc(known.scores, unknown.scores)
+        line += f" Unknown-part AUROC of the {fitted.score} score: {auroc:.3f}."
+    return line
+
+
+def _split(fitted: Fitted) -> str:
+    return next(name for name in ("test", "validation", "train") if len(fitted.judged(name)))
+
+
+def write(path: Path, manifest: Manifest, fitted: Fitted) -> None:
+    """Writes the page, which needs no other file."""
+    split = _split(fitted)
+    known, unknown = fitted.judged(split), fitted.judged("ood")
+    counts = known.outcome(manifest.threshold)
+    headline = {
+        "Accuracy, with nothing rejected": outcomes.share(int(known.correct.sum()), len(known)),
+        "Known parts accepted": outcomes.share(counts["accepted"], len(known)),
+        "Error among the accepted": outcomes.share(counts["wrong"], counts["accepted"]),
+    }
+    if len(unknown):
+        caught = int((unknown.scores >= manifest.threshold).sum())
+        headline["Unknown parts caught"] = outcomes.share(caught, len(unknown))
+        headline["Unknown-part AUROC"] = f"{scores.auroc(known.scores, unknown.scores):.3f}"
+    is_accepted = known.scores < manifest.threshold
+    galleries = [
+        ("Accepted with the wrong label", split, is_accepted & ~known.correct, 1),
+        ("Unknown parts that were accepted", "ood", unknown.scores < manifest.threshold, 1),
+        ("Known parts that were rejected", split, ~is_accepted, -1),
+    ]
+    source = importlib.resources.files(__package__) / "report.html.jinja"
+    template = jinja2.Template(
+        source.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
+    )
+    _, firsts = np.unique(fitted.data.train.labels, return_index=True)
+    train = fitted.data.train
+    page = template.render(
+        manifest=manifest,
+        fitted=fitted,
+        measured_on="out-of-fold" if split == "train" else split,
+        headline=headline,
+        promise=card.promise(manifest),
+        warnings=card.warnings(manifest),
+        tables=list(card.tables(manifest)),
+        histogram=_histogram(known.scores, unknown.scores, manifest.threshold),
+        classes=[(train.parts[row], _picture(train.images[row])) for row in firsts[:100]],
+        galleries=[_gallery(fitted, *gallery) for gallery in galleries],
+    )
+    with files.atomic_write(path) as file:
+        file.write(page.encode(errors="backslashreplace"))
+
+
+def _gallery(fitted: Fitted, title: str, split: str, mask: np.ndarray, sign: int) -> dict[str, Any]:
+    judged, photos = fitted.judged(split), getattr(fitted.data, split)
+    places = fitted.crossed if split == "train" else np.arange(len(photos))
+    rows = np.flatnonzero(mask)[np.argsort(sign * judged.scores[mask])][:_MOST_PICTURES]
+    cards = [
+        (
+            _picture(photos.images[places[i]]),
+            photos.ids[places[i]],
+            judged.parts[i],
+            judged.labels[i],
+        )
+        for i in rows
+    ]
+    return {"title": title, "count": int(mask.sum()), "cards": cards}
+
+
+def _histogram(known: np.ndarray, unknown: np.ndarray, threshold: float) -> dict[str, Any]:
+    """Returns bar heights and the threshold's place, all from 0 to 1."""
+    low, high = np.quantile(np.append(known, unknown), [0, 0.98])
+    pad = 0.05 * (high - low) + 1e-9
+    low, high = min(low, threshold) - pad, max(high, threshold) + pad
+    counts = [np.histogram(x.clip(low, high), _BINS, (low, high))[0] for x in (known, unknown)]
+    bars = [(count / max(count.max(), 1)).tolist() for count in counts]
+    return {"known": bars[0], "unknown": bars[1], "at": (threshold - low) / (high - low)}
+
+
+def _picture(image: np.ndarray) -> str:
+    return f"data:image/jpeg;base64,{base64.b64encode(jpeg(image)).decode()}"

@@ -1,0 +1,99 @@
+"""Picks the images that set a fit's threshold: validation if it will do, else out-of-fold ones."""
+
+import math
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from metrics.policy import AcceptRate, CannotCertifyError, MaxError, Policy, images_needed
+from sip17_line.exports import card, outcomes
+from sip17_line.exports.outcomes import Judged
+from sip17_tfds.errors import some
+
+# With so few photos of a part, many unknown parts lie within the known ones' highest scores.
+_FIRST_DAY = AcceptRate(0.9)
+_FEW = 30  # Photos of each class, on average.
+
+
+class Basis(NamedTuple):
+    """A rule, the answers that it is to be applied to, and the notes for the manifest."""
+
+    policy: Policy
+    judged: Judged
+    notes: dict[str, Any]
+
+
+def basis(
+    policy: Policy | None,
+    validation: Judged,
+    unseen: Judged,
+    class_names: Sequence[str],
+    new: Sequence[str] = (),
+) -> Basis:
+    """Returns what sets the threshold.
+
+    Args:
+        policy: The rule that the user gave, if any.
+        validation: The answers for the validation split, which may be empty.
+        unseen: The out-of-fold answers for train, which may be empty.
+        class_names: The known parts.
+        new: Those that only reviewed photos teach, which no audit may have drawn yet.
+
+    Raises:
+        CannotCertifyError: Validation lacks a class, and nothing may stand in for it.
+    """
+    absent = sorted(set(class_names).difference(validation.parts.tolist()))
+    is_enough = len(validation) >= images_needed(policy or AcceptRate())
+    if not len(unseen) or (is_enough and (not absent or isinstance(policy, MaxError))):
+        check_classes(policy, validation.parts, class_names, new)
+        notes = {"advice": [_uncertified(absent)]} if absent else {}
+        return Basis(policy or _affordable(AcceptRate(), len(validation)), validation, notes)
+    if is_enough:
+        unseen = unseen[np.isin(unseen.parts, absent)]
+        advice = [_uncertified(absent)]
+    else:
+        advice = [_more_photos(len(validation), len(class_names))]
+    pooled = Judged(
+        *map(np.concatenate, zip(*(vars(j).values() for j in (validation, unseen)), strict=True))
+    )
+    default = (
+        _FIRST_DAY if len(pooled) < _FEW * len(class_names) and not is_enough else AcceptRate()
+    )
+    policy = policy or _affordable(default, len(pooled))
+    if len(pooled) < images_needed(policy):
+        raise CannotCertifyError(
+            f"Cannot certify the target ({policy}) from {len(pooled):,} photos; at least "
+            f"{images_needed(policy):,} are needed. Add photos, or ask for less."
+        )
+    return Basis(policy, pooled, {"basis": card.OUT_OF_FOLD, "advice": advice})
+
+
+def check_classes(
+    policy: Policy | None, parts: np.ndarray, class_names: Sequence[str], new: Sequence[str]
+) -> None:
+    """Raises `CannotCertifyError` if validation's `parts` lack a class that the rule needs."""
+    excused = () if isinstance(policy, MaxError) else new
+    needed = [name for name in class_names if name not in excused]
+    outcomes.check_every_class(parts, needed, "validation")
+
+
+def _uncertified(absent: Sequence[str]) -> str:
+    return f"Cannot certify the threshold: validation has no image of {some(absent)}."
+
+
+def _affordable(default: AcceptRate, count: int) -> AcceptRate:
+    """Returns the default, or the highest rate that so few images support."""
+    return AcceptRate(min(default.accept_rate, math.floor(100 * count / (count + 1)) / 100))
+
+
+def _more_photos(have: int, classes: int) -> str:
+    def more(policy: Policy) -> str:
+        return f"{max(images_needed(policy) - have, classes):,}"
+
+    where = "add them to validation" if have else "give them to sip17 calibrate"
+    return (
+        f"For a guarantee, take new photos of every part and {where}:\n"
+        f"{more(AcceptRate())} more in all to accept 95% of known parts, {more(MaxError(0.05))} to "
+        f"bound the error at 5% and {more(MaxError(0.01))} at 1%, if none is wrong."
+    )

@@ -1,0 +1,164 @@
+"""A fit from end to end: read, train, set the threshold, and write the export and the report."""
+
+import contextlib
+import dataclasses
+import functools
+import sys
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from metrics.errors import UsageError
+from metrics.policy import Policy
+from metrics.storage import files, folder
+from sip17_line.exports import finishing, rules
+from sip17_line.exports.manifest import DEFAULT_VOTING, FINDER, ONNX, Manifest
+from sip17_line.fitting.options import Options
+from sip17_tfds import Source
+
+if TYPE_CHECKING:
+    from sip17_line.fitting.fitted import Fitted, Task
+    from sip17_line.fitting.photos import Photos
+
+MARKER, EXPORT, REPORT = "fit.json", "export", "report.html"
+
+_say = functools.partial(print, file=sys.stderr, flush=True)
+
+
+def fit(
+    photos: files.StrPath | Source,
+    output_dir: files.StrPath,
+    policy: Policy | None = None,
+    options: Options | None = None,
+    *,
+    unknown_dir: files.StrPath | None = None,
+    formats: Sequence[str] = (),
+    arguments: Sequence[str] = (),
+    trainer: "Callable[[Task], Fitted] | None" = None,
+) -> Manifest:
+    """Writes `export/` and `report.html` into `output_dir`, and returns the export's manifest.
+
+    Decoded photos and their features are cached, so a fit that was interrupted, or one with more
+    photos, does little of that work again.
+
+    Args:
+        photos: A folder or zip, or a `Source` whose size and colour are left to `options`.
+        output_dir: A new or empty folder, or one of the same fit.
+        policy: The rule for the threshold. By default 95% of known parts are accepted, or 90%
+            while there are few photos.
+        options: Anything else.
+        unknown_dir: Photos of unknown parts for `LeastCost`, none of them from the ood split.
+        formats: `onnx` adds a folder for other programs.
+        arguments: Flags that repeat this fit, which the export keeps for the station.
+        trainer: Makes the network, in place of the ensemble on a pretrained backbone.
+
+    Raises:
+        Sip17Error: The photos, an option or the folder cannot be used.
+    """
+    # Not at the top, so that --help and a wrong flag wait for none of them.
+    from sip17_line.fitting import pretrained, report
+    from sip17_line.fitting.fitted import Task
+    from sip17_line.fitting.photos import Photos
+
+    source = photos if isinstance(photos, Source) else Source(manual_dir=str(photos))
+    options, output = options or Options(), Path(output_dir)
+    if options.small and not trainer:
+        raise UsageError("small=True trains with TensorFlow; call baselines.experiments.fit.fit.")
+    rules.check(policy, unknown_dir, formats)
+    found = Photos(source, options)
+    identity = _identity(found, options, policy)
+    folder.check(output, MARKER, identity)
+    with contextlib.ExitStack() as stack:
+        staged = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+
+        @functools.cache
+        def claim() -> Path:
+            stack.enter_context(folder.claim(output, MARKER, identity))
+            return output
+
+        task = Task(found, options, policy, staged, ONNX in formats, claim, _say)
+        fitted = (trainer or pretrained.train)(task)
+        _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()), sep="\n")
+        if found.finder:
+            found.finder.save(staged / FINDER)
+        origin = _origin(source, fitted, arguments)
+        made = _manifest(fitted, found, policy, unknown_dir, staged, origin)
+        if ONNX in formats and fitted.onnx:
+            splits = (fitted.data.train, fitted.data.validation, fitted.data.test, fitted.data.ood)
+            samples = np.concatenate([s.images[:: 1 + len(s) // 6] for s in splits])
+            made = finishing.with_onnx(made, staged, fitted.onnx, samples)
+        claim()  # Only now, so that a refused rule leaves the folder free.
+        # The same names may hold other pixels, which shows only once they are read.
+        photos_used = {"photos": fitted.data.fingerprint}
+        stack.enter_context(folder.claim(output / EXPORT, "settings.json", photos_used))
+        made = finishing.publish(made, staged, output / EXPORT)
+        _say(report.ranking(fitted))
+        report.write(output / REPORT, made, fitted)
+        return made
+
+
+def _identity(photos: "Photos", options: Options, policy: Policy | None) -> dict[str, Any]:
+    data = dataclasses.asdict(photos.source)
+    data = {key: value for key, value in data.items() if key not in ("manual_dir", "data_dir")}
+    rule = str(policy or "the default")
+    return data | dataclasses.asdict(options) | {"rule": rule, "photos": photos.digest()}
+
+
+def _origin(source: Source, fitted: "Fitted", arguments: Sequence[str]) -> dict[str, Any]:
+    data = fitted.data
+    about = {"Data": f"fingerprint {data.fingerprint}, {len(data.train):,} training images"}
+    photos = str(Path(source.manual_dir).absolute()) if source.manual_dir else None
+    return {
+        "photos": photos,
+        "arguments": list(arguments),
+        "data": dataclasses.asdict(dataclasses.replace(source, manual_dir=photos)),
+        "about": fitted.about | about | fitted.chosen,
+    }
+
+
+def _manifest(
+    fitted: "Fitted",
+    photos: "Photos",
+    policy: Policy | None,
+    unknown_dir: files.StrPath | None,
+    staged: Path,
+    origin: dict[str, Any],
+) -> Manifest:
+    from sip17_line.exports import labelled
+    from sip17_line.fitting import threshold
+
+    data = fitted.data
+    judged = {name: fitted.judged(name) for name in ("validation", "test", "ood")}
+    # Reviewed photos are mostly rejects, whose high scores would loosen the threshold.
+    reviewed = photos.is_reviewed(data.train.ids)
+    new = photos.new_classes(data)
+    unseen = fitted.judged("train")
+    unseen = unseen[~reviewed[fitted.crossed] | np.isin(unseen.parts, new)]
+    policy, held, notes = threshold.basis(
+        policy, judged["validation"], unseen, data.class_names, new
+    )
+    if len(np.unique(held.scores)) == 1:
+        raise UsageError(
+            f"The {fitted.score} score is the same for every photo, so it could reject nothing; "
+            "check that the photos differ."
+        )
+    unknown = np.empty(0)
+    if unknown_dir is not None:
+        images = labelled.unknown_images(Path(unknown_dir), data, photos.finder)
+        unknown = np.concatenate([fitted.network(x).scores(fitted.score) for x in images])
+    return finishing.manifest(
+        staged,
+        policy,
+        policy.threshold(held.scores, held.correct, unknown),
+        judged | {"validation": held},
+        notes,
+        class_names=list(data.class_names),
+        voting=DEFAULT_VOTING,
+        score=fitted.score,
+        source=origin,
+        usual=photos.usual(data),
+        **data.preprocessing | {"pixel_scale": data.pixel_scale},
+    )

@@ -1,0 +1,1 @@
+"""Whole camera frames, and the parts in them."""

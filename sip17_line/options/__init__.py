@@ -1,0 +1,1 @@
+"""Options as dataclass fields, and the flags that are made from them."""

@@ -1,0 +1,1 @@
+"""From folders, zips, tables and arrays to a catalog of labelled images."""

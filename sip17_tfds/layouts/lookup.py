@@ -1,0 +1,109 @@
+"""A file of labels, and the photos that its cells name."""
+
+import codecs
+import collections
+import functools
+import posixpath
+import unicodedata
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import webencodings
+
+from sip17_tfds.errors import DataError, some
+from sip17_tfds.layouts import words
+from sip17_tfds.layouts.files import stem
+from sip17_tfds.source import Source
+
+
+class Labels(NamedTuple):
+    """A file of labels: its path among the photos or in full, its bytes, and how to read it."""
+
+    name: str
+    data: bytes
+    source: Source
+
+    def text(self) -> str:
+        """Returns the contents. A byte-order mark wins over `--labels_encoding`."""
+        codec = codecs.lookup(self.source.labels_encoding or "utf-8")
+        try:
+            return webencodings.decode(self.data, webencodings.Encoding("", codec), "strict")[0]
+        except UnicodeError:
+            raise DataError(
+                f"{self.name} is not in {codec.name}; save it as UTF-8, or give its code page, "
+                "such as --labels_encoding=cp1252."
+            ) from None
+
+    @property
+    def split(self) -> str:
+        """The split that the file's own name mentions, or ""."""
+        return words.split_and_rest(stem(self.name))[0]
+
+    def missing(self, names: Sequence[str]) -> list[str]:
+        """Returns a line on the photos that it names in vain, or raises that as an error."""
+        problem = f"{len(names)} image(s) that {self.name} names are missing ({some(names, 3)})"
+        if names and not self.source.skip_damaged:
+            raise DataError(f"{problem}; add them, remove their labels, or pass --skip_damaged.")
+        return [f"{problem}, and are left out."] if names else []
+
+
+class Lookup:
+    """Finds a photo by the end of its path, however another computer or a spreadsheet wrote it."""
+
+    def __init__(self, photos: Sequence[str]) -> None:
+        self._photos = photos
+
+    @functools.cached_property
+    def _by_end(self) -> dict[str, list[str]]:
+        found = collections.defaultdict(list)
+        for name in self._photos:
+            *folders, file = _plain(name).split("/")
+            short = stem(file)
+            # A spreadsheet drops the zeros of `007`.
+            for end in {file, short, f"/{short.lstrip('0')}" if short.isdecimal() else file}:
+                found[end].append(name)
+                for folder in () if end.startswith("/") else reversed(folders):
+                    end = f"{folder}/{end}"
+                    found[end].append(name)
+        return dict(found)
+
+    @functools.cached_property
+    def _folders(self) -> set[str]:
+        paths = {name.rpartition("/")[0] for name in self._photos}
+        return {folder for path in paths for folder in _plain(path).split("/")}
+
+    def candidates(self, cell: str) -> list[str]:
+        """Returns the photos that a cell may name."""
+        steps = [step for step in _plain(cell).split("/") if step not in ("", ".", "..")][-70:]
+        for start in range(len(steps)):
+            if found := self._by_end.get("/".join(steps[start:])):
+                return found
+            # What is left of `bolt/1.jpg` would be some other folder's photo.
+            if steps[start] in self._folders and start == len(steps) - 2:
+                return []
+        return self._by_end.get(f"/{cell.lstrip('0')}", []) if cell.isdecimal() else []
+
+    def one(self, cell: str, labels: Labels, split: str = "", part: str = "") -> str | None:
+        """Returns the photo that a cell names, going by where the labels lie if several fit."""
+        found = self.candidates(cell)
+        if len(found) > 1:
+            written, home = cell.replace("\\", "/"), labels.name[: labels.name.rfind("/") + 1]
+            exact = posixpath.normpath(home + written)
+            for fits in (
+                lambda name: words.split_in(name) == split,
+                lambda name: exact in (name, name.rpartition(".")[0]),
+                lambda name: name.startswith(home),
+                lambda name: part in name.split("/")[:-1],
+                lambda name: name.endswith(written),
+            ):
+                found = [name for name in found if fits(name)] or found
+        if len(found) > 1:
+            raise DataError(
+                f"{cell!r} in {labels.name} may be {some(found, 3)}; "
+                "write the folder and the extension too."
+            )
+        return found[0] if found else None
+
+
+def _plain(path: str) -> str:
+    return unicodedata.normalize("NFC", path).replace("\\", "/").casefold()

@@ -1,0 +1,95 @@
+import numpy as np
+import pytest
+from PIL import Image, ImageDraw, ImageFilter
+
+from sip17_line.exports import drift
+
+RADII = {"small": 14, "medium": 24, "large": 36}
+
+
+def photo(label, rng, scale=1.0):
+    picture = Image.new("L", (96, 96), int(rng.integers(190, 230)))
+    r = scale * RADII[label] * rng.uniform(0.9, 1.1)
+    ImageDraw.Draw(picture).ellipse((48 - r, 48 - r, 48 + r, 48 + r), int(rng.integers(0, 90)))
+    return picture
+
+
+FAULTS = {
+    "sharpness": lambda label, rng: photo(label, rng).filter(ImageFilter.GaussianBlur(4)),
+    "brightness": lambda label, rng: photo(label, rng).point(lambda value: value // 2),
+    "size": lambda label, rng: photo(label, rng, 0.8),
+}
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture
+def monitor(rng):
+    labels = list(RADII) * 70
+    usual = drift.usual_measures([drift.measure(photo(label, rng)) for label in labels], labels)
+    return drift.Monitor((10, 210), usual | drift.usual("score", rng.normal(size=210), labels))
+
+
+def run(monitor, rng, count, shoot=photo, rejects=0.05, score=0.0, classes=tuple(RADII)):
+    """Returns the names of all alarms that stood at any time."""
+    pool = [(label, drift.measure(shoot(label, rng))) for label in classes * 30]
+    names = set()
+    for i in rng.integers(len(pool), size=count):
+        monitor.add(pool[i][0], rng.random() < rejects, rng.normal(score), pool[i][1])
+        names |= {alarm.name for alarm in monitor.alarms()}
+    return names
+
+
+def test_a_slightly_worse_day_and_a_run_of_one_class_raise_nothing(monitor, rng):
+    assert run(monitor, rng, 5000, rejects=0.09, score=0.3) == set()
+    assert run(monitor, rng, 300, classes=("small",)) == set()
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_camera_fault_raises_its_own_alarm_within_100_parts_and_clears(monitor, rng, name):
+    run(monitor, rng, 200)
+    assert run(monitor, rng, 100, FAULTS[name]) == {name}
+    run(monitor, rng, 100)
+    assert monitor.alarms() == []
+
+
+def test_unknown_parts_raise_the_reject_alarm_and_a_long_fault_clears_soon(monitor, rng):
+    assert run(monitor, rng, 200, rejects=0.25) == {"reject_rate"}
+    assert "does not know" in monitor.alarms()[0].cause
+    run(monitor, rng, 2000, rejects=1)
+    run(monitor, rng, 200)
+    assert monitor.alarms() == []
+
+
+def test_rejects_in_the_dark_are_blamed_on_the_light(monitor, rng):
+    run(monitor, rng, 100, FAULTS["brightness"], rejects=0.9, score=3)
+    light, rejects, score = monitor.alarms()
+    assert "50% darker" in light.message
+    assert "brightness" in rejects.cause and "brightness" in score.cause
+
+
+def test_an_alarm_stands_while_frames_no_longer_show_one_whole_part(monitor, rng):
+    def unframed():
+        for _ in range(100):
+            monitor.add_unframed()
+        return [alarm.name for alarm in monitor.alarms()]
+
+    assert unframed() == []
+    run(monitor, rng, 50)
+    assert unframed() == ["framing"]
+    run(monitor, rng, 30)
+    assert monitor.alarms() == []
+
+
+def test_an_old_export_watches_its_reject_rate_alone(rng):
+    monitor = drift.Monitor((3, 60), {})
+    assert monitor.watched == ["reject_rate"]
+    assert run(monitor, rng, 100, FAULTS["brightness"], rejects=0.6) == {"reject_rate"}
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 500), (5000, 4)])
+def test_any_picture_has_finite_measures(size):
+    assert np.isfinite(drift.measure(Image.new("RGB", size))).all()
