@@ -22,6 +22,7 @@ MOVED = {
     "baselines.training.runtime": "baselines.options.runtime",
     "sip17_tfds.files": "sip17_tfds.layouts.files",
     "sip17_tfds.images": "sip17_tfds.pixels.images",
+    "sip17_tfds.shifts": "sip17_tfds.pixels.shifts",
 }
 # Modules that are gone, with the place of each of their names.
 DISSOLVED = {

@@ -37,7 +37,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
     """
 
     VERSION = tfds.core.Version("1.0.0")
-    _stands_for: "PartsBuilder | None" = None
+    _delegate: "PartsBuilder | None" = None
 
     def __init__(
         self,
@@ -54,8 +54,8 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
             )
         self._arguments = {"version": version, "file_format": file_format, **options}
         # `tfds build` names the manual folder only when it prepares.
-        self._is_waiting = self.name != "rendered_parts" and _lacks_files(self.name, options)
-        if self._is_waiting:
+        self._needs_manual_dir = self.name != "rendered_parts" and _lacks_files(self.name, options)
+        if self._needs_manual_dir:
             self.source = source = Source(**options)
             self.catalog = Catalog([], contextlib.nullcontext)  # type: ignore[arg-type]
         else:
@@ -102,7 +102,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
         """Prepares the data set unless it is there, one process at a time, and never online."""
         config = download_config or tfds.download.DownloadConfig()
         config = config.replace(try_download_gcs=False)
-        if self._is_waiting:
+        if self._needs_manual_dir:
             builder = self._become_builder_of(config.manual_dir)
             builder.download_and_prepare(download_config=config, **options)
             return
@@ -118,17 +118,17 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
                 self.info.read_from_directory(self.data_dir)
 
     def _become_builder_of(self, manual_dir: Any) -> "PartsBuilder":
-        """Returns the builder of the manual folder, for which this one stands from now on."""
+        """Returns the builder of the manual folder, to which this one delegates from now on."""
         if not manual_dir:  # This raises the error that says where the files belong.
             reading.find(dataclasses.replace(self.source, dataset=self.name))
         builder = type(self)(**self._arguments | {"manual_dir": manual_dir})
-        self.__dict__ = builder.__dict__ | {"_stands_for": builder}
+        self.__dict__ = builder.__dict__ | {"_delegate": builder}
         return builder
 
     @property
     def info(self) -> tfds.core.DatasetInfo:
         """TFDS keeps a builder's first info for good, which is empty if it had no folder yet."""
-        return self._stands_for.info if self._stands_for else super().info
+        return self._delegate.info if self._delegate else super().info
 
     def read(self, split: str) -> Split:
         """Returns a prepared split in memory, sorted by id."""
@@ -180,9 +180,9 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
             stale = state.glob("*incomplete*") if state == target.parent else [state]
             for folder in stale:
                 # Renamed first: half a removal must not pass for a prepared data set.
-                doomed = state.with_name(f"{self._family}_removed_{digest([str(folder)])}")
+                trash = state.with_name(f"{self._family}_removed_{digest([str(folder)])}")
                 with contextlib.suppress(OSError):
-                    shutil.rmtree(folder.rename(doomed))
+                    shutil.rmtree(folder.rename(trash))
 
     @contextlib.contextmanager
     def _cache_errors(self) -> Iterator[None]:

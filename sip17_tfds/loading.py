@@ -8,7 +8,8 @@ from collections.abc import Callable, Sequence
 
 from sip17_tfds import reading
 from sip17_tfds.errors import DataError
-from sip17_tfds.layouts import arrays, layout, released
+from sip17_tfds.image_folder import layout
+from sip17_tfds.layouts import arrays, legacy
 from sip17_tfds.pixels import scale
 from sip17_tfds.reading import warn_of_leaks
 from sip17_tfds.source import DATASETS, Source
@@ -30,7 +31,7 @@ def load(source: Source, is_begun: Callable[[Splits], bool] | None = None) -> Sp
         DataError: If the files, the options or the cache cannot be used.
     """
     source = reading.resolve(source)
-    if is_begun is None or not released.applies(source):
+    if is_begun is None or not legacy.applies(source):
         return _load(source)
     with reading.held_warnings() as held:
         try:
@@ -40,8 +41,8 @@ def load(source: Source, is_begun: Callable[[Splits], bool] | None = None) -> Sp
     if not (data and is_begun(data)):
         with reading.held_warnings(), contextlib.suppress(DataError):
             old = dataclasses.replace(source, group_copies=False, pixel_scale=scale.LEGACY)
-            if is_begun(earlier := reading.read(old, released.find(old))):
-                data, refusal, held = earlier, None, [released.NOTICE]
+            if is_begun(earlier := reading.read(old, legacy.find(old))):
+                data, refusal, held = earlier, None, [legacy.NOTICE]
     reading.warn(held)
     if refusal:
         raise refusal

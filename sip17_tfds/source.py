@@ -28,63 +28,40 @@ def _flag(default: Any, text: str, **more: Any) -> Any:
 class Source:
     """A data set and its preprocessing. Each field is also a command-line flag."""
 
-    dataset: str | None = dataclasses.field(
-        default=None,
-        metadata={
-            "help": f"{', '.join(DATASETS)}, tfds:NAME or an .npz file. By default SIP-17 if you "
-            "have it, else the photos in --manual_dir, else rendered parts.",
-        },
+    dataset: str | None = _flag(
+        None,
+        f"{', '.join(DATASETS)}, tfds:NAME or an .npz file. By default SIP-17 if you "
+        "have it, else the photos in --manual_dir, else rendered parts.",
     )
-    manual_dir: str | None = dataclasses.field(
-        default=None,
-        metadata={"help": "Folder or zip with your photos, or with SIP-17."},
+    manual_dir: str | None = _flag(None, "Folder or zip with your photos, or with SIP-17.")
+    data_dir: str | None = _flag(
+        None, "TFDS cache. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets."
     )
-    data_dir: str | None = dataclasses.field(
-        default=None,
-        metadata={"help": "TFDS cache. By default $TFDS_DATA_DIR, else ~/tensorflow_datasets."},
+    image_size: int = _flag(
+        32, f"Side of the input in pixels, {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE}."
     )
-    image_size: int = dataclasses.field(
-        default=32,
-        metadata={"help": f"Side of the input in pixels, {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE}."},
+    color: bool = _flag(False, "Keep colour instead of converting to grey.")
+    canvas: int | None = _flag(
+        None,
+        "0 stretches each photo to a square. N centres it on a square of at least N "
+        "pixels, which keeps its proportions and, up to N, its size. -1 chooses N from the "
+        "training photos. By default 0, and -1 with --recipe=line.",
     )
-    color: bool = dataclasses.field(
-        default=False,
-        metadata={"help": "Keep colour instead of converting to grey."},
+    ood_classes: tuple[str, ...] = _flag(
+        (), "Classes to keep out of training and treat as unknown parts."
     )
-    canvas: int | None = dataclasses.field(
-        default=None,
-        metadata={
-            "help": "0 stretches each photo to a square. N centres it on a square of at least N "
-            "pixels, which keeps its proportions and, up to N, its size. -1 chooses N from the "
-            "training photos. By default 0, and -1 with --recipe=line."
-        },
+    split_seed: int = _flag(0, "Seed for the splits that are carved from the training images.")
+    variant: str = _flag(
+        "Syn_O",
+        "SIP-17 images: white background, random backgrounds or real photos.",
+        choices=VARIANTS,
     )
-    ood_classes: tuple[str, ...] = dataclasses.field(
-        default=(),
-        metadata={"help": "Classes to keep out of training and treat as unknown parts."},
+    use_case: int | None = _flag(
+        None,
+        "One SIP-17 use case by itself, 1 to 4. By default 1 is known and 2 to 4 are "
+        "unknown, as in the paper.",
     )
-    split_seed: int = dataclasses.field(
-        default=0,
-        metadata={"help": "Seed for the splits that are carved from the training images."},
-    )
-    variant: str = dataclasses.field(
-        default="Syn_O",
-        metadata={
-            "help": "SIP-17 images: white background, random backgrounds or real photos.",
-            "choices": VARIANTS,
-        },
-    )
-    use_case: int | None = dataclasses.field(
-        default=None,
-        metadata={
-            "help": "One SIP-17 use case by itself, 1 to 4. By default 1 is known and 2 to 4 are "
-            "unknown, as in the paper."
-        },
-    )
-    skip_damaged: bool = dataclasses.field(
-        default=False,
-        metadata={"help": "Leave out images that cannot be read, instead of stopping."},
-    )
+    skip_damaged: bool = _flag(False, "Leave out images that cannot be read, instead of stopping.")
     labels: str | None = _flag(
         None,
         "A CSV or TSV table, a COCO .json or a YOLO .yaml that labels the photos. By default one "

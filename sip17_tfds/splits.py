@@ -91,3 +91,17 @@ class Splits:
         # Runs are named after these, and one from before there was a scale must keep its name.
         has_scale = self.pixel_scale not in (None, LEGACY)
         return fields | {"pixel_scale": self.pixel_scale} if has_scale else fields
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """What a run's record says of its data."""
+        return {
+            "name": self.name,
+            "title": self.title or self.name,
+            "fingerprint": self.fingerprint,
+            "paper_protocol": self.paper_protocol,
+            "class_names": self.class_names,
+            **self.preprocessing,
+            "pixel_scale": self.pixel_scale,
+            "sizes": {name: len(getattr(self, name)) for name in SPLITS},
+        }

@@ -5,8 +5,8 @@ import unicodedata
 
 from sip17_tfds.splits import SPLITS, Splits
 
-_MOST_CLASSES = 40
-_WIDEST_NAME = 48
+_MAX_CLASSES = 40
+_MAX_NAME_WIDTH = 48
 
 
 def counts(data: Splits) -> dict[str, list[int]]:
@@ -16,7 +16,7 @@ def counts(data: Splits) -> dict[str, list[int]]:
     return {part: [split[part] for split in found] for part in parts}
 
 
-def describe(data: Splits, most: int | None = _MOST_CLASSES) -> str:
+def describe(data: Splits, most: int | None = _MAX_CLASSES) -> str:
     """Returns the layout that was understood, and a table of up to `most` classes by split."""
     lines = [f"Layout: {data.layout}."] if data.layout else []
     if "pixel_scale" in data.preprocessing:
@@ -26,7 +26,7 @@ def describe(data: Splits, most: int | None = _MOST_CLASSES) -> str:
     if rest := found[len(rows) - 1 :]:
         sums = [sum(column) for column in zip(*(row for _, row in rest), strict=True)]
         rows.append((f"({len(rest)} more)", sums))
-    width = min(_WIDEST_NAME, max(_width(name) for name, _ in rows))
+    width = min(_MAX_NAME_WIDTH, max(_width(name) for name, _ in rows))
     for name, row in rows:
         cells = (
             f"{cell or '-':>{len(title) + 4}}" for cell, title in zip(row, SPLITS, strict=True)

@@ -90,7 +90,7 @@ def _replace(partial: Path, path: Path, rescue: bool) -> None:
 
 def write_json(path: StrPath, value: Any) -> None:
     """Writes strict JSON atomically. NumPy values become plain ones, NaN and infinity `null`."""
-    text = json.dumps(_plain(value), indent=2, allow_nan=False)
+    text = json.dumps(_jsonable(value), indent=2, allow_nan=False)
     with atomic_write(path) as file:
         file.write(f"{text}\n".encode())
 
@@ -206,13 +206,13 @@ def _open(path: StrPath) -> BinaryIO:
         raise InputError(f"{path} cannot be read ({error.strerror}); check the path.") from error
 
 
-def _plain(value: Any) -> Any:
+def _jsonable(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
+        return {key: _jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_jsonable(item) for item in value]
     if isinstance(value, float) and not math.isfinite(value):
         return None
     return os.fspath(value) if isinstance(value, os.PathLike) else value

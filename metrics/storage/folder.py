@@ -1,4 +1,4 @@
-"""The one guard of output folders: it gives a folder to one process, for one piece of work."""
+"""Locks an output folder for one process, and refuses one that was made with other settings."""
 
 import contextlib
 import json
@@ -17,7 +17,7 @@ Identity = Mapping[str, Any]
 
 _IDENTITY = Format(dict[str, Any])
 _LOCK = ".lock"
-_HARMLESS = {_LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
+_IGNORED = {_LOCK, ".DS_Store", "Thumbs.db", "desktop.ini", "lost+found"}
 
 
 @contextlib.contextmanager
@@ -53,7 +53,7 @@ def claim(
         # Again, because another process may have come and gone before the lock was ours.
         if not check(folder, marker, identity, before, flag):
             _IDENTITY.write_json(folder / marker, identity)
-        _sweep(folder)
+        _remove_partial_files(folder)
         yield
     finally:
         lock.release()
@@ -82,7 +82,7 @@ def check(
                 f"use another {flag}."
             )
         return True
-    others = [n for n in names if n not in _HARMLESS and not n.startswith(f"{marker}.")]
+    others = [n for n in names if n not in _IGNORED and not n.startswith(f"{marker}.")]
     if others:
         raise FolderError(
             f"{folder} holds other files, such as {others[0]}; use a new or empty {flag}."
@@ -102,7 +102,7 @@ def _changes(marker: Path, identity: Identity, before: Identity) -> list[str]:
     ]
 
 
-def _sweep(folder: Path) -> None:
+def _remove_partial_files(folder: Path) -> None:
     """Removes what killed writers left. A folder inside that has a lock sees to itself."""
     for parent, folders, names in os.walk(folder):
         folders[:] = [name for name in folders if not Path(parent, name, _LOCK).exists()]

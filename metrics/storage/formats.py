@@ -28,12 +28,12 @@ class Format(Generic[T]):
     """What one kind of file holds.
 
     Attributes:
-        shape: A dataclass, `TypedDict` or `dict`. A `ValueError` from its `__post_init__` refuses
+        schema: A dataclass, `TypedDict` or `dict`. A `ValueError` from its `__post_init__` refuses
             the file too.
         migrations: The first turns the contents of version 1 into those of version 2, and so on.
     """
 
-    shape: type[T]
+    schema: type[T]
     migrations: Sequence[Migration] = ()
 
     @property
@@ -77,13 +77,13 @@ class Format(Generic[T]):
             raise files.damaged(path, f"{error} is missing") from error
         except (TypeError, AttributeError) as error:
             raise files.damaged(path, f"it is not of version {found}: {error}") from error
-        return validated(path, contents, self.shape)
+        return validated(path, contents, self.schema)
 
 
-def validated(path: files.StrPath, contents: Any, shape: type[T]) -> T:
-    """Returns `contents` as a `shape`, or raises the error that names the file and the field."""
+def validated(path: files.StrPath, contents: Any, schema: type[T]) -> T:
+    """Returns `contents` as a `schema`, or raises the error that names the file and the field."""
     try:
-        return msgspec.convert(contents, shape)
+        return msgspec.convert(contents, schema)
     except msgspec.ValidationError as error:
         reason = str(error).replace("`$.", "`").replace("`", "'").replace(" - at ", " in ")
         raise files.damaged(path, reason[:1].lower() + reason[1:200]) from error

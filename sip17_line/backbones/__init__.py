@@ -4,8 +4,8 @@
     features = backbones.Extractor.of(backbone, 112, cache_dir).features(images, views=(0, 1))
 
 An architecture is written once, against `ops.Ops`. It runs as an ONNX graph for features and for
-`sip17 fit`, and as TensorFlow operations inside a run's network. Only `tensorflow_ops` imports
-TensorFlow.
+`sip17 fit`, and as TensorFlow operations inside a run's network. Those are in
+`baselines.models.tensorflow_ops`.
 """
 
 from sip17_line.backbones.extractor import Extractor

@@ -1,4 +1,4 @@
-"""Features of images, each computed once and kept by the image's content."""
+"""Features of images, computed once and cached under a hash of the pixels."""
 
 import concurrent.futures
 import contextlib
@@ -66,7 +66,8 @@ class Extractor:
             views: Indices for `view`.
             progress: Told how many more images are done.
         """
-        result = np.empty((0, len(views), 0), np.float32)
+        if not len(images):
+            return np.empty((0, len(views), self._session.get_outputs()[0].shape[1]), np.float32)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with self._cache() as cache, concurrent.futures.ThreadPoolExecutor(cores) as pool:
             for start in range(0, len(images), _CHUNK):
@@ -75,7 +76,7 @@ class Extractor:
                     result = np.empty((len(images), *rows.shape[1:]), np.float32)
                 result[start : start + _CHUNK] = rows
                 progress(len(rows))
-        return result if len(images) else self._nothing(len(views))
+        return result
 
     def _chunk(
         self,
@@ -103,9 +104,6 @@ class Extractor:
             self.computed += len(made)
         values = b"".join(found[key] for row in keys for key in row)
         return np.frombuffer(values, "<f4").reshape(len(images), len(views), -1)
-
-    def _nothing(self, views: int) -> np.ndarray:
-        return np.empty((0, views, self._session.get_outputs()[0].shape[1]), np.float32)
 
     @functools.cached_property
     def _session(self) -> Any:

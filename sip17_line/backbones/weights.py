@@ -65,7 +65,16 @@ class Backbone:
     @property
     def kind(self) -> type[ResNet] | type[Dinov2]:
         """The architecture's class, which is known without reading the weights."""
-        return _kind(self)
+        config = self.config
+        if config.get("architecture") in _RESNETS:
+            return ResNet
+        if config.get("model_type") == "dinov2" and not config.get("use_swiglu_ffn"):
+            return Dinov2
+        found = config.get("architecture") or config.get("model_type")
+        raise UsageError(
+            f"--backbone={self.name} is a {found!r:.40}, which cannot be run; use timm's "
+            f"{', '.join(_RESNETS)}, or a DINOv2 up to the large one."
+        )
 
     @property
     def width(self) -> int:
@@ -111,21 +120,8 @@ def load(name: files.StrPath) -> Backbone:
     with (folder / _WEIGHTS).open("rb") as weights:
         digest = hashlib.file_digest(weights, "sha256").hexdigest()
     backbone = Backbone(name, folder, licence, digest)
-    _kind(backbone)
+    _ = backbone.kind  # Refuses another architecture now.
     return backbone
-
-
-def _kind(backbone: Backbone) -> type[ResNet] | type[Dinov2]:
-    config = backbone.config
-    if config.get("architecture") in _RESNETS:
-        return ResNet
-    if config.get("model_type") == "dinov2" and not config.get("use_swiglu_ffn"):
-        return Dinov2
-    found = config.get("architecture") or config.get("model_type")
-    raise UsageError(
-        f"--backbone={backbone.name} is a {found!r:.40}, which cannot be run; use timm's "
-        f"{', '.join(_RESNETS)}, or a DINOv2 up to the large one."
-    )
 
 
 def _fetch(name: str) -> Path:

@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import importlib.util
 import logging
 import os
 import shutil
@@ -11,6 +10,8 @@ import sys
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
+
+import psutil
 
 from metrics.errors import Sip17Error, UsageError
 from metrics.storage.formats import validated
@@ -22,19 +23,14 @@ from sip17_line.station.refusal import Refusal
 from sip17_line.station.schemas import Job
 from sip17_line.station.station import Station
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.layouts import layout
+from sip17_tfds.image_folder import layout
 from sip17_tfds.source import Source, is_arrays
 
-# A process of its own: TensorFlow's memory goes back afterwards, and its crash is not the line's.
+# A process of its own: its memory goes back afterwards, and its crash is not the line's.
 # With -P, no folder that happens to be the current one can stand in for a package.
 FIT = (sys.executable, "-P", "-m", "sip17_launch.main", "fit")
 
 _log = logging.getLogger(__name__)
-
-
-def can_fit() -> bool:
-    """Returns whether this installation can train."""
-    return importlib.util.find_spec("tensorflow") is not None
 
 
 class Updater:
@@ -55,8 +51,6 @@ class Updater:
         """Returns why `update` cannot run here, and the way around it."""
         around = "Download the labelled photos, run sip17 fit elsewhere, and upload its export."
         arguments = self._arguments()
-        if not can_fit():
-            return f"This PC has no TensorFlow, so it cannot train. {around}"
         if not arguments:
             return f"The station does not know the training photos, which --photos names. {around}"
         if not Path(arguments[0]).exists():
@@ -104,7 +98,7 @@ class Updater:
         with catalog.opened() as fetch:
             for item in items[:: 1 + len(items) // compare.MOST_PHOTOS]:
                 with contextlib.suppress(DataError):  # The fit has named the damaged ones.
-                    yield catalog.picture(fetch, item, manifest.pixel_scale), item.part
+                    yield catalog.picture(fetch, item, manifest.pixel_scale), item.part, None
 
     def _start(self, message: str, make: Callable[[], Model]) -> Job:
         with self._lock:
@@ -171,7 +165,5 @@ class Updater:
 
 def _lower_priority(pid: int) -> None:
     """Leaves the processor to the line whenever the line wants it."""
-    import psutil  # It comes with the full installation, as TensorFlow does.
-
     with contextlib.suppress(psutil.Error):
         psutil.Process(pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 10))

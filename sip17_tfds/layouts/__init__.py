@@ -1,1 +1,1 @@
-"""From folders, zips, tables and arrays to a catalog of labelled images."""
+"""A reader for each way of labelling images. `image_folder.layout` chooses among them."""

@@ -7,13 +7,13 @@ from pathlib import Path
 from sip17_tfds.catalog import Found, Item
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.layouts import boxes, folders, tables, words
-from sip17_tfds.layouts.columns import Trust
+from sip17_tfds.layouts.columns import Evidence
 from sip17_tfds.layouts.files import Listing, extension, stem
 from sip17_tfds.layouts.lookup import Labels, Lookup
 from sip17_tfds.source import Source
 
 # A folder with more has one for each photo, which holds something other than labels.
-_MOST_FILES = 64
+_MAX_FILES = 64
 _WORKBOOKS = ("xlsx", "xls", "xlsm", "ods", "numbers")
 
 
@@ -34,7 +34,7 @@ def read(listing: Listing, photos: list[str], source: Source) -> Found:
         elif extension(name) == "json":
             found = boxes.read_coco(labels, Lookup(photos))
         else:
-            found = tables.read(labels, Lookup(photos), "named")
+            found = tables.read(labels, Lookup(photos), "flag")
     if not found or not found.items:
         raise DataError(
             f"--labels={source.labels} labels none of the images in {listing.root}, such as "
@@ -43,7 +43,9 @@ def read(listing: Listing, photos: list[str], source: Source) -> Found:
     return _with_rest(found, listing)
 
 
-def discover(listing: Listing, photos: list[str], source: Source, trust: Trust) -> Found | None:
+def discover(
+    listing: Listing, photos: list[str], source: Source, evidence: Evidence
+) -> Found | None:
     """Returns the photos as the files of labels among them have them, or None without any."""
     kinds = collections.defaultdict(list)
     for name in listing.names:
@@ -57,7 +59,7 @@ def discover(listing: Listing, photos: list[str], source: Source, trust: Trust) 
     with listing.reader() as fetch:
 
         def each(kind: str, reader: Callable[[Labels], Found | None]) -> None:
-            for name in sorted(kinds[kind], key=lambda name: name.count("/"))[:_MOST_FILES]:
+            for name in sorted(kinds[kind], key=lambda name: name.count("/"))[:_MAX_FILES]:
                 if (result := reader(Labels(name, fetch(name), source))) and result.items:
                     found[name] = result
                     if kind == "yolo":  # Such a file only names the classes of all text files.
@@ -66,11 +68,11 @@ def discover(listing: Listing, photos: list[str], source: Source, trust: Trust) 
         each("yolo", lambda labels: boxes.read_yolo(labels, listing, photos, fetch))
         each("json", lambda labels: boxes.read_coco(labels, lookup))
         for kind in ("csv", "tsv"):
-            each(kind, lambda labels: tables.read(labels, lookup, "if plain"))
+            each(kind, lambda labels: tables.read(labels, lookup, "headings"))
         # Beside plain labels, a table without such headings tells something else of its photos.
-        for kind in ("csv", "tsv") if not found and trust != "if plain" else ():
-            each(kind, lambda labels: tables.read(labels, lookup, trust))
-        if not found and trust != "if plain":
+        for kind in ("csv", "tsv") if not found and evidence != "headings" else ():
+            each(kind, lambda labels: tables.read(labels, lookup, evidence))
+        if not found and evidence != "headings":
             boxes.check_unnamed_yolo(listing, photos, fetch)
     if not found:
         return None

@@ -22,12 +22,12 @@ class Archive:
 
     Attributes:
         members: By their names, with `/` between the parts.
-        unspelled: The names that are in some code page, which the zip does not state.
+        misencoded: The names that are in some code page, which the zip does not state.
     """
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         """Opens a zip whose names, where it does not say otherwise, are in `encoding` or UTF-8."""
-        self.unspelled: set[str] = set()
+        self.misencoded: set[str] = set()
         try:
             self._file = _open(path, encoding or "utf-8")
         except UnicodeError:
@@ -39,7 +39,7 @@ class Archive:
             # As the zip standard has it. That serves unless a class is named so.
             self._file = _open(path, "cp437")
             legacy = (m for m in self._file.infolist() if not m.flag_bits & _NAMES_ARE_UTF8)
-            self.unspelled = {_name(member) for member in legacy if not member.filename.isascii()}
+            self.misencoded = {_name(member) for member in legacy if not member.filename.isascii()}
         self.members = {_name(member): member for member in self._file.infolist()}
         try:
             self._check(path)

@@ -1,4 +1,4 @@
-"""Finds a table's headings, and which of its columns say what."""
+"""Finds a table's headings, and the role of each column."""
 
 import itertools
 from typing import Literal, NamedTuple
@@ -9,12 +9,12 @@ from sip17_tfds.layouts import words
 from sip17_tfds.layouts.files import is_picture
 from sip17_tfds.layouts.lookup import Labels, Lookup
 
-# When a table counts as labels: the user named it, nothing else gives any, or its headings say so.
-Trust = Literal["named", "if fit", "if plain"]
+# What makes a table count as labels: `--labels`, any column that fits, or only the usual headings.
+Evidence = Literal["flag", "any", "headings"]
 
 FIRST_ROWS = 200
 # Headings that need no flag, in lower case and without spaces or underscores.
-_PLAIN = {
+_USUAL = {
     "image": "image imageid imagename imagepath imagefile img imgid imgname imgpath file filename "
     "filepath files filenames images path photo picture fname id name",
     "label": "label labels class classes classname classlabel labelname category target classid "
@@ -22,10 +22,10 @@ _PLAIN = {
     "split": "split set subset partition dataset usage",
     "group": "group groupid",
 }
-_HEADINGS = {role: text.split() for role, text in _PLAIN.items()}
+_HEADINGS = {role: text.split() for role, text in _USUAL.items()}
 _EDGES = [text.split() for text in ("xmin ymin xmax ymax", "x1 y1 x2 y2", "left top right bottom")]
-MARKS = {"1": True, "1.0": True, "1,0": True, "true": True, "x": True, "yes": True}
-MARKS |= dict.fromkeys(("", "0", "0.0", "0,0", "false", "no"), False)
+BOOLEANS = {"1": True, "1.0": True, "1,0": True, "true": True, "x": True, "yes": True}
+BOOLEANS |= dict.fromkeys(("", "0", "0.0", "0,0", "false", "no"), False)
 
 
 class Row(NamedTuple):
@@ -40,11 +40,11 @@ class Row(NamedTuple):
 
 
 class Columns(NamedTuple):
-    """The places of the columns that are used."""
+    """The indices of the columns that are used."""
 
     image: int
     label: int | None
-    marks: list[int]  # A column for each class, in place of `label`.
+    one_hot: list[int]  # A column for each class, in place of `label`.
     split: int | None
     group: int | None
     edges: list[int]
@@ -85,7 +85,7 @@ def _is_file(cell: str) -> bool:
 
 
 def find_columns(
-    labels: Labels, header: list[str], rows: list[Row], lookup: Lookup, trust: Trust
+    labels: Labels, header: list[str], rows: list[Row], lookup: Lookup, evidence: Evidence
 ) -> Columns | None:
     """Returns the columns, or None if the table holds no labels."""
     keys = [_key(heading) if heading else "" for heading in header]
@@ -117,16 +117,16 @@ def find_columns(
 
     rest = [at for at in free() if keys[at] and at not in edges]
     options = _same_classes(rows, free("label")) if free("label") else []
-    if not options and (marks := _marks(rows, rest)):
-        return columns._replace(marks=marks)
-    if not options and trust != "if plain" and len(rest) == 1:
+    if not options and (one_hot := _one_hot(rows, rest)):
+        return columns._replace(one_hot=one_hot)
+    if not options and evidence != "headings" and len(rest) == 1:
         repeats = len({row.at(rest[0]) for row in rows}) <= len(rows) / 2
-        options = rest if repeats or trust == "named" else []
-    if len(options) == 1 and trust != "named" and _lists_classes(rows, image, options[0]):
+        options = rest if repeats or evidence == "flag" else []
+    if len(options) == 1 and evidence != "flag" and _lists_classes(rows, image, options[0]):
         return None
     if len(options) == 1:
         return columns._replace(label=options[0])
-    if options or trust == "named" or (trust == "if fit" and rest and names_photos(image)[0]):
+    if options or evidence == "flag" or (evidence == "any" and rest and names_photos(image)[0]):
         raise DataError(
             f"{labels.name} does not plainly have one column of classes; name one of "
             f"{some([header[at] for at in options or rest] or header, 20)} with --label_column."
@@ -140,15 +140,15 @@ def _lists_classes(rows: list[Row], image: int, label: int) -> bool:
     return is_numbered and len({row.at(label) for row in rows}) == len(rows)
 
 
-def _marks(rows: list[Row], columns: list[int]) -> list[int]:
+def _one_hot(rows: list[Row], columns: list[int]) -> list[int]:
     """Returns the columns of 0 and 1 if they are classes, of which most rows mark one."""
-    marks = [at for at in columns if all(row.at(at).lower() in MARKS for row in rows)]
-    marks = [at for at in marks if any(row.at(at) for row in rows)]
-    single = sum(sum(MARKS[row.at(at).lower()] for at in marks) == 1 for row in rows)
+    one_hot = [at for at in columns if all(row.at(at).lower() in BOOLEANS for row in rows)]
+    one_hot = [at for at in one_hot if any(row.at(at) for row in rows)]
+    single = sum(sum(BOOLEANS[row.at(at).lower()] for at in one_hot) == 1 for row in rows)
     # With `checked` always 1 and `blurry` always 0, each row has one mark too.
-    is_constant = len({tuple(row.at(at) for at in marks) for row in rows}) == 1
-    is_notes = is_constant and len(marks) < len(columns)
-    return marks if len(marks) > 1 and single > len(rows) / 2 and not is_notes else []
+    is_constant = len({tuple(row.at(at) for at in one_hot) for row in rows}) == 1
+    is_notes = is_constant and len(one_hot) < len(columns)
+    return one_hot if len(one_hot) > 1 and single > len(rows) / 2 and not is_notes else []
 
 
 def _flagged(labels: Labels, header: list[str], role: str) -> int | None:

@@ -68,24 +68,24 @@ class Listing:
         root: The folder or zip.
         names: Every file, and every folder with a closing `/`, apart from hidden and system ones.
         encoding: That of a zip's names.
-        unspelled: The names in a zip that are not in that encoding, and so are garbled.
+        misencoded: The names in a zip that are not in that encoding, and so are garbled.
     """
 
     root: Path
     names: list[str]
     encoding: str | None = None
-    unspelled: frozenset[str] = frozenset()
+    misencoded: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, path: str | os.PathLike[str], encoding: str | None = None) -> "Listing":
         """Lists a folder or a zip, refusing one beyond the limits."""
         root = Path(path).expanduser().absolute()
         found: Iterable[str] = walk(str(root), alias=_links_into_split)
-        unspelled: frozenset[str] = frozenset()
+        misencoded: frozenset[str] = frozenset()
         if os.path.isfile(root):  # noqa: PTH113 (`Path` raises where it may not look.)
             with contextlib.closing(Archive(root, encoding)) as archive:
                 found = [n for n in sorted(archive.members) if n and not _has_junk(n)]
-                unspelled = frozenset(archive.unspelled)
+                misencoded = frozenset(archive.misencoded)
             if deep := [name for name in found if name.count("/") > MAX_DEPTH]:
                 raise DataError(f"{deep[0][:60]} in {root} goes over {MAX_DEPTH} folders deep.")
         names = []
@@ -93,7 +93,7 @@ class Listing:
             names.append(name)
             if len(names) > MAX_FILES:
                 raise DataError(f"{root} holds over {MAX_FILES:,} files; name a smaller folder.")
-        return cls(root, names, encoding, unspelled)
+        return cls(root, names, encoding, misencoded)
 
     @functools.cached_property
     def images(self) -> list[str]:
@@ -115,7 +115,7 @@ class Listing:
         return _unread_lines(self.root, [name for name in self.names if _is_unread(name)])
 
     def stamps(self, names: Iterable[str]) -> dict[str, str]:
-        """Returns for each of these files text that changes when it does, without reading it."""
+        """Returns for each of these files a change stamp, without reading it."""
         if self.root.is_file():
             with contextlib.closing(Archive(self.root, self.encoding)) as archive:
                 members = ((name, archive.members[name]) for name in names)

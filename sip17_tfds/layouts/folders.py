@@ -12,12 +12,12 @@ from sip17_tfds.layouts import words
 from sip17_tfds.layouts.files import Listing
 from sip17_tfds.source import Source
 
-# Of all images, the share in subfolders that the classes have in common, from which on they count.
+# Subfolders that the classes share may be the real classes once they hold this share of the images.
 _SHARED = 0.8
 
 
-class _Place(NamedTuple):
-    """What a folder's path says: the split, the class, and the next name that says anything."""
+class _Label(NamedTuple):
+    """A folder's split and class, and its first subfolder name that is no mere container."""
 
     split: str
     part: str
@@ -44,10 +44,10 @@ class _Tree:
         """Returns the names of a folder's subfolders."""
         return sorted(self._children.get(path, ()))
 
-    def bare(self, path: str) -> list[str]:
-        """Returns the paths of its subfolders without images, but for those of paperwork."""
+    def without_images(self, path: str) -> list[str]:
+        """Returns the paths of its subfolders without images, but for metadata folders."""
         found = self._bare.get(path, [])
-        return [f for f in found if words.PAPERWORK.isdisjoint(_words(f.rpartition("/")[2]))]
+        return [f for f in found if words.METADATA.isdisjoint(_words(f.rpartition("/")[2]))]
 
     def below(self, path: str) -> Iterable[str]:
         """Yields a folder and all below it."""
@@ -85,24 +85,24 @@ def find(listing: Listing, source: Source) -> Found:
     places, rule = _places(tree)
     if source.layout == "subfolders":
         places = {
-            path: _Place(split, inner)
+            path: _Label(split, inner)
             for path, (split, _, inner) in places.items()
             if inner or split == "ood"
         }
         rule = "a subfolder for each class, pooled over the folders above"
     elif not source.layout:
         _check_subfolders(tree, places)
-    items, strays = [], []
+    items, unlabelled = [], []
     for name in listing.images:
         if place := places.get(_parent(name)):
             items.append(Item(name, place.part, place.split))
         else:
-            strays.append(name)
+            unlabelled.append(name)
     line = (
-        f"Left out {len(strays)} image(s) outside the class folders: {some(strays)}. "
+        f"Left out {len(unlabelled)} image(s) outside the class folders: {some(unlabelled)}. "
         "To use them, move them into one."
     )
-    return Found(items, rule, [line] if strays else [])
+    return Found(items, rule, [line] if unlabelled else [])
 
 
 def with_splits(listing: Listing, items: list[Item]) -> list[Item]:
@@ -121,35 +121,35 @@ def with_splits(listing: Listing, items: list[Item]) -> list[Item]:
     return moved if any(item.split == "train" for item in moved) else items
 
 
-def _places(tree: _Tree) -> tuple[dict[str, _Place], str]:
+def _places(tree: _Tree) -> tuple[dict[str, _Label], str]:
     """Returns what each folder of images stands for, and the rule in words."""
     top, bare = "", []
     while len(children := tree.children(top)) == 1 and tree.children(f"{top}{children[0]}/"):
         if children[0].strip().lower() in words.SPLIT_WORDS and tree.splits(top):
             break
-        bare += tree.bare(top)
+        bare += tree.without_images(top)
         top += f"{children[0]}/"
     splits = tree.splits(top)
     if len({rest for _, rest in splits.values()}) > 1 and all(
         rest and not tree.children(f"{top}{name}/") for name, (_, rest) in splits.items()
     ):
         places = {
-            f"{top}{name}/": _Place(splits[name][0], without_split(name))
+            f"{top}{name}/": _Label(splits[name][0], without_split(name))
             if name in splits
-            else _Place("train", part_name(name))
+            else _Label("train", part_name(name))
             for name in tree.children(top)
         }
         return places, "a folder for each class and split"
 
-    homes = _homes(tree, top, splits)
+    homes = _split_roots(tree, top, splits)
     places, trained = {}, set[str]()
     for split, home in homes.items():
         home = _inside(tree, home, trained, split) if home != top else home
-        bare += tree.bare(home)
+        bare += tree.without_images(home)
         classes = [name for name in tree.children(home) if home != top or name not in splits]
         _check_spelling(tree, home, classes)
         if split == "ood":
-            places[home] = _Place("ood", "")
+            places[home] = _Label("ood", "")
         for name in classes:
             places |= _within_class(tree, f"{home}{name}/", split, may_split=home == top)
         trained |= set(map(part_name, classes))
@@ -169,7 +169,9 @@ def _places(tree: _Tree) -> tuple[dict[str, _Place], str]:
     return places, rule
 
 
-def _homes(tree: _Tree, top: str, splits: dict[str, tuple[str, tuple[str, ...]]]) -> dict[str, str]:
+def _split_roots(
+    tree: _Tree, top: str, splits: dict[str, tuple[str, tuple[str, ...]]]
+) -> dict[str, str]:
     """Returns the path under which each split keeps its class folders, with train first."""
     homes: dict[str, str] = {}
     for name, (split, _) in splits.items():
@@ -199,13 +201,13 @@ def _inside(tree: _Tree, home: str, trained: set[str], split: str) -> str:
     return home
 
 
-def _within_class(tree: _Tree, home: str, split: str, may_split: bool) -> dict[str, _Place]:
+def _within_class(tree: _Tree, home: str, split: str, may_split: bool) -> dict[str, _Label]:
     splits, places = tree.splits(home) if may_split else {}, {}
     for path in tree.below(home):
         steps = path.removeprefix(home).split("/")[:-1]
         own = splits[steps.pop(0)][0] if steps and steps[0] in splits else split
         inner = next((step for step in steps if not words.is_container(step)), "")
-        places[path] = _Place(own, part_name(_last(home)), inner and part_name(inner))
+        places[path] = _Label(own, part_name(_last(home)), inner and part_name(inner))
     return places
 
 
@@ -220,9 +222,9 @@ def _check_spelling(tree: _Tree, home: str, classes: list[str]) -> None:
         )
 
 
-def _check_subfolders(tree: _Tree, places: dict[str, _Place]) -> None:
+def _check_subfolders(tree: _Tree, places: dict[str, _Label]) -> None:
     """Refuses classes whose subfolders may be the real classes."""
-    counts: collections.Counter[_Place] = collections.Counter()
+    counts: collections.Counter[_Label] = collections.Counter()
     for path, place in places.items():
         if place.split != "ood" and tree.counts[path]:
             counts[place] += tree.counts[path]
@@ -233,7 +235,7 @@ def _check_subfolders(tree: _Tree, places: dict[str, _Place]) -> None:
     owners.pop("", None)
 
     good = {place.inner for place in counts if place.split == "train"}
-    if len(owners) > 1 and good and {name.lower() for name in good} <= words.FLAWLESS:
+    if len(owners) > 1 and good and {name.lower() for name in good} <= words.DEFECT_FREE:
         defects = sorted(owners.keys() - good)
         raise DataError(
             f"{root} is laid out for finding defects: {some(parts, 3)} train on {some(good)} and "
@@ -243,7 +245,7 @@ def _check_subfolders(tree: _Tree, places: dict[str, _Place]) -> None:
         )
     nested = collections.Counter(p for n in parts for p in owners.get(n, ()) if p != n)
     wholes = sorted(part for part, count in nested.items() if count > 1)
-    if wholes and not all(_is_sitting(name) for name in owners):
+    if wholes and not all(_is_condition(name) for name in owners):
         raise DataError(
             f"{some(wholes)} in {root} holds the other classes once more; name it in --ignore, "
             "or pass --layout=folders if it is a class."
@@ -253,8 +255,8 @@ def _check_subfolders(tree: _Tree, places: dict[str, _Place]) -> None:
     are_sets = all(words.is_batch(part) or words.split_and_rest(part)[0] for part in parts)
     if len(shared) < 2 or (in_shared < _SHARED * counts.total() and not are_sets):
         return
-    are_sets |= all(words.letters(part) and _is_sitting(part, words.VERSIONS) for part in parts)
-    if are_sets or not all(_is_sitting(name) for name in shared):
+    are_sets |= all(words.letters(part) and _is_condition(part, words.VERSIONS) for part in parts)
+    if are_sets or not all(_is_condition(name) for name in shared):
         raise DataError(
             f"{some(parts)} in {root} each hold {some(shared, 4)}, so each may be a whole set; "
             "name the one that you mean, pool them with --layout=subfolders, or pass "
@@ -262,10 +264,10 @@ def _check_subfolders(tree: _Tree, places: dict[str, _Place]) -> None:
         )
 
 
-def _is_sitting(name: str, also: frozenset[str] = frozenset()) -> bool:
+def _is_condition(name: str, also: frozenset[str] = frozenset()) -> bool:
     """Returns whether a name tells only when or from where, as `day 2` or `cam_B` does."""
     found = [token for token in words.tokens(name) if not token.isdigit()]
-    known = [token for token in found if token in words.SITTINGS or token in also]
+    known = [token for token in found if token in words.CONDITIONS or token in also]
     return not found or (bool(known) and all(len(t) == 1 or t in known for t in found))
 
 

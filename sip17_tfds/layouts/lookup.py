@@ -40,7 +40,7 @@ class Labels(NamedTuple):
         return words.split_and_rest(stem(self.name))[0]
 
     def missing(self, names: Sequence[str]) -> list[str]:
-        """Returns a line on the photos that it names in vain, or raises that as an error."""
+        """Returns a line on the missing photos, which are an error without `--skip_damaged`."""
         problem = f"{len(names)} image(s) that {self.name} names are missing ({some(names, 3)})"
         if names and not self.source.skip_damaged:
             raise DataError(f"{problem}; add them, remove their labels, or pass --skip_damaged.")

@@ -1,4 +1,4 @@
-"""Finds the masks among photos. Their names raise the suspicion, and their pixels settle it."""
+"""Finds the masks among photos. Names give the candidates, and pixels confirm them."""
 
 import collections
 import heapq
@@ -17,7 +17,7 @@ from sip17_tfds.pixels import formats
 from sip17_tfds.source import Source
 
 _SAMPLE = 6
-_MOST_ENDINGS = 8
+_MAX_ENDINGS = 8
 _KINDS = words.MASKS | {"depth"}
 # All that the name of a folder says if it is plainly one of masks. `label_missing` is not.
 _PLAIN = _KINDS | words.CONTAINERS | {*words.SPLIT_WORDS, "ground", "class", "object", "binary"}
@@ -29,15 +29,17 @@ _AFFIX = re.compile(rf"(?:^|[_ .\d-])({_WORDS})[_ .\d-]*$|^({_WORDS})[_ .\d-]")
 def find(listing: Listing, source: Source) -> tuple[set[str], list[str]]:
     """Returns the masks, with any folders that hold nothing else, and a line on each kind."""
     keep = {part_name(name).casefold() for name in source.keep}
-    suspects = list(_suspects(listing.images, keep))
-    aside: set[str] = set()
+    candidates = list(_candidates(listing.images, keep))
+    excluded: set[str] = set()
     lines: list[str] = []
-    if not suspects:
-        return aside, lines
+    if not candidates:
+        return excluded, lines
     with listing.opened() as fetch:
-        for family, folder in suspects:
-            members = set(family) - aside
-            others = [name for name in listing.images if name not in members and name not in aside]
+        for family, folder in candidates:
+            members = set(family) - excluded
+            others = [
+                name for name in listing.images if name not in members and name not in excluded
+            ]
             is_depth = all("depth" in words.tokens(stem(name))[-1:] for name in family)
             if not (members and others):
                 continue
@@ -49,7 +51,7 @@ def find(listing: Listing, source: Source) -> tuple[set[str], list[str]]:
                 continue
             stand_out = is_sure or (are_masks and not _are_masks(fetch, others))
             if stand_out and (folder is None or is_named):
-                aside |= members
+                excluded |= members
                 lines.append(
                     f"Left out {len(members)} {'depth map' if is_depth else 'mask'}(s): "
                     f"{some(sorted(members), 3)}."
@@ -60,14 +62,14 @@ def find(listing: Listing, source: Source) -> tuple[set[str], list[str]]:
                     f"--ignore={shlex.quote(folder)} to leave it out, or "
                     f"--keep={shlex.quote(folder)} if it is a class."
                 )
-    if aside:
-        used = {above for name in listing.images if name not in aside for above in _above(name)}
-        emptied = {above for name in aside for above in _above(name)} - used
-        aside |= {name for name in listing.names if not emptied.isdisjoint(_above(name))}
-    return aside, lines
+    if excluded:
+        used = {above for name in listing.images if name not in excluded for above in _above(name)}
+        emptied = {above for name in excluded for above in _above(name)} - used
+        excluded |= {name for name in listing.names if not emptied.isdisjoint(_above(name))}
+    return excluded, lines
 
 
-def _suspects(images: list[str], keep: set[str]) -> Iterator[tuple[list[str], str | None]]:
+def _candidates(images: list[str], keep: set[str]) -> Iterator[tuple[list[str], str | None]]:
     """Yields families of images, each with the name of its folder if that is what marks it."""
     by_folder = collections.defaultdict(list)
     for name in images:
@@ -93,7 +95,7 @@ def _suspects(images: list[str], keep: set[str]) -> Iterator[tuple[list[str], st
     yield from ((named[folder], folder) for folder in sorted(named))
     yield from ((beside[key], None) for key in sorted(beside, reverse=True))
     # An ending of any kind after a photo's name, as in `3_m.png`.
-    yield from ((family, None) for family in heapq.nlargest(_MOST_ENDINGS, ended.values(), len))
+    yield from ((family, None) for family in heapq.nlargest(_MAX_ENDINGS, ended.values(), len))
 
     # A folder of any name that has one image for each of all the others.
     for folder, members in leaves.items() if len(leaves) > 2 else ():

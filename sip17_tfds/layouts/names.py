@@ -10,7 +10,7 @@ from sip17_tfds.layouts import folders, words
 from sip17_tfds.layouts.files import Listing, stem
 from sip17_tfds.source import Source
 
-_LEAST_IMAGES = 3
+_MIN_IMAGES = 3
 _LABELLED_SHARE = 0.9
 # Tried in this order. The label is what is left of a name without its counter.
 _RULES = (
@@ -21,7 +21,7 @@ _RULES = (
     re.compile(r"([^.]+)\..+"),  # bolt.1a2b3c
 )
 _ROBOFLOW = re.compile(r"(?:_(?:jpe?g|png|bmp))?\.rf\.[0-9a-f]+$", re.IGNORECASE)
-_CAMERAS = words.CONTAINERS | words.SITTINGS | words.SPLIT_WORDS.keys()
+_CAMERAS = words.CONTAINERS | words.CONDITIONS | words.SPLIT_WORDS.keys()
 _CAMERAS |= {"dsc", "dscn", "dscf", "pxl", "dji", "gopr", "frame", "screenshot", "capture", "scan"}
 _CAMERAS |= {"pic", "win", "whats", "app", "snapshot", "p", "vid", "mvimg"}
 
@@ -42,18 +42,18 @@ def find(listing: Listing, source: Source) -> Found | None:
             f"{some(sorted(other), 4)}; pass --layout=names for the first, or give each class "
             "its own folder."
         )
-    items, strays = [], []
+    items, rest = [], []
     inner = _splits_within(classes)
     for name, short in stems.items():
         part = _label(rule, short)
         if part in classes or splits[name] == "ood":
             items.append(Item(name, *inner.get(part, (part, splits[name]))))
         else:
-            strays.append(name)
+            rest.append(name)
     items = folders.with_splits(listing, items)
-    line = f"Left out {len(strays)} image(s) whose names give no known class: {some(strays, 3)}."
+    line = f"Left out {len(rest)} image(s) whose names give no known class: {some(rest, 3)}."
     return Found(
-        items, f"the class in each file's name, as in {items[0].id!r}", [line] if strays else []
+        items, f"the class in each file's name, as in {items[0].id!r}", [line] if rest else []
     )
 
 
@@ -74,7 +74,7 @@ def _classes(rule: re.Pattern[str], stems: Sequence[str], source: Source) -> set
     """Returns the classes that a rule gives, or none if they look like no labels."""
     counts = collections.Counter(_label(rule, name) for name in stems)
     counts.pop("", None)
-    labelled = sum(count for count in counts.values() if count >= _LEAST_IMAGES)
+    labelled = sum(count for count in counts.values() if count >= _MIN_IMAGES)
     if len(counts) < 2 or labelled < _LABELLED_SHARE * len(stems):
         return set()
     for label in () if source.layout else counts:

@@ -11,11 +11,11 @@ from sip17_tfds.catalog import Box, Found, Item, part_name
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.layouts import words
 from sip17_tfds.layouts.columns import (
+    BOOLEANS,
     FIRST_ROWS,
-    MARKS,
     Columns,
+    Evidence,
     Row,
-    Trust,
     find_columns,
     find_header,
     split_of,
@@ -28,7 +28,7 @@ _SEPARATORS = ",;\t|"
 _OUR_DECISIONS = ["path", "label", "decision"]
 
 
-def read(labels: Labels, lookup: Lookup, trust: Trust) -> Found | None:
+def read(labels: Labels, lookup: Lookup, evidence: Evidence) -> Found | None:
     """Returns the photos that a table labels, or None if it is about something else."""
     text = labels.text()
     starts = {mark: _start(labels, text, mark, lookup) for mark in _SEPARATORS}
@@ -37,19 +37,19 @@ def read(labels: Labels, lookup: Lookup, trust: Trust) -> Found | None:
         return None
     unread = _rows(labels, text, separator)
     header, rows = find_header(labels, list(itertools.islice(unread, FIRST_ROWS)), lookup)
-    if trust != "named" and header[:3] == _OUR_DECISIONS:
+    if evidence != "flag" and header[:3] == _OUR_DECISIONS:
         return None
-    if trust == "if plain" and not find_columns(labels, header, rows, lookup, trust):
+    if evidence == "headings" and not find_columns(labels, header, rows, lookup, evidence):
         return None
     if text.count(separator) + text.count("\n") > MAX_CELLS:
         raise DataError(f"{labels.name} has over {MAX_CELLS:,} cells; drop some columns.")
     rows += (row for row in unread if row.cells != header)
-    if not (columns := find_columns(labels, header, rows, lookup, trust)):
+    if not (columns := find_columns(labels, header, rows, lookup, evidence)):
         return None
     items, missing = _items(labels, header, rows, columns, lookup)
     used = {"label": columns.label, "split": columns.split, "group": columns.group}
     told = [f"{role} in {header[at]!r}" for role, at in used.items() if at is not None]
-    told += ["a column for each class"] * bool(columns.marks) + ["boxes"] * bool(columns.edges)
+    told += ["a column for each class"] * bool(columns.one_hot) + ["boxes"] * bool(columns.edges)
     layout = f"the table {labels.name.rpartition('/')[2]!r} ({', '.join(told)})"
     left_out = labels.missing(missing)
     if not columns.edges and {"x", "y"} <= {words.letters(h).removeprefix("bbox") for h in header}:
@@ -94,7 +94,7 @@ def _items(
         is_open = row is rows[-1] and any(text.count("\n") > 1 for text in row.cells)
         if any(row.cells[len(header) :]) or is_open:
             raise DataError(f"{where} does not fit the headings; check its separators and quotes.")
-        marked = [header[at] for at in columns.marks if MARKS[row.at(at).lower()]]
+        marked = [header[at] for at in columns.one_hot if BOOLEANS[row.at(at).lower()]]
         if len(marked) > 1:
             raise DataError(f"{where} marks {some(marked)}; give each image one class.")
         label, stated = "".join(marked) or row.at(columns.label), row.at(columns.split)

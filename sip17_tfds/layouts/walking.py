@@ -1,4 +1,4 @@
-"""Walks a folder: each folder once, and past what systems and this product leave there."""
+"""Walks a tree, visiting each folder once and skipping system files and this product's output."""
 
 import contextlib
 import os
@@ -19,7 +19,7 @@ _SYSTEM_FOLDERS |= {"system volume information"}
 _MARKERS = ("config", "study", "search", "settings", "review", "fit", "station", "check")
 _MARKER_START = re.compile(rb'\{\s*"format_version": \d+\b')
 # How many folders may wrap an output, as in `runs/sip17/Syn_R/use_case_2/`.
-_MOST_WRAPPERS = 5
+_MAX_WRAPPERS = 5
 _JUNCTION = 0xA0000003  # `stat.IO_REPARSE_TAG_MOUNT_POINT`, which only Windows has.
 
 
@@ -95,7 +95,7 @@ def _kind(entry: os.DirEntry[str]) -> tuple[bool, bool]:
         return False, False
 
 
-def _is_output(folder: Path, wrappers: int = _MOST_WRAPPERS) -> bool:
+def _is_output(folder: Path, wrappers: int = _MAX_WRAPPERS) -> bool:
     """Returns whether this product wrote a folder, or it holds nothing but such folders."""
     try:
         if (folder / ".sip17-report").exists() or _has_marker(folder):

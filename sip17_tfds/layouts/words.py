@@ -32,7 +32,7 @@ MASKS = _set(
     "gt groundtruth truth label labels annotation annotations annot ann anno trimap trimaps"
 )
 # Folders that may be without images.
-PAPERWORK = MASKS | _set("docs doc documentation notes meta metadata imagesets xml xmls scripts")
+METADATA = MASKS | _set("docs doc documentation notes meta metadata imagesets xml xmls scripts")
 PLACEHOLDERS = _set(
     "unlabeled unlabelled nolabel nolabels notlabeled notlabelled unsorted unclassified untagged "
     "uncategorized uncategorised unassigned unannotated unknown unsure todo tbd tosort tolabel "
@@ -46,19 +46,19 @@ PLACEHOLDERS = _set(
 _UNSORTED = _set("unlabeled unlabelled unsorted unclassified unannotated unknown backup copy")
 # What a table has in place of a class.
 _BLANKS = _set("n/a na #n/a #ref! #value! ? - -1")
-# What tells apart two copies of a set, and two sittings or views of one part.
+# What tells apart two copies of a set, and the capture conditions of one part.
 VERSIONS = _set(
     "v ver version rev old new final latest original originals orig raw processed preprocessed "
     "resized cropped augmented backup copy cleaned fold"
 )
-SITTINGS = _set(
+CONDITIONS = _set(
     "day week month batch lot session shift run take cam camera view angle pose light lighting "
     "station line sample video seq sequence top bottom side front back rear left right up down "
     "morning evening night bright dark real synthetic"
 )
-# What tells apart the deliveries of one set, and hardly ever its classes.
+# What tells apart the batches of one set, and hardly ever its classes.
 _BATCHES = VERSIONS | _set("day week month batch lot session shift run cam camera video seq")
-FLAWLESS = _set("good ok normal")
+DEFECT_FREE = _set("good ok normal")
 
 
 @functools.lru_cache(4096)
@@ -90,7 +90,7 @@ def is_placeholder(name: str) -> bool:
 
 
 def is_batch(name: str) -> bool:
-    """Returns whether a name tells a delivery, as `v2`, `day 1` and `images_part_1` do."""
+    """Returns whether a name names a batch, as `v2`, `day 1` and `images_part_1` do."""
     found = {token for token in tokens(name) if not token.isdigit()}
     is_portion = "part" in found and not CONTAINERS.isdisjoint(found)
     return is_portion or (bool(found) and found <= _BATCHES | CONTAINERS)

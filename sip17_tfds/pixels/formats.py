@@ -25,7 +25,7 @@ FORMAT_NAMES = "JPEG, PNG, BMP, TIFF, WebP, GIF, AVIF, HEIC or PGM/PPM"
 _DECODERS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels; scale it down"
-_TURNS = {
+_EXIF_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
     4: Image.Transpose.FLIP_TOP_BOTTOM,
@@ -70,17 +70,17 @@ def decode(image: ImageLike, as_released: bool = False) -> Image.Image | Deep:
             _check_size(*image.size)
             with _LAZY_LOAD:
                 return _from_picture(image)
-        with _binary(image) as file:
+        with _open_binary(image) as file:
             try:
                 picture = _identify(file)
             except UnidentifiedImageError:
                 file.seek(0)
                 if file.read(4) not in _TIFF_STARTS:
                     raise
-                return _from_scientific_tiff(file)
+                return _from_tifffile(file)
             _check_size(*picture.size)
-            if not as_released and _is_scrambled(picture):
-                return _from_scientific_tiff(file)
+            if not as_released and _pillow_misreads(picture):
+                return _from_tifffile(file)
             if low := _low_bytes(picture, file):
                 high = np.asarray(_upright(_identify(file)), np.uint16)
                 return _from_array(high << 8 | np.asarray(low), is_frame=False)
@@ -94,7 +94,7 @@ def header_size(image: ImageLike) -> tuple[int, int] | None:
     if isinstance(image, Image.Image):
         return image.size
     try:
-        with _binary(image) as file:
+        with _open_binary(image) as file:
             return _identify(file).size
     except Exception:  # `decode` gives the reason.
         return None
@@ -118,7 +118,7 @@ def reasons() -> Iterator[None]:
         raise DataError(f"cannot be read ({reason}); replace it with a good copy") from error
 
 
-def _binary(file: object) -> contextlib.AbstractContextManager[IO[bytes]]:
+def _open_binary(file: object) -> contextlib.AbstractContextManager[IO[bytes]]:
     """Opens a path here: Pillow would map it, and be killed if the file then shrank."""
     if isinstance(file, str | os.PathLike):
         if not Path(file).is_file():  # Opening a pipe would wait for ever.
@@ -168,7 +168,7 @@ def _upright(picture: Image.Image) -> Image.Image:
             picture.filename = name
     picture.load()  # This already turns a TIFF, and drops its tag.
     try:
-        turn = _TURNS.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
+        turn = _EXIF_TRANSPOSES.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
     except Exception:  # Damaged EXIF data does not make a damaged picture.
         turn = None
     return picture if turn is None else picture.transpose(turn)
@@ -189,7 +189,7 @@ def _from_picture(picture: Image.Image) -> Image.Image | Deep:
     )
 
 
-def _is_scrambled(picture: Image.Image) -> bool:
+def _pillow_misreads(picture: Image.Image) -> bool:
     """Returns whether this is one of the wide TIFFs that Pillow opens and then misreads."""
     if not isinstance(picture, TiffImagePlugin.TiffImageFile):
         return False
@@ -219,7 +219,7 @@ def _low_bytes(picture: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | N
     return _upright(picture)
 
 
-def _from_scientific_tiff(file: IO[bytes]) -> Image.Image | Deep:
+def _from_tifffile(file: IO[bytes]) -> Image.Image | Deep:
     """Reads the kinds that Pillow does not, such as float colour and doubles."""
     import tifffile
 

@@ -25,7 +25,7 @@ LEGACY = "legacy"
 _CAMERA_BITS = (8, 10, 12, 14, 16)
 _NUMBER = r"(-?\d{1,12}(?:\.\d{1,12})?)"
 # Glare may lie beyond the scale. More than this share means that the camera was set otherwise.
-_MOST_CLIPPED = 0.25
+_MAX_CLIPPED = 0.25
 
 
 class Levels(NamedTuple):
@@ -110,7 +110,7 @@ def _stretched(values: np.ndarray, black: float, white: float, scale: str | None
 def _check_clipping(values: np.ndarray, black: float, white: float, scale: str | None) -> None:
     margin = 0.05 * (white - black)
     beyond = np.mean((values < black - margin) | (values > white + margin))
-    if beyond > _MOST_CLIPPED:
+    if beyond > _MAX_CLIPPED:
         raise DataError(
             f"values run from {values.min()} to {values.max()}, and {beyond:.0%} lie beyond the "
             f"pixel scale {scale}; set the camera as in training, or train with a --pixel_scale"

@@ -37,8 +37,8 @@ def carve(items: Sequence[Item], groups: Sequence[int], seed: int) -> list[Item]
         # Groups change the draw only where they have to.
         plain = carve(items, range(len(items)), seed)
         rows = zip(groups, plain, items, strict=True)
-        places = {(group, new.split) for group, new, old in rows if old.split == "train"}
-        if len(places) == len({group for group, _ in places}):
+        assigned = {(group, new.split) for group, new, old in rows if old.split == "train"}
+        if len(assigned) == len({group for group, _ in assigned}):
             return plain
     result, missing = list(items), missing_splits(items)
     members = collections.defaultdict(list)
@@ -65,11 +65,11 @@ def carve(items: Sequence[Item], groups: Sequence[int], seed: int) -> list[Item]
                 f"Classes {some(classes)} have too few {what} to spare any for {split}; "
                 f"give each at least 3{' frames or groups' * (what == 'groups')}."
             )
-        for place in drawn:
-            for index in pool[place]:
+        for at in drawn:
+            for index in pool[at]:
                 result[index] = items[index]._replace(split=split)
-        kept = [place for place in range(len(pool)) if place not in drawn]
-        pool, sizes = [pool[place] for place in kept], [sizes[place] for place in kept]
+        kept = [at for at in range(len(pool)) if at not in drawn]
+        pool, sizes = [pool[at] for at in kept], [sizes[at] for at in kept]
     return result
 
 
@@ -81,22 +81,22 @@ def _draw(sizes: list[dict[str, int]], share: float) -> set[int]:
             total[part] += count
     wanted = {part: min(max(1, round(count * share)), count - 1) for part, count in total.items()}
 
-    def take(place: int) -> None:
-        if all(taken[part] + count < total[part] for part, count in sizes[place].items()):
-            taken.update(sizes[place])
-            drawn.add(place)
+    def take(at: int) -> None:
+        if all(taken[part] + count < total[part] for part, count in sizes[at].items()):
+            taken.update(sizes[at])
+            drawn.add(at)
 
-    for place, size in enumerate(sizes):
+    for at, size in enumerate(sizes):
         gain = sum(
             (abs(wanted[part] - taken[part]) - abs(wanted[part] - taken[part] - count))
             / total[part]
             for part, count in size.items()
         )
         if gain > 0:
-            take(place)
+            take(at)
     # A class whose groups are all too large for its share still gives its smallest.
     if any(wanted[part] and not taken[part] for part in total):
-        for place in sorted(range(len(sizes)), key=lambda place: sum(sizes[place].values())):
-            if place not in drawn and not all(taken[part] for part in sizes[place]):
-                take(place)
+        for at in sorted(range(len(sizes)), key=lambda at: sum(sizes[at].values())):
+            if at not in drawn and not all(taken[part] for part in sizes[at]):
+                take(at)
     return drawn

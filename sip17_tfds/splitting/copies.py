@@ -1,4 +1,4 @@
-"""Finds the images that show the same photo, in time that grows with their number alone.
+"""Finds exact and near duplicates, without comparing every pair of images.
 
 Each image is known by a grey thumbnail. Equal thumbnails are exact copies. For the rest, a few
 low frequencies that no flip or quarter turn changes go into a k-d tree, which names the candidates,
@@ -19,10 +19,10 @@ SIDE = 32
 
 # How far a copy may be from its photo once their lighting is matched: as a share of the contrast
 # over the whole thumbnail, and in grey levels at any one pixel.
-_MOST_OVERALL, _MOST_AT_A_PIXEL = 0.06, 8.0
-# No signature is further from another than their thumbnails are, and it has few of the errors.
+_MAX_RMS_ERROR, _MAX_PIXEL_ERROR = 0.06, 8.0
+# The distance between signatures is a lower bound on that between their thumbnails.
 _SIGNATURE_RADIUS = 0.03
-_LEAST_CONTRAST = 2.0
+_MIN_CONTRAST = 2.0
 _FREQUENCIES, _NEIGHBOURS, _CHUNK = 5, 4, 1024
 
 _ROBOFLOW = re.compile(r"(.+)\.rf\.[0-9a-f]{16,}")
@@ -38,7 +38,7 @@ _AUGMENTOR = re.compile(r".+_original_(.+)\.\w+_[0-9a-f-]{36}")
 
 
 class Pair(NamedTuple):
-    """Two images by their places, and what shows them to be one photo."""
+    """Two images by their indices, and what shows them to be one photo."""
 
     first: int
     second: int
@@ -52,20 +52,20 @@ def find(items: Sequence[Item], thumbnails: Sequence[bytes]) -> list[Pair]:
     for index, thumbnail in enumerate(thumbnails):
         if (first := firsts.setdefault(thumbnail, index)) != index:
             pairs.append(Pair(first, index, "identical"))
-    places = np.array(list(firsts.values()), np.int64)
-    parts = np.unique([items[index].part for index in places], return_inverse=True)[1]
+    indices = np.array(list(firsts.values()), np.int64)
+    parts = np.unique([items[index].part for index in indices], return_inverse=True)[1]
     pixels = np.frombuffer(b"".join(firsts), np.uint8).reshape(-1, SIDE, SIDE)
-    pairs += [Pair(int(places[a]), int(places[b]), "near") for a, b in _near(pixels, parts)]
+    pairs += [Pair(int(indices[a]), int(indices[b]), "near") for a, b in _near(pixels, parts)]
     return pairs + list(_named(items))
 
 
 def groups(items: Sequence[Item], pairs: Sequence[Pair]) -> list[int]:
-    """Returns for each image the place of the first that a pair or a stated group joins it to."""
-    leaders = list(range(len(items)))
+    """Returns for each image the lowest index in its connected component, by union-find."""
+    parents = list(range(len(items)))
 
-    def leader(index: int) -> int:
-        while leaders[index] != index:
-            leaders[index] = index = leaders[leaders[index]]
+    def root(index: int) -> int:
+        while parents[index] != index:
+            parents[index] = index = parents[parents[index]]
         return index
 
     firsts: dict[tuple[bool, str], int] = {}
@@ -76,9 +76,9 @@ def groups(items: Sequence[Item], pairs: Sequence[Pair]) -> list[int]:
         if item.box:
             links.append((firsts.setdefault((True, item.file), index), index))
     for link in links:
-        low, high = sorted(map(leader, link))
-        leaders[high] = low
-    return [leader(index) for index in range(len(items))]
+        low, high = sorted(map(root, link))
+        parents[high] = low
+    return [root(index) for index in range(len(items))]
 
 
 def _named(items: Sequence[Item]) -> Iterator[Pair]:
@@ -110,14 +110,14 @@ def _named(items: Sequence[Item]) -> Iterator[Pair]:
 
 
 def _near(pixels: np.ndarray, parts: np.ndarray) -> Iterator[np.ndarray]:
-    """Yields the places `[2]` of thumbnails `[N, SIDE, SIDE]` that are near copies."""
+    """Yields the indices `[2]` of thumbnails `[N, SIDE, SIDE]` that are near copies."""
     from scipy.spatial import KDTree  # Not at the top: serving imports this package.
 
     if len(pixels) < 2:
         return
     chunks = [_signature(pixels[at : at + _CHUNK]) for at in range(0, len(pixels), _CHUNK)]
     signatures, contrast = map(np.concatenate, zip(*chunks, strict=True))
-    usable = np.flatnonzero(contrast >= _LEAST_CONTRAST)
+    usable = np.flatnonzero(contrast >= _MIN_CONTRAST)
     if len(usable) < 2:
         return
     _, found = KDTree(signatures[usable]).query(
@@ -132,15 +132,15 @@ def _near(pixels: np.ndarray, parts: np.ndarray) -> Iterator[np.ndarray]:
     pairs = usable[np.unique(pairs[pairs[:, 0] != pairs[:, 1]], axis=0)]
     for at in range(0, len(pairs), _CHUNK):
         first, second = pairs[at : at + _CHUNK].T
-        is_copy = _alike(pixels[first], pixels[second], parts[first] == parts[second])
+        is_copy = _are_copies(pixels[first], pixels[second], parts[first] == parts[second])
         yield from pairs[at : at + _CHUNK][is_copy]
 
 
 def _signature(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns what neither lighting nor orientation changes `[N, F]`, and the contrast `[N]`."""
+    """Returns DCT magnitudes `[N, F]`, invariant to light and orientation, and contrast `[N]`."""
     waves = np.cos(np.outer(np.arange(_FREQUENCIES), np.arange(SIDE) + 0.5) * np.pi / SIDE)
     waves = (waves / np.linalg.norm(waves, axis=1, keepdims=True)).astype(np.float32)
-    values, contrast = _standard(pixels)
+    values, contrast = _standardise(pixels)
     # A flip changes only the signs of the cosine transform, and a transposition swaps its halves.
     sizes = np.abs(waves @ values @ waves.T) / SIDE
     rows, columns = np.triu_indices(_FREQUENCIES, 1)
@@ -149,23 +149,23 @@ def _signature(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.hstack([np.maximum(upper, lower), np.minimum(upper, lower), diagonal]), contrast
 
 
-def _standard(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _standardise(pixels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     values = pixels - pixels.mean(axis=(1, 2), keepdims=True, dtype=np.float32)
     contrast = np.sqrt(np.einsum("nij,nij->n", values, values)) / SIDE
     return values / np.maximum(contrast, 1e-3)[:, None, None], contrast
 
 
-def _alike(first: np.ndarray, second: np.ndarray, same_class: np.ndarray) -> np.ndarray:
-    (one, contrast), (other, other_contrast) = _standard(first), _standard(second)
+def _are_copies(first: np.ndarray, second: np.ndarray, same_class: np.ndarray) -> np.ndarray:
+    (one, contrast), (other, other_contrast) = _standardise(first), _standardise(second)
     views = [np.rot90(side, turns, (1, 2)) for side in (other, other.mT) for turns in range(4)]
     match = np.stack([np.einsum("nij,nij->n", one, view) for view in views]) / SIDE**2  # [8, N]
-    # For values of variance 1, the mean squared difference is twice what the match lacks.
-    is_alike = 2 * (1 - match.max(axis=0)) <= _MOST_OVERALL**2
+    # For values of variance 1, the mean squared difference is 2 (1 - correlation).
+    is_alike = 2 * (1 - match.max(axis=0)) <= _MAX_RMS_ERROR**2
     best = match.argmax(axis=0)
     for number, view in enumerate(views):
         rows = np.flatnonzero(is_alike & (best == number))
         worst = np.abs(one[rows] - view[rows]).max(axis=(1, 2), initial=0) * contrast[rows]
-        is_alike[rows] = worst <= _MOST_AT_A_PIXEL
+        is_alike[rows] = worst <= _MAX_PIXEL_ERROR
     # Two classes may have one shape and differ in shade, so between them lighting counts.
     shade = np.abs(first.mean(axis=(1, 2)) - second.mean(axis=(1, 2)))
     return is_alike & (same_class | (shade + np.abs(contrast - other_contrast) < 1))

@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from sip17_tfds import DataError, Source, reading
-from sip17_tfds.layouts import layout, released, words
+from sip17_tfds.image_folder import layout
+from sip17_tfds.layouts import legacy, words
 from sip17_tfds.layouts.files import Listing
 
 PARTS = ("bolt", "nut", "washer")
@@ -270,7 +271,7 @@ def imagined(monkeypatch):
 
 
 def is_plain(name):
-    known = {*words.SPLIT_WORDS, *words.RARER_SPLIT_WORDS, *words.PAPERWORK, *words.VERSIONS}
+    known = {*words.SPLIT_WORDS, *words.RARER_SPLIT_WORDS, *words.METADATA, *words.VERSIONS}
     return known.isdisjoint(words.tokens(name)) and not words.is_placeholder(name)
 
 
@@ -298,7 +299,7 @@ def test_a_clean_folder_reads_as_it_always_has(imagined, classes, wrapper, patte
         for n in range(2)
     }
     items = imagined(names)
-    assert items == imagined(names, released)
+    assert items == imagined(names, legacy)
     assert ({item.name for item in items}, {item.part for item in items}) == (names, {*classes})
 
 

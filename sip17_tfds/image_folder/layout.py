@@ -1,6 +1,6 @@
-"""The one reader of a user's photos: it picks the rule that gives their labels, or asks.
+"""Detects how a user's photos are labelled, and calls that reader of `layouts`.
 
-1. What `--ignore` names and what are masks is set aside.
+1. Masks, and whatever `--ignore` names, are excluded.
 2. A table or boxes give the labels, if `--labels` names them or they lie among the photos.
 3. Else the folders' names do, and where there are no class folders, the files' names.
 
@@ -19,7 +19,7 @@ from pathlib import Path
 from sip17_tfds.catalog import Catalog, Found, Item, part_name
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.layouts import annotations, folders, masks, names, words
-from sip17_tfds.layouts.columns import Trust
+from sip17_tfds.layouts.columns import Evidence
 from sip17_tfds.layouts.files import Listing
 from sip17_tfds.pixels.formats import FORMAT_NAMES
 from sip17_tfds.source import LAYOUT_FIELDS, Source
@@ -31,10 +31,10 @@ def find(source: Source) -> Catalog:
     whole = _list_images(root, source)
     is_ignored = _matcher(source.ignore)
     listing = dataclasses.replace(whole, names=[n for n in whole.names if not is_ignored(n)])
-    aside, left_out = masks.find(listing, source)
-    listing = dataclasses.replace(listing, names=[n for n in listing.names if n not in aside])
+    excluded, left_out = masks.find(listing, source)
+    listing = dataclasses.replace(listing, names=[n for n in listing.names if n not in excluded])
 
-    found = _labelled(whole, listing, aside, source)
+    found = _labelled(whole, listing, excluded, source)
     items = without_ignored(found.items, source.ignore, whole.names)
     ignored = {name for name in whole.images if is_ignored(name)}
     ignored |= {item.name for item in found.items}.difference(item.name for item in items)
@@ -49,12 +49,12 @@ def find(source: Source) -> Catalog:
 def find_extra(path: str | os.PathLike[str], source: Source, classes: Sequence[str]) -> Catalog:
     """Returns the images below a folder that is named after a known class."""
     listing = _list_images(path, source)
-    aside, left_out = masks.find(listing, dataclasses.replace(source, keep=tuple(classes)))
+    excluded, left_out = masks.find(listing, dataclasses.replace(source, keep=tuple(classes)))
     known = {part_name(name).casefold(): name for name in classes}
     items, others = [], set()
     for name in listing.images:
         keys = (part_name(folder).casefold() for folder in name.split("/")[:-1])
-        if name in aside:
+        if name in excluded:
             continue
         if part := next((known[key] for key in keys if key in known), None):
             items.append(Item(name, part, "test"))
@@ -76,8 +76,8 @@ def find_extra(path: str | os.PathLike[str], source: Source, classes: Sequence[s
 def find_unknown(path: str, source: Source) -> Catalog:
     """Returns every photo in a folder as an unknown part, named after the folder that it is in."""
     listing = _list_images(path, source)
-    aside, left_out = masks.find(listing, source)
-    photos = [name for name in listing.images if name not in aside]
+    excluded, left_out = masks.find(listing, source)
+    photos = [name for name in listing.images if name not in excluded]
     items = [Item(n, part_name(n.split("/")[-2]) if "/" in n else "", "ood") for n in photos]
     return Catalog.of_files(listing, Found(items, "", left_out))
 
@@ -121,9 +121,9 @@ def _list_images(path: str | os.PathLike[str], source: Source) -> Listing:
     return listing
 
 
-def _labelled(whole: Listing, listing: Listing, aside: set[str], source: Source) -> Found:
+def _labelled(whole: Listing, listing: Listing, excluded: set[str], source: Source) -> Found:
     # A row may name an ignored photo, which is then not missing.
-    photos = [name for name in whole.images if name not in aside]
+    photos = [name for name in whole.images if name not in excluded]
     if source.labels:
         return annotations.read(listing, photos, source)
     if source.layout:
@@ -136,7 +136,7 @@ def _labelled(whole: Listing, listing: Listing, aside: set[str], source: Source)
         own = found
     if own and not has_columns and len({i.part for i in own.items if i.split != "ood"}) > 1:
         return _unless_contradicted(own, listing, photos, source)
-    if stated := annotations.discover(listing, photos, source, "if fit"):
+    if stated := annotations.discover(listing, photos, source, "any"):
         return stated
     if has_columns:
         raise DataError(f"{listing.root} has no table of its images; name one with --labels.")
@@ -149,8 +149,8 @@ def _unless_contradicted(own: Found, listing: Listing, photos: list[str], source
     # Folders such as `day 1` and `day 2` are classes only if nothing else may give any.
     are_batches = all(map(words.is_batch, parts))
     try:
-        trust: Trust = "if fit" if are_batches else "if plain"
-        stated = annotations.discover(listing, photos, source, trust)
+        evidence: Evidence = "any" if are_batches else "headings"
+        stated = annotations.discover(listing, photos, source, evidence)
         named = names.find(listing, source) if are_batches and not stated else None
     except DataError as error:
         if are_batches:
@@ -189,7 +189,7 @@ def _by_names(listing: Listing, source: Source) -> Found:
 
 
 def _agree(first: Sequence[Item], second: Sequence[Item]) -> bool:
-    """Returns whether two readings sort their common files alike, by whatever names."""
+    """Returns whether two labellings partition their common files alike, whatever the names."""
     parts = {item.file: item.part for item in first if item.part}
     pairs = {(parts[item.file], item.part) for item in second if item.file in parts}
     return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
@@ -197,19 +197,21 @@ def _agree(first: Sequence[Item], second: Sequence[Item]) -> bool:
 
 def _check_labels(listing: Listing, items: Sequence[Item], source: Source) -> None:
     known = {item.part for item in items if item.split != "ood"}
-    garbled = {i.part for i in items if i.file in listing.unspelled and not i.part.isascii()}
-    if garbled := {part for part in garbled if any(part in name for name in listing.unspelled)}:
+    garbled = {i.part for i in items if i.file in listing.misencoded and not i.part.isascii()}
+    if garbled := {part for part in garbled if any(part in name for name in listing.misencoded)}:
         raise DataError(
             f"{listing.root} does not say how its names are encoded, so its classes read as "
             f"{some(sorted(garbled), 3)}; pass the code page of the computer that made it, such "
             "as --zip_encoding=gbk (Chinese), shift_jis, cp949, cp866 or cp437 (Western)."
         )
     settled = {part_name(name).casefold() for name in (*source.keep, *source.ood_classes)}
-    doubtful = sorted(p for p in known if words.is_placeholder(p) and p.casefold() not in settled)
-    if doubtful:
-        listed = ",".join(doubtful)
+    placeholders = sorted(
+        p for p in known if words.is_placeholder(p) and p.casefold() not in settled
+    )
+    if placeholders:
+        listed = ",".join(placeholders)
         raise DataError(
-            f"{some(doubtful)} in {listing.root} may not be a class of parts; pass "
+            f"{some(placeholders)} in {listing.root} may not be a class of parts; pass "
             f"--ignore={shlex.quote(listed)} to leave it out, or --keep={shlex.quote(listed)} "
             "to train on it."
         )
