@@ -1,24 +1,19 @@
-"""Fixtures that every test folder can use."""
+"""Fixtures that every test folder can use. Those that need TensorFlow are in `baselines/`."""
 
 import functools
+import os
 import subprocess
 import sys
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pytest
 from hypothesis import settings
 from PIL import Image, ImageDraw
 
-# First, so that TensorFlow starts here as it does in the binaries.
-from baselines import backend  # noqa: F401  # isort: skip
 import sip17_tfds
-from baselines import registry
-from baselines.exporting.export import export
-from baselines.options.runtime import Runtime
-from baselines.runs import runner
 from metrics.errors import UsageError
-from metrics.policy import AcceptRate
 from sip17_line import backbones
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -91,31 +86,17 @@ def splits(photos):
 
 
 @pytest.fixture(scope="session")
-def finished_run(splits, tmp_path_factory):
-    """Gives the folder of a short run of a method, with three members, on `photos`."""
+def made_once(tmp_path_factory):
+    """Gives the folder `name`, which `make(folder)` fills once for all of xdist's workers."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
 
-    @functools.cache
-    def run(name):
-        size = {} if name == "single" else {"ensemble_size": 3}
-        method = registry.METHODS[name](
-            train_epochs=30, per_core_batch_size=16, base_learning_rate=0.003, **size
-        )
-        folder = tmp_path_factory.mktemp(name)
-        runner.train(method, splits, folder, Runtime(progress=False))
-        return folder
-
-    return run
-
-
-@pytest.fixture(scope="session")
-def exported(finished_run, tmp_path_factory):
-    """Gives the folder of a method's export, which tests must not change."""
-
-    @functools.cache
-    def folder(name):
-        output = tmp_path_factory.mktemp(f"export_{name}")
-        export(finished_run(name), output, AcceptRate(0.8))
-        return output
+    def folder(name, make):
+        with filelock.FileLock(root / f"{name}.lock"):
+            if not (root / f"{name}.done").exists():
+                make(root / name)
+                (root / f"{name}.done").touch()
+        return root / name
 
     return folder
 

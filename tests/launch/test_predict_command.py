@@ -12,8 +12,6 @@ from pathlib import Path
 
 import pytest
 
-from baselines.exporting.export import export
-from metrics.policy import AcceptRate
 from sip17_launch import predict
 from sip17_line import Classifier
 from sip17_line.exports import rows
@@ -35,10 +33,8 @@ predict.command()
 
 
 @pytest.fixture(scope="module")
-def model(finished_run, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("export")
-    export(finished_run("single"), folder, AcceptRate(0.8))
-    return folder
+def model():
+    return Path(__file__).resolve().parents[1] / "format_1" / "export"
 
 
 @pytest.fixture

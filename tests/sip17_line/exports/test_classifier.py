@@ -4,6 +4,7 @@ import json
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,15 +16,20 @@ from sip17_line import Classifier
 from sip17_line.exports.manifest import Manifest
 from sip17_line.exports.networks import Outputs
 
+EXPORT = Path(__file__).resolve().parents[2] / "format_1" / "export"
+
 
 @pytest.fixture(scope="module")
-def classifier(exported):
-    return Classifier.load(exported("batchensemble"))
+def classifier():
+    return Classifier.load(EXPORT)
 
 
 @pytest.fixture
-def copy(exported, tmp_path):
-    return shutil.copytree(exported("batchensemble"), tmp_path / "export")
+def copy(tmp_path):
+    """The export, with its manifest in today's format."""
+    folder = shutil.copytree(EXPORT, tmp_path / "export")
+    remake(folder)
+    return folder
 
 
 def edit(folder, **changes):

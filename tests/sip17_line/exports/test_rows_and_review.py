@@ -8,8 +8,7 @@ import tracemalloc
 import pytest
 from PIL import Image
 
-from baselines.errors import UsageError
-from metrics.errors import InputError
+from metrics.errors import InputError, UsageError
 from sip17_line import Decision
 from sip17_line.exports import review, rows
 from sip17_line.exports.manifest import Manifest
