@@ -1,6 +1,7 @@
 """The distance of an image to the training data, in the members' feature space."""
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 
@@ -40,13 +41,10 @@ class Reference:
     def fit(cls, features: np.ndarray, labels: np.ndarray | None = None) -> "Reference":
         """Returns the reference for training images' features `[N, bodies, units]`."""
         points = _embed(features[sample(len(features))])
-        # Subspace iteration. Importing scikit-learn's would add seconds to every run, and another
-        # basis would change the distances that a seed gives.
-        basis = np.random.default_rng(0).normal(
+        start = np.random.default_rng(0).normal(
             size=(points.shape[1], min(MAX_RANK, *points.shape))
         )
-        for _ in range(5):
-            basis = np.linalg.qr(points.T @ (points @ basis)).Q
+        basis = subspace(lambda x: points.T @ (points @ x), start, 5)
         halves = (x.astype(np.float16) for x in (basis, _unit(points @ basis)))
         basis, nearest = (np.ascontiguousarray(x, np.float64) for x in halves)
         if labels is None:
@@ -83,6 +81,25 @@ class Reference:
 
 
 _FORMAT = Format(Reference)
+
+
+def subspace(
+    times: Callable[[np.ndarray], np.ndarray], start: np.ndarray, steps: int
+) -> np.ndarray:
+    """Returns about the leading eigenvectors `[F, R]` of a matrix, by subspace iteration.
+
+    A full decomposition would take seconds, and so would importing scikit-learn's.
+
+    Args:
+        times: Multiplies by the symmetric matrix `[F, F]`.
+        start: Random `[F, R]`.
+        steps: How often.
+    """
+    from scipy.linalg import qr  # Not at the top: deciding does without it.
+
+    for _ in range(steps):
+        start = qr(times(start), mode="economic")[0]
+    return start
 
 
 def sample(count: int) -> np.ndarray:

@@ -16,6 +16,8 @@ from metrics.storage.files import StrPath, damaged
 from metrics.storage.formats import Count, Format, validated
 from metrics.uncertainty import entropy
 
+FIT = "fit"  # The method of the run that `sip17 fit` writes. It has predictions and no weights.
+
 _EXAMPLES_PER_CLASS = 3
 _EXAMPLE_CLASSES = 30
 _MISTAKES = 10

@@ -16,6 +16,7 @@ from sip17_line.exports.networks import Outputs
 from sip17_line.fitting import threshold
 from sip17_line.fitting.fitted import Fitted, Task
 from sip17_line.fitting.options import Options
+from sip17_line.fitting.workflow import RUN
 from sip17_tfds import Source, Splits, reading, summary
 
 __all__ = ["Options", "fit"]
@@ -61,7 +62,7 @@ def _train(task: Task) -> Fitted:
     if not importlib.util.find_spec("tensorflow"):
         raise UsageError("--small needs TensorFlow; leave it out, or run `pip install .`.")
     data, options = _read(task), task.options
-    run = task.claim() / "run"
+    run = task.claim() / RUN
     from baselines.batchensemble import BatchEnsemble
     from baselines.runs import runner
 
@@ -69,7 +70,7 @@ def _train(task: Task) -> Fitted:
     record = runner.train(BatchEnsemble(recipe="line", seed=options.seed), data, run)
     names = [name for name in ("validation", "test", "ood") if len(getattr(data, name))]
     splits = {name: Predictions.load(run / "predictions" / f"{name}.npz") for name in names}
-    exported, model = export.stage(run, splits, task.staged, task.as_onnx)
+    model = export.stage(run, splits, task.staged, task.as_onnx)
     nothing = np.empty(0)
     return Fitted(
         data=data,
@@ -77,7 +78,6 @@ def _train(task: Task) -> Fitted:
         crossed=np.arange(0),
         out_of_fold=Outputs(nothing, nothing, nothing),
         score=options.score or DEFAULT_SCORE,
-        network=lambda pixels: Outputs(*exported(pixels), nothing),
         onnx=model,
         about={"Method": export.about(record)["Method"]},
         chosen={

@@ -7,7 +7,6 @@ manifest = export("runs/first", "export", MaxError(0.02))
 """
 
 import dataclasses
-import functools
 import hashlib
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -26,7 +25,6 @@ from metrics.storage import files, folder
 from sip17_line.exports import card, finishing, manifest, outcomes, rules
 from sip17_line.exports.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING, Manifest, checksum
 from sip17_line.exports.outcomes import Judged
-from sip17_tfds.pixels.images import read_image
 from sip17_tfds.pixels.scale import LEGACY
 
 
@@ -66,53 +64,40 @@ def export(
     if not (run / "run.json").exists():
         raise UsageError(f"{run} holds no finished run; give the folder that training printed.")
     record = runs.Record.load(run)
-    size, color, canvas = (record.dataset[key] for key in ("image_size", "color", "canvas"))
-    pixel_scale = record.dataset.get("pixel_scale", LEGACY)
+    if record.method == runs.FIT:
+        raise UsageError(f"{run} holds a fit's predictions; its export lies beside it.")
     names = ["validation", "test", *(["ood"] if record.dataset["sizes"]["ood"] else [])]
     splits = {name: Predictions.load(run / "predictions" / f"{name}.npz") for name in names}
     checks.check_belonging(run, record, splits)
     judged = {name: _judge(split, score, voting) for name, split in splits.items()}
     held = judged["validation"]
     outcomes.check_every_class(held.parts, record.dataset["class_names"], "validation")
-    if len(np.unique(held.scores)) == 1:
-        raise UsageError(
-            f"--score={score} is the same for every validation image, so it could reject nothing; "
-            "use another score."
-        )
     if unknown_dir is None:  # A refusal need not wait for TensorFlow.
-        threshold = policy.threshold(held.scores, held.correct)
+        finishing.threshold(policy, held, score, np.empty(0))
 
     with tempfile.TemporaryDirectory() as temporary:
-        staged = Path(temporary)
-        exported, network = stage(run, splits, staged, manifest.ONNX in formats)
-        if unknown_dir is not None:
-            read = functools.partial(
-                read_image, size=size, color=color, canvas=canvas, pixel_scale=pixel_scale
-            )
-            logits, distances = checks.predict_unknown(
-                exported, Path(unknown_dir), read, splits.get("ood")
-            )
-            unknown = uncertainty.score(score, uncertainty.softmax(logits), distances)
-            threshold = policy.threshold(held.scores, held.correct, unknown)
-        made = finishing.manifest(
-            staged,
-            policy,
-            threshold,
-            judged,
-            class_names=splits["validation"].class_names.tolist(),
-            image_size=size,
-            color=color,
-            canvas=canvas,
-            pixel_scale=pixel_scale,
-            voting=voting,
-            score=score,
-            source={"run": str(run.absolute()), "about": about(record)},
+        staged, output = Path(temporary), Path(output_dir)
+        draft = finishing.Draft(
+            staged=staged,
+            fields={
+                **{k: record.dataset[k] for k in ("class_names", "image_size", "color", "canvas")},
+                "pixel_scale": record.dataset.get("pixel_scale", LEGACY),
+                "voting": voting,
+                "score": score,
+                "source": {"run": str(run.absolute()), "about": about(record)},
+            },
+            judged=judged,
+            ood=splits.get("ood"),
+            onnx=stage(run, splits, staged, manifest.ONNX in formats),
+            samples=lambda: np.stack([example.image for example in runs.load_examples(run)]),
         )
-        if network:
-            samples = np.stack([example.image for example in runs.load_examples(run)])
-            made = finishing.with_onnx(made, staged, network, samples)
-        with folder.claim(Path(output_dir), "settings.json", _identity(run, policy, made)):
-            return finishing.publish(made, staged, Path(output_dir))
+        return finishing.finish(
+            draft,
+            policy,
+            output,
+            lambda made: folder.claim(output, "settings.json", _identity(run, policy, made)),
+            unknown_dir,
+        )
 
 
 def _judge(split: Predictions, score: str, voting: str) -> Judged:
@@ -136,8 +121,8 @@ def about(record: runs.Record) -> dict[str, str]:
 
 def stage(
     run: Path, splits: Mapping[str, Predictions], staged: Path, as_onnx: bool
-) -> tuple[checks.Exported, bytes | None]:
-    """Writes and checks the network, and returns its LiteRT form and, if asked, its ONNX one."""
+) -> bytes | None:
+    """Writes and checks the network, and returns its ONNX form if that is asked for."""
     examples = runs.load_examples(run)
     if not examples:
         raise UsageError(f"{run} lacks examples.npz, which checks the export; restore that file.")
@@ -153,10 +138,10 @@ def stage(
     trained.reference.save(staged / manifest.REFERENCE)
     reference = Reference.load(staged / manifest.REFERENCE)
     models = convert(trained.network, staged)
-    forms = {name: checks.Exported(name, model, reference) for name, model in models.items()}
-    for form in forms.values():
+    for name, model in models.items():
+        form = checks.Exported(name, model, reference)
         checks.check_agreement(form, examples, splits)
-    return forms[manifest.LITERT], to_onnx(trained.network, reference) if as_onnx else None
+    return to_onnx(trained.network, reference) if as_onnx else None
 
 
 def _identity(run: Path, policy: Policy, made: Manifest) -> dict[str, Any]:

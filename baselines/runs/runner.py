@@ -190,17 +190,7 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
     runs.Record(
         method=method.name,
         config=dataclasses.asdict(method),
-        dataset={
-            "name": data.name,
-            "title": data.title or data.name,
-            "fingerprint": data.fingerprint,
-            "paper_protocol": data.paper_protocol,
-            "class_names": data.class_names,
-            **data.preprocessing,
-            "pixel_scale": data.pixel_scale,
-            **_backbone_entry(network.spec),
-            "sizes": {name: len(split) for name, split in splits.items()},
-        },
+        dataset=data.description | _backbone_entry(network.spec),
         versions={package: importlib.metadata.version(package) for package in _PACKAGES},
         device=backend.device_name(run.compute.device),
         metrics=figures,

@@ -11,7 +11,7 @@ import numpy as np
 
 from metrics.errors import InputError
 from metrics.predictions import UNKNOWN, Predictions
-from metrics.runs import Record
+from metrics.runs import FIT, Record
 
 _SEED_FOLDER = re.compile(r"seed_(\d+)")
 
@@ -47,7 +47,7 @@ def load_runs(paths: Sequence[Path]) -> tuple[list[Entry], list[Path]]:
         found |= here
     runs = [_read(path) for path, finished in found.items() if finished]
     # First the runs that know the most about the data.
-    runs.sort(key=lambda run: (run.record is None, _is_numbered(run.test)))
+    runs.sort(key=lambda run: (run.record is None, run.method == FIT, _is_numbered(run.test)))
     with_unknown = next((run for run in runs if run.ood), runs[0])
     for run in runs:
         _check_same_data(runs[0], run)
@@ -149,7 +149,7 @@ def _is_numbered(split: Predictions) -> bool:
 
 
 def _check_same_data(a: Entry, b: Entry) -> None:
-    if a.record and b.record and _data_name(a.record) != _data_name(b.record):
+    if a.record and b.record and not _same_images(a, b):
         difference = f"{_data_name(a.record)} against {_data_name(b.record)}"
     elif not _same_classes(a.test, b.test):
         difference = f"classes {a.test.class_names.tolist()} against {b.test.class_names.tolist()}"
@@ -162,6 +162,16 @@ def _check_same_data(a: Entry, b: Entry) -> None:
         return
     raise InputError(
         f"{a.path} and {b.path} are on different data ({difference}); make a report for each."
+    )
+
+
+def _same_images(a: Entry, b: Entry) -> bool:
+    if FIT in (a.method, b.method):  # A fit chooses its own pixels, which the fingerprint covers.
+        return np.array_equal(a.test.ids, b.test.ids)
+    return (
+        a.record is not None
+        and b.record is not None
+        and _data_name(a.record) == _data_name(b.record)
     )
 
 

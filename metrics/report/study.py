@@ -21,6 +21,7 @@ METHOD_NAMES = {
     "mimo": "MIMO",
     "dropout": "Dropout",
     "sngp": "SNGP",
+    "fit": "Fit",
 }
 NETWORK_OPTIONS = ("architecture", "backbone")
 _SHIFT_KINDS = ("blur", "noise", "lighting", "occlusion")

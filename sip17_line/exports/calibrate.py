@@ -1,10 +1,12 @@
-"""A new export of the same model, with a threshold from new photos. It needs no TensorFlow."""
+"""A new export of the same model, with a threshold from new photos."""
 
+import contextlib
 import dataclasses
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +14,8 @@ from metrics.errors import UsageError
 from metrics.policy import AcceptRate, Policy
 from metrics.storage import files, folder
 from sip17_line.exports import finishing, frames, labelled, outcomes, rules
-from sip17_line.exports.classifier import export_folder
-from sip17_line.exports.manifest import FITTED_SCORE, NETWORK, ONNX, ONNX_MODEL, Manifest
-from sip17_line.exports.networks import Outputs
+from sip17_line.exports.classifier import Classifier
+from sip17_line.exports.manifest import NETWORK, ONNX, ONNX_MODEL, Manifest
 from sip17_tfds import Source
 
 # A share, and also a count, as a model knows only a sample of very many training photos.
@@ -49,65 +50,62 @@ def calibrate(
     """
     policy, output = policy or AcceptRate(), Path(output_dir)
     rules.check(policy, unknown_dir, formats)
-    model = labelled.Model.load(export_folder(model_dir))
+    model = Classifier.load(model_dir)
     old, score = model.manifest, score or model.manifest.score
-    if score == FITTED_SCORE and old.network != NETWORK:
-        raise UsageError(f"--score={score} exists only in exports of sip17 fit; use another.")
+    if score not in old.scores:
+        raise UsageError(
+            f"--score={score} is not among this export's; use {', '.join(old.scores)}."
+        )
     if output.resolve() == model.folder.resolve():
         raise UsageError(f"--output_dir={output} is the export itself; name a new folder.")
     network = _onnx_network(model, ONNX in formats)
     source = photos if isinstance(photos, Source) else Source(manual_dir=str(photos))
     catalog, items = labelled.find(source, preferred="validation")
-    items, (outputs,) = labelled.run([model], catalog, items, source.skip_damaged)
-    judged = model.judge(items, outputs, score)
+    (answers,) = labelled.run([model], catalog, items, source.skip_damaged)
+    judged = answers.judged(score)
+    judged = judged[judged.scores < np.inf]  # No threshold accepts a flawed or missed part.
     is_known = np.isin(judged.parts, old.class_names)
     known = judged[is_known]
     outcomes.check_every_class(known.parts, old.class_names, str(source.manual_dir))
-    seen = model.seen(outputs)
+    seen = answers.seen
     found = f"At least {seen:,} of the {len(known):,} photos are ones that the model learnt from"
     if seen > min(_MOST_SEEN_SHARE * len(known), _MOST_SEEN):
         raise UsageError(f"{found}, which would set the threshold too low; take new photos.")
     advice = [f"{found}, so no guarantee holds; calibrate without them."] if seen else []
-    unknown = np.empty(0)
-    if unknown_dir is not None:
-        images = labelled.unknown_images(Path(unknown_dir), old, model.finder)
-        unknown = Outputs.joined([model.network(image) for image in images]).scores(score)
-    threshold = policy.threshold(known.scores, known.correct, unknown)
-
-    spelt = (item._replace(part=str(part)) for item, part in zip(items, judged.parts, strict=True))
-    parts = [item for item in spelt if item.part in old.class_names]
     about = dict(old.source.get("about", {})) | {"Threshold": f"calibrated anew from {old.id}"}
-    kept = ("class_names", "image_size", "color", "canvas", "pixel_scale", "voting")
+    origin = old.source | {"about": about, "calibrated_from": old.id}
+    known_items = [item for item in answers.items if item.part in old.class_names]
+
+    def samples() -> np.ndarray:
+        some = answers.items[:: 1 + len(items) // _SAMPLES]
+        with catalog.opened() as fetch:
+            found = [labelled.parts(model, catalog, item, fetch)[:1] for item in some]
+        return np.stack([part.pixels for parts in found for part in parts])
+
+    def claim(made: Manifest) -> contextlib.AbstractContextManager[Any]:
+        identity = {"calibrated_from": old.id, "score": score, "threshold": made.threshold}
+        return folder.claim(output, "settings.json", identity | dataclasses.asdict(policy))
+
     with tempfile.TemporaryDirectory() as temporary:
-        staged = Path(temporary)
-        _copy(model, staged)
-        made = finishing.manifest(
-            staged,
-            policy,
-            threshold,
-            {"validation": known, "ood": judged[~is_known]},
-            {"basis": "calibration", "advice": advice},
-            score=score,
-            source=old.source | {"about": about, "calibrated_from": old.id},
-            usual=frames.usual(model.finder, catalog, parts, old.pixel_scale),
-            **{name: getattr(old, name) for name in kept},
+        _copy(model, Path(temporary))
+        draft = finishing.Draft(
+            staged=Path(temporary),
+            fields=old.model_fields | {"score": score, "source": origin},
+            judged={"validation": known, "ood": judged[~is_known]},
+            notes={"basis": "calibration", "advice": advice},
+            usual=frames.usual(model.finder, catalog, known_items, old.pixel_scale),
+            onnx=network,
+            samples=samples,
         )
-        if network:
-            with catalog.opened() as fetch:
-                some = items[:: 1 + len(items) // _SAMPLES]
-                samples = np.stack([model.pixels(catalog, item, fetch) for item in some])
-            made = finishing.with_onnx(made, staged, network, samples)
-        identity = {"calibrated_from": old.id, "score": score, "threshold": threshold}
-        with folder.claim(output, "settings.json", identity | dataclasses.asdict(policy)):
-            return finishing.publish(made, staged, output)
+        return finishing.finish(draft, policy, output, claim, unknown_dir)
 
 
-def _onnx_network(model: labelled.Model, is_wanted: bool) -> bytes | None:
+def _onnx_network(model: Classifier, is_wanted: bool) -> bytes | None:
     """Returns what the new folder for other programs is made from, if there is to be one."""
     manifest = model.manifest
     if not (is_wanted or ONNX_MODEL in manifest.sha256):
         return None
-    name = NETWORK if manifest.network == NETWORK else ONNX_MODEL
+    name = NETWORK if NETWORK in manifest.sha256 else ONNX_MODEL
     if name not in manifest.sha256:
         raise UsageError(
             f"--formats={ONNX} needs TensorFlow for this export; give it to sip17 export instead."
@@ -116,7 +114,7 @@ def _onnx_network(model: labelled.Model, is_wanted: bool) -> bytes | None:
     return (model.folder / name).read_bytes()
 
 
-def _copy(model: labelled.Model, staged: Path) -> None:
+def _copy(model: Classifier, staged: Path) -> None:
     """Copies the files that hold no threshold. A line PC may lack `saved_model/`."""
     for name in model.manifest.sha256:
         top = name.split("/")[0]

@@ -2,11 +2,11 @@
 
 import collections
 import csv
-import dataclasses
 import io
 import math
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,9 +14,7 @@ from metrics import scores
 from metrics.errors import UsageError
 from metrics.storage import files
 from sip17_line.exports import labelled, outcomes
-from sip17_line.exports.classifier import Decision, export_folder
-from sip17_line.exports.manifest import Manifest
-from sip17_line.exports.outcomes import Judged
+from sip17_line.exports.classifier import Classifier, Decision
 from sip17_tfds import Source
 
 RIGHT, CHECKED, WRONG = "sorted right", "rejected", "sorted wrong"
@@ -38,29 +36,28 @@ def fate(decision: Decision, part: str | None) -> str:
     return RIGHT if all(d.decision == "accept" for d in each) else CHECKED
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
 class Evaluation:
-    """What one export did with the photos `ids`. A class that it lacks is an unknown part to it."""
+    """What one export did with the photos `ids`. A class that it lacks is an unknown part to it.
 
-    manifest: Manifest
-    ids: Sequence[str]
-    judged: Judged
-    seen: int = 0  # How many of the photos it is known to have learnt from.
+    Attributes:
+        judged: A row for each part.
+        fates: `RIGHT`, `CHECKED` or `WRONG` for each photo.
+        labels: The names that each photo's parts got.
+        scores: The highest score in each photo, if it shows a part.
+    """
 
-    @property
-    def is_known(self) -> np.ndarray:
-        """Whether each photo's class is one of the export's."""
-        return np.isin(self.judged.parts, self.manifest.class_names)
-
-    @property
-    def fates(self) -> np.ndarray:
-        """`RIGHT`, `CHECKED` or `WRONG` for each photo."""
-        accepted = self.judged.scores < self.manifest.threshold
-        return np.where(accepted, np.where(self.judged.correct, RIGHT, WRONG), CHECKED)
+    def __init__(self, answers: labelled.Answers) -> None:
+        self.manifest, self.judged, self.seen = answers.manifest, answers.judged(), answers.seen
+        self.ids, self.parts = ([getattr(i, key) for i in answers.items] for key in ("id", "part"))
+        self.fates = np.array(list(map(fate, answers.decisions, self.parts)))
+        each = [[part.decision for part in parts] for parts in answers.parts]
+        self.labels = [", ".join(sorted({str(d.label) for d in own})) for own in each]
+        self.scores = [max((d.score or 0 for d in own), default=None) for own in each]
 
     def summary(self) -> str:
         """Returns the figures of each class, with intervals and warnings."""
-        known, unknown = self.judged[self.is_known], self.judged[~self.is_known]
+        is_known = np.isin(self.judged.parts, self.manifest.class_names)
+        known, unknown = self.judged[is_known], self.judged[~is_known]
         counts = [part.by_class(self.manifest.threshold) for part in (known, unknown)]
         lines = []
         if len(known):
@@ -85,28 +82,25 @@ def evaluate(
 ) -> list[Evaluation]:
     """Returns each export's answers for the same photos: their test and ood splits, or all."""
     source = photos if isinstance(photos, Source) else Source(manual_dir=str(photos))
-    models = [labelled.Model.load(export_folder(folder)) for folder in model_dirs]
+    models = [Classifier.load(folder) for folder in model_dirs]
     catalog, items = labelled.find(source, preferred="test")
-    items, outputs = labelled.run(models, catalog, items, source.skip_damaged)
-    ids = [item.id for item in items]
-    pairs = zip(models, outputs, strict=True)
-    return [Evaluation(m.manifest, ids, m.judge(items, found), m.seen(found)) for m, found in pairs]
+    return list(map(Evaluation, labelled.run(models, catalog, items, source.skip_damaged)))
 
 
 def comparison(a: Evaluation, b: Evaluation) -> str:
     """Returns what became of each photo under A and under B, and whether that may be chance."""
     fates_a, fates_b, order = a.fates, b.fates, (RIGHT, CHECKED, WRONG)
     pairs = collections.Counter(zip(fates_a.tolist(), fates_b.tolist(), strict=True))
-    table = [("", *(f"B {fate}" for fate in order))]
+    table = [("", *(f"B {kind}" for kind in order))]
     table += [(f"A {x}", *(f"{pairs[x, y]:,}" for y in order)) for x in order]
     lines = ["Photo by photo:", *outcomes.aligned(table)]
     for name, own, other in (("A", a, b), ("B", b, a)):
         if extra := sorted({*own.manifest.class_names} - {*other.manifest.class_names}):
             lines.append(f"Only {name} knows {', '.join(map(repr, extra))}.")
-    for fate in (RIGHT, WRONG):
-        only_a, only_b = (sum(pairs[pair] for pair in row) for row in _discordant(fate, order))
+    for kind in (RIGHT, WRONG):
+        only_a, only_b = (sum(pairs[pair] for pair in row) for row in _discordant(kind, order))
         lines.append(
-            f"{fate.capitalize()} by A alone: {only_a:,}; by B alone: {only_b:,} "
+            f"{kind.capitalize()} by A alone: {only_a:,}; by B alone: {only_b:,} "
             f"(p = {sign_test(only_a, only_b):.2g} if the two were alike)."
         )
     changed = np.flatnonzero(fates_a != fates_b).tolist()
@@ -114,18 +108,16 @@ def comparison(a: Evaluation, b: Evaluation) -> str:
     if changed:
         rows = [("Photo", "A", "B")]
         for i in changed[:_MOST_CHANGES]:
-            cells = (
-                f"{fates[i]} ({e.judged.labels[i]})" for e, fates in ((a, fates_a), (b, fates_b))
-            )
+            cells = (f"{fates[i]} ({e.labels[i]})" for e, fates in ((a, fates_a), (b, fates_b)))
             rows.append((a.ids[i], *cells))  # type: ignore[arg-type]
         title = f"{len(rows) - 1} of the {len(changed):,} photos that changed, B's mistakes first:"
         lines += ["", title, *outcomes.aligned(rows)]
     return "\n".join(lines)
 
 
-def _discordant(fate: str, order: Sequence[str]) -> list[list[tuple[str, str]]]:
-    others = [other for other in order if other != fate]
-    return [[(fate, other) for other in others], [(other, fate) for other in others]]
+def _discordant(kind: str, order: Sequence[str]) -> list[list[tuple[str, str]]]:
+    others = [other for other in order if other != kind]
+    return [[(kind, other) for other in others], [(other, kind) for other in others]]
 
 
 def sign_test(one: int, other: int) -> float:
@@ -138,10 +130,10 @@ def write_rows(path: Path, evaluations: Sequence[Evaluation]) -> None:
     """Writes a CSV row for each photo. It replaces only an earlier such file."""
     if path.is_dir() or (path.exists() and not path.read_bytes().startswith(_HEADER.encode())):
         raise UsageError(f"--output={path} holds something else; name another file.")
-    columns = {"photo": evaluations[0].ids, "part": evaluations[0].judged.parts.tolist()}
+    columns: dict[str, Any] = {"photo": evaluations[0].ids, "part": evaluations[0].parts}
     for name, each in zip("AB", evaluations, strict=False):
-        found = {"label": each.judged.labels, "outcome": each.fates, "score": each.judged.scores}
-        columns |= {f"{key}_{name}": values.tolist() for key, values in found.items()}
+        found = {"label": each.labels, "outcome": each.fates.tolist(), "score": each.scores}
+        columns |= {f"{key}_{name}": values for key, values in found.items()}
     text = io.StringIO()
     for row in [columns, *zip(*columns.values(), strict=True)]:
         csv.writer(text).writerow(

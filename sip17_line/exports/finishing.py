@@ -1,9 +1,9 @@
-"""The last steps of every export: its figures, its card, and the copy to its folder."""
+"""Finishes every export, whoever made its network: threshold, figures, ONNX, card and folder."""
 
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,58 +11,104 @@ import numpy as np
 
 from metrics.errors import InputError, UsageError
 from metrics.policy import Policy
+from metrics.predictions import Predictions
 from metrics.storage import files
-from sip17_line.exports import card, drift
+from sip17_line.exports import card, drift, labelled, networks
+from sip17_line.exports.classifier import Classifier
 from sip17_line.exports.manifest import CARD, MANIFEST, Manifest, checksum
 from sip17_line.exports.outcomes import Judged
 
 
-def manifest(
-    staged: Path,
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class Draft:
+    """An export without a threshold.
+
+    Attributes:
+        staged: A folder with the model's files.
+        fields: Those of `Manifest` that describe the model.
+        judged: Its answers by split. `validation` holds those that are to set the threshold.
+        notes: The `basis` of the threshold if that is not validation, and lines of `advice`.
+        usual: What known parts' photos look like, for the drift alarms.
+        ood: Its outputs for the ood split, whose images must not set the threshold.
+        onnx: The network in ONNX, if the folder for other programs is wanted.
+        samples: Gives inputs to check that folder on, uint8 `[N, H, W, C]`.
+    """
+
+    staged: Path
+    fields: Mapping[str, Any]
+    judged: Mapping[str, Judged]
+    notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    usual: Mapping[str, drift.Usual] = dataclasses.field(default_factory=dict)
+    ood: Predictions | None = None
+    onnx: bytes | None = None
+    samples: Callable[[], np.ndarray]
+
+
+def finish(
+    draft: Draft,
     policy: Policy,
-    threshold: float,
-    judged: Mapping[str, Judged],
-    notes: Mapping[str, Any] | None = None,
-    usual: Mapping[str, drift.Usual] | None = None,
-    **fields: Any,
+    output: Path,
+    claim: Callable[[Manifest], contextlib.AbstractContextManager[Any]],
+    unknown_dir: files.StrPath | None = None,
 ) -> Manifest:
-    """Returns the manifest of the files in `staged`.
+    """Writes the export, once nothing can refuse it any more, and returns its manifest.
 
     Args:
-        staged: The model's files.
-        policy: The rule that gave the threshold.
-        threshold: What it gave.
-        judged: The answers by split. `validation` holds those that set the threshold.
-        notes: The `basis` of the threshold if that is not validation, and lines of `advice`.
-        usual: What known parts' photos look like. The score's usual values are added.
-        **fields: The other fields of `Manifest`.
+        draft: The model and its answers.
+        policy: The rule for the threshold.
+        output: Where to write.
+        claim: Guards that folder for the finished manifest.
+        unknown_dir: Photos of unknown parts for `LeastCost`.
+
+    Raises:
+        CannotCertifyError: The images do not support the policy.
     """
-    judged = {name: split for name, split in judged.items() if len(split)}
-    held = judged["validation"]
-    rule = {"rule": type(policy).__name__, **vars(policy), "target": str(policy)}
-    return Manifest(
-        threshold=threshold,
-        policy=rule | dict(notes or {}),
-        outcomes={name: split.outcome(threshold) for name, split in judged.items()},
-        by_class={name: split.by_class(threshold) for name, split in judged.items()},
+    judged = {name: split for name, split in draft.judged.items() if len(split)}
+    held, staged = judged["validation"], draft.staged
+    made = Manifest(
+        threshold=0.0,
+        policy={
+            "rule": type(policy).__name__,
+            **vars(policy),
+            "target": str(policy),
+            **draft.notes,
+        },
+        outcomes={},
         sha256=_checksums(staged),
-        usual={**(usual or {}), **drift.usual("score", held.scores, held.labels)},
-        **fields,
+        usual={**draft.usual, **drift.usual("score", held.scores, held.labels)},
+        **draft.fields,
     )
+    unknown = np.empty(0)
+    if unknown_dir is not None:
+        classifier = Classifier(made, networks.load(made, staged), staged)
+        unknown = labelled.unknown_scores(classifier, Path(unknown_dir), draft.ood)
+    cut = threshold(policy, held, made.score, unknown)
+    made = dataclasses.replace(
+        made,
+        threshold=cut,
+        outcomes={name: split.outcome(cut) for name, split in judged.items()},
+        by_class={name: split.by_class(cut) for name, split in judged.items()},
+    )
+    if draft.onnx:
+        from sip17_line.exports import onnx_folder  # Importing onnx would slow every --help.
+
+        onnx_folder.write(made, staged, draft.onnx, draft.samples())
+        made = dataclasses.replace(made, sha256=_checksums(staged))
+    with claim(made):
+        return _publish(made, staged, output)
 
 
-def with_onnx(made: Manifest, staged: Path, network: bytes, samples: np.ndarray) -> Manifest:
-    """Adds the folder for other programs, checked on uint8 `samples` `[N, H, W, C]`."""
-    try:
-        from sip17_line.exports import onnx_folder
-    except ModuleNotFoundError as error:  # A line PC need not have it.
-        raise UsageError(f"Writing ONNX needs {error.name}; run pip install onnx.") from error
+def threshold(policy: Policy, held: Judged, score: str, unknown: np.ndarray) -> float:
+    """Returns the policy's threshold, or raises `Sip17Error` if the scores support none."""
+    if len(np.unique(held.scores)) == 1:
+        raise UsageError(
+            f"--score={score} is the same for every image, so it could reject nothing; use "
+            "another score, and check that the photos differ."
+        )
+    return policy.threshold(held.scores, held.correct, unknown)
 
-    onnx_folder.write(made, staged, network, samples)
-    return dataclasses.replace(made, sha256=_checksums(staged))
 
-
-def publish(made: Manifest, staged: Path, output: Path) -> Manifest:
+def _publish(made: Manifest, staged: Path, output: Path) -> Manifest:
     """Copies the staged files, and writes `export.json` last. An equal export is kept."""
     with contextlib.suppress(InputError):
         earlier = Manifest.load(output)

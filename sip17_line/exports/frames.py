@@ -25,11 +25,15 @@ def usual(
     finder: Finder | None, catalog: Catalog, items: Sequence[Item], pixel_scale: str | None
 ) -> dict[str, drift.Usual]:
     """Returns what a sample of these photos of known parts looks like, for the drift alarms."""
-    items, measures = items[:: 1 + len(items) // _MOST_MEASURED], []
+    measures: list[np.ndarray] = []
+    parts: list[str] = []
     with catalog.opened() as fetch:
-        for item in items:
+        for item in items[:: 1 + len(items) // _MOST_MEASURED]:
             picture = catalog.picture(fetch, item, pixel_scale)
+            pictures = [picture]
             if finder:
-                picture = finder.crop(picture, finder.only_part(picture), relight=False)
-            measures.append(drift.measure(picture))
-    return drift.usual_measures(measures, [item.part for item in items])
+                whole = (found for found in finder.find(picture) if not found.flaw)
+                pictures = [finder.crop(picture, found, relight=False) for found in whole]
+            measures += map(drift.measure, pictures)
+            parts += [item.part] * len(pictures)
+    return drift.usual_measures(measures, parts)

@@ -1,4 +1,4 @@
-"""Runs an export on labelled photos, without TensorFlow."""
+"""Runs an export on labelled photos."""
 
 import concurrent.futures
 import dataclasses
@@ -11,15 +11,15 @@ from typing import Any
 import numpy as np
 
 from metrics.errors import UsageError
-from sip17_line.exports import frames, networks
-from sip17_line.exports.manifest import FINDER, NETWORK, Manifest
+from metrics.predictions import Predictions
+from sip17_line.exports.classifier import Classifier, Decision, Part
+from sip17_line.exports.manifest import Manifest
 from sip17_line.exports.outcomes import Judged
-from sip17_line.frames.finder import Finder
-from sip17_tfds import Source, Splits, reading
+from sip17_tfds import Source, reading
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.layouts.files import find_images
-from sip17_tfds.pixels.images import read_picture, shrink
+from sip17_tfds.pixels.images import read_picture
 
 # The fields of a `Source` that an export has settled, or that serve only training.
 NOT_FLAGS = (
@@ -27,64 +27,42 @@ NOT_FLAGS = (
     *("ood_dataset", "group_copies", "split_seed"),
 )
 
-# A squared distance at which a photo can only be one that the model learnt from.
-_TRAINED_ON = 2e-4
+# How far the outputs of one image may differ between two runtimes, and under the same file name.
+_SAME_IMAGE, _SAME_NAME = 1e-4, 1e-3
 
 _log = logging.getLogger(__name__)
 
 
-@dataclasses.dataclass(frozen=True)
-class Model:
-    """An export, loaded."""
+@dataclasses.dataclass(frozen=True, eq=False)
+class Answers:
+    """What an export said of some photos, and of each part in them.
 
-    folder: Path
+    Attributes:
+        manifest: The export's.
+        items: The photos, with their classes spelt as the export does.
+        decisions: One for each photo.
+        parts: Each photo's parts, without their pixels.
+    """
+
     manifest: Manifest
-    network: networks.Network
-    finder: Finder | None
+    items: Sequence[Item]
+    decisions: Sequence[Decision]
+    parts: Sequence[Sequence[Part]]
 
-    @classmethod
-    def load(cls, folder: Path) -> "Model":
-        """Opens an export, or raises `InputError`."""
-        manifest, finder = Manifest.load(folder), None
-        if FINDER in manifest.sha256:
-            manifest.verify(folder, FINDER)
-            finder = Finder.load(folder / FINDER)
-        return cls(folder, manifest, networks.load(manifest, folder), finder)
+    @property
+    def seen(self) -> int:
+        """How many photos the export is known to have learnt from."""
+        return sum(any(p.outputs.is_training_photo().item() for p in own) for own in self.parts)
 
-    def pixels(self, catalog: Catalog, item: Item, fetch: Fetch) -> np.ndarray:
-        """Returns a photo as the network's input, or raises `DataError`."""
-        manifest, crop = self.manifest, frames.crop(self.finder)
-        picture = catalog.picture(fetch, item, manifest.pixel_scale)
-        picture = crop.function(picture) if crop else picture
-        return shrink(picture, manifest.image_size, manifest.color, manifest.canvas)
-
-    def run(self, catalog: Catalog, items: Sequence[Item]) -> dict[Item, networks.Outputs | str]:
-        """Returns each photo's outputs, or the reason why it cannot be used."""
-        with (
-            catalog.opened() as fetch,
-            concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool,
-        ):
-
-            def one(item: Item) -> networks.Outputs | str:
-                try:
-                    return self.network(self.pixels(catalog, item, fetch))
-                except DataError as error:
-                    return str(error)
-
-            return dict(zip(items, pool.map(one, items), strict=True))
-
-    def seen(self, outputs: networks.Outputs) -> int:
-        """Returns how many are photos that it learnt from, as far as an export of a fit knows."""
-        is_fit = self.manifest.network == NETWORK
-        return int((outputs.distances < _TRAINED_ON).sum()) if is_fit else 0
-
-    def judge(self, items: Sequence[Item], outputs: networks.Outputs, score: str = "") -> Judged:
-        """Returns the answers. Classes are matched to the export's in any letter case."""
-        names = self.manifest.class_names
-        spellings = {name.casefold(): name for name in names}
-        parts = [spellings.get(item.part.casefold(), item.part or "unknown") for item in items]
-        labels = np.array(names)[outputs.ranking(self.manifest.voting)[:, 0]]
-        return Judged(np.array(parts), labels, outputs.scores(score or self.manifest.score))
+    def judged(self, score: str | None = None) -> Judged:
+        """Returns a row for each part. A flawed or missed one scores infinity, as none passes."""
+        score, rows = score or self.manifest.score, []
+        for item, parts in zip(self.items, self.parts, strict=True):
+            rows += [
+                (item.part, p.decision.label, np.inf if p.flaw else p.outputs.scores(score).item())
+                for p in parts
+            ] or [(item.part, "", np.inf)]
+        return Judged(*map(np.array, zip(*rows, strict=True)))
 
 
 def source(paths: Sequence[str], fields: Mapping[str, Any]) -> Source:
@@ -105,49 +83,62 @@ def find(source: Source, preferred: str) -> tuple[Catalog, list[Item]]:
     return catalog, sorted(items, key=lambda item: item.id)
 
 
+def parts(classifier: Classifier, catalog: Catalog, item: Item, fetch: Fetch) -> list[Part]:
+    """Returns the parts in a photo, or raises `DataError`."""
+    return classifier.parts(catalog.picture(fetch, item, classifier.manifest.pixel_scale))
+
+
 def run(
-    models: Sequence[Model], catalog: Catalog, items: Sequence[Item], skip_damaged: bool
-) -> tuple[list[Item], list[networks.Outputs]]:
-    """Returns the photos that every model could use, and each model's outputs for them."""
-    results = [model.run(catalog, items) for model in models]
-    flaws = {
-        i: found for result in results for i, found in result.items() if isinstance(found, str)
-    }
-    if flaws:
-        first = next(iter(flaws))
-        found = f"{len(flaws):,} photo(s) cannot be used, such as {first.id!r}: {flaws[first]}"
-        if len(flaws) == len(items):
-            raise DataError(f"{found}.")
-        if not (skip_damaged or any(model.finder for model in models)):
-            raise DataError(f"{found}, or give --skip_damaged.")
-        _log.warning(f"{found}.")
-    items = [item for item in items if item not in flaws]
-    return items, [networks.Outputs.joined([r[item] for item in items]) for r in results]  # type: ignore[misc]
+    classifiers: Sequence[Classifier], catalog: Catalog, items: Sequence[Item], skip_damaged: bool
+) -> list[Answers]:
+    """Returns each export's answers for the photos that all of them could use."""
+    with catalog.opened() as fetch, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+
+        def one(item: Item) -> list[list[Part]] | DataError:
+            try:
+                found = [parts(classifier, catalog, item, fetch) for classifier in classifiers]
+            except DataError as error:
+                return error
+            return [[dataclasses.replace(p, pixels=np.empty(0)) for p in own] for own in found]
+
+        results = dict(zip(items, pool.map(one, items), strict=True))
+    usable = {item: found for item, found in results.items() if isinstance(found, list)}
+    if bad := [item for item in items if item not in usable]:
+        line = f"{len(bad):,} photo(s) cannot be used, such as {bad[0].id!r}: {results[bad[0]]}"
+        if not (usable and skip_damaged):
+            raise DataError(f"{line}{', or give --skip_damaged' if usable else ''}.")
+        _log.warning(f"{line}.")
+    answers = []
+    for classifier, own in zip(classifiers, zip(*usable.values(), strict=True), strict=True):
+        names = {name.casefold(): name for name in classifier.manifest.class_names}
+        spelt = [i._replace(part=names.get(i.part.casefold(), i.part or "unknown")) for i in usable]
+        answers.append(Answers(classifier.manifest, spelt, list(map(classifier.answer, own)), own))
+    return answers
 
 
-def unknown_images(
-    folder: Path, data: Splits | Manifest, finder: Finder | None
-) -> list[np.ndarray]:
-    """Returns the inputs for `--unknown_dir`, prepared as `data` says.
+def unknown_scores(classifier: Classifier, folder: Path, ood: Predictions | None) -> np.ndarray:
+    """Returns the score of each part in `--unknown_dir`.
 
     Raises:
-        UsageError: There are none, one is unreadable, or some are in the data's ood split.
+        UsageError: There are none, one is unreadable, or some are images of the `ood` split.
     """
-    settings = data.preprocessing if isinstance(data, Splits) else vars(data)
-    size, color, canvas = (settings[key] for key in ("image_size", "color", "canvas"))
-    images, crop = {}, frames.crop(finder)
+    scores, leaked = [], []
+    ood_names = np.array([Path(name).name for name in (ood.ids if ood else ())], dtype=str)
     for path in find_images(folder):
         try:
-            picture = read_picture(path, data.pixel_scale)
-            images[path] = shrink(crop.function(picture) if crop else picture, size, color, canvas)
+            found = classifier.parts(read_picture(path, classifier.manifest.pixel_scale))
         except DataError as error:
             raise UsageError(f"{path}: {error}.") from error
-    if not images:
-        raise UsageError(f"--unknown_dir={folder} holds no images; check the path.")
-    tested = {image.tobytes() for image in data.ood.images} if isinstance(data, Splits) else set()
-    if leaked := [path.name for path, image in images.items() if image.tobytes() in tested]:
+        scores += [np.inf if part.flaw else part.decision.score for part in found]
+        # A run keeps few images, so one is known by its outputs, helped by its file's name.
+        allowed = np.where(ood_names == path.name, _SAME_NAME, _SAME_IMAGE)
+        if ood and any((part.outputs.gaps(ood) <= allowed).any() for part in found):
+            leaked.append(path.relative_to(folder))
+    if not scores:
+        raise UsageError(f"--unknown_dir={folder} holds no images of parts; check the path.")
+    if leaked:
         raise UsageError(
             f"--unknown_dir={folder} holds images of the ood split ({some(leaked, 3)}), which "
             "would then no longer be a test; use other photos of unknown parts."
         )
-    return list(images.values())
+    return np.array(scores)

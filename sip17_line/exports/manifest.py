@@ -57,6 +57,7 @@ class Manifest:
         outcomes: For each split, its `images`, those `accepted`, and the `wrong` ones among these.
         sha256: The checksum of each of the model's files, by its path in the export.
         pixel_scale: What `read_image` takes for black and white in images of more than 8 bits.
+        signals: The weight of each named signal in `FITTED_SCORE`, which the network computes.
         by_class: `outcomes` for each split and true class.
         source: What it was made from, and under `about` the model card's lines on that.
         usual: The score and the looks of known parts' photos, for the drift alarms.
@@ -73,14 +74,14 @@ class Manifest:
     outcomes: dict[str, dict[str, Count]]
     sha256: dict[str, str]
     pixel_scale: str | None = None
+    signals: dict[str, float] = dataclasses.field(default_factory=dict)
     by_class: dict[str, dict[str, dict[str, Count]]] = dataclasses.field(default_factory=dict)
     source: dict[str, Any] = dataclasses.field(default_factory=dict)
     usual: dict[str, Usual] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         scale.check(self.pixel_scale)
-        scores = (*SCORES, FITTED_SCORE) if self.network == NETWORK else SCORES
-        for name, choices in (("voting", VOTING), ("score", scores)):
+        for name, choices in (("voting", VOTING), ("score", self.scores)):
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name!r} is {getattr(self, name)!r:.40}")
 
@@ -91,6 +92,16 @@ class Manifest:
     def network(self) -> str:
         """The name of the file that `Classifier` runs."""
         return NETWORK if NETWORK in self.sha256 else LITERT
+
+    @property
+    def scores(self) -> tuple[str, ...]:
+        """The scores that this network's outputs give."""
+        return (*SCORES, FITTED_SCORE) if self.network == NETWORK else tuple(SCORES)
+
+    @property
+    def model_fields(self) -> dict[str, Any]:
+        """The fields that describe the model, whatever its threshold."""
+        return {name: getattr(self, name) for name in (*_DECIDING[:-1], "signals", "source")}
 
     @functools.cached_property
     def id(self) -> str:
@@ -136,7 +147,11 @@ class _Stated(TypedDict):
 
 
 FORMAT = Format(
-    dict[str, Any], migrations=[lambda old: old | {"pixel_scale": scale.LEGACY, "id": None}]
+    dict[str, Any],
+    migrations=[
+        lambda old: old | {"pixel_scale": scale.LEGACY, "id": None},
+        lambda old: old,  # Version 3 may hold a network or a finder that older releases cannot run.
+    ],
 )
 
 

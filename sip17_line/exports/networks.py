@@ -2,14 +2,14 @@
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Protocol
 
 import numpy as np
 
 from metrics import uncertainty
 from metrics.neighbours import Reference
+from metrics.predictions import Predictions
 from metrics.storage import files
 from sip17_line import onnx_model
 from sip17_line.exports.litert import LiteModel
@@ -87,16 +87,20 @@ class Outputs:
         is_contested = top[:, 0] >= _CONTESTED * top[:, -1]
         return (unfamiliarity < _UNFAMILIAR) & (is_contested | (unfamiliarity < 0))
 
+    def gaps(self, stored: Predictions) -> np.ndarray:
+        """Returns how far one image's outputs are from each stored row's, for their size."""
+        if self.logits.shape[1:] != stored.logits.shape[1:] or stored.distances is None:
+            return np.full(len(stored.ids), np.inf)
+        gaps = abs(stored.logits - self.logits).max(axis=(1, 2)) / (1 + abs(self.logits).max())
+        return np.maximum(gaps, abs(stored.distances - self.distances))
+
     def is_training_photo(self) -> np.ndarray:
         """Returns which images the network is known to have learnt from. Only a fit's can tell."""
         return (self.distances < _TRAINED_ON) & bool(self.signals)
 
 
-class Network(Protocol):
-    """Any number of threads may call one."""
-
-    def __call__(self, pixels: np.ndarray, /) -> Outputs:
-        """Returns the outputs for uint8 `[H, W, C]`, as a batch of one."""
+# From one image, uint8 [H, W, C], to its outputs as a batch of one. Threads may share it.
+Network = Callable[[np.ndarray], Outputs]
 
 
 def load(manifest: Manifest, folder: Path) -> Network:

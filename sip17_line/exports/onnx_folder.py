@@ -46,8 +46,8 @@ def write(manifest: Manifest, staged: Path, network: bytes, samples: np.ndarray)
     Args:
         manifest: The export's.
         staged: Its files so far.
-        network: An ONNX model with `logits`, `distances` and perhaps `doubts`. A decision that it
-            holds is replaced.
+        network: An ONNX model with the outputs of `networks.Outputs`. A decision that it holds is
+            replaced.
         samples: uint8 `[N, H, W, C]`.
 
     Raises:
@@ -68,8 +68,12 @@ def write(manifest: Manifest, staged: Path, network: bytes, samples: np.ndarray)
     files.write_json(staged / VECTORS / "expected.json", _facts(manifest) | {"vectors": vectors})
     text = (importlib.resources.files(__package__) / "onnx_readme.md").read_text("utf-8")
     channels = 3 if manifest.color else 1
-    text = text.format(m=manifest, channels=channels, classes=len(manifest.class_names))
-    (staged / ONNX / "README.md").write_text(text, "utf-8")
+    # Names stand in a code block, where none can turn into markup.
+    names = [
+        f"    {i} {json.dumps(n, ensure_ascii=False)}" for i, n in enumerate(manifest.class_names)
+    ]
+    text = text.format(m=manifest, channels=channels, classes=len(names), names="\n".join(names))
+    (staged / ONNX / "README.md").write_text(text, "utf-8", "backslashreplace")
 
 
 def _facts(manifest: Manifest) -> dict:
@@ -83,6 +87,14 @@ def _deciding(model: onnx.ModelProto, manifest: Manifest) -> onnx.ModelProto:
         while items and items[-1].name.startswith(_PREFIX):
             items.pop()
     g, classes = Graph(_PREFIX), len(manifest.class_names)
+    if any("doubts" in node.output for node in model.graph.node):
+        g(
+            "Gather",
+            "doubts",
+            networks.FORMAT_2_SIGNALS.index(FITTED_SCORE),
+            axis=1,
+            name=FITTED_SCORE,
+        )
     probs = g("Softmax", g.cast("logits", np.float64))  # [1, M, K]
     mean = votes = g("ReduceMean", probs, [1], keepdims=0)
     if manifest.voting == "hard":
@@ -121,7 +133,7 @@ def _score(g: Graph, name: str, probs: str, mean: str) -> str:
         return g("Add", log(g.cast("distances", np.float64)), weighted)
 
     scores = {
-        FITTED_SCORE: lambda: g.cast(g("Gather", "doubts", 2, axis=1), np.float64),
+        FITTED_SCORE: lambda: g.cast(FITTED_SCORE, np.float64),
         "total": lambda: entropy(mean),
         "aleatoric": aleatoric,
         "epistemic": lambda: g("Max", g("Sub", entropy(mean), aleatoric()), g.double(0)),

@@ -1,4 +1,4 @@
-"""Decides what users cannot know, on a sample of the training photos and on nothing else.
+"""Selects views, canvas, colour and backbone by cross-validation on a sample of train.
 
 Each question has a default. An alternative takes its place only if its accuracy and its AUROC on
 left-out classes are together higher by more than chance would explain.
@@ -17,8 +17,9 @@ from metrics.errors import UsageError
 from metrics.policy import MaxError, Policy
 from sip17_line.backbones import DEFAULT
 from sip17_line.fitting.features import Features
-from sip17_line.fitting.folds import Score, Trial
+from sip17_line.fitting.folds import Trial
 from sip17_line.fitting.head import MAX_ANCHORS, OUTLIER, Raw, Rows
+from sip17_line.fitting.signals import Score
 
 VIEWS = {
     (0, 1, 2, 3): "all four quarter turns",
@@ -43,7 +44,7 @@ class Design:
         views: The turns and flips whose features are averaged.
         mirror: Whether each training photo's mirror image is learnt as the same part.
         outliers: Whether stretched training photos are learnt as no part.
-        score: How doubts are joined.
+        score: The weights of the signals.
     """
 
     backbone: str
@@ -57,7 +58,7 @@ class Design:
     def words(self) -> dict[str, str]:
         """Returns each answer as a user is told it."""
         canvases = {0: "stretched to a square", 1: "proportions kept"}
-        weight = self.score.weight
+        weight = self.score.margin
         return {
             "Backbone": self.backbone,
             "Views": VIEWS[self.views],
@@ -68,7 +69,7 @@ class Design:
             "Mirror images": "the same part" if self.mirror or 4 in self.views else "not learnt",
             "Outliers": "stretched photos are learnt as no part" if self.outliers else "none",
             "Distance": f"{self.score.angle:.0%} by angle" if self.score.angle else "plain",
-            "Score": f"{1 - weight:.0%} distance to the training photos, {weight:.0%} doubt "
+            "Score": f"{1 - weight:.0%} distance to the training photos, {weight:.0%} margin "
             "between classes",
         }
 
@@ -148,7 +149,7 @@ class Chooser:
             design = self._best("Mirror images", design, [{"mirror": True}], least=0, errors=1)
         design = self._best("Outliers", design, [{"outliers": True}])
         design = self._best("Distance", design, [{"score": Score(angle=a)} for a in (0.0, 0.5)])
-        scores = [dataclasses.replace(design.score, weight=weight) for weight in (0.0, 0.6)]
+        scores = [dataclasses.replace(design.score, margin=weight) for weight in (0.0, 0.6)]
         return self._best("Score", design, [{"score": score} for score in scores])
 
     def _backbone(self, design: Design) -> Design:
@@ -205,9 +206,9 @@ class Chooser:
 
 
 def for_policy(score: Score, policy: Policy | None, raw: Raw, labels: np.ndarray) -> Score:
-    """Returns the score, scaled, and leaning as far on the class's lead as an error bound needs.
+    """Returns the score, scaled, and with as much weight on the margin as an error bound needs.
 
-    The distance finds unknown parts, but the lead finds mistakes. A bound is certified where the
+    The distance finds unknown parts, but the margin finds mistakes. A bound is certified where the
     error is about half of it, so that is where the two are compared, on out-of-fold photos.
     """
     score = score.scaled_to(raw)
@@ -217,10 +218,10 @@ def for_policy(score: Score, policy: Policy | None, raw: Raw, labels: np.ndarray
     counts = np.arange(1, len(wrong) + 1)
 
     def accepted(weight: float) -> float:
-        order = np.argsort(dataclasses.replace(score, weight=weight)(raw)[:, 2])
+        order = np.argsort(dataclasses.replace(score, margin=weight)(raw))
         is_safe = wrong[order].cumsum() <= policy.max_error / 2 * counts
         return counts[is_safe].max(initial=0) / len(wrong)
 
-    weights = [score.weight, *(weight for weight in _WEIGHTS if weight > score.weight)]
+    weights = [score.margin, *(weight for weight in _WEIGHTS if weight > score.margin)]
     enough = next(weight for weight in weights if accepted(weight) >= accepted(1) - 0.01)
-    return dataclasses.replace(score, weight=enough)
+    return dataclasses.replace(score, margin=enough)

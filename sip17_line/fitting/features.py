@@ -57,14 +57,9 @@ class Features:
         with tqdm(
             desc=title, total=len(images), unit="photo", disable=None if title else True
         ) as bar:
-            return np.concatenate(
-                [
-                    self.extractor.features(images[start : start + _CHUNK], views, bar.update).mean(
-                        1
-                    )
-                    for start in range(0, max(len(images), 1), _CHUNK)
-                ]
-            )
+            chunks = (images[i : i + _CHUNK] for i in range(0, max(len(images), 1), _CHUNK))
+            means = [self.extractor.features(c, views, bar.update).mean(axis=1) for c in chunks]
+        return np.concatenate(means)
 
 
 def _transformer(backbone: Backbone, size: int) -> bytes:

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from metrics.policy import Policy
+from metrics.predictions import Predictions
 from sip17_line.exports.manifest import DEFAULT_VOTING
-from sip17_line.exports.networks import Network, Outputs
+from sip17_line.exports.networks import Outputs
 from sip17_line.exports.outcomes import Judged
 from sip17_line.fitting.choices import Tried
 from sip17_line.fitting.options import Options
@@ -49,8 +50,8 @@ class Fitted:
         crossed: The rows of train that were cross-validated.
         out_of_fold: What they got from models that had not seen them.
         score: The name of the score.
-        network: The model as it ships.
-        onnx: The same in ONNX, if there is that form.
+        signals: The weights of the fitted score, if there is one.
+        onnx: The network in ONNX, if there is that form.
         about: Lines for the model card.
         chosen: What was decided, in words.
         tried: The alternatives and their figures.
@@ -61,7 +62,7 @@ class Fitted:
     crossed: np.ndarray
     out_of_fold: Outputs
     score: str
-    network: Network
+    signals: dict[str, float] = dataclasses.field(default_factory=dict)
     onnx: bytes | None
     about: dict[str, str]
     chosen: dict[str, str]
@@ -76,3 +77,13 @@ class Fitted:
             return Judged(parts[:0], parts[:0], np.empty(0))
         labels = np.array(self.data.class_names)[outputs.ranking(DEFAULT_VOTING)[:, 0]]
         return Judged(parts, labels, outputs.scores(self.score))
+
+    def predictions(self, name: str) -> Predictions | None:
+        """Returns a held-out split in a run's format, unless it is empty."""
+        split, names = getattr(self.data, name), np.array(self.data.class_names)
+        if not len(split):
+            return None
+        found = self.outputs[name]
+        return Predictions(
+            found.logits, split.labels, split.ids, names, split.parts, found.distances
+        )

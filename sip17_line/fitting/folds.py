@@ -1,7 +1,6 @@
 """Scores of training photos from heads that have not seen them, or not even their class."""
 
 import concurrent.futures
-import dataclasses
 from collections.abc import Callable, Iterable
 from typing import NamedTuple, TypeVar
 
@@ -9,9 +8,9 @@ import numpy as np
 
 from metrics import uncertainty
 from sip17_line.fitting.head import Head, Raw, Rows
+from sip17_line.fitting.signals import Score
 
 _FOLDS = 5
-_LEAST_SPREAD = 0.02
 _THREADS = 2  # Each holds a head's kernels, so more would cost memory.
 
 T = TypeVar("T")
@@ -50,45 +49,6 @@ def _without(
     return Head.fit(rows, classes, kinds, seed)
 
 
-@dataclasses.dataclass(frozen=True)
-class Score:
-    """Joins three doubts, each counted in its spread on known parts.
-
-    Attributes:
-        local: How far a distance is judged against the spacing of the photos nearby, 0 to 1.
-        angle: The angle's share of how unfamiliar an image is, 0 to 1. The distance has the rest.
-        weight: The share of the class's narrow lead, 0 to 1. Being unfamiliar has the rest.
-        centres: The medians of the distance, the angle and the lead.
-        spreads: From there to their ninth deciles.
-    """
-
-    local: float = 0.5
-    angle: float = 1 / 3
-    weight: float = 0.3
-    centres: tuple[float, ...] = (0.0, 0.0, 0.0)
-    spreads: tuple[float, ...] = (1.0, 1.0, 1.0)
-
-    @property
-    def mix(self) -> np.ndarray:
-        """The matrix from the three doubts to `Outputs.doubts`."""
-        unfamiliar, lead = np.array([[1 - self.angle, self.angle, 0], [0, 0, 1]])
-        return np.c_[unfamiliar, lead, (1 - self.weight) * unfamiliar + self.weight * lead]
-
-    def scaled_to(self, known: Raw) -> "Score":
-        """Returns the score with the centres and spreads of these known parts."""
-        centres, high = np.quantile(self._doubts(known), [0.5, 0.9], axis=0)
-        spreads = np.maximum(high - centres, _LEAST_SPREAD)
-        return dataclasses.replace(self, centres=tuple(centres), spreads=tuple(spreads))
-
-    def __call__(self, raw: Raw) -> np.ndarray:
-        """Returns `Outputs.doubts`, `[N, 3]`."""
-        return (self._doubts(raw) - self.centres) / self.spreads @ self.mix
-
-    def _doubts(self, raw: Raw) -> np.ndarray:
-        top = np.sort(raw.votes.mean(axis=1))[:, -2:]
-        return np.column_stack([raw.far - self.local * raw.sparse, top[:, 0] - top[:, 1]])
-
-
 class _Round(NamedTuple):
     known: Raw
     correct: np.ndarray
@@ -120,9 +80,9 @@ class Trial:
         right, caught = [np.empty(0)], [np.empty(0)]
         for known, correct, unknown in self._rounds:
             scaled = score.scaled_to(known)
-            ranked = np.sort(scaled(known)[:, 2])
+            ranked = np.sort(scaled(known))
             right.append(correct)
-            caught.append(np.searchsorted(ranked, scaled(unknown)[:, 2]) / len(ranked))
+            caught.append(np.searchsorted(ranked, scaled(unknown)) / len(ranked))
         return np.concatenate(right), np.concatenate(caught)
 
 

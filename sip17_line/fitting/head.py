@@ -10,11 +10,12 @@ classes, where a plain distance is short.
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 import scipy.linalg
 
+from metrics.neighbours import subspace
 from sip17_line.fitting.photos import balanced
 
 OUTLIER = -1  # The label of a row that belongs to no class.
@@ -26,6 +27,8 @@ _WIDTH = 0.25
 _RIDGE = 0.003
 _RANK = 192
 _CHUNK = 512
+
+T = TypeVar("T")
 
 
 class Rows(NamedTuple):
@@ -46,19 +49,22 @@ class Rows(NamedTuple):
         return Rows(*map(np.concatenate, zip(self, other, strict=True)))
 
 
-class Raw(NamedTuple):
-    """What a head says of N images.
+class Raw(NamedTuple, Generic[T]):
+    """What a head says of N images, as arrays or as the names of a graph's tensors.
 
     Attributes:
         votes: Each member's estimate of the one-hot label, `[N, M, K]`.
-        far: The logarithms of the squared distance to the nearest training photo, and of the
-            squared chord to the nearest by angle, `[N, 2]`.
-        sparse: The same among the training photos near it.
+        log_distance: The logarithm of the squared distance to the nearest training photo, `[N]`.
+        log_chord: The same for the squared chord to the nearest by angle.
+        local_spacing: The mean `log_distance` of the training photos near it.
+        local_chord: Their mean `log_chord`.
     """
 
-    votes: np.ndarray
-    far: np.ndarray
-    sparse: np.ndarray
+    votes: T
+    log_distance: T
+    log_chord: T
+    local_spacing: T
+    local_chord: T
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -74,8 +80,8 @@ class Head:
         shrink: `[F, R]`. The part of a difference that lies along these does not count.
         shrunk: The anchors along them, `[R, P]`.
         lengths: `[P]`, each anchor's distance from the mean.
-        barred: `[P]`, large for an anchor that is an outlier and else 0.
-        spacing: `[2, P]`, each anchor's `Raw.far` to the other groups.
+        outlier_penalty: `[P]`, large for an anchor that is an outlier and else 0.
+        spacing: `[2, P]`, each anchor's `Raw.log_distance` and `Raw.log_chord` to the other groups.
     """
 
     mean: np.ndarray
@@ -86,7 +92,7 @@ class Head:
     shrink: np.ndarray
     shrunk: np.ndarray
     lengths: np.ndarray
-    barred: np.ndarray
+    outlier_penalty: np.ndarray
     spacing: np.ndarray
 
     @classmethod
@@ -111,7 +117,7 @@ class Head:
             shrink=shrink,
             shrunk=(points @ shrink).T.copy(),
             lengths=_lengths(points, points @ shrink),
-            barred=np.where(is_part, 0, 1e6).astype(np.float32),
+            outlier_penalty=np.where(is_part, 0, 1e6).astype(np.float32),
             spacing=np.empty(0),
         )
         kernels, distances = head._compare(points)
@@ -120,21 +126,21 @@ class Head:
         weights = head._solve(kernels, rows, picked, classes)
         return dataclasses.replace(head, weights=weights, spacing=spacing)
 
-    def __call__(self, features: np.ndarray) -> Raw:
+    def __call__(self, features: np.ndarray) -> Raw[np.ndarray]:
         """Returns the outputs for `[N, F]`."""
         parts = []
         for start in range(0, max(len(features), 1), _CHUNK):
             kernels, distances = self._compare(self._scaled(features[start : start + _CHUNK]))
             near = np.argpartition(distances, self.neighbours - 1)[..., : self.neighbours]
-            sparse = np.take_along_axis(self.spacing[:, None], near, axis=-1).mean(axis=-1)
+            local = np.take_along_axis(self.spacing[:, None], near, axis=-1).mean(axis=-1)
             votes = (kernels @ self.weights).transpose(1, 0, 2)
-            parts.append((votes, np.log(distances.min(axis=-1)).T, sparse.T))
+            parts.append((votes, *np.log(distances.min(axis=-1)), *local))
         return Raw(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property
     def neighbours(self) -> int:
-        """How many anchors `Raw.sparse` is the mean of."""
-        return min(NEIGHBOURS, int((self.barred == 0).sum()))
+        """How many anchors `Raw.local_spacing` is the mean of."""
+        return min(NEIGHBOURS, int((self.outlier_penalty == 0).sum()))
 
     def _scaled(self, features: np.ndarray) -> np.ndarray:
         return (features - self.mean) * self.scale
@@ -147,7 +153,7 @@ class Head:
         plain = apart.sum(axis=0) - _squared(shrunk, self.shrunk)
         own = _lengths(points, shrunk)[:, None]
         chords = (plain - np.square(own - self.lengths)) / (own * self.lengths)
-        distances = np.stack([plain, chords]).clip(FLOOR) + self.barred
+        distances = np.stack([plain, chords]).clip(FLOOR) + self.outlier_penalty
         kernels = np.tensordot(self.mixes, apart, 1)
         return np.exp(kernels, out=kernels), distances
 
@@ -193,9 +199,8 @@ def _shrinkage(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator)
     for label in np.unique(labels):
         within[labels == label] -= points[labels == label].mean(axis=0)
     gram = within @ within.T
-    basis = rng.standard_normal((len(points), min(_RANK, *points.shape)), np.float32)
-    for _ in range(2):  # Subspace iteration, as a full decomposition would take seconds.
-        basis = scipy.linalg.qr(gram @ basis, mode="economic")[0]
+    start = rng.standard_normal((len(points), min(_RANK, *points.shape)), np.float32)
+    basis = subspace(gram.__matmul__, start, 2)
     variances, turn = np.linalg.eigh(basis.T @ gram @ basis)
     floor = np.trace(gram) / points.shape[1] + 1e-9
     return within.T @ (basis @ (turn / np.sqrt(variances.clip(0) + floor)))

@@ -6,10 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 import onnx
 
+from metrics.neighbours import subspace
 from sip17_line.backbones.extractor import view
 from sip17_line.backbones.graph import Graph
-from sip17_line.fitting.folds import Score
-from sip17_line.fitting.head import FLOOR, Head
+from sip17_line.fitting.head import FLOOR, Head, Raw
+from sip17_line.fitting.signals import Score
 
 _EMBEDDING = 64
 
@@ -17,10 +18,8 @@ _EMBEDDING = 64
 def projection(head: Head) -> np.ndarray:
     """Returns `[F, R]`: about the directions in which the training photos differ most."""
     points = head.anchors.reshape(len(head.mean), -1)  # [F, P]
-    basis = np.random.default_rng(0).standard_normal((len(points), _EMBEDDING), np.float32)
-    for _ in range(3):
-        basis = np.linalg.qr(points @ (points.T @ basis)).Q
-    return basis
+    start = np.random.default_rng(0).standard_normal((len(points), _EMBEDDING), np.float32)
+    return subspace(lambda x: points @ (points.T @ x), start, 3)
 
 
 def build(
@@ -37,7 +36,7 @@ def build(
     places = np.arange(size * size, dtype=np.int32).reshape(size, size, 1)
     pixels = g("Expand", g("Reshape", "images", [-1, channels]), [size * size, 3])
     turns = np.stack([view(places, index)[..., 0] for index in views])
-    # That operator takes its range from the whole batch, and the head learnt from lone views.
+    # DynamicQuantizeLinear scales per batch, so run each view separately.
     is_apart = any(node.op_type == "DynamicQuantizeLinear" for node in body.node)
     batches = turns[:, None] if is_apart else [turns]
     features = g("Concat", *(_through(g, body, g("Gather", pixels, b)) for b in batches), axis=0)
@@ -58,21 +57,19 @@ def build(
     own = g("Sqrt", g("Max", own, FLOOR))
     radial = g("Sub", own, head.lengths)
     chords = g("Div", g("Sub", plain, g("Mul", radial, radial)), g("Mul", own, head.lengths))
-    nearest, unfamiliar = [], []
+    nearest, local = [], []
     for distances, spacing in zip((plain, chords), head.spacing, strict=True):
-        distances = g("Add", g("Max", distances, FLOOR), head.barred)
-        nearest.append(g("ReduceMin", distances, [1]))
+        distances = g("Add", g("Max", distances, FLOOR), head.outlier_penalty)
+        nearest.append(g("ReduceMin", distances, [1], keepdims=0))
         _, near = g.top(distances, head.neighbours, largest=False)
-        sparse = g("ReduceMean", g("Gather", spacing, near), [1])
-        unfamiliar.append(g("Sub", g("Log", nearest[-1]), g("Mul", sparse, score.local)))
-    leaders, _ = g.top(g("ReduceMean", votes, [1], keepdims=0), 2, largest=True)
-    doubts = g.concat([*unfamiliar, g("MatMul", leaders, [[-1.0], [1.0]])])
-    doubts = g("Div", g("Sub", doubts, score.centres), score.spreads)
-    g("MatMul", doubts, score.mix, name="doubts")
-    g("Reshape", nearest[0], [1], name="distances")
+        local.append(g("ReduceMean", g("Gather", spacing, near), [1], keepdims=0))
+    signals = score.graph(g, Raw(votes, *(g("Log", x) for x in nearest), *local))
+    for name, tensor in (signals | {"distances": nearest[0]}).items():
+        g("Identity", tensor, name=name)
     g("LpNormalization", g("MatMul", x, projection(head)), name="embeddings")
 
-    shapes = {"logits": [members, classes], "distances": [], "embeddings": [None], "doubts": [3]}
+    shapes: dict[str, list] = {name: [] for name in ("distances", *signals)}
+    shapes |= {"logits": [members, classes], "embeddings": [None]}
     outputs = {name: (np.float32, [1, *rest]) for name, rest in shapes.items()}
     return g.model({"images": (np.uint8, [1, *shape])}, outputs).SerializeToString()
 

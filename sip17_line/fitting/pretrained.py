@@ -18,6 +18,7 @@ from sip17_line.fitting.features import Features
 from sip17_line.fitting.fitted import Fitted, Task
 from sip17_line.fitting.head import Head, Raw, Rows
 from sip17_line.fitting.photos import Photos, balanced, shuffled
+from sip17_line.fitting.signals import MARGIN
 from sip17_tfds import Split, Splits, errors, summary
 
 IMAGE_SIZE = 112
@@ -90,12 +91,8 @@ def train(task: Task) -> Fitted:
     temperature = folds.temperature(unseen.votes, some.labels)
 
     def outputs(raw: Raw) -> Outputs:
-        return Outputs(
-            raw.votes * temperature,
-            np.exp(raw.far[:, 0]),
-            np.empty(0),
-            dict(zip(networks.FORMAT_2_SIGNALS, score(raw).T, strict=True)),
-        )
+        distances = np.exp(raw.log_distance)
+        return Outputs(raw.votes * temperature, distances, np.empty(0), score.signals(raw))
 
     shape = data.train.images.shape[1:]
     model = network.build(features.extractor.model, shape, design.views, head, score, temperature)
@@ -122,7 +119,7 @@ def train(task: Task) -> Fitted:
         crossed=crossed,
         out_of_fold=outputs(unseen),
         score=options.score or FITTED_SCORE,
-        network=shipped,
+        signals=score.sums[FITTED_SCORE],
         onnx=model,
         about=about,
         chosen=chosen,
@@ -177,9 +174,9 @@ def _again(
 def _check(shipped: networks.Network, train: Split, expected: Outputs, rows: np.ndarray) -> None:
     found = Outputs.joined([shipped(image) for image in train.images[rows]])
 
-    # A training photo's distance to itself is all rounding, so the lead and the logits must do.
+    # A training photo's distance to itself is all rounding, so the margin and the logits must do.
     gap = max(
-        abs(found.signals["margin"] - expected.signals["margin"]).max(),
+        abs(found.signals[MARGIN] - expected.signals[MARGIN]).max(),
         abs(found.probs - expected.probs).max(),
     )
     if not gap <= _TOLERANCE or not np.allclose(found.distances, expected.distances, 1e-2, 1e-3):

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from sip17_line.fitting.fitted import Fitted, Task
     from sip17_line.fitting.photos import Photos
 
-MARKER, EXPORT, REPORT = "fit.json", "export", "report.html"
+MARKER, EXPORT, REPORT, RUN = "fit.json", "export", "report.html", "run"
 
 _say = functools.partial(print, file=sys.stderr, flush=True)
 
@@ -39,7 +39,7 @@ def fit(
     arguments: Sequence[str] = (),
     trainer: "Callable[[Task], Fitted] | None" = None,
 ) -> Manifest:
-    """Writes `export/` and `report.html` into `output_dir`, and returns the export's manifest.
+    """Writes `export/`, `run/` and `report.html` into `output_dir`, and returns the manifest.
 
     Decoded photos and their features are cached, so a fit that was interrupted, or one with more
     photos, does little of that work again.
@@ -59,7 +59,7 @@ def fit(
         Sip17Error: The photos, an option or the folder cannot be used.
     """
     # Not at the top, so that --help and a wrong flag wait for none of them.
-    from sip17_line.fitting import pretrained, report
+    from sip17_line.fitting import pretrained, report, run_folder
     from sip17_line.fitting.fitted import Task
     from sip17_line.fitting.photos import Photos
 
@@ -84,19 +84,19 @@ def fit(
         _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()), sep="\n")
         if found.finder:
             found.finder.save(staged / FINDER)
-        origin = _origin(source, fitted, arguments)
-        made = _manifest(fitted, found, policy, unknown_dir, staged, origin)
-        if ONNX in formats and fitted.onnx:
-            splits = (fitted.data.train, fitted.data.validation, fitted.data.test, fitted.data.ood)
-            samples = np.concatenate([s.images[:: 1 + len(s) // 6] for s in splits])
-            made = finishing.with_onnx(made, staged, fitted.onnx, samples)
-        claim()  # Only now, so that a refused rule leaves the folder free.
-        # The same names may hold other pixels, which shows only once they are read.
-        photos_used = {"photos": fitted.data.fingerprint}
-        stack.enter_context(folder.claim(output / EXPORT, "settings.json", photos_used))
-        made = finishing.publish(made, staged, output / EXPORT)
+        policy, draft = _draft(fitted, task, _origin(source, fitted, arguments))
+
+        def claim_export(_: Manifest) -> contextlib.AbstractContextManager[Any]:
+            # Only now, so that a refused rule leaves the folder free. The same names may hold other
+            # pixels, which shows only once they are read.
+            photos_used = {"photos": fitted.data.fingerprint}
+            return folder.claim(claim() / EXPORT, "settings.json", photos_used)
+
+        made = finishing.finish(draft, policy, output / EXPORT, claim_export, unknown_dir)
         _say(report.ranking(fitted))
         report.write(output / REPORT, made, fitted)
+        if not trainer:
+            run_folder.write(output / RUN, fitted, options.seed)
         return made
 
 
@@ -119,18 +119,12 @@ def _origin(source: Source, fitted: "Fitted", arguments: Sequence[str]) -> dict[
     }
 
 
-def _manifest(
-    fitted: "Fitted",
-    photos: "Photos",
-    policy: Policy | None,
-    unknown_dir: files.StrPath | None,
-    staged: Path,
-    origin: dict[str, Any],
-) -> Manifest:
-    from sip17_line.exports import labelled
+def _draft(
+    fitted: "Fitted", task: "Task", origin: dict[str, Any]
+) -> tuple[Policy, finishing.Draft]:
     from sip17_line.fitting import threshold
 
-    data = fitted.data
+    data, photos = fitted.data, task.photos
     judged = {name: fitted.judged(name) for name in ("validation", "test", "ood")}
     # Reviewed photos are mostly rejects, whose high scores would loosen the threshold.
     reviewed = photos.is_reviewed(data.train.ids)
@@ -138,27 +132,24 @@ def _manifest(
     unseen = fitted.judged("train")
     unseen = unseen[~reviewed[fitted.crossed] | np.isin(unseen.parts, new)]
     policy, held, notes = threshold.basis(
-        policy, judged["validation"], unseen, data.class_names, new
+        task.policy, judged["validation"], unseen, data.class_names, new
     )
-    if len(np.unique(held.scores)) == 1:
-        raise UsageError(
-            f"The {fitted.score} score is the same for every photo, so it could reject nothing; "
-            "check that the photos differ."
-        )
-    unknown = np.empty(0)
-    if unknown_dir is not None:
-        images = labelled.unknown_images(Path(unknown_dir), data, photos.finder)
-        unknown = np.concatenate([fitted.network(x).scores(fitted.score) for x in images])
-    return finishing.manifest(
-        staged,
-        policy,
-        policy.threshold(held.scores, held.correct, unknown),
-        judged | {"validation": held},
-        notes,
-        class_names=list(data.class_names),
-        voting=DEFAULT_VOTING,
-        score=fitted.score,
-        source=origin,
+    splits = (data.train, data.validation, data.test, data.ood)
+    return policy, finishing.Draft(
+        staged=task.staged,
+        fields={
+            **data.preprocessing,
+            "pixel_scale": data.pixel_scale,
+            "class_names": list(data.class_names),
+            "voting": DEFAULT_VOTING,
+            "score": fitted.score,
+            "signals": fitted.signals,
+            "source": origin,
+        },
+        judged=judged | {"validation": held},
+        notes=notes,
         usual=photos.usual(data),
-        **data.preprocessing | {"pixel_scale": data.pixel_scale},
+        ood=fitted.predictions("ood"),
+        onnx=fitted.onnx if task.as_onnx else None,
+        samples=lambda: np.concatenate([s.images[:: 1 + len(s) // 6] for s in splits]),
     )

@@ -8,14 +8,17 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from baselines.options import recipes
 from metrics.errors import Sip17Error
-from metrics.policy import AcceptRate, MaxError
+from metrics.policy import AcceptRate, LeastCost, MaxError
+from metrics.predictions import Predictions
+from metrics.report.sources import load_runs
+from metrics.runs import Record
 from sip17_line import Classifier, onnx_model
 from sip17_line.backbones import DEFAULT, extractor
 from sip17_line.exports import card
@@ -164,12 +167,6 @@ def test_a_class_of_nothing_but_copies_does_not_let_unknown_parts_pass(
     assert [row.decision for row in rows] == ["reject"] * 2
 
 
-def test_small_refuses_a_rule_before_it_trains(twelve, tmp_path):
-    with pytest.raises(Sip17Error, match="at least 60 are needed"):
-        fit(twelve, tmp_path / "out", MaxError(0.05), Options(small=True))
-    assert not (tmp_path / "out").exists()
-
-
 def test_twelve_photos_of_each_part_all_train_and_the_promise_is_modest(
     fitted, twelve, photos, command, tmp_path, monkeypatch
 ):
@@ -238,14 +235,21 @@ def test_turns_that_change_the_label_are_not_averaged(fitted, photos, tmp_path):
     assert made.outcomes["validation"]["wrong"] == 0
 
 
-def test_small_exports_a_lenet_without_a_backbone(photos, tmp_path, monkeypatch):
-    monkeypatch.setitem(recipes.LINE, "min_train_steps", 0)
-    monkeypatch.setitem(recipes.LINE, "train_epochs", 5)
-    monkeypatch.setattr("sip17_line.backbones.load", None)
-    shutil.copytree(photos / "ood/wedge", tmp_path / "reviewed/train/wedge")
-    options = Options(small=True, reviewed_dir=str(tmp_path / "reviewed"))
-    made = fit(photos, tmp_path / "out", options=options)
-    assert "validation has no image of 'wedge'" in made.policy["advice"][0]
-    rows = Classifier.load(tmp_path / "out").predict(photos.glob("test/*/*"))
-    assert (made.network, made.color) == ("model.tflite", False)
-    assert sum(row.decision == "accept" for row in rows) == made.outcomes["test"]["accepted"]
+def test_the_cost_rule_refuses_unknown_parts_of_the_ood_split(fitted, photos, tmp_path):
+    (tmp_path / "aside").mkdir()
+    Image.open(photos / "ood/wedge/5.png").save(tmp_path / "aside/renamed.bmp")
+    rule = LeastCost(100, 1, unknown_share=0.5)
+    with pytest.raises(Sip17Error, match=r"ood split \('renamed.bmp'\)"):
+        fit(photos, tmp_path / "out", rule, QUICK, unknown_dir=tmp_path / "aside")
+
+
+def test_its_predictions_are_a_run_that_the_report_sets_beside_others(fitted, photos):
+    record, test = (
+        Record.load(fitted[0] / "run"),
+        Predictions.load(fitted[0] / "run/predictions/test.npz"),
+    )
+    rows = Classifier.load(fitted[0]).predict(photos / name for name in test.ids)
+    assert [row.confidence for row in rows] == pytest.approx(test.mean_probs.max(axis=1), abs=1e-3)
+    assert {"dq1", "nra"} <= record.metrics.keys()
+    runs, _ = load_runs([fitted[0], Path(__file__).parents[2] / "format_1/study"])
+    assert [run.method for run in runs] == ["batchensemble", "fit"]

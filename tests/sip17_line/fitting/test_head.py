@@ -11,6 +11,7 @@ from sip17_line.backbones.graph import Graph
 from sip17_line.exports import networks
 from sip17_line.fitting import choices, folds, head, network
 from sip17_line.fitting.head import Head, Raw, Rows
+from sip17_line.fitting.signals import Score
 
 
 def drawn(count, seed=0):
@@ -36,7 +37,11 @@ def test_a_member_is_kernel_ridge_and_the_distance_is_mahalanobis():
     nearest = np.einsum("npf,fg,npg->np", apart, inverse, apart).min(axis=1)
     white = [points @ np.linalg.cholesky(inverse) for points in (z, x)]
     chords = 2 * cosine_distances(*white).min(axis=1)
-    np.testing.assert_allclose(np.exp(fitted(new).far), np.c_[nearest, chords], rtol=0.01)
+    np.testing.assert_allclose(
+        np.exp(np.c_[fitted(new).log_distance, fitted(new).log_chord]),
+        np.c_[nearest, chords],
+        rtol=0.01,
+    )
 
 
 def test_rows_beyond_the_anchors_still_teach(monkeypatch):
@@ -60,20 +65,19 @@ def test_a_backbone_that_rounds_by_its_batch_ships_with_the_features_that_were_l
     images[:, -1] += 20
     features = Extractor(backbone, None).features(images, views).mean(axis=1)
     fitted = Head.fit(Rows(features, np.arange(12) % 3, np.arange(12)), 3, 2, seed=0)
-    shipped = networks.from_onnx(
-        network.build(backbone, (8, 8, 3), views, fitted, folds.Score(), 1.0)
-    )
+    shipped = networks.from_onnx(network.build(backbone, (8, 8, 3), views, fitted, Score(), 1.0))
     np.testing.assert_allclose(shipped(images[0]).logits, fitted(features[:1]).votes, atol=1e-3)
     new = np.roll(images[:1], 1, axis=2)
     raw = fitted(Extractor(backbone, None).features(new, views).mean(axis=1))
-    np.testing.assert_allclose(shipped(new[0]).doubts, folds.Score()(raw), atol=1e-3)
+    for name, values in Score().signals(raw).items():
+        np.testing.assert_allclose(shipped(new[0]).signals[name], values, atol=1e-3)
 
 
 def test_no_photo_is_scored_by_a_head_that_saw_its_group():
     rows = drawn(30)
     twice = rows.plus(rows)
     raw = folds.out_of_fold(twice, rows, classes=3, kinds=2, count=5, seed=0)
-    assert np.exp(raw.far[:, 0]).min() > 0.05
+    assert np.exp(raw.log_distance).min() > 0.05
     assert np.mean(raw.votes.mean(1).argmax(-1) == twice.labels) > 0.9
 
 
@@ -82,5 +86,5 @@ def test_an_error_bound_makes_the_score_rank_mistakes(policy, leans):
     rng = np.random.default_rng(0)
     lead = rng.uniform(size=1000)
     labels = (lead < 0.2) & (rng.uniform(size=1000) < 0.5)
-    raw = Raw(np.c_[lead, 0 * lead][:, None], rng.normal(size=(1000, 2)), np.zeros(2))
-    assert (choices.for_policy(folds.Score(), policy, raw, labels).weight > 0.5) == leans
+    raw = Raw(np.c_[lead, 0 * lead][:, None], *rng.normal(size=(1000, 2)).T, 0, 0)
+    assert (choices.for_policy(Score(), policy, raw, labels).margin > 0.5) == leans

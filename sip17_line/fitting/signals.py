@@ -1,0 +1,105 @@
+"""The score: a weighted sum of standardised signals, each in its NumPy and its ONNX form."""
+
+import dataclasses
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from sip17_line.backbones.graph import Graph
+from sip17_line.exports.manifest import FITTED_SCORE
+from sip17_line.exports.networks import UNFAMILIARITY
+from sip17_line.fitting.head import Raw
+
+MARGIN = "margin"
+
+_LOCAL = 0.5  # How far a distance is judged against the spacing of the photos nearby, 0 to 1.
+_LEAST_SPREAD = 0.02
+
+
+class Signal(NamedTuple):
+    """A number `[N]` for each image that is higher where the answer deserves less trust.
+
+    Attributes:
+        numpy: Computes it from a head's outputs.
+        onnx: Adds it to a graph, given the names of those outputs there.
+    """
+
+    numpy: Callable[[Raw[np.ndarray]], np.ndarray]
+    onnx: Callable[[Graph, Raw[str]], str]
+
+
+def _margin(raw: Raw[np.ndarray]) -> np.ndarray:
+    top = np.sort(raw.votes.mean(axis=1))[:, -2:]
+    return top[:, 0] - top[:, 1]
+
+
+def _margin_graph(g: Graph, raw: Raw[str]) -> str:
+    top, _ = g.top(g("ReduceMean", raw.votes, [1], keepdims=0), 2, largest=True)
+    return g("MatMul", top, [-1.0, 1.0])
+
+
+SIGNALS = {
+    "distance": Signal(
+        lambda raw: raw.log_distance - _LOCAL * raw.local_spacing,
+        lambda g, raw: g("Sub", raw.log_distance, g("Mul", raw.local_spacing, _LOCAL)),
+    ),
+    "angle": Signal(
+        lambda raw: raw.log_chord - _LOCAL * raw.local_chord,
+        lambda g, raw: g("Sub", raw.log_chord, g("Mul", raw.local_chord, _LOCAL)),
+    ),
+    MARGIN: Signal(_margin, _margin_graph),
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Score:
+    """Weighted sum of standardised distance, angle and margin.
+
+    Attributes:
+        angle: The angle's share of an image's unfamiliarity, 0 to 1. The distance has the rest.
+        margin: The margin's share of the score, 0 to 1. The unfamiliarity has the rest.
+        scales: Each signal's median on known parts, and from there to its ninth decile.
+    """
+
+    angle: float = 1 / 3
+    margin: float = 0.3
+    scales: dict[str, tuple[float, float]] = dataclasses.field(
+        default_factory=lambda: dict.fromkeys(SIGNALS, (0.0, 1.0)), hash=False
+    )
+
+    @property
+    def sums(self) -> dict[str, dict[str, float]]:
+        """The signals' weights in the unfamiliarity and in the score."""
+        unfamiliarity = {"distance": 1 - self.angle, "angle": self.angle}
+        score = {name: (1 - self.margin) * weight for name, weight in unfamiliarity.items()}
+        return {UNFAMILIARITY: unfamiliarity, FITTED_SCORE: score | {MARGIN: self.margin}}
+
+    def scaled_to(self, known: Raw[np.ndarray]) -> "Score":
+        """Returns the score with the scales of these known parts."""
+        scales = {}
+        for name, signal in SIGNALS.items():
+            centre, high = np.quantile(signal.numpy(known).astype(float), [0.5, 0.9]).tolist()
+            scales[name] = centre, max(high - centre, _LEAST_SPREAD)
+        return dataclasses.replace(self, scales=scales)
+
+    def __call__(self, raw: Raw[np.ndarray]) -> np.ndarray:
+        """Returns the score `[N]`."""
+        return self.signals(raw)[FITTED_SCORE]
+
+    def signals(self, raw: Raw[np.ndarray]) -> dict[str, np.ndarray]:
+        """Returns `Outputs.signals`."""
+        found = {k: (SIGNALS[k].numpy(raw) - c) / spread for k, (c, spread) in self.scales.items()}
+        for name, weights in self.sums.items():
+            found[name] = np.sum([weight * found[k] for k, weight in weights.items()], axis=0)
+        return found
+
+    def graph(self, g: Graph, raw: Raw[str]) -> dict[str, str]:
+        """Adds `signals` to a graph, and returns their tensors."""
+        found = {
+            name: g("Div", g("Sub", SIGNALS[name].onnx(g, raw), centre), spread)
+            for name, (centre, spread) in self.scales.items()
+        }
+        for name, weights in self.sums.items():
+            found[name] = g("Sum", *(g("Mul", found[k], weight) for k, weight in weights.items()))
+        return found
