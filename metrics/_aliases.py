@@ -11,8 +11,8 @@ import sys
 import types
 
 MOVED = {
+    "baselines.runs.trained": "baselines.trained",
     "baselines.serving.export": "baselines.exporting.export",
-    "baselines.trained": "baselines.runs.trained",
     "baselines.training.backend": "baselines.backend",
     "baselines.training.binary": "baselines.binary",
     "baselines.training.method": "baselines.method",

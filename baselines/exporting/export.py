@@ -128,7 +128,7 @@ def stage(
         raise UsageError(f"{run} lacks examples.npz, which checks the export; restore that file.")
     try:  # Not at the top: TensorFlow takes seconds to import, and a line PC lacks it.
         from baselines.exporting.convert import convert, to_onnx
-        from baselines.runs.trained import load_run
+        from baselines.trained import load_run
     except ModuleNotFoundError as error:
         raise UsageError(
             f"Exporting needs {error.name}, which is not installed; export where you trained."

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from baselines.backend import tf
+from baselines.models import lenet_fast
 from baselines.models.layers import Layers
 from baselines.models.network import Layout, Network, Outputs, Spec, for_each, side_by_side
 
@@ -35,6 +36,8 @@ class Separate(Network):
             variable.assign(other)
 
     def compute(self, slots: Sequence[tf.Tensor], layout: Layout, training: bool) -> Outputs:
+        if layout and all(lenet_fast.applies(self.spec, own) for own in self.members):
+            return lenet_fast.separate(self.members, slots, layout)
         pairs = zip(self.members, for_each(slots, self.size), strict=True)
         return side_by_side([self.spec.architecture(x, own.begin(training)) for own, x in pairs])
 
@@ -49,6 +52,8 @@ class Heads(Network):
         self.bodies = 1
 
     def compute(self, slots: Sequence[tf.Tensor], layout: Layout, training: bool) -> Outputs:
+        if layout and lenet_fast.applies(self.spec, self.layers):
+            return self.by_head(*lenet_fast.heads(self.layers, self.size, slots, layout))
         joined = tf.concat(for_each(slots, self.size), axis=-1)
         return self.by_head(*self.spec.architecture(joined, self.layers.begin(training)))
 

@@ -1,46 +1,45 @@
 """LeNet's fast path: the same outputs as its layers give, computed from their weights."""
 
-import functools
 from collections.abc import Sequence
 
 from baselines.backend import keras, tf
+from baselines.models.architectures.lenet import LeNet
 from baselines.models.convolutions import Paired, Plain, Tiled
-from baselines.models.ensembles import Heads, Separate
 from baselines.models.layers import Layers
-from baselines.models.network import FastPath, Network, Outputs, for_each, side_by_side
-from baselines.models.rank_one import RankOne, batch_first
+from baselines.models.network import Outputs, Spec, batch_first, for_each, side_by_side
 
 Weights = tuple[tf.Tensor, tf.Tensor]  # A layer's kernel and bias.
 
 
-def find(network: Network) -> FastPath | None:
-    """Returns the fast path of a network. A subclass may compute something else, and has none."""
-    if type(network) is Separate and all(type(own) is Layers for own in network.members):
-        return functools.partial(_separate, network)
-    if type(network) is Heads:
-        return functools.partial(_heads, network)
-    return functools.partial(_rank_one, network) if type(network) is RankOne else None
+def applies(spec: Spec, layers: Layers, kind: type[Layers] = Layers) -> bool:
+    """Returns whether these are LeNet's layers of this kind. A subclass may compute otherwise."""
+    return type(spec.architecture) is LeNet and type(layers) is kind
 
 
-def _separate(network: Separate, slots: Sequence[tf.Tensor], layout: type[Plain]) -> Outputs:
-    pairs = zip(network.members, for_each([layout(x) for x in slots], network.size), strict=True)
+def separate(members: Sequence[Layers], slots: Sequence[tf.Tensor], layout: type[Plain]) -> Outputs:
+    """Runs networks that share nothing."""
+    pairs = zip(members, for_each([layout(x) for x in slots], len(members)), strict=True)
     return side_by_side([_compute(_weights(layers), batch) for layers, batch in pairs])
 
 
-def _heads(network: Heads, slots: Sequence[tf.Tensor], layout: type[Plain]) -> Outputs:
-    (kernel, bias), *rest = _weights(network.layers)
+def heads(
+    layers: Layers, size: int, slots: Sequence[tf.Tensor], layout: type[Plain]
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Returns the logits `[B, M * K]` and the features of one network with `size` inputs."""
+    (kernel, bias), *rest = _weights(layers)
     if len(slots) == 1:
         # The same image in every slot meets the sum of the slots' kernels.
-        kernel = tf.add_n(tf.split(kernel, network.size, axis=2))
+        kernel = tf.add_n(tf.split(kernel, size, axis=2))
     elif layout is Tiled and kernel.shape[2] >= Paired.LEAST_CHANNELS:
         layout = Paired
-    return network.by_head(*_compute([(kernel, bias), *rest], layout(*slots)))
+    return _compute([(kernel, bias), *rest], layout(*slots))
 
 
-def _rank_one(network: RankOne, slots: Sequence[tf.Tensor], layout: type[Plain]) -> Outputs:
-    first, second, *dense = network.layers.made.values()
-    batches = for_each([layout(images) for images in slots], network.size)
-    if len(slots) == 1 and network.spec.image_shape[-1] == 1 and network.size > 1:
+def rank_one(layers: Layers, size: int, slots: Sequence[tf.Tensor], layout: type[Plain]) -> Outputs:
+    """Runs a BatchEnsemble of `size` members."""
+    first, second, *dense = layers.made.values()
+    batches = for_each([layout(images) for images in slots], size)
+    if len(slots) == 1 and slots[0].shape[-1] == 1 and size > 1:
         pooled = _shared_convolution(first, batches[0])
     else:
         pairs = zip(batches, _folded(first), strict=True)

@@ -1,7 +1,7 @@
 """The contract that every ensemble meets, whatever its method and architecture."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -39,9 +39,6 @@ class Outputs(NamedTuple):
 
     logits: tf.Tensor
     features: tf.Tensor
-
-
-FastPath = Callable[[Sequence[tf.Tensor], type[Plain]], Outputs]
 
 
 class Network:
@@ -83,11 +80,7 @@ class Network:
         """
         average = self.spec.average_flips and not training
         slots = [self._prepared(x, average) for x in slots]  # [4 * B, ...] to average.
-        fast_path = self.spec.architecture.fast_path(self)
-        if layout and fast_path:
-            outputs = fast_path(slots, layout)
-        else:
-            outputs = self.compute(slots, layout, training)
+        outputs = self.compute(slots, layout, training)
         if not average:
             return outputs
         return Outputs(*(tf.reduce_mean(tf.reshape(x, [4, -1, *x.shape[1:]]), 0) for x in outputs))
@@ -160,6 +153,11 @@ def for_each(slots: Sequence[Any], size: int) -> Sequence[Any]:
 def side_by_side(members: Sequence[tuple[tf.Tensor, tf.Tensor]]) -> Outputs:
     """Joins each member's logits `[B, K]` and features `[B, F]`."""
     return Outputs(*(tf.stack(parts, axis=1) for parts in zip(*members, strict=True)))
+
+
+def batch_first(outputs: Sequence[tf.Tensor]) -> Outputs:
+    """Turns logits and features from `[M, B, ...]` to `[B, M, ...]`."""
+    return Outputs(*(tf.transpose(x, [1, 0, 2]) for x in outputs))
 
 
 def _flipped_four_ways(images: tf.Tensor) -> tf.Tensor:

@@ -9,9 +9,18 @@ from typing import Any
 import numpy as np
 
 from baselines.backend import edward2, keras, tf
+from baselines.models import lenet_fast
 from baselines.models.convolutions import Plain
 from baselines.models.layers import Layers, Make
-from baselines.models.network import Layout, Network, Outputs, Spec, for_each, side_by_side
+from baselines.models.network import (
+    Layout,
+    Network,
+    Outputs,
+    Spec,
+    batch_first,
+    for_each,
+    side_by_side,
+)
 
 
 class RankOneLayers(Layers):
@@ -85,14 +94,11 @@ class RankOne(Network):
                 vector.assign(rng.normal(1.0, abs(random_sign_init), vector.shape))
 
     def compute(self, slots: Sequence[tf.Tensor], layout: Layout, training: bool) -> Outputs:
+        if layout and lenet_fast.applies(self.spec, self.layers, RankOneLayers):
+            return lenet_fast.rank_one(self.layers, self.size, slots, layout)
         slots = for_each(slots, self.size)
         if layout in (None, Plain):  # One large batch suits a GPU, and stores each kernel once.
             joined = self.spec.architecture(tf.concat(slots, axis=0), self.layers.begin(training))
             return batch_first([tf.reshape(x, [self.size, -1, x.shape[-1]]) for x in joined])
         passes = [self.layers.begin(training, member=m) for m in range(self.size)]
         return side_by_side(list(map(self.spec.architecture, slots, passes)))
-
-
-def batch_first(outputs: Sequence[tf.Tensor]) -> Outputs:
-    """Turns logits and features from `[M, B, ...]` to `[B, M, ...]`."""
-    return Outputs(*(tf.transpose(x, [1, 0, 2]) for x in outputs))

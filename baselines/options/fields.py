@@ -1,7 +1,6 @@
 """Dataclass fields that are also flags, entries of `run.json` and dimensions of a search."""
 
 import dataclasses
-import sys
 import typing
 from collections.abc import Mapping
 from typing import Any
@@ -29,19 +28,40 @@ def values_before(cls: type) -> dict[str, Any]:
     return {name: value for name, value in found.items() if value is not dataclasses.MISSING}
 
 
+@dataclasses.dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Fillable:
     """A frozen dataclass that remembers which options were filled in rather than set.
 
-    `dataclasses.replace` hands on only what was set, so the rest is filled in anew.
+    `dataclasses.replace` keeps what was set, and the rest is filled in anew.
     """
 
-    __slots__ = ("_given",)  # Not in `vars`, which holds the options alone.
-    _given: dict[str, Any]
+    # What was given for each option that was filled in. In a slot, so `vars` has the options alone.
+    __slots__ = ("_given",)
+    _given: typing.ClassVar[dict[str, Any]]
+    if not typing.TYPE_CHECKING:
+        # `replace` passes its caller's keywords, and then copies the other fields in their order.
+        # This one is the first, so all keywords behind it are copies. `asdict` leaves it out.
+        _original: dataclasses.InitVar[Any] = property(lambda self: self)
 
-    def __new__(cls, *_: Any, **__: Any) -> typing.Self:
-        made = super().__new__(cls)
-        object.__setattr__(made, "_given", {})
+    def __new__(cls, *_: Any, **options: Any) -> typing.Self:
+        made, given = super().__new__(cls), {}
+        if original := options.get("_original"):
+            copied = list(options)[list(options).index("_original") :]
+            given = {name: value for name, value in original._given.items() if name in copied}
+        object.__setattr__(made, "_given", given)
         return made
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Starts a subclass's `__post_init__` from what was given, and without `_original`."""
+        super().__init_subclass__(**options)
+        if own := vars(cls).get("__post_init__"):
+
+            def post_init(self: Fillable, *init_vars: Any) -> None:
+                if init_vars:  # A call through `super()` has none.
+                    vars(self).update(self._given)
+                own(self, *init_vars[1:])
+
+            cls.__post_init__ = post_init  # type: ignore[attr-defined]
 
     def __setstate__(self, state: tuple[dict[str, Any], dict[str, Any]]) -> None:
         vars(self).update(state[0])
@@ -57,15 +77,3 @@ class Fillable:
         """Sets an option to `value`, and remembers that it was `given` otherwise."""
         vars(self)[name] = value
         self._given[name] = given
-
-    if not typing.TYPE_CHECKING:  # It would hide every misspelt attribute from mypy.
-
-        def __getattribute__(self, name: str) -> Any:
-            # `replace` has no hook, and passes on values that cannot carry a mark: a filled-in
-            # False is the same object as a typed one. So it is told apart as the reader.
-            given = object.__getattribute__(self, "_given")
-            if name in given:
-                reader = sys._getframe(1)
-                if reader.f_globals is vars(dataclasses) and "replace" in reader.f_code.co_name:
-                    return given[name]
-            return object.__getattribute__(self, name)

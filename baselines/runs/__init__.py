@@ -1,1 +1,1 @@
-"""The run folder: writing, resuming and loading it."""
+"""The run folder: writing and resuming it."""

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -18,10 +19,10 @@ from baselines.options.fields import option
 from baselines.options.runtime import Runtime
 from baselines.runs.identity import default_folder
 from baselines.runs.runner import train
-from baselines.runs.trained import load_run
 from baselines.single import Single
 from baselines.snapshot import Snapshot
 from baselines.sngp import Sngp
+from baselines.trained import load_run
 from metrics.predictions import Predictions
 from metrics.uncertainty import decompose
 
@@ -118,6 +119,23 @@ def test_replace_fills_in_anew_all_that_was_not_set():
     assert dataclasses.replace(stored, recipe="line") == Single(recipe="line", rotation=5)
     long = Single(recipe="line", train_epochs=20, min_train_steps=4000)
     assert dataclasses.replace(Single.from_config(dataclasses.asdict(long))) == long
+
+
+def test_what_was_set_survives_a_subclass_and_a_pickle_and_is_no_option_itself():
+    @dataclasses.dataclass(frozen=True, kw_only=True)
+    class Checked(Single):
+        def __post_init__(self):
+            seen.append(self.rotation)
+            super().__post_init__()
+
+    seen = []
+    own = dataclasses.replace(Checked(zoom=0), standardize=False)
+    line = dataclasses.replace(own, recipe="line")
+    assert (line.zoom, line.standardize, line.rotation, seen) == (0, False, 180, [None] * 3)
+    sent = pickle.loads(pickle.dumps(Single(zoom=0)))
+    assert dataclasses.replace(sent, recipe="line") == Single(recipe="line", zoom=0)
+    assert vars(sent) == dataclasses.asdict(Single())
+    assert {sent, Single()} == {Single()}
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from baselines.models.network import Network, Outputs
 from baselines.options import plugins
 from baselines.options.runtime import Runtime
 from baselines.runs.runner import train
-from baselines.runs.trained import load_run
 from baselines.single import Single
+from baselines.trained import load_run
 from metrics.predictions import Predictions
 from sip17_line import Classifier
 from sip17_line.options import flags

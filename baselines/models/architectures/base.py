@@ -11,7 +11,6 @@ from baselines.options.plugins import Plugin
 if TYPE_CHECKING:
     from baselines.backend import tf
     from baselines.models.layers import Layers
-    from baselines.models.network import FastPath, Network
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,7 +28,3 @@ class Architecture(Plugin, abc.ABC):
 
         The distance score is measured between the features.
         """
-
-    def fast_path(self, network: Network) -> FastPath | None:
-        """Returns a quicker way to the same outputs of `network`, if there is one."""
-        return None

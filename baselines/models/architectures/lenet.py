@@ -10,7 +10,6 @@ from baselines.models.architectures.base import Architecture
 if TYPE_CHECKING:
     from baselines.backend import tf
     from baselines.models.layers import Layers
-    from baselines.models.network import FastPath, Network
 
 
 @dataclasses.dataclass(frozen=True)
@@ -26,8 +25,3 @@ class LeNet(Architecture):
             x = tf.nn.max_pool2d(layers.conv(x, filters, size, activation="relu"), 2, 2, "VALID")
         features = layers.dense(x, 120, activation="relu")
         return layers.logits(layers.dense(features, 84, activation="relu")), features
-
-    def fast_path(self, network: Network) -> FastPath | None:
-        from baselines.models import lenet_fast
-
-        return lenet_fast.find(network) if type(self) is LeNet else None

@@ -10,7 +10,7 @@ from baselines.models import weights
 from baselines.models.architectures import ARCHITECTURES
 from baselines.options.runtime import Runtime
 from baselines.runs.runner import train, validation_nll
-from baselines.runs.trained import load_run
+from baselines.trained import load_run
 from metrics.predictions import Predictions
 from sip17_line import Classifier
 

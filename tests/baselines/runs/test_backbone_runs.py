@@ -7,8 +7,8 @@ from baselines.errors import UsageError
 from baselines.exporting.export import export
 from baselines.options.runtime import Runtime
 from baselines.runs.runner import train, validation_nll
-from baselines.runs.trained import load_run
 from baselines.single import Single
+from baselines.trained import load_run
 from metrics.predictions import Predictions
 from sip17_line import Classifier, backbones
 

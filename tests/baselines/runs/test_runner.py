@@ -13,8 +13,8 @@ from baselines.exporting.export import export
 from baselines.models import weights
 from baselines.options.runtime import Runtime
 from baselines.runs.runner import train, validation_nll
-from baselines.runs.trained import load_run
 from baselines.single import Single
+from baselines.trained import load_run
 from metrics.errors import InputError
 from metrics.predictions import Predictions
 from metrics.report import write_report
