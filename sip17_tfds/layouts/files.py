@@ -11,7 +11,7 @@ from pathlib import Path
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.layouts import words
 from sip17_tfds.layouts.archives import Archive
-from sip17_tfds.layouts.walking import MAX_DEPTH, OnError, is_junk, walk
+from sip17_tfds.layouts.walking import MAX_DEPTH, OnError, is_junk, is_skipped, walk
 from sip17_tfds.pixels.formats import FORMAT_NAMES, ImageLike
 
 MAX_FILES = 2_000_000
@@ -157,6 +157,11 @@ class Listing:
                     raise DataError(f"{path} {error}.") from None
 
             yield read
+
+
+def is_photo(folder: Path, path: Path) -> bool:
+    """Returns whether `find_images(folder, on_error)` yields or reports the file at `path`."""
+    return is_picture(path.name) and not is_skipped(folder, path.relative_to(folder))
 
 
 def is_picture(name: str) -> bool:

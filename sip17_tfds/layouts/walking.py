@@ -15,7 +15,8 @@ OnError = Callable[[Path, str], None]
 Alias = Callable[[str, str], bool]
 
 _SYSTEM_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"}
-_SYSTEM_FOLDERS |= {"system volume information"}
+_SYSTEM_FOLDERS |= {"system volume information", "#recycle", "#snapshot", "@recycle"}
+_SYSTEM_FOLDERS |= {"@recently-snapshot"}
 _MARKERS = ("config", "study", "search", "settings", "review", "fit", "station", "check")
 _MARKER_START = re.compile(rb'\{\s*"format_version": \d+\b')
 # How many folders may wrap an output, as in `runs/sip17/Syn_R/use_case_2/`.
@@ -24,8 +25,13 @@ _JUNCTION = 0xA0000003  # `stat.IO_REPARSE_TAG_MOUNT_POINT`, which only Windows 
 
 
 def is_junk(name: str) -> bool:
-    """Returns whether a file or folder is hidden, or is the operating system's."""
+    """Returns whether a file or folder is hidden, or belongs to an operating system or a NAS."""
     return name.startswith((".", "~$")) or name.lower() in _SYSTEM_FOLDERS or name == "Icon\r"
+
+
+def is_skipped(root: Path, name: Path) -> bool:
+    """Returns whether `walk` skips a relative path, for its own name or a folder's above it."""
+    return any(map(is_junk, name.parts)) or any(_is_output(root / up) for up in name.parents[:-1])
 
 
 def walk(root: str, on_error: OnError | None = None, alias: Alias | None = None) -> Iterator[str]:

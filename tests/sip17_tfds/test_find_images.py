@@ -1,5 +1,6 @@
 """Listing folders and zips."""
 
+import os
 import shutil
 import zipfile
 
@@ -47,6 +48,33 @@ def test_a_folder_is_not_listed_before_its_turn(photos):
     next(found)
     (root / "b/0.png").rename(root / "b/late.png")
     assert list(found) == [root / "b/late.png"]
+
+
+def test_one_file_is_a_photo_exactly_if_the_search_finds_it(photos):
+    skipped = ["@eaDir/0.png", "a/#recycle/b", "@Recycle", "a/.@__thumb", "review/unlabelled"]
+    root = photos({"": 1, "#8 screw": 1})
+    with folder.claim(root / "review", "review.json", {"model": "x"}):
+        photos(dict.fromkeys(skipped, 1))
+    for name in ("raw.cr2", "._0.png", "notes.txt"):
+        (root / name).touch()
+    reported = []
+    found = list(find_images(root, lambda path, reason: reported.append(path)))
+    assert (found, reported) == ([root / "#8 screw/0.png", root / "0.png"], [root / "raw.cr2"])
+    taken = {path for path in root.rglob("*") if path.is_file() and files.is_photo(root, path)}
+    assert taken == {*found, *reported}
+
+
+def test_an_unreadable_subfolder_is_reported_and_the_rest_is_found(photos, monkeypatch):
+    root, scandir, errors = photos({"a": 1, "b": 1}), os.scandir, {}
+
+    def refusing(path):  # File modes do not stop root.
+        if os.fspath(path) == str(root / "a"):
+            raise PermissionError(13, "Permission denied")
+        return scandir(path)
+
+    monkeypatch.setattr(os, "scandir", refusing)
+    assert list(find_images(root, errors.__setitem__)) == [root / "b/0.png"]
+    assert list(errors) == [root / "a"] and "Permission denied" in errors[root / "a"]
 
 
 def test_a_missing_folder_is_named(tmp_path):
