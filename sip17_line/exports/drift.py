@@ -199,16 +199,15 @@ class Monitor:
 
     def add(self, label: str, rejected: bool, score: float, measures: Sequence[float] = ()) -> None:
         """Takes in one whole part: its best class, its decision, its score and its `measure`."""
-        self._framing.add(True)
         if self._rejects:
             self._rejects.add(rejected)
         for name, value in (("score", score), *zip(MEASURES, measures, strict=False)):
             if name in self._levels:
                 self._levels[name].add(value, label)
 
-    def add_unframed(self) -> None:
-        """Takes in a frame with several parts, or with one that its edge cuts."""
-        self._framing.add(False)
+    def add_frame(self, whole: bool) -> None:
+        """Takes in whether a frame that is not empty shows one whole part."""
+        self._framing.add(whole)
 
     def add_light(self, measures: Sequence[float]) -> None:
         """Takes in a frame without a whole part, which tells of the lamp and of nothing else."""

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable
 
-from scipy import special
-
+from metrics.policy import interval
 from sip17_line.exports.manifest import Manifest
 from sip17_line.station.reviews import Tally
 from sip17_line.station.schemas import Audit, Share
@@ -11,8 +10,7 @@ from sip17_line.station.schemas import Audit, Share
 
 def share(count: int, of: int) -> Share:
     """Returns a share with its exact (Clopper-Pearson) 95% interval."""
-    low = float(special.betaincinv(count, of - count + 1, 0.025)) if count else 0.0
-    high = float(special.betaincinv(count + 1, of - count, 0.975)) if count < of else 1.0
+    low, high = interval(count, of)
     return Share(count=count, of=of, value=count / of if of else None, low=low, high=high)
 
 

@@ -1,20 +1,23 @@
 """A new model beside the live one, on the same photos."""
 
 import collections
-import io
 from collections.abc import Callable, Iterable, Iterator
 
 from PIL import Image
 
-from sip17_line.exports.classifier import Decision
+from sip17_line.exports.evaluate import CHECKED, RIGHT, WRONG, fate
+from sip17_line.frames.finder import Box
 from sip17_line.station.model import Model
 from sip17_line.station.reviews import Labelled
 from sip17_line.station.schemas import Compared, Comparison, Outcome
 from sip17_line.station.station import Station
+from sip17_tfds.errors import DataError
 
 MOST_PHOTOS = 300  # Of each kind.
 
-Photo = tuple[bytes | Image.Image, str | None]  # With its class, or None if it is not ours.
+# With its class, or None if it is not ours, and the box of the one part that is meant, if any.
+Photo = tuple[bytes | Image.Image, str | None, Box | None]
+_RANKS = {WRONG: -1, CHECKED: 0, RIGHT: 1}
 
 
 def both(
@@ -31,12 +34,8 @@ def both(
     old, sets = station.versions.live, []
     for name, photos in ({"test": test} | _labelled(station)).items():
         ranks = []
-        for image, label in photos:
-            decisions = (
-                model.classifier.decide(io.BytesIO(image) if isinstance(image, bytes) else image)
-                for model in (old, new)
-            )
-            ranks.append(tuple(_rank(decision, label) for decision in decisions))
+        for photo in photos:
+            ranks.append((_rank(old, *photo), _rank(new, *photo)))
             say(f"Comparing with the live model: {len(ranks):,} {name.replace('_', ' ')} photos")
         if ranks:
             sets.append(
@@ -56,14 +55,17 @@ def _labelled(station: Station) -> dict[str, Iterator[Photo]]:
     for part in station.reviews.labelled():
         kinds["not_ours" if part.label is None else "audit" if part.audit else "reviewed"] += [part]
     return {
-        name: ((station.log.image(part.id) or b"", part.label) for part in parts[-MOST_PHOTOS:])
+        name: ((station.log.image(p.id) or b"", p.label, p.box) for p in parts[-MOST_PHOTOS:])
         for name, parts in kinds.items()
     }
 
 
-def _rank(decision: Decision, label: str | None) -> int:
-    """Returns 1 for a right label that is accepted, -1 for a wrong one, and 0 for a reject."""
-    return 0 if decision.decision != "accept" else 1 if decision.label == label else -1
+def _rank(model: Model, image: bytes | Image.Image, label: str | None, box: Box | None) -> int:
+    try:
+        parts = model.parts_at(model.read(image) if isinstance(image, bytes) else image, box)
+    except DataError:
+        parts = []
+    return _RANKS[fate(model.classifier.answer(parts), label)]
 
 
 def _outcome(ranks: Iterable[int]) -> Outcome:

@@ -82,6 +82,7 @@ def router(station: Station, deciders: Executor) -> APIRouter:
         label: str | None = None,
         decision: schemas.Verdict | None = None,
         model: str | None = None,
+        parts: Annotated[bool, Query(description="List parts in place of `multiple`.")] = False,
         before: Annotated[int | None, Query(ge=1, lt=2**63)] = None,
         limit: Annotated[int, Query(ge=1, le=1000)] = 100,
         format: Literal["json", "csv"] | None = None,
@@ -91,7 +92,7 @@ def router(station: Station, deciders: Executor) -> APIRouter:
         As CSV, by `format` or the `Accept` header, it holds all that match unless `limit` is given.
         """
         times = (_milliseconds(since), _milliseconds(until))
-        wanted = log.Filter(*times, part_id, label, decision, model)
+        wanted = log.Filter(*times, part_id, label, decision, model, parts)
         if format == "json" or not (format or "text/csv" in request.headers.get("accept", "")):
             found = station.log.find(wanted, limit + 1, before)
             after = found[limit - 1]["id"] if len(found) > limit else None

@@ -86,11 +86,6 @@ def prepare(belt: Belt, folder: Path) -> Path:
     export, photos, empty = folder / "fit" / "export", folder / "photos", folder / "empty"
     if (export / MANIFEST).exists():
         return export
-    if not update.can_fit():
-        raise UsageError(
-            "--demo first fits a model, which needs the full installation; "
-            'run `pip install ".[station]"`, or copy the demo\'s --state_dir from such a machine.'
-        )
     print("Rendering parts, and fitting a model on them. This happens once.", file=sys.stderr)
     shutil.rmtree(folder, ignore_errors=True)
     shots: list[tuple[Path, list[str]]] = [(empty / f"{i}.jpg", []) for i in range(5)] + [

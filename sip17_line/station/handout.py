@@ -29,22 +29,23 @@ def photos(station: Station) -> Iterator[tuple[str, bytes]]:
 
     Only the audit's random sample goes to validation: rejects would make it harder than the line.
     An audited part joins train only while nothing else would teach its class. Of a photo that was
-    sent twice, the later answer counts.
+    sent twice, the later answer counts. One of several parts has its box in the name, after `@`.
     """
     labelled = station.reviews.labelled()
     taught = {*station.versions.source().class_names, *(p.label for p in labelled if not p.audit)}
     seen = set()
     for part in reversed(labelled):
         data = station.log.image(part.id) or b""
-        if not data or (digest := hashlib.sha256(data).digest()) in seen:
+        box = f"@{','.join(map(str, part.box))}" if part.box else ""
+        if not data or (key := (hashlib.sha256(data).digest(), box)) in seen:
             continue
-        seen.add(digest)
+        seen.add(key)
         if part.label is None:
             folder = "ood/not_ours"
         else:
             split = "validation" if part.audit and part.label in taught else "train"
             folder = f"{split}/{folder_name(part.label)}"
-        yield f"{folder}/{part.id}.{_extension(data)}", data
+        yield f"{folder}/{part.id}{box}.{_extension(data)}", data
 
 
 def write(station: Station, folder: Path) -> None:

@@ -4,7 +4,7 @@ import dataclasses
 import datetime
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -15,8 +15,10 @@ from sip17_line.station.database import AUDIT, LABELLED, PLAIN, REJECT, Database
 Record = dict[str, Any]  # As `schemas.Record` describes it.
 
 _SELECT = """
-    SELECT d.id, d.time, d.part_id, d.fields, i.kind, l.answer, l.label, l.audit
-    FROM decisions d {} LEFT JOIN images i ON i.id = d.id LEFT JOIN labels l ON l.id = d.id"""
+    SELECT d.id, d.time, d.part_id, d.frame, d.fields, i.kind, l.answer, l.label, l.audit
+    FROM decisions d {} LEFT JOIN images i ON i.id = coalesce(d.frame, d.id)
+    LEFT JOIN labels l ON l.id = d.id"""
+_INSERT = "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +31,7 @@ class Filter:
     label: str | None = None
     decision: str | None = None
     model: str | None = None
+    parts: bool = False  # Whether a frame with several parts gives way to them.
 
 
 def now() -> int:
@@ -45,7 +48,8 @@ def iso(milliseconds: int) -> str:
 def record_of(number: int | None, when: int, part_id: str | None, fields: Record) -> Record:
     """Returns the record of a decision that has no image and no review."""
     head = {"id": number, "time": iso(when), "part_id": part_id}
-    return head | fields | {"has_image": False, "review": None}
+    parts = [record_of(None, when, part_id, part) for part in fields["parts"]]
+    return head | fields | {"parts": parts, "has_image": False, "review": None, "frame": None}
 
 
 class Log:
@@ -60,24 +64,35 @@ class Log:
         part_id: str | None,
         digest: bytes | None,
         image: bytes,
-        kind: int,
-        embedding: np.ndarray | None,
+        queued: Sequence[tuple[int, np.ndarray]],
     ) -> Record | None:
-        """Returns the stored record, or None if the same part and image have just got one."""
-        when, text = now(), msgspec.json.encode(fields).decode()
+        """Returns a frame's stored record, or None if the same id and image have just got one.
+
+        `queued` holds each part's kind and embedding.
+        """
         with self._database.write() as store:
-            added = store.execute(
-                "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING",
-                (when, part_id, digest, fields["model"], fields["decision"], fields["label"], text),
-            )
-            if not added.rowcount:
+            when = now()
+
+            def insert(row: Record, digest: bytes | None, frame: int | None) -> int | None:
+                text = msgspec.json.encode(row | {"parts": []}).decode()
+                values = (row["model"], row["decision"], row["label"], text, frame)
+                added = store.execute(_INSERT, (when, part_id, digest, *values))
+                return added.lastrowid if added.rowcount else None
+
+            if not (number := insert(fields, digest, None)):
                 return None
-            number = added.lastrowid
+            ids = [insert(part, None, number) for part in fields["parts"]]
             if kept := bool(image) and self._make_room(store, len(image)):
-                vector = None if embedding is None else embedding.astype(np.float16).tobytes()
-                store.execute("INSERT INTO images VALUES (?, ?, ?)", (number, kind, len(image)))
-                store.execute("INSERT INTO contents VALUES (?, ?, ?)", (number, vector, image))
-        return record_of(number, when, part_id, fields) | {"has_image": kept}
+                store.execute("INSERT INTO images VALUES (?, ?, ?)", (number, PLAIN, len(image)))
+                store.execute("INSERT INTO contents VALUES (?, NULL, ?)", (number, image))
+                for id_, (kind, embedding) in zip(ids or [number], queued, strict=False):
+                    if kind != PLAIN:
+                        values = (id_, number, kind, embedding.astype(np.float16).tobytes())
+                        store.execute("INSERT INTO reviews VALUES (?, ?, ?, ?)", values)
+        record = record_of(number, when, part_id, fields) | {"has_image": kept}
+        for part, id_ in zip(record["parts"], ids, strict=True):
+            part.update(id=id_, has_image=kept, frame=number)
+        return record
 
     def get(self, number: int) -> Record | None:
         """Returns the decision with an id."""
@@ -102,7 +117,8 @@ class Log:
             last = self._database.rows("SELECT time, id FROM decisions WHERE id = ?", before)
             end = min(end, tuple(last[0])) if last else (0, 0)
         used = {test: value for test, value in tests.items() if value is not None}
-        where = " AND ".join([*used, "d.time <= ?", "(d.time < ? OR d.id < ?)"])
+        unit = "d.decision != 'multiple'" if wanted.parts else "d.frame IS NULL"
+        where = " AND ".join([*used, unit, "d.time <= ?", "(d.time < ? OR d.id < ?)"])
         rest = f"WHERE {where} ORDER BY d.time DESC, d.id DESC LIMIT ?"
         return list(self._records(_index(wanted), rest, *used.values(), end[0], *end, limit))
 
@@ -113,20 +129,21 @@ class Log:
             before = page[-1]["id"]
 
     def image(self, number: int) -> bytes | None:
-        """Returns an image as it was sent, if it is still kept."""
-        found = self._database.rows("SELECT data FROM contents WHERE id = ?", number)
+        """Returns a decision's frame as it was sent, if it is still kept."""
+        frame = "SELECT coalesce(frame, id) FROM decisions WHERE id = ?"
+        found = self._database.rows(f"SELECT data FROM contents WHERE id = ({frame})", number)
         return found[0][0] if found else None
 
     def totals(self) -> dict[int, sqlite3.Row]:
-        """Returns the `count` and `size` of the images of each kind."""
+        """Returns the `count` of the parts, and the `size` of the images, of each kind."""
         return {row["kind"]: row for row in self._database.rows("SELECT * FROM totals")}
 
     def last_hour(self) -> list[dict[str, int]]:
         """Returns the count of each decision in each of the last 60 minutes, the oldest first."""
         first = now() // 60000 - 59
         minutes: list[dict[str, int]] = [{} for _ in range(60)]
-        query = "SELECT * FROM minutes WHERE minute BETWEEN ? AND ?"
-        for minute, decision, count in self._database.rows(query, first, first + 59):
+        query = "SELECT * FROM minutes WHERE minute BETWEEN ? AND ? AND NOT crowded"
+        for minute, decision, _, count in self._database.rows(query, first, first + 59):
             minutes[minute - first][decision] = count
         return minutes
 
@@ -134,7 +151,9 @@ class Log:
         for row in self._database.rows(f"{_SELECT.format(index)} {rest}", *values):
             fields = msgspec.json.decode(row["fields"])
             record = record_of(row["id"], row["time"], row["part_id"], fields)
-            record["has_image"] = row["kind"] is not None
+            record.update(has_image=row["kind"] is not None, frame=row["frame"])
+            if record["decision"] == "multiple":
+                record["parts"] = [*self._records("", "WHERE frame = ? ORDER BY d.id", row["id"])]
             if row["answer"]:
                 review = {"answer": row["answer"], "label": row["label"]}
                 record["review"] = review | {"audit": bool(row["audit"])}

@@ -3,17 +3,16 @@
 import dataclasses
 import functools
 import io
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import ImageDraw
+from PIL import Image, ImageDraw
 
-from metrics.neighbours import Reference
 from sip17_line.exports import drift
-from sip17_line.exports.classifier import Classifier, Decision
-from sip17_line.exports.manifest import NEIGHBOURS, REFERENCE, Manifest
-from sip17_line.exports.thumbnails import Thumbnails
+from sip17_line.exports.classifier import Classifier, Decision, Part
+from sip17_line.exports.manifest import Manifest
 from sip17_line.frames import finder
 from sip17_line.station import audit
 from sip17_line.station.log import Record
@@ -26,23 +25,11 @@ _PREVIEW_SIDES = {True: 448, False: 960}  # Of a part, and of a whole frame.
 
 @dataclasses.dataclass(frozen=True)
 class Seen:
-    """All that one pass over an image gives.
-
-    Attributes:
-        decision: What to do with it.
-        embedding: Near for parts that look alike.
-        measures: From `drift.measure`, where the export has something to hold them against.
-    """
+    """A frame's decision, its parts, and each one's `drift.measure` where the export has any."""
 
     decision: Decision
-    embedding: np.ndarray | None = None
-    measures: tuple[float, ...] = ()
-
-    @property
-    def whole(self) -> bool:
-        """Whether the image shows one whole part, which the model itself has judged."""
-        judged = self.decision.decision in ("accept", "reject")
-        return judged and self.decision.reason not in (finder.CUT, finder.BLIND)
+    parts: Sequence[Part] = ()
+    measures: Sequence[Sequence[float]] = ()
 
 
 class Model:
@@ -51,16 +38,12 @@ class Model:
     def __init__(self, folder: Path) -> None:
         self.classifier = Classifier.load(folder)
         self.manifest, self.id = self.classifier.manifest, self.classifier.id
-        self._folder = folder
         self.restart_monitor()
 
     @functools.cached_property
     def radius(self) -> float:
         """How far apart two photos of one part usually lie, as a cosine distance."""
-        if NEIGHBOURS in self.manifest.sha256:
-            points = Thumbnails.load(self._folder / NEIGHBOURS).embeddings
-        else:
-            points = Reference.load(self._folder / REFERENCE).points
+        points = self.classifier.training_embeddings()
         points = points[:: 1 + len(points) // 1000].astype(np.float32)
         distances = 1 - (points @ points.T)[np.triu_indices(len(points), 1)]
         # One pair in K is of one class, and those pairs are the nearest.
@@ -72,34 +55,59 @@ class Model:
         rejected = (counts["images"] - counts["accepted"], counts["images"])
         self.monitor = drift.Monitor(rejected, self.manifest.usual)
 
-    def see(self, data: bytes) -> Seen:
-        """Decodes an image once, decides on it and measures it."""
-        try:
-            picture = read_picture(io.BytesIO(data), self.manifest.pixel_scale)
-        except DataError as error:
-            return Seen(Decision(decision="error", reason=str(error), model=self.id))
-        decision, embedding = self.classifier.examine(picture)
-        if "brightness" not in self.manifest.usual or decision.decision not in ("accept", "reject"):
-            return Seen(decision, embedding)
-        if (view := self.classifier.finder) and decision.box:
-            picture = view.crop(picture, finder.Found(decision.box), relight=False)
-        return Seen(decision, embedding, tuple(drift.measure(picture).tolist()))
+    def read(self, data: bytes) -> Image.Image:
+        """Decodes an image, or raises `DataError`."""
+        return read_picture(io.BytesIO(data), self.manifest.pixel_scale)
+
+    def see(self, frame: Image.Image) -> Seen:
+        """Decides on a frame's parts and measures them, or raises `DataError`."""
+        parts = self.classifier.parts(frame)
+        return Seen(self.classifier.answer(parts), parts, [self._measure(frame, p) for p in parts])
 
     def watch(self, seen: Seen) -> None:
-        """Gives a part to the monitor. One thread at a time."""
-        decision = seen.decision
-        if seen.whole and decision.label is not None and decision.score is not None:
-            rejected = decision.decision == "reject"
-            self.monitor.add(decision.label, rejected, decision.score, seen.measures)
-        elif seen.measures:
-            self.monitor.add_light(seen.measures)
-        if decision.decision == "multiple" or decision.reason == finder.CUT:
-            self.monitor.add_unframed()
+        """Gives a frame's parts to the monitor. One thread at a time."""
+        for part, measures in zip(seen.parts, seen.measures, strict=True):
+            if not part.flaw:
+                own = part.decision
+                self.monitor.add(
+                    own.label or "", own.decision == "reject", own.score or 0, measures
+                )
+            elif measures:
+                self.monitor.add_light(measures)
+        if seen.parts:
+            self.monitor.add_frame(len(seen.parts) == 1 and not seen.parts[0].flaw)
 
-    def nearest(self, data: bytes, count: int) -> list[tuple[str, bytes]]:
-        """Returns the class and a JPEG of the training photos that are most like an image."""
-        embedding = self.see(data).embedding
-        return [] if embedding is None else self.classifier.nearest(embedding, count)
+    def parts_at(self, frame: Image.Image, box: finder.Box | None) -> list[Part]:
+        """Returns the part that fills most of a box, if any, and without a box all parts."""
+        if not box:
+            return self.classifier.parts(frame)
+        if not self.classifier.finder:
+            return [self.classifier.judge(frame.crop(finder.with_margin(box, (0, 0, *frame.size))))]
+        there = [found for found in self.classifier.finder.find(frame) if _overlap(found.box, box)]
+        best = max(there, key=lambda found: _overlap(found.box, box), default=None)
+        return [self.classifier.judge(frame, best)] if best else []
+
+    def nearest(self, data: bytes, box: finder.Box | None, count: int) -> list[tuple[str, bytes]]:
+        """Returns the class and a JPEG of the training photos that are most like a part."""
+        try:
+            parts = self.parts_at(self.read(data), box)
+        except DataError:  # It came from another camera than this model's.
+            return []
+        return self.classifier.nearest(parts[0].embedding, count) if len(parts) == 1 else []
+
+    def _measure(self, frame: Image.Image, part: Part) -> list[float]:
+        if "brightness" not in self.manifest.usual:
+            return []
+        if self.classifier.finder and part.found:
+            frame = self.classifier.finder.crop(frame, part.found, relight=False)
+        return drift.measure(frame).tolist()
+
+
+def _overlap(one: finder.Box, other: finder.Box) -> float:
+    """Returns the intersection of two boxes over their union."""
+    a, b = np.reshape(one, (2, 2)), np.reshape(other, (2, 2))
+    shared = (np.minimum(a[1], b[1]) - np.maximum(a[0], b[0])).clip(0).prod()
+    return float(shared / ((a[1] - a[0]).prod() + (b[1] - b[0]).prod() - shared))
 
 
 def preview(data: bytes, record: Record, pixel_scale: str | None, part_only: bool) -> bytes:

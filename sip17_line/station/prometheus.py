@@ -26,6 +26,9 @@ class Metrics:
             ["decision", "label"],
             registry=registry,
         )
+        self._parts = prometheus_client.Counter(
+            "sip17_parts", "Parts since the start.", ["decision", "label"], registry=registry
+        )
         self._seconds = prometheus_client.Histogram(
             "sip17_decision_seconds", "To decide and record.", buckets=_SECONDS, registry=registry
         )
@@ -58,4 +61,7 @@ class Metrics:
 
     def _count(self, record: Record, seconds: float) -> None:
         self._decisions.labels(record["decision"], record["label"] or "").inc()
+        for part in record["parts"] or [record]:
+            if part["label"] is not None:
+                self._parts.labels(part["decision"], part["label"]).inc()
         self._seconds.observe(seconds)

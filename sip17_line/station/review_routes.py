@@ -6,7 +6,7 @@ from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
 from sip17_line.station import handout, reviews, schemas
-from sip17_line.station.decision_routes import Number, kept_image
+from sip17_line.station.decision_routes import Number, kept_image, recorded
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.station import Station
 
@@ -32,7 +32,8 @@ def router(station: Station) -> APIRouter:
     @routes.get("/v1/decisions/{id}/nearest")
     def nearest(number: Number) -> list[schemas.Neighbour]:
         """Returns the training photos that the live model finds most like a part, if it has any."""
-        found = station.versions.live.nearest(kept_image(station, number), _NEIGHBOURS)
+        box = recorded(station, number)["box"]
+        found = station.versions.live.nearest(kept_image(station, number), box, _NEIGHBOURS)
         return [
             schemas.Neighbour(
                 label=label, image=f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

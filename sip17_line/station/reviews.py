@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import functools
+import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -10,6 +11,7 @@ from typing import Literal
 import numpy as np
 from scipy.cluster import hierarchy
 
+from sip17_line.frames.finder import Box
 from sip17_line.station.database import AUDIT, LABELLED, PLAIN, REJECT, Database
 from sip17_line.station.log import now
 from sip17_line.station.refusal import Refusal
@@ -21,11 +23,15 @@ MOST_GROUPED = 200
 
 @dataclasses.dataclass(frozen=True)
 class Labelled:
-    """A kept image with a person's answer. `label` is None for a part that is not ours."""
+    """A kept image with a person's answer. `label` is None for a part that is not ours.
+
+    `box` says which part is meant, where the frame holds several.
+    """
 
     id: int
     audit: bool
     label: str | None
+    box: Box | None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,7 +56,7 @@ class Reviews:
 
     def audits(self, limit: int) -> list[int]:
         """Returns the newest parts that were drawn for the audit."""
-        query = "SELECT id FROM images WHERE kind = ? ORDER BY id DESC LIMIT ?"
+        query = "SELECT id FROM reviews WHERE kind = ? ORDER BY id DESC LIMIT ?"
         return [row[0] for row in self._database.rows(query, AUDIT, limit)]
 
     def groups(self, radius: float) -> list[list[int]]:
@@ -60,8 +66,8 @@ class Reviews:
             radius: The mean cosine distance up to which two groups are one.
         """
         rows = self._database.rows(
-            "SELECT id, model, embedding FROM images JOIN decisions USING (id) "
-            "JOIN contents USING (id) WHERE kind = ? ORDER BY images.id DESC LIMIT ?",
+            "SELECT id, model, embedding FROM reviews JOIN decisions USING (id) "
+            "WHERE kind = ? ORDER BY reviews.id DESC LIMIT ?",
             REJECT,
             MOST_GROUPED,
         )
@@ -77,7 +83,8 @@ class Reviews:
         with self._database.write(flush=True) as store:
             for number in ids:
                 found = store.execute(
-                    "SELECT kind, decision FROM images JOIN decisions USING (id) WHERE id = ?",
+                    "SELECT i.id, r.kind, decision FROM decisions d LEFT JOIN reviews r USING (id) "
+                    "JOIN images i ON i.id = coalesce(frame, d.id) WHERE d.id = ?",
                     (number,),
                 ).fetchone()
                 if not found:
@@ -90,7 +97,11 @@ class Reviews:
                     (number, now(), found["kind"] == AUDIT, answer, label),
                 )
                 kind = PLAIN if answer == "unclear" else LABELLED
-                store.execute("UPDATE images SET kind = ? WHERE id = ?", (kind, number))
+                store.execute(
+                    "INSERT INTO reviews VALUES (?, ?, ?, NULL) "
+                    "ON CONFLICT (id) DO UPDATE SET kind = excluded.kind",
+                    (number, found["id"], kind),
+                )
         self._changes += 1
 
     def undo(self, ids: Sequence[int]) -> None:
@@ -100,14 +111,17 @@ class Reviews:
                 query = "SELECT audit, decision FROM labels JOIN decisions USING (id) WHERE id = ?"
                 for audit, decision in store.execute(query, (number,)).fetchall():
                     kind = AUDIT if audit else REJECT if decision == "reject" else PLAIN
-                    store.execute("UPDATE images SET kind = ? WHERE id = ?", (kind, number))
+                    store.execute("UPDATE reviews SET kind = ? WHERE id = ?", (kind, number))
                 store.execute("DELETE FROM labels WHERE id = ?", (number,))
         self._changes += 1
 
     def labelled(self) -> list[Labelled]:
         """Returns every part that a person has named or called not ours, the oldest first."""
-        query = "SELECT id, audit, label FROM labels WHERE answer != 'unclear' ORDER BY id"
-        return [Labelled(row[0], bool(row[1]), row[2]) for row in self._database.rows(query)]
+        rows = self._database.rows(
+            "SELECT id, audit, l.label, iif(frame, json_extract(fields, '$.box'), 'null') "
+            "FROM labels l CROSS JOIN decisions USING (id) WHERE answer != 'unclear' ORDER BY id"
+        )
+        return [Labelled(id_, bool(audit), name, json.loads(box)) for id_, audit, name, box in rows]
 
     def tallies(self) -> list[Tally]:
         """Returns the counts of all answers. They are counted again only after a change."""

@@ -32,13 +32,18 @@ class Review(BaseModel):
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Record(Decision):
-    """A decision as the station logged it. `id` is null if it could not be recorded."""
+    """A decision as the station logged it. `id` is null if it could not be recorded.
+
+    Each of a frame's several `parts` has an `id` of its own, and that frame's as `frame`.
+    """
 
     id: int | None
     time: str
     part_id: str | None
     has_image: bool
     review: Review | None
+    frame: int | None
+    parts: tuple["Record", ...] = ()
 
 
 class Page(BaseModel):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from sip17_line.exports.classifier import Decision
+from sip17_line.exports.classifier import Decision, Part
 from sip17_line.exports.drift import Alarm
 from sip17_line.station import audit, log, schemas
 from sip17_line.station.alarms import Alarms
@@ -21,6 +21,7 @@ from sip17_line.station.model import Seen
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.reviews import Reviews
 from sip17_line.station.versions import Versions
+from sip17_tfds.errors import DataError
 
 STORE = "station.sqlite"
 
@@ -66,14 +67,11 @@ class Station:
         if part_id and digest and (earlier := self.log.earlier(part_id, digest)):
             return earlier
         model = self.versions.live
-        seen = model.see(data)
-        if seen.decision.decision == "error":
-            raise Refusal(422, f"The image is refused: {seen.decision.reason}.")
-        if seen.whole and random.random() < self.audit_share:
-            kind = AUDIT
-        else:
-            kind = REJECT if seen.decision.decision == "reject" else PLAIN
-        record, new = self._record(seen, part_id, path, digest, data, kind)
+        try:
+            seen = model.see(model.read(data))
+        except DataError as error:
+            raise Refusal(422, f"The image is refused: {error}.") from error
+        record, new = self._record(seen, part_id, path, digest, data)
         if new:
             with self._lock:
                 model.watch(seen)
@@ -84,7 +82,7 @@ class Station:
     def record_error(self, reason: str, part_id: str, path: str, digest: bytes) -> None:
         """Logs a dropped file that cannot be read, since no caller waits to be told."""
         decision = Decision(decision="error", reason=reason, model=self.versions.live.id)
-        record, new = self._record(Seen(decision), part_id, path, digest, b"", PLAIN)
+        record, new = self._record(Seen(decision), part_id, path, digest, b"")
         if new:
             self._tell(record, 0)
 
@@ -130,7 +128,7 @@ class Station:
             alarms=self.alarms.standing(),
             watched=model.monitor.watched,
             recording=not self._unrecorded,
-            decisions=self.database.rows("SELECT max(id) FROM decisions")[0][0] or 0,
+            decisions=self.database.rows("SELECT count FROM frames")[0][0],
             waiting=self.waiting(),
             audit_share=self.audit_share,
             audit=self.audit(model.id),
@@ -160,13 +158,12 @@ class Station:
         path: str | None,
         digest: bytes | None,
         data: bytes,
-        kind: int,
     ) -> tuple[Record, bool]:
         """Returns the record, and False if a twin of this request made it first."""
         fields = msgspec.to_builtins(seen.decision) | {"path": path}
-        embedding = None if kind == PLAIN else seen.embedding
+        queued = [(self._kind(part), part.embedding) for part in seen.parts]
         try:
-            record = self.log.add(fields, part_id, digest, data, kind, embedding)
+            record = self.log.add(fields, part_id, digest, data, queued)
         except sqlite3.Error as error:
             self._unrecorded += 1
             cause = (
@@ -184,6 +181,11 @@ class Station:
         if data:
             self.alarms.set("images", [] if record["has_image"] else [self._no_room()])
         return record, True
+
+    def _kind(self, part: Part) -> int:
+        if not part.flaw and random.random() < self.audit_share:
+            return AUDIT
+        return REJECT if part.decision.decision == "reject" else PLAIN
 
     def _no_room(self) -> Alarm:
         labelled, cap = self.log.totals()[LABELLED]["size"] / 2**20, self.log.image_cap / 2**20

@@ -5,7 +5,6 @@ python tests/benchmarks/alarms.py EXPORT PHOTOS   # PHOTOS has `test` and `ood` 
 Each photo goes through the model once under each fault. The streams shuffle those results.
 """
 
-import io
 import sys
 from pathlib import Path
 
@@ -25,8 +24,7 @@ FAULTS = {
 
 
 def seen_with(model, fault, path):
-    fault(read_picture(path)).save(file := io.BytesIO(), "BMP")
-    return model.see(file.getvalue())
+    return model.see(fault(read_picture(path)))
 
 
 def shuffled(rng, pool, count):
@@ -81,9 +79,9 @@ def look(model, photos):
     test, ood = (list(find_images(Path(photos, split))) for split in ("test", "ood"))
     few = test[:: -(-len(test) // MOST_PHOTOS)]
     return (
-        [model.see(path.read_bytes()) for path in test],
+        [model.see(read_picture(path)) for path in test],
         {name: [seen_with(model, fault, path) for path in few] for name, fault in FAULTS.items()},
-        [model.see(path.read_bytes()) for path in ood[:: -(-len(ood) // (2 * MOST_PHOTOS))]],
+        [model.see(read_picture(path)) for path in ood[:: -(-len(ood) // (2 * MOST_PHOTOS))]],
     )
 
 

@@ -150,7 +150,7 @@ def grow(store, size):
         for n in range(500, size, 500):
             db.execute(
                 "INSERT INTO decisions SELECT id + :n, time + 1000 * :n, id + :n, digest, model,"
-                " decision, label, fields FROM decisions WHERE id <= 500",
+                " decision, label, fields, NULL FROM decisions WHERE id <= 500",
                 {"n": n},
             )
             db.execute(
@@ -162,6 +162,11 @@ def grow(store, size):
                 "INSERT INTO contents SELECT id + ?, embedding, data FROM images"
                 " JOIN contents USING (id) WHERE id <= 500 AND +kind",
                 [n],
+            )
+            db.execute(
+                "INSERT INTO reviews SELECT id + :n, image + :n, kind, embedding FROM reviews"
+                " WHERE id <= 500",
+                {"n": n},
             )
             db.execute(
                 "INSERT INTO labels SELECT id + ?, time, audit, answer, label FROM labels"

@@ -35,6 +35,7 @@ export default function history(root) {
       if (value) query.set(field, ["since", "until"].includes(field) ? new Date(value).toISOString() : value);
     }
     const filtered = query.size > 0, turn = ++asked;
+    query.set("parts", true);
     download.href = `v1/decisions?format=csv&${query}`;
     query.set("limit", PAGE);
     if (trail.length) query.set("before", trail.at(-1));

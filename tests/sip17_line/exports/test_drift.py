@@ -38,6 +38,7 @@ def run(monitor, rng, count, shoot=photo, rejects=0.05, score=0.0, classes=tuple
     pool = [(label, drift.measure(shoot(label, rng))) for label in classes * 30]
     names = set()
     for i in rng.integers(len(pool), size=count):
+        monitor.add_frame(True)
         monitor.add(pool[i][0], rng.random() < rejects, rng.normal(score), pool[i][1])
         names |= {alarm.name for alarm in monitor.alarms()}
     return names
@@ -74,7 +75,7 @@ def test_rejects_in_the_dark_are_blamed_on_the_light(monitor, rng):
 def test_an_alarm_stands_while_frames_no_longer_show_one_whole_part(monitor, rng):
     def unframed():
         for _ in range(100):
-            monitor.add_unframed()
+            monitor.add_frame(False)
         return [alarm.name for alarm in monitor.alarms()]
 
     assert unframed() == []

@@ -59,8 +59,9 @@ def test_filters_and_pages_find_each_decision_once(serve, parts):
 def test_csv_holds_every_match_and_no_formula(serve, parts):
     client = serve()
     client.decide(parts("bar")[0], part_id=ODD)
+    empty = {"model": "m", "decision": "empty", "label": None, "parts": []}
     for _ in range(1001):
-        client.station.log.add({"model": "m", "decision": "empty", "label": None}, *[None] * 5)
+        client.station.log.add(empty, *[None] * 4)
     rows = list(csv.DictReader(io.StringIO(client.get("/v1/decisions?format=csv").text)))
     assert [int(row["id"]) for row in rows] == list(range(1002, 0, -1))
     assert (rows[-1]["part_id"], rows[-1]["label"]) == (f"'{ODD}", "bar")

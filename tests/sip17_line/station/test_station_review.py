@@ -153,7 +153,7 @@ def test_the_store_migrates_and_refuses_a_newer_or_damaged_one(tmp_path, monkeyp
         database.Database(path).close()
     found = sqlite3.connect(path).execute("SELECT model, note FROM switches").fetchall()
     assert found == [("kept", "added")]
-    with pytest.raises(InputError, match=r"version 2, newer .* upgrade"):
+    with pytest.raises(InputError, match=r"version \d, newer .* upgrade"):
         database.Database(path)
     (tmp_path / "bad").write_bytes(b"x" * 5000)
     with pytest.raises(InputError, match="damaged"):

@@ -62,7 +62,6 @@ def test_what_was_answered_survives_a_kill_and_a_full_disk_stops_no_decision(
     stored = {r["id"]: r for r in client.json("/v1/decisions", limit=1000)["decisions"]}
     assert [stored[record["id"]] | {"review": None} for record in answered] == answered
     assert {stored[id_]["review"]["label"] for id_ in labelled} == {"cross"}
-    assert "no TensorFlow" in client.json("/v1/models")["cannot_update"]
 
     resource.prlimit(running.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
     record = client.decide(parts("bar")[0], part_id="full")
