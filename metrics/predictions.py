@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import math
 
 import numpy as np
@@ -130,23 +131,8 @@ class Predictions:
                 )
             key = "logits" if "logits" in arrays else "probs"
             values = _numbers(key, arrays[key])
-            if values.ndim in (2, 3) and values.shape[-1] == 1:
-                raise InputError(
-                    f"{key} of shape {values.shape} hold one score for each image, as a sigmoid "
-                    "gives; save both classes, as probs=np.concatenate([1 - p, p], axis=-1)."
-                )
-            # Logits that happen to be shares of 1 in every row are probabilities under that name.
-            is_foreign = key == "logits" and values.ndim > 1 and "format_version" not in shapes
-            if is_foreign and _are_shares(values / 100):
-                raise InputError(
-                    "its 'logits' sum to 100, so they are percentages; "
-                    "save a hundredth of each as 'probs'."
-                )
-            if is_foreign and _are_shares(values):
-                raise InputError(
-                    "its 'logits' lie in [0, 1] and sum to 1, so they are probabilities, which a "
-                    "second softmax would flatten; save them as 'probs'."
-                )
+            if "format_version" not in shapes:
+                _check_foreign(key, values, _numbers("labels", arrays["labels"]))
             logits = values if key == "logits" else _log(values)
             logits = np.atleast_1d(logits[:, None] if logits.ndim == 2 else logits)
             return cls(
@@ -173,6 +159,48 @@ def _checked_shapes(path: StrPath) -> dict[str, tuple[int, ...]]:
                 f"{MAX_CLASSES:,} classes; save a sample of the images."
             )
     return shapes
+
+
+def _check_foreign(key: str, values: np.ndarray, labels: np.ndarray) -> None:
+    """Refuses the mistakes of another framework's file that would give wrong figures."""
+    if values.ndim == 3 and labels.ndim == 1 and (axes := _true_axes(key, values, labels)):
+        names = ", ".join(("images", "members", "classes")[axis] for axis in np.argsort(axes))
+        raise InputError(
+            f"{key} of shape {values.shape} fit the labels as [{names}]; save them as "
+            f"[images, members, classes], with {key}.transpose{axes}."
+        )
+    if values.ndim in (2, 3) and values.shape[-1] == 1:
+        raise InputError(
+            f"{key} of shape {values.shape} hold one score for each image, as a sigmoid "
+            "gives; save both classes, as probs=np.concatenate([1 - p, p], axis=-1)."
+        )
+    if key == "logits" and values.ndim > 1 and _are_shares(values / 100):
+        raise InputError(
+            "its 'logits' sum to 100, so they are percentages; save a hundredth of each as 'probs'."
+        )
+    if key == "logits" and values.ndim > 1 and _are_shares(values):
+        raise InputError(
+            "its 'logits' lie in [0, 1] and sum to 1, so they are probabilities, which a "
+            "second softmax would flatten; save them as 'probs'."
+        )
+
+
+def _true_axes(key: str, values: np.ndarray, labels: np.ndarray) -> tuple[int, ...] | None:
+    """Returns the order of axes that fits the labels clearly better than the given one, if any.
+
+    An order is scored by its mean recall over the classes, which a constant answer cannot raise.
+    """
+    classes, counts = np.unique(labels[labels >= 0], return_counts=True)
+    recalls = {}
+    for axes in itertools.permutations(range(3)):
+        turned = values.transpose(axes)
+        if len(turned) == len(labels) and turned.size and (key == "logits" or _are_shares(turned)):
+            with np.errstate(invalid="ignore"):
+                answers = turned.mean(axis=1).argmax(axis=-1)
+            recalls[axes] = sum(np.mean(answers[labels == k] == k) for k in classes)
+    best, given = max(recalls, key=recalls.__getitem__, default=None), (0, 1, 2)
+    margin = 3 * np.sqrt(np.sum(0.5 / counts))  # Standard errors of a difference, at their largest.
+    return best if best and recalls[best] > recalls.get(given, -np.inf) + margin else None
 
 
 def _are_shares(values: np.ndarray) -> bool:

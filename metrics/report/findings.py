@@ -1,15 +1,13 @@
 """The sentences that open the report: what is ahead, what cannot be told, and what to distrust."""
 
-import statistics
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-import scipy.stats
 
 from metrics.report import differences, health
 from metrics.report.costs import Costs
 from metrics.report.differences import FEWEST_SEEDS, Criterion, Difference
 from metrics.report.study import NETWORK_OPTIONS, Comparison, Group
+from metrics.runs import FIT
 
 
 class Finding(NamedTuple):
@@ -30,29 +28,43 @@ def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
 
     # DQ is a means and not an end: a single network scores 0 however well it does.
     ranked = [c for c in criteria if c.key != "dq1"]
-    ranks = [scipy.stats.rankdata([-c.merit(group) for group in groups]) for c in ranked]
-    mean_rank = {g: statistics.fmean(rank[i] for rank in ranks) for i, g in enumerate(groups)}
-    best, *tied = _leaders(groups, [-mean_rank[group] for group in groups])
-    text = f"{best.label} has the best mean rank over {_join([c.name for c in ranked])}"
-    text += f", tied with {_names(tied)}." if tied else "."
-    open_to = [
-        group
-        for group in groups
-        if group not in (best, *tied)
-        and all(Difference.of(c, best, group).verdict != "better" for c in ranked)
-    ]
-    if open_to:
-        text += f" These runs do not show it better than {_names(open_to)} in any of them."
-    found = [Finding("Best", text)]
-    if costs and best in costs.groups and len(costs.groups) > 1:
-        found.append(Finding("Best value", _best_value(best, criteria, costs)))
+    # Circles are possible, since each pair has its own criteria and seeds.
+    unbeaten = [g for g in groups if not any(_beats(rival, g, ranked) for rival in groups)]
+    unbeaten = unbeaten or groups
+    found = [Finding("Best", _best(unbeaten, groups, ranked))]
+    if costs and len(costs.groups) > 1:
+        rivals = [group for group in unbeaten if group in costs.groups] or list(costs.groups)
+        anchor = max(rivals, key=lambda group: [c.merit(group) for c in ranked])
+        found.append(Finding("Best value", _best_value(anchor, criteria, costs)))
     found += [Finding(c.name[0].upper() + c.name[1:], _lead(study, c)) for c in criteria]
     found += _papers_claim(groups, ranked)
     if few := [group for group in groups if len(group.runs) < FEWEST_SEEDS]:
         who = "each configuration" if len(few) == len(groups) else _names(few)
-        text = f"An interval needs {FEWEST_SEEDS} seeds. There are fewer for {who}; raise --seeds."
-        found.append(Finding("Seeds", text))
+        text = f"An interval needs {FEWEST_SEEDS} seeds. There are fewer for {who}; "
+        fixes = {"fit again with each --seed" if g.method == FIT else "raise --seeds" for g in few}
+        found.append(Finding("Seeds", f"{text}{_join(sorted(fixes))}."))
     return [*found, *_warnings(groups)]
+
+
+def _beats(first: Group, second: Group, criteria: Sequence[Criterion]) -> bool:
+    """Whether paired intervals show `first` better in some criterion and worse in none."""
+    verdicts = {Difference.of(criterion, first, second).verdict for criterion in criteria}
+    return "better" in verdicts and "worse" not in verdicts
+
+
+def _best(unbeaten: Sequence[Group], groups: Sequence[Group], criteria: Sequence[Criterion]) -> str:
+    first, measures = unbeaten[0], _join([criterion.name for criterion in criteria])
+    rule = f"better in at least one of {measures}, and worse in none"
+    open_to = [g for g in groups if g is not first and not _beats(first, g, criteria)]
+    if not open_to:
+        return f"{first.label}. Against each other configuration it is {rule}."
+    if len(unbeaten) == len(groups):
+        return f"These runs show no best one. None is ahead of all others, that is, {rule}."
+    beaten = [group for group in groups if group not in unbeaten]
+    return (
+        f"These runs show no single best. Nothing beats {_names(unbeaten)}, while {_names(beaten)} "
+        f"{'is' if len(beaten) == 1 else 'are'} beaten: another is {rule}."
+    )
 
 
 def _lead(study: Comparison, criterion: Criterion) -> str:
@@ -119,9 +131,9 @@ def _best_value(best: Group, criteria: Sequence[Criterion], costs: Costs) -> str
         if all(c.merit(group) >= c.merit(best) - margin for c, margin in margins.items())
     ]
     pick = min(near, key=lambda group: costs.groups[group].weighted)
-    limits = _join([f"{c.name} (within {margin * 100:g} pt)" for c, margin in margins.items()])
+    limits = _join([f"mean {c.name} (within {margin * 100:g} pt)" for c, margin in margins.items()])
     if pick is best:
-        text = f"{best.label} again: nothing cheaper stays close to its {limits}."
+        text = f"{best.label}: nothing cheaper stays close to its {limits}."
     else:
         share = costs.groups[pick].weighted / costs.groups[best].weighted
         text = (
@@ -131,10 +143,6 @@ def _best_value(best: Group, criteria: Sequence[Criterion], costs: Costs) -> str
     if not all(cost.comparable for cost in costs.groups.values()):
         text += " This rests on times that are not comparable."
     return text
-
-
-def _leaders(groups: Sequence[Group], merits: Sequence[float]) -> list[Group]:
-    return [group for group, merit in zip(groups, merits, strict=True) if merit == max(merits)]
 
 
 def _names(groups: Sequence[Group]) -> str:

@@ -1,3 +1,4 @@
+import re
 import zipfile
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 from metrics import scores, uncertainty, voting
 from metrics.errors import InputError
 from metrics.predictions import Predictions
+from metrics.uncertainty import softmax
 
 GOOD = {
     "logits": np.log([[[0.75, 0.25]], [[0.125, 0.875]]]).astype(np.float32),
@@ -108,3 +110,26 @@ def test_logits_are_never_scored_as_probabilities(logits):
     for figure in (uncertainty.decompose, uncertainty.entropy, voting.soft):
         with pytest.raises(InputError, match="softmax"):
             figure(np.array(logits)[:, None])
+
+
+@pytest.mark.parametrize("key", ["logits", "probs"])
+@pytest.mark.parametrize("members", [1, 3, 4, 10])
+@pytest.mark.parametrize("axes", [(0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 1, 0)])
+def test_axes_in_another_order_are_refused_with_the_line_that_mends_them(
+    axes, members, key, tmp_path
+):
+    rng, path = np.random.default_rng(0), tmp_path / "test.npz"
+    labels = rng.integers(0, 4, 80)
+    logits = rng.normal(size=(80, members, 4)) + 2 * np.eye(4)[labels][:, None]
+    values = logits if key == "logits" else softmax(logits)
+    np.savez(path, labels=labels, **{key: values.transpose(axes)})
+    mend = tuple(np.argsort(axes).tolist())
+    with pytest.raises(InputError, match=re.escape(f"with {key}.transpose{mend}")):
+        Predictions.load(path)
+
+
+def test_a_model_that_is_worse_than_a_constant_answer_keeps_its_axes(tmp_path):
+    labels = np.repeat([0, 1], [190, 10])
+    logits = np.random.default_rng(0).normal(size=(200, 2, 2)) + np.array([[9], [0]])
+    np.savez(tmp_path / "test.npz", labels=labels, logits=logits)
+    np.testing.assert_array_equal(Predictions.load(tmp_path / "test.npz").logits, logits)

@@ -203,11 +203,31 @@ def test_findings_name_the_best_the_best_value_and_what_is_level(tmp_path, make_
         noise = np.array([-0.002, 0, 0.002]) * (group.method == "deep")
         group.measures = [{"accuracy": accuracy + e, "nll": nll + e} for e in noise]
     said = dict(findings(study, costs.compare(study, WEIGHTS)))
-    assert said["Best"] == "Deep M=2 has the best mean rank over accuracy and NLL."
+    assert said["Best"].startswith("Deep M=2. Against each other configuration it is better")
     assert said["Best value"].startswith("MIMO M=2 is the cheapest")
     assert said["Best value"].endswith("at 21% of its weighted cost.")  # 1.7 of 8.
     assert said["Accuracy"].endswith("It is level with MIMO M=2 (+0.20 pt, from -0.30 to +0.70).")
     assert "It is better than Single and MIMO M=2 (-0.400, from -0.405 to -0.395)" in said["NLL"]
+
+
+@pytest.mark.parametrize(
+    ("deep", "mimo", "text"),
+    [
+        # The best means, from one lucky seed.
+        ([(0.99, 0.1), (0.89, 0.5), (0.9, 0.5)], [(0.9, 0.5)] * 3, "These runs show no best one"),
+        # More accurate, at a worse NLL.
+        ([(0.99, 0.9)] * 3, [(0.9, 0.5)] * 3, "These runs show no best one"),
+        ([(0.99, 0.1)] * 3, [(0.99, 0.11)] * 3, "beats Deep M=2 and MIMO M=2, while Single is"),
+    ],
+)
+def test_the_best_needs_intervals_and_not_only_means(deep, mimo, text, tmp_path, make_run):
+    for seed in range(3):
+        for method, size in ("single", 1), ("deep", 2), ("mimo", 2):
+            make_run(tmp_path / f"{method}{seed}", method, size, seed, images=300, unknown=())
+    study = load([tmp_path])
+    for group, runs in zip(study.groups, ([(0.9, 0.5)] * 3, deep, mimo), strict=True):
+        group.measures = [{"accuracy": accuracy, "nll": nll} for accuracy, nll in runs]
+    assert text in dict(findings(study, None))["Best"]
 
 
 def test_a_tie_is_no_lead_and_a_tiny_gap_is_level(tmp_path, make_run):
@@ -239,11 +259,11 @@ def test_the_axis_of_a_flawless_learning_curve_ends_near_100(tmp_path, make_run)
 
 
 def test_diversity_alone_does_not_make_a_poor_ensemble_the_best(tmp_path, make_run):
-    make_run(tmp_path / "single", skill=6)
-    for size in range(2, 6):
-        make_run(tmp_path / f"deep_{size}", "deep", size, skill=size / 5)
+    for seed in range(3):
+        make_run(tmp_path / f"single{seed}", seed=seed, skill=6)
+        make_run(tmp_path / f"deep{seed}", "deep", 4, seed, skill=0.4)
     said = dict(findings(load([tmp_path]), None))
-    assert said["Best"].startswith("Single") and said["DQ₁"].startswith("Deep")
+    assert said["Best"].startswith("Single.") and "better than Single" in said["DQ₁"]
 
 
 def group_of(values, seeds=range(9)):
