@@ -1,6 +1,5 @@
 """What an export needs of whole pictures: the cut around a part, and how they usually look."""
 
-import hashlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -17,8 +16,7 @@ def crop(finder: Finder | None) -> Crop | None:
     """Returns what cuts the one part out of a labelled frame."""
     if finder is None:
         return None
-    key = hashlib.sha256(b"".join(np.asarray(x).tobytes() for x in vars(finder).values()))
-    return Crop(key.hexdigest(), lambda frame: finder.crop(frame, finder.only_part(frame)))
+    return Crop(finder.key, lambda frame: finder.crop(frame, finder.labelled(frame)[0]))
 
 
 def usual(

@@ -42,7 +42,7 @@ class Photos:
             if options.background and not shots:
                 raise UsageError(f"--background={options.background} holds no images; check it.")
             pictures = [read_picture(shot, source.pixel_scale) for shot in shots]
-            self.finder = Finder.fit(pictures, options.roi)
+            self.finder = Finder.fit((), pictures, options.roi)
             # A frame without exactly one whole part is left out, with a warning.
             source = dataclasses.replace(source, skip_damaged=True)
         self.source, self._crop = source, frames.crop(self.finder)

@@ -1,53 +1,50 @@
-"""Finds the parts in a camera frame, by what differs from a few shots of the empty belt.
+"""Finds the parts in a camera frame, by what the labelled frames taught of belt and parts.
 
-The light is estimated anew in every frame, as a smooth gain on the empty belt. So the finder keeps
-no state: a frame gives the same crop in training, in `sip17 predict` and in the station.
+The finder keeps no state: a frame gives the same crops in training, in `sip17 predict` and in the
+station.
 """
 
+import collections
+import contextlib
 import dataclasses
-import functools
+import hashlib
 from collections.abc import Sequence
+from typing import Any
 
+import cv2
 import numpy as np
 from PIL import Image
 
 from metrics.storage import files
-from metrics.storage.formats import Format
+from metrics.storage.formats import Format, validated
+from sip17_line.frames import outlines
+from sip17_line.frames.belt import Belt, View, cells_of
+from sip17_line.frames.format_1 import Format1Finder
+from sip17_line.frames.found import (
+    BLIND,
+    CUT,
+    MOST_PARTS,
+    TOO_MANY,
+    TOUCHING,
+    Box,
+    Found,
+    region_of,
+    relit,
+    sound,
+    with_margin,
+)
+from sip17_line.frames.outlines import Tracer
+from sip17_line.frames.repeats import arrangements
 from sip17_tfds.errors import DataError
 
-Box = tuple[int, int, int, int]  # Left, top, right and bottom, in the frame's pixels.
+__all__ = ["BLIND", "CUT", "MOST_PARTS", "Box", "Finder", "Found", "arrangements", "with_margin"]
 
-MOST_PARTS = 16
-CUT = "cut by the frame's edge"
-BLIND = "no belt to be seen: the lamp is off or the view is blocked"
-
-_SIDE = 224  # Frames are searched at no more than this many cells a side.
-_FEW = np.s_[..., ::6, ::6]  # The cells on which the light and the noise are estimated.
-_DARK = 8.0  # Added before a ratio is taken, since black has no gain.
-_SIGMAS = 6.0  # A part differs from the belt by this many times the noise,
-_CONTRAST = 0.08  # and by this share of the belt's brightness.
-_LEAST_CELLS = 16  # Anything smaller is dust,
-_CRUMB = 0.02  # and so is anything under this share of the largest part's area.
-_GAP = 3  # Pieces at most this many cells apart are one part.
-_SHADOW = 0.3  # A patch this much fainter than its neighbour is that one's shadow or reflection.
-_MARGIN = 0.08  # Of a part's longer side, on each side of its crop.
-_MOST_GAIN = 4.0
-_LIT = 40.0  # A darker belt says too little about the light to correct a crop by.
-
-
-@dataclasses.dataclass(frozen=True)
-class Found:
-    """One part in a frame.
-
-    Attributes:
-        box: Where it is.
-        flaw: Why it cannot be judged, if it cannot.
-        gain: The light at the part, for each colour, as a multiple of the empty belt's mean.
-    """
-
-    box: Box
-    flaw: str | None = None
-    gain: tuple[float, ...] = (1.0, 1.0, 1.0)
+_MOST_FRAMES, _MOST_EMPTY = 60, 8  # No more are read to learn from.
+_SIDE, _FINE_SIDE = 320, 640  # Cells on a frame's longer side; the finer grid is for thin parts.
+_ONE_CAMERA = 0.8  # If this share of the frames has one size, the camera is taken to be fixed.
+_USUALLY_CUT = 0.05  # A cut at an edge is usual if this share of the parts shows it.
+_MOST_SHAPES = 600
+_FORMAT = Format(dict[str, Any], migrations=[lambda old: {"format_1": old}])
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -56,212 +53,280 @@ class Finder:
 
     Attributes:
         roi: The region to look at `[4]`, or `[0]` for the whole frame.
-        size: The width and height of every frame `[2]`, or `[0]` without a background.
-        belt: The empty region `[3, h, w]` in cells. Without cells, the region is the part.
-        spread: How much each cell `[h, w]` varies from shot to shot, as a rail's glint does.
+        size: The width and height of every frame `[2]`, or `[0]` if they differ.
+        belt: The scene without parts. Without one, the region is the part.
+        side: The most cells on a side of the region.
+        tracer: How edges are joined into parts.
+        shapes: The `outlines.shape_of` single parts `[N, 4]`, in pixels.
+        cut_edges: Whether parts are usually cut by the left, top, right and bottom edge `[4]`.
+        format_1: What finds and crops instead, in an export from before format 2.
     """
 
     roi: np.ndarray
     size: np.ndarray
-    belt: np.ndarray
-    spread: np.ndarray
+    belt: Belt | None = None
+    side: int = _SIDE
+    tracer: Tracer = dataclasses.field(default_factory=Tracer)
+    shapes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 4), np.float32))
+    cut_edges: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(4, bool))
+    format_1: Format1Finder | None = None
 
     def __post_init__(self) -> None:
-        fits = self.belt.shape == (3, *self.spread.shape) and self.roi.shape in ((0,), (4,))
-        if not fits or self.size.shape != ((2,) if self.belt.size else (0,)):
-            raise ValueError("'roi', 'size', 'belt' and 'spread' do not fit")
+        fits = self.roi.shape in ((0,), (4,)) and self.size.shape in ((0,), (2,))
+        if not fits or self.shapes.shape[1:] != (4,) or self.cut_edges.shape != (4,):
+            raise ValueError("'roi', 'size', 'shapes' and 'cut_edges' do not fit")
 
     @classmethod
-    def fit(cls, shots: Sequence[Image.Image], roi: Sequence[int] = ()) -> "Finder":
-        """Returns the finder for shots of the empty belt, for a fixed region, or for both.
+    def fit(
+        cls,
+        frames: Sequence[Image.Image],
+        empty: Sequence[Image.Image] = (),
+        roi: Sequence[int] = (),
+        labels: Sequence[int] | np.ndarray | None = None,
+    ) -> "Finder":
+        """Learns the belt and the parts' sizes. With a `roi` alone, that region is the part.
+
+        Args:
+            frames: Labelled frames. Sixty at most are read, one at a time, and any that raises
+                `DataError` is passed over.
+            empty: Shots of the empty belt.
+            roi: The left, top, right and bottom of the region to look at.
+            labels: Each frame's class index.
 
         Raises:
-            DataError: The shots differ in size, or the region does not lie inside them.
+            DataError: No frame can be used, the empty shots are not of the frames' size, or the
+                region does not lie inside them.
         """
         if roi and not (len(roi) == 4 and 0 <= roi[0] < roi[2] and 0 <= roi[1] < roi[3]):
             raise DataError(
                 f"--roi={','.join(map(str, roi))} is not a region; "
                 "give left,top,right,bottom in pixels, such as 80,0,560,480."
             )
-        none = np.zeros((3, 0, 0), np.float32)
-        fixed = cls(np.array(roi, int), np.zeros(0, int), none, none[0])
-        if not shots:
-            return fixed
-        if len(sizes := sorted({shot.size for shot in shots})) > 1:
-            listed = " and ".join(f"{width}x{height}" for width, height in sizes[:2])
-            raise DataError(f"--background holds shots of {listed}; use one camera's frames.")
-        cells = np.stack([_cells(shot, fixed._region(shot))[0] for shot in shots])
-        level = np.median(cells + _DARK, axis=(2, 3), keepdims=True)
-        cells = (cells + _DARK) * (np.median(level, axis=0) / level) - _DARK  # Lamps flicker.
-        belt = np.median(cells, axis=0).clip(0)
-        # The median, so that a part that strayed into one shot leaves no blind spot.
-        spread = 1.48 * np.median(abs(cells - belt), axis=0).max(axis=0)
-        return cls(fixed.roi, np.array(sizes[0]), belt, _blur(_blur(_blur(spread))))
+        finder = cls(np.array(roi, int), np.zeros(0, int))
+        if not len(frames) and not len(empty):
+            return finder
+        classes = np.zeros(len(frames), int) if labels is None else np.asarray(labels, int)
+        finder, is_coarse = finder._learnt(frames, classes, empty)
+        if is_coarse:
+            finder = dataclasses.replace(finder, side=_FINE_SIDE)._learnt(frames, classes, empty)[0]
+        return finder
 
     def find(self, frame: Image.Image) -> list[Found]:
-        """Returns the parts in an 8-bit frame, the largest first, and `MOST_PARTS` at most.
+        """Returns the parts in an 8-bit frame, the largest first.
+
+        Past `MOST_PARTS`, one more box holds all the others, with the flaw `TOO_MANY`.
 
         Raises:
             DataError: The frame is not of the size that the finder was made for.
         """
-        region = self._region(frame)
-        if not self.belt.size:
+        if self.format_1:
+            return self.format_1.find(frame)
+        region = region_of(frame, self.roi, self.size)
+        if not self.belt:
             return [Found(region)]
-        cells, factor = _cells(frame, region)
-        gain = self._light(cells)
-        if not 1 / _MOST_GAIN < gain[_FEW].mean() < _MOST_GAIN:
+        view = self.belt.view(cells_of(frame, region, self.side))
+        if view.is_blind:
             return [Found(region, BLIND)]
-        lit = (self.belt + _DARK) * gain
-        difference = abs(_blur(cells + _DARK - lit)).max(axis=0)
-        # The lower quartile is belt even where a part fills most of the frame.
-        noise = 1.2 * _lower_quartile(difference[_FEW])
-        least = np.maximum(_SIGMAS * np.maximum(noise, self.spread / 2), _CONTRAST * lit.mean(0))
-        level = self.belt[_FEW].mean(axis=(1, 2)) + _DARK
+        traced = self.tracer.trace(view)
+        known = self._known(traced, _cell(region, view).mean())
+        parts: list[tuple[np.ndarray, str | None]] = []
+        for outline in traced:
+            pieces = outlines.separate(outline, known)
+            parts += [(piece, None) for piece in pieces] if pieces else [(outline, TOUCHING)]
+        parts.sort(key=lambda part: -cv2.contourArea(part[0]))
+        return _with_neighbours([self._found(*part, view, region) for part in parts], region)
 
-        found = []
-        for rows, columns in _blobs(difference / np.maximum(least, 4)):
-            box = (
-                region[0] + columns.start * factor,
-                region[1] + rows.start * factor,
-                min(region[0] + columns.stop * factor, region[2]),
-                min(region[1] + rows.stop * factor, region[3]),
-            )
-            cut = any(side == edge for side, edge in zip(box, region, strict=True))
-            light = lit[:, rows, columns].mean(axis=(1, 2)) / level
-            light = np.where(level > _LIT, light.clip(0.5, 2), 1).tolist()
-            found.append(Found(box, CUT if cut else None, tuple(light)))
-        return found
+    def labelled(self, frame: Image.Image) -> list[Found]:
+        """Returns a labelled frame's parts to learn from, or raises `DataError` with the reason."""
+        return sound(self.find(frame))
 
-    def crop(self, frame: Image.Image, part: Found, relight: bool = True) -> Image.Image:
-        """Returns a part with a margin. `relight` shows it in the light of the empty belt."""
-        if not self.belt.size:
-            return frame.crop(part.box)
-        picture = frame.crop(with_margin(part.box, self._region(frame)))
-        if not relight:
-            return picture
-        gains = part.gain if picture.mode == "RGB" else [float(np.mean(part.gain))]
-        table = (np.arange(256) + _DARK) / np.array(gains)[:, None] - _DARK
-        return picture.point(np.rint(table).clip(0, 255).astype(int).ravel().tolist())
+    def crop(self, frame: Image.Image, found: Found, relight: bool = True) -> Image.Image:
+        """Returns a part with a margin and no neighbour. `relight` shows it in the usual light."""
+        if self.format_1:
+            return self.format_1.crop(frame, found, relight)
+        if not self.belt:
+            return frame.crop(found.box)
+        box = with_margin(found.box, region_of(frame, self.roi, self.size))
+        picture = frame.crop(box)
+        if found.outline is not None and found.neighbours:
+            _paint_out(picture, found.outline - box[:2], [n - box[:2] for n in found.neighbours])
+        return relit(picture, found.gain) if relight else picture
 
-    def only_part(self, frame: Image.Image) -> Found:
-        """Returns the one whole part of a labelled frame, or raises `DataError` with the reason."""
-        found = self.find(frame)
-        if len(found) != 1:
-            raise DataError(f"shows {len(found) or 'no'} parts; a labelled frame needs one")
-        if found[0].flaw:
-            raise DataError(f"{found[0].flaw}; a labelled frame needs one whole part")
-        return found[0]
+    @property
+    def key(self) -> str:
+        """A hash of all that affects a crop."""
+        digest = hashlib.sha256()
+        for name, value in self._arrays().items():
+            digest.update(f"{name}{np.shape(value)}".encode() + np.asarray(value).tobytes())
+        return digest.hexdigest()
 
     def save(self, path: files.StrPath) -> None:
         """Writes an `.npz` file atomically."""
-        _FORMAT.write_npz(path, **vars(self))
+        (Format(dict) if self.format_1 else _FORMAT).write_npz(path, **self._arrays())
 
     @classmethod
     def load(cls, path: files.StrPath) -> "Finder":
         """Reads what `save` wrote, or raises `InputError`."""
-        return _FORMAT.read_npz(path)
+        stored = _FORMAT.read_npz(path)
+        if "format_1" in stored:
+            old = validated(path, stored["format_1"], Format1Finder)
+            return cls(old.roi, old.size, format_1=old)
+        flat = {name: value if value.ndim else value.item() for name, value in stored.items()}
+        nested = {"tracer": flat, "belt": flat if "colour" in flat else None}
+        return validated(path, flat | nested, cls)
 
-    def _region(self, frame: Image.Image) -> Box:
-        width, height = frame.size
-        if self.size.size and frame.size != tuple(self.size):
-            raise DataError(
-                f"{width}x{height} is not the {self.size[0]}x{self.size[1]} of the empty belt's "
-                "shots; give whole frames of that camera"
-            )
-        left, top, right, bottom = self.roi.tolist() or (0, 0, width, height)
-        if right > width or bottom > height:
-            raise DataError(
-                f"{width}x{height} does not hold --roi={left},{top},{right},{bottom}; "
-                "give whole frames, or a region inside them"
-            )
-        return left, top, right, bottom
+    def _arrays(self) -> dict[str, Any]:
+        if self.format_1:
+            return dataclasses.asdict(self.format_1)
+        own = dataclasses.asdict(self)
+        nested = [own.pop(name) or {} for name in ("belt", "tracer", "format_1")]
+        return own | {name: value for fields in nested for name, value in fields.items()}
 
-    def _light(self, cells: np.ndarray) -> np.ndarray:
-        """Returns the gain `[3, h, w]`: a quartic in the log, fitted where the belt shows."""
-        terms = _powers(*self.spread.shape)  # [15, h, w]
-        ratio = np.log((cells[_FEW] + _DARK) / (self.belt[_FEW] + _DARK))
-        rim = np.concatenate([ratio[:, 0], ratio[:, -1], ratio[:, :, 0], ratio[:, :, -1]], axis=1)
-        x, y = terms[_FEW].reshape(len(terms), -1).astype(float), ratio.reshape(3, -1)
-        fitted = np.median(rim, axis=1, keepdims=True)
-        # A plane comes first: a curved surface could bend to a large part before it is left out.
-        for count in (3, 3, 6, 15, 15):
-            miss = abs(y - fitted).max(axis=0)
-            shown = x[:count] * (miss <= 4 * _lower_quartile(miss) + 0.04)
-            weights = np.linalg.solve(shown @ shown.T + 0.02 * np.eye(count), shown @ y.T).T
-            fitted = weights @ x[:count]
-        return np.exp(np.tensordot(weights.astype(np.float32), terms, 1).clip(-5, 5))
+    def _learnt(
+        self, frames: Sequence[Image.Image], classes: np.ndarray, empty: Sequence[Image.Image]
+    ) -> tuple["Finder", bool]:
+        """Returns the finder on this one's grid, and whether the parts need a finer grid."""
+        samples = self._samples(frames, classes, empty)
+        size, count = collections.Counter(sample.size for sample in samples).most_common(1)[0]
+        shots = sorted({sample.size for sample in samples if sample.label < 0})
+        if is_fixed := count >= _ONE_CAMERA * len(samples) or not len(frames):
+            if odd := [shot for shot in shots if shot != size]:
+                listed = " and ".join(
+                    f"{width}x{height}" for width, height in sorted([odd[0], size])
+                )
+                raise DataError(
+                    f"--background and the frames hold shots of {listed}; use one camera's frames."
+                )
+            samples = [sample for sample in samples if sample.size == size]
+        cells = [sample.cells for sample in samples]
+        labels = np.array([sample.label for sample in samples])
+        belt = Belt.learn(cells, labels) if is_fixed else Belt.plain(cells)
+
+        seen = [(belt.view(one.cells), one.region) for one in samples if one.label >= 0]
+        seen = [(view, region) for view, region in seen if not view.is_blind]
+        tracer = Tracer.learn([view for view, _ in seen])
+        shapes, cuts, widths = [np.zeros((0, 4), np.float32)], [], []
+        for view, region in seen:
+            if traced := tracer.trace(view):
+                own = np.array([outlines.shape_of(outline) for outline in traced])
+                widths += own[:, 2].tolist()
+                shapes.append(own[_are_single(own)] * np.float32(_cell(region, view).mean()))
+                cuts += [_cut_edges(outline, view) for outline in traced]
+        known = np.concatenate(shapes)
+        finder = dataclasses.replace(
+            self,
+            size=np.array(size if is_fixed else (), int),
+            belt=belt,
+            tracer=tracer,
+            shapes=known[:: 1 + len(known) // _MOST_SHAPES],
+            cut_edges=np.reshape(cuts, (-1, 4)).sum(axis=0) >= max(2, _USUALLY_CUT * len(cuts)),
+        )
+        is_tray = len(widths) > 2 * len(seen)
+        is_thin = bool(widths) and np.quantile(widths, 0.25) < (20 if is_tray else 8)
+        return finder, bool(is_thin and max(size) > _SIDE)
+
+    def _samples(
+        self, frames: Sequence[Image.Image], classes: np.ndarray, empty: Sequence[Image.Image]
+    ) -> list["_Sample"]:
+        def sample(frame: Image.Image, label: int) -> _Sample:
+            region = region_of(frame, self.roi, np.zeros(0))
+            return _Sample(frame.size, region, cells_of(frame, region, self.side), label)
+
+        samples = [sample(empty[i], -1) for i in _spread(len(empty), _MOST_EMPTY)]
+        rows = np.argsort(classes, kind="stable")[_spread(len(frames), _MOST_FRAMES)].tolist()
+        for row in rows:
+            with contextlib.suppress(DataError):  # `labelled` gives the reason later.
+                samples.append(sample(frames[row], classes[row]))
+        return samples or [sample(frames[0], classes[0])]
+
+    def _known(self, traced: list[np.ndarray], cell: float) -> np.ndarray:
+        """Returns the known shapes in cells, enlarged if a whole tray is seen from nearer."""
+        known = self.shapes / cell
+        if len(traced) < 5 or not len(known):
+            return known
+        middle = np.median([cv2.contourArea(outline) for outline in traced]) ** 0.5
+        return known * middle / np.clip(middle, *np.quantile(known[:, 0], [0.1, 0.9]))
+
+    def _found(self, outline: np.ndarray, flaw: str | None, view: View, region: Box) -> Found:
+        cut = _cut_edges(outline, view)
+        cell = _cell(region, view)
+        low, high = outline.min(axis=0), outline.max(axis=0) + 1
+        left, top, right, bottom = (
+            np.rint(np.array([low, high]) * cell + region[:2]).ravel().tolist()
+        )
+        x, y = ((low + high) / 2 / view.edges.shape[::-1] * view.light.shape[1::-1]).astype(int)
+        return Found(
+            box=(int(left), int(top), int(right), int(bottom)),
+            flaw=CUT if (cut & ~self.cut_edges).any() else flaw,
+            gain=tuple(view.light[y, x].tolist()),
+            is_cut=bool(cut.any()),
+            outline=((outline + 0.5) * cell + region[:2]).astype(np.int32),
+        )
 
 
-_FORMAT = Format(Finder)
+@dataclasses.dataclass(frozen=True)
+class _Sample:
+    size: tuple[int, int]
+    region: Box
+    cells: np.ndarray
+    label: int  # -1 for an empty shot.
 
 
-def with_margin(box: Box, region: Box) -> Box:
-    """Returns a part's box with some belt around it, as far as `region` reaches."""
-    left, top, right, bottom = box
-    margin = round(_MARGIN * max(right - left, bottom - top))
-    return (
-        max(left - margin, region[0]),
-        max(top - margin, region[1]),
-        min(right + margin, region[2]),
-        min(bottom + margin, region[3]),
+def _spread(count: int, most: int) -> list[int]:
+    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+
+
+def _cell(region: Box, view: View) -> np.ndarray:
+    """Returns a cell's width and height in pixels."""
+    return np.subtract(region[2:], region[:2]) / view.edges.shape[::-1]
+
+
+def _cut_edges(outline: np.ndarray, view: View) -> np.ndarray:
+    far = np.subtract(view.edges.shape[::-1], 1)
+    return np.concatenate([outline.min(axis=0) <= 0, outline.max(axis=0) >= far])
+
+
+def _are_single(shapes: np.ndarray) -> np.ndarray:
+    """Returns which of one frame's shapes are single parts: all are of one class."""
+    if len(shapes) < 3:
+        return shapes[:, 0] >= 0.7 * shapes[:, 0].max()
+    return abs(np.log(shapes[:, 0] / np.median(shapes[:, 0]))) < np.log(1.22)
+
+
+def _with_neighbours(found: list[Found], region: Box) -> list[Found]:
+    """Returns the first `MOST_PARTS` with their neighbours, and one flawed box for the rest."""
+    if len(found) < 2:
+        return found
+    boxes = np.array([part.box for part in found])
+    parts = []
+    for i, part in enumerate(found[:MOST_PARTS]):
+        reach = with_margin(with_margin(part.box, region), region)
+        is_near = (boxes[:, :2] < reach[2:]).all(axis=1) & (boxes[:, 2:] > reach[:2]).all(axis=1)
+        near = [found[j].outline for j in np.flatnonzero(is_near) if j != i]
+        parts.append(dataclasses.replace(part, neighbours=tuple(n for n in near if n is not None)))
+    if len(rest := boxes[MOST_PARTS:]):
+        (left, top), (right, bottom) = rest[:, :2].min(0).tolist(), rest[:, 2:].max(0).tolist()
+        parts.append(Found((left, top, right, bottom), TOO_MANY))
+    return parts
+
+
+def _paint_out(picture: Image.Image, own: np.ndarray, neighbours: list[np.ndarray]) -> None:
+    """Covers the neighbours and their shadows with the colour of the belt around the part."""
+    step = 1 + max(picture.size) // 200
+    small = np.asarray(picture.reduce(step))
+    part, others = np.zeros((2, *small.shape[:2]), np.uint8)
+    cv2.fillPoly(part, [own // step], 255)
+    for outline in neighbours:
+        cv2.fillPoly(others, [outline // step], 255)
+    to_part, to_others = (cv2.distanceTransform(~m, cv2.DIST_L2, 3) for m in (part, others))
+    rim = max(2, 0.05 * max(part.shape))
+    cover = np.minimum(2 - to_others / rim, (to_part - to_others) / 2 + 0.5).clip(0, 1) * (
+        part == 0
     )
-
-
-def _cells(frame: Image.Image, region: Box) -> tuple[np.ndarray, int]:
-    """Returns a region as the means `[3, h, w]` of square cells, and a cell's side in pixels."""
-    factor = -(-max(region[2] - region[0], region[3] - region[1]) // _SIDE)
-    small = np.asarray(frame.reduce(factor, region).convert("RGB"))
-    return np.ascontiguousarray(small.transpose(2, 0, 1), np.float32), factor
-
-
-@functools.lru_cache(maxsize=4)
-def _powers(height: int, width: int) -> np.ndarray:
-    """Returns the products of x and y up to the fourth degree, the lower degrees first."""
-    y, x = np.meshgrid(np.linspace(-1, 1, height), np.linspace(-1, 1, width), indexing="ij")
-    return np.array([x**i * y ** (n - i) for n in range(5) for i in range(n + 1)], np.float32)
-
-
-def _lower_quartile(values: np.ndarray) -> float:
-    return float(np.partition(values, values.size // 4, axis=None)[values.size // 4])
-
-
-def _blur(values: np.ndarray) -> np.ndarray:
-    """Returns `[..., h, w]` with half of each cell shared among its four neighbours."""
-    mixed = 4 * values
-    mixed[..., 1:, :] += values[..., :-1, :]
-    mixed[..., :-1, :] += values[..., 1:, :]
-    mixed[..., 1:] += values[..., :-1]
-    mixed[..., :-1] += values[..., 1:]
-    return mixed / 8
-
-
-def _blobs(strength: np.ndarray) -> list[tuple[slice, slice]]:
-    """Returns the rows and columns of each patch that is above 1, with its fainter outskirts."""
-    from scipy import ndimage  # Not at the top: an export for crops starts faster without it.
-
-    strong, faint = strength > 1, strength > 0.7
-    if np.count_nonzero(strong) < _LEAST_CELLS:
-        return []
-    # A part has an outline. A patch of light or shade that the fit has missed fades in slowly.
-    steep = np.zeros_like(strong)
-    steep[3:] = abs(strength[3:] - strength[:-3]) > 1
-    steep[:, 3:] |= abs(strength[:, 3:] - strength[:, :-3]) > 1
-    labels, count = ndimage.label(ndimage.maximum_filter(faint, _GAP + 1))
-    areas = np.bincount(labels[strong], minlength=count + 1)[1:]
-    areas *= np.bincount(labels[steep], minlength=count + 1)[1:] > np.sqrt(areas)
-    largest = np.argsort(-areas, kind="stable")[:MOST_PARTS]
-    places = ndimage.find_objects(labels * faint)
-    blobs = [
-        (places[i], strength[places[i]][labels[places[i]] == i + 1].max())
-        for i in largest[areas[largest] >= max(_LEAST_CELLS, _CRUMB * areas.max())]
-    ]
-    return [
-        place
-        for place, peak in blobs
-        if not any(peak < _SHADOW * higher and _touch(place, other) for other, higher in blobs)
-    ]
-
-
-def _touch(one: tuple[slice, slice], other: tuple[slice, slice]) -> bool:
-    pairs = zip(one, other, strict=True)
-    return all(a.start <= b.stop + _GAP and b.start <= a.stop + _GAP for a, b in pairs)
+    belt = small[(to_part >= min(rim, to_part.max())) & (to_others >= min(rim, to_others.max()))]
+    colour = np.median(belt if len(belt) else small[0], axis=0)
+    mask = Image.fromarray((255 * cover).astype(np.uint8))
+    picture.paste(
+        tuple(np.atleast_1d(colour).astype(int).tolist()),
+        mask=mask.resize(picture.size, Image.Resampling.BILINEAR),
+    )

@@ -27,7 +27,7 @@ def shots():
 
 @pytest.fixture(scope="module")
 def finder(shots):
-    return Finder.fit(shots)
+    return Finder.fit((), shots)
 
 
 @pytest.mark.parametrize(
@@ -64,22 +64,22 @@ def test_a_cut_part_and_a_dead_lamp_are_flaws_not_an_empty_belt(finder):
 
 def test_a_crop_is_the_same_in_dim_light(finder):
     frames = [frame((100, 80, 180, 150), light=light, noise=0) for light in (1, 0.6)]
-    crops = [np.asarray(finder.crop(f, finder.only_part(f)), float) for f in frames]
+    crops = [np.asarray(finder.crop(f, finder.labelled(f)[0]), float) for f in frames]
     assert abs(crops[0].mean() - crops[1].mean()) < 2
 
 
 def test_a_part_in_one_shot_of_the_belt_leaves_no_ghost(shots):
-    finder = Finder.fit([*shots, frame((100, 80, 180, 150))])
+    finder = Finder.fit((), [*shots, frame((100, 80, 180, 150))])
     assert finder.find(frame()) == []
     assert len(finder.find(frame((100, 80, 180, 150)))) == 1
 
 
 def test_a_region_hides_what_lies_outside_and_is_the_part_without_a_belt(shots):
     both, roi = frame((10, 40, 60, 90), (150, 80, 220, 150)), (100, 20, 300, 220)
-    (part,) = Finder.fit(shots, roi).find(both)
+    (part,) = Finder.fit((), shots, roi).find(both)
     np.testing.assert_allclose(part.box, (150, 80, 220, 150), atol=4)
-    fixed = Finder.fit([], roi)
-    assert fixed.crop(both, fixed.only_part(both)) == both.crop(roi)
+    fixed = Finder.fit((), [], roi)
+    assert fixed.crop(both, fixed.labelled(both)[0]) == both.crop(roi)
 
 
 def test_a_stored_finder_finds_the_same(finder, tmp_path):
@@ -92,8 +92,8 @@ def test_frames_and_regions_that_do_not_fit_are_named(finder, shots):
     with pytest.raises(DataError, match="64x48 is not the 320x240"):
         finder.find(Image.new("RGB", (64, 48)))
     with pytest.raises(DataError, match="64x48 and 320x240"):
-        Finder.fit([*shots, Image.new("RGB", (64, 48))])
+        Finder.fit((), [*shots, Image.new("RGB", (64, 48))])
     with pytest.raises(DataError, match="does not hold --roi=0,0,400,100"):
-        Finder.fit(shots, (0, 0, 400, 100))
+        Finder.fit((), shots, (0, 0, 400, 100))
     with pytest.raises(DataError, match="left,top,right,bottom"):
-        Finder.fit(shots, (50, 50, 20, 20))
+        Finder.fit((), shots, (50, 50, 20, 20))

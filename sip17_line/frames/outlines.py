@@ -1,0 +1,177 @@
+"""Turns edges into the outlines of parts, and tells one part from several that touch.
+
+An outline is a polygon `[N, 2]` of x and y in cells.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from sip17_line.frames.belt import FAINTEST, View
+
+_CRUMB = 0.02  # Before any part is known, dust is under this share of the largest one's area.
+_LIKE = 0.15  # Two shapes are alike if their lengths differ by no more than this share.
+_MOST_TOUCHING = 6  # A larger heap is not taken apart.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Tracer:
+    """How edges are joined into parts. Lengths are in cells, and the defaults know no part.
+
+    Attributes:
+        least_edge: A fainter edge is a stain or a scratch.
+        gap: Edges this far apart belong to one part.
+        least_width: Anything thinner is a seam, a hair or the edge of a shadow.
+        least_area: Anything smaller is dust.
+    """
+
+    least_edge: float = FAINTEST
+    gap: int = 2
+    least_width: int = 3
+    least_area: float = 30.0
+
+    @classmethod
+    def learn(cls, views: Sequence[View]) -> "Tracer":
+        """Returns the settings that suit the faintest, thinnest and smallest parts in these."""
+        measures = []
+        for view in views:
+            rows = np.array([_measure(view, outline) for outline in cls().trace(view)])
+            if len(rows):
+                weight = rows[:, 0] * rows[:, 2]
+                measures += list(rows[weight >= 0.3 * weight.max()])
+        if not measures:
+            return cls()
+        edge, width, area = np.quantile(measures, 0.15, axis=0).tolist()
+        return cls(
+            least_edge=float(np.clip(0.12 * edge, FAINTEST, 0.15)),
+            gap=2 * int(np.clip(width / 10, 0, 3)),
+            least_width=2 * int(np.clip(width / 6, 1, 5)) + 1,
+            least_area=max(0.2 * area, 12),
+        )
+
+    def trace(self, view: View) -> list[np.ndarray]:
+        """Returns the outline of each part or heap of parts."""
+        edges = (view.edges > self.least_edge).view(np.uint8)
+        mask = edges | view.patches
+        if self.gap:
+            mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _disc(self.gap + 1))
+        cv2.drawContours(mask, _contours(mask), -1, 1, cv2.FILLED)
+        mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _disc(self.least_width))
+        sized = [(cv2.contourArea(outline), outline) for outline in _contours(mask)]
+        least = max(self.least_area, _CRUMB * max((area for area, _ in sized), default=0))
+        outlines = []
+        for area, outline in sized:
+            if area >= least:
+                place, inside = filled(outline)
+                # A part has an outline, where a patch of light or shade fades in slowly.
+                is_sharp = np.count_nonzero(edges[place] & inside) > 2 * area**0.5
+                if is_sharp and np.count_nonzero(view.is_open[place] & inside) > 0.3 * area:
+                    outlines.append(outline)
+        return outlines
+
+
+def shape_of(outline: np.ndarray) -> np.ndarray:
+    """Returns the root of the area, the length, the width and the depth of the deepest notch."""
+    width, length = sorted(cv2.minAreaRect(outline)[1])
+    depth = max((depth for depth, _ in _notches(outline)), default=0)
+    return np.array([cv2.contourArea(outline) ** 0.5, length + 1, width + 1, depth], np.float32)
+
+
+def separate(outline: np.ndarray, known: np.ndarray) -> list[np.ndarray] | None:
+    """Returns the parts in an outline, or None for a heap that cannot be taken apart.
+
+    Args:
+        outline: What was traced.
+        known: The shapes `[N, 4]` of single parts, in cells.
+    """
+    shape = shape_of(outline)
+    if not len(known) or _unlikeness(shape, known) < _LIKE:
+        return [outline]
+    least, most = known.min(axis=0), known.max(axis=0)
+    if shape[0] < 1.25 * least[0]:  # Too small for two.
+        return [outline]
+    if shape[0] ** 2 < _MOST_TOUCHING * most[0] ** 2 and (parts := _split(outline, known)):
+        return parts
+    is_heap = shape[0] > 1.25 * most[0] or shape[3] > 1.3 * most[3] + 2
+    return None if is_heap else [outline]
+
+
+def filled(outline: np.ndarray) -> tuple[tuple[slice, slice], np.ndarray]:
+    """Returns the rows and columns of an outline's box, and a mask of it there."""
+    x, y, width, height = cv2.boundingRect(outline)
+    mask = np.zeros((height, width), np.uint8)
+    cv2.drawContours(mask, [outline], 0, 1, cv2.FILLED, offset=(-x, -y))
+    return (slice(y, y + height), slice(x, x + width)), mask
+
+
+def _split(outline: np.ndarray, known: np.ndarray) -> list[np.ndarray] | None:
+    """Cuts one known shape after another off a heap, at its notches."""
+    parts: list[np.ndarray] = []
+    for _ in range(_MOST_TOUCHING - 1):
+        cuts = []
+        for start, end in _cuts(outline):
+            pieces = [outline[start : end + 1], np.vstack([outline[end:], outline[: start + 1]])]
+            if min(map(cv2.contourArea, pieces)) > 0.6 * known[:, 0].min() ** 2:
+                misses = [_unlikeness(shape_of(piece), known) for piece in pieces]
+                order = np.argsort(misses)
+                if min(misses) < _LIKE:
+                    cuts.append((sorted(misses), [pieces[i] for i in order]))
+        if not cuts:
+            return None
+        misses, (part, outline) = min(cuts, key=lambda cut: (cut[0][1] >= _LIKE, sum(cut[0])))
+        parts.append(part)
+        if misses[1] < _LIKE:
+            return [*parts, outline]
+    return None
+
+
+def _cuts(outline: np.ndarray) -> set[tuple[int, int]]:
+    """Returns pairs of corners: from a deep notch to another, or across the neck beside it."""
+    notches = [at for depth, at in sorted(_notches(outline), reverse=True)[:5] if depth >= 2]
+    pairs = list(itertools.combinations(notches, 2))
+    steps = np.arange(len(outline))
+    for at in notches:
+        around = np.minimum((steps - at) % len(steps), (at - steps) % len(steps))
+        across = np.hypot(*(outline - outline[at]).T)
+        pairs.append((at, int(np.argmin((across + 1) / (around + 1)))))
+    return {(min(pair), max(pair)) for pair in pairs}
+
+
+def _notches(outline: np.ndarray) -> list[tuple[float, int]]:
+    """Returns the depth and the deepest corner under each side of the convex hull.
+
+    `cv2.convexityDefects` refuses an outline that touches itself, as traced ones do.
+    """
+    hull = np.sort(cv2.convexHull(outline, returnPoints=False).ravel())
+    ends = np.append(hull[1:], hull[0] + len(outline))
+    twice = np.vstack([outline, outline])
+    notches = []
+    for start, end in zip(hull[ends - hull > 6].tolist(), ends[ends - hull > 6], strict=True):
+        x, y = (twice[start : end + 1] - twice[start]).T
+        depths = abs(x * y[-1] - y * x[-1]) / max(np.hypot(x[-1], y[-1]), 1)
+        notches.append((float(depths.max()), (start + int(depths.argmax())) % len(outline)))
+    return notches
+
+
+def _unlikeness(shape: np.ndarray, known: np.ndarray) -> float:
+    """Returns the largest difference from the nearest known shape, as a share of its size."""
+    return float((abs(known - shape) / (known[:, [0, 1, 0, 0]] + 2)).max(axis=1).min())
+
+
+def _measure(view: View, outline: np.ndarray) -> tuple[float, float, float]:
+    """Returns a part's strong edges, its width where it is thickest, and its area."""
+    place, inside = filled(outline)
+    width = 2 * cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L2, 3).max()
+    return float(np.quantile(view.edges[place][inside > 0], 0.9)), width, float(inside.sum())
+
+
+def _contours(mask: np.ndarray) -> list[np.ndarray]:
+    found = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+    return [contour.reshape(-1, 2) for contour in found]
+
+
+def _disc(width: int) -> np.ndarray:
+    return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (width, width))
