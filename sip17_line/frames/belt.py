@@ -23,6 +23,7 @@ _PLAY = 5  # Cells by which a rail may stray, once the camera's shift is allowed
 _MOST_SHIFT = 0.15  # Of the frame's longer side.
 _COARSE = 4  # The camera's shift is sought in squares of this many cells a side.
 _PATCH = 0.3  # A patch that differs from the belt by this much needs no closed outline.
+_TINT = 0.07
 _MOST_GAIN = 4.0
 _LIT = 40.0  # A darker belt says too little about the light to correct a crop by.
 
@@ -34,6 +35,7 @@ class View:
     Attributes:
         edges: The step in the logarithm at each cell, and 0 where the belt explains it.
         patches: 1 where the colour is far from the belt's.
+        tints: 1 where it differs at all, as a pale part does, and a shadow too.
         is_open: 1 on the open belt, away from rails and from what a shifted camera newly sees.
         light: The gain `[h', w', 3]` on the belt's mean, on a coarse grid.
         is_blind: Whether the belt is not to be seen at all.
@@ -41,6 +43,7 @@ class View:
 
     edges: np.ndarray
     patches: np.ndarray
+    tints: np.ndarray
     is_open: np.ndarray
     light: np.ndarray
     is_blind: bool
@@ -89,7 +92,10 @@ class Belt:
         logs = _LOG[np.stack(frames)]  # [N, h, w, 3]
         levels = np.stack([_level(log[::4, ::4]) for log in logs])
         logs += (np.median(levels, axis=0) - levels)[:, None, None]
-        edges = np.sort(np.stack([_edges(log) for log in logs]), axis=0)
+        edges = np.stack([_edges(log) for log in logs])
+        # A rail is in nearly every frame, where a spot that parts often come to is not.
+        always = np.sort([widened(one, 2) for one in edges], axis=0)[len(edges) // 8]
+        edges.sort(axis=0)
         grain = cv2.blur(edges[len(edges) // 4], (9, 9))
         # Parts that always lie in the middle are no grain.
         grain = np.minimum(grain, np.quantile(grain, 0.7))
@@ -100,7 +106,7 @@ class Belt:
         for rows in (slice(None), *(groups == group for group in np.unique(groups))):
             steady = np.hypot(*_median(slopes[rows])) > FAINTEST / 2
             is_fixed &= widened(steady.astype(np.uint8), 2 * _PLAY) > 0
-        usual = edges[int(0.6 * (len(edges) - 1))]
+        usual = np.minimum(edges[int(0.6 * (len(edges) - 1))], 1.5 * always)
         rails = usual * (is_fixed & (usual > np.maximum(FAINTEST / _RAIL, 3 * grain)))
         # Where parts lie more often than not, only the empty shots show the belt.
         colour = _median(logs)
@@ -129,7 +135,9 @@ class Belt:
         far = functools.reduce(
             cv2.max, cv2.split(cv2.absdiff(cv2.blur(change, (2, 2)), 0 * change))
         )
-        patches = (cv2.resize(far, (width, height)) > max(_PATCH, 8 * noise)) & is_open
+        far = cv2.resize(far, (width, height))
+        patches = (far > max(_PATCH, 8 * noise)) & is_open
+        tints = (far > max(_TINT, 3 * noise)).view(np.uint8)
 
         is_blind = not _is_lit(_level(colour[few]), _level(light))
         if self._has_rails:
@@ -142,7 +150,7 @@ class Belt:
         gain = np.where(
             usual > _LIT, ((np.exp(colour[few] + light) - DARK) / usual).clip(0.5, 2), 1
         )
-        return View(edges, patches, is_open, gain, is_blind)
+        return View(edges, patches, tints, is_open, gain, is_blind)
 
     @functools.cached_property
     def _mean(self) -> np.ndarray:
@@ -155,13 +163,19 @@ class Belt:
 
     @functools.cached_property
     def _limit(self) -> np.ndarray:
-        return np.maximum(_RAIL * widened(self.rails, _PLAY), _NOISE * self.grain)
+        limit = np.maximum(_RAIL * widened(self.rails, _PLAY), _NOISE * self.grain)
+        return np.where(widened(self._open, 2 * _PLAY), limit, np.inf)
 
     @functools.cached_property
     def _open(self) -> np.ndarray:
         is_open = widened(self.rails, _PLAY) < FAINTEST
         # On a pegboard or a printed grid, parts can only lie on what stands still.
-        return (is_open | (is_open.mean() < 0.3)).astype(np.uint8)
+        if is_open.mean() < 0.3:
+            return np.ones(is_open.shape, np.uint8)
+        # The strips behind the rails are no belt.
+        _, zones, stats, _ = cv2.connectedComponentsWithStats(is_open.view(np.uint8))
+        areas = stats[:, cv2.CC_STAT_AREA]
+        return (is_open & (areas >= 0.2 * areas[1:].max())[zones]).view(np.uint8)
 
     @functools.cached_property
     def _has_rails(self) -> bool:

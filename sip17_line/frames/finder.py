@@ -58,6 +58,7 @@ class Finder:
         side: The most cells on a side of the region.
         tracer: How edges are joined into parts.
         shapes: The `outlines.shape_of` single parts `[N, 4]`, in pixels.
+        leeway: How unlike those a single part may be.
         cut_edges: Whether parts are usually cut by the left, top, right and bottom edge `[4]`.
         format_1: What finds and crops instead, in an export from before format 2.
     """
@@ -68,6 +69,7 @@ class Finder:
     side: int = _SIDE
     tracer: Tracer = dataclasses.field(default_factory=Tracer)
     shapes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 4), np.float32))
+    leeway: float = 0.0
     cut_edges: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(4, bool))
     format_1: Format1Finder | None = None
 
@@ -131,7 +133,7 @@ class Finder:
         known = self._known(traced, _cell(region, view).mean())
         parts: list[tuple[np.ndarray, str | None]] = []
         for outline in traced:
-            pieces = outlines.separate(outline, known)
+            pieces = outlines.separate(outline, known, self.leeway)
             parts += [(piece, None) for piece in pieces] if pieces else [(outline, TOUCHING)]
         parts.sort(key=lambda part: -cv2.contourArea(part[0]))
         return _with_neighbours([self._found(*part, view, region) for part in parts], region)
@@ -202,23 +204,25 @@ class Finder:
         labels = np.array([sample.label for sample in samples])
         belt = Belt.learn(cells, labels) if is_fixed else Belt.plain(cells)
 
-        seen = [(belt.view(one.cells), one.region) for one in samples if one.label >= 0]
-        seen = [(view, region) for view, region in seen if not view.is_blind]
-        tracer = Tracer.learn([view for view, _ in seen])
+        views = {one: belt.view(one.cells) for one in samples if one.label >= 0}
+        seen = {one: view for one, view in views.items() if not view.is_blind}
+        tracer = Tracer.learn(list(seen.values()), [one.label for one in seen])
         shapes, cuts, widths = [np.zeros((0, 4), np.float32)], [], []
-        for view, region in seen:
+        for one, view in seen.items():
             if traced := tracer.trace(view):
                 own = np.array([outlines.shape_of(outline) for outline in traced])
                 widths += own[:, 2].tolist()
-                shapes.append(own[_are_single(own)] * np.float32(_cell(region, view).mean()))
+                shapes.append(own[_are_single(own)] * np.float32(_cell(one.region, view).mean()))
                 cuts += [_cut_edges(outline, view) for outline in traced]
         known = np.concatenate(shapes)
+        known = known[:: 1 + len(known) // _MOST_SHAPES]
         finder = dataclasses.replace(
             self,
             size=np.array(size if is_fixed else (), int),
             belt=belt,
             tracer=tracer,
-            shapes=known[:: 1 + len(known) // _MOST_SHAPES],
+            shapes=known,
+            leeway=outlines.leeway(known),
             cut_edges=np.reshape(cuts, (-1, 4)).sum(axis=0) >= max(2, _USUALLY_CUT * len(cuts)),
         )
         is_tray = len(widths) > 2 * len(seen)
@@ -264,7 +268,7 @@ class Finder:
         )
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True, eq=False)
 class _Sample:
     size: tuple[int, int]
     region: Box

@@ -3,6 +3,7 @@
 An outline is a polygon `[N, 2]` of x and y in cells.
 """
 
+import collections
 import dataclasses
 import itertools
 from collections.abc import Sequence
@@ -12,7 +13,6 @@ import numpy as np
 
 from sip17_line.frames.belt import FAINTEST, View
 
-_CRUMB = 0.02  # Before any part is known, dust is under this share of the largest one's area.
 _LIKE = 0.15  # Two shapes are alike if their lengths differ by no more than this share.
 _MOST_TOUCHING = 6  # A larger heap is not taken apart.
 
@@ -23,54 +23,88 @@ class Tracer:
 
     Attributes:
         least_edge: A fainter edge is a stain or a scratch.
-        gap: Edges this far apart belong to one part.
+        gap: Edges this far apart belong to one part, unless bare belt shows between them.
         least_width: Anything thinner is a seam, a hair or the edge of a shadow.
         least_area: Anything smaller is dust.
     """
 
     least_edge: float = FAINTEST
-    gap: int = 2
+    gap: int = 20
     least_width: int = 3
     least_area: float = 30.0
 
     @classmethod
-    def learn(cls, views: Sequence[View]) -> "Tracer":
+    def learn(cls, views: Sequence[View], labels: Sequence[int]) -> "Tracer":
         """Returns the settings that suit the faintest, thinnest and smallest parts in these."""
         measures = []
         for view in views:
             rows = np.array([_measure(view, outline) for outline in cls().trace(view)])
             if len(rows):
                 weight = rows[:, 0] * rows[:, 2]
-                measures += list(rows[weight >= 0.3 * weight.max()])
+                measures += list(rows[weight >= 0.3 * np.quantile(weight, 0.9, method="higher")])
         if not measures:
             return cls()
-        edge, width, area = np.quantile(measures, 0.15, axis=0).tolist()
-        return cls(
+        edge, width, area = np.quantile(measures, 0.1, axis=0).tolist()
+        close = cls(
             least_edge=float(np.clip(0.12 * edge, FAINTEST, 0.15)),
-            gap=2 * int(np.clip(width / 10, 0, 3)),
+            gap=0,
             least_width=2 * int(np.clip(width / 6, 1, 5)) + 1,
             least_area=max(0.2 * area, 12),
         )
+        # Too narrow a gap breaks parts up and too wide a one joins them. Both scatter the areas.
+        tracers = [dataclasses.replace(close, gap=2 * round(n * width)) for n in (0, 0.25, 0.5)]
+        return min(tracers, key=lambda tracer: tracer._scatter(views, labels))
 
     def trace(self, view: View) -> list[np.ndarray]:
         """Returns the outline of each part or heap of parts."""
         edges = (view.edges > self.least_edge).view(np.uint8)
         mask = edges | view.patches
-        if self.gap:
-            mask = cv2.morphologyEx(mask, cv2.MORPH_CLOSE, _disc(self.gap + 1))
+        mask |= _closed(mask, self.gap // 2) & view.tints
+        mask = _closed(mask, 1 + self.gap // 16)
         cv2.drawContours(mask, _contours(mask), -1, 1, cv2.FILLED)
         mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _disc(self.least_width))
-        sized = [(cv2.contourArea(outline), outline) for outline in _contours(mask)]
-        least = max(self.least_area, _CRUMB * max((area for area, _ in sized), default=0))
-        outlines = []
-        for area, outline in sized:
-            if area >= least:
+        pieces = [one for one in _contours(mask) if cv2.contourArea(one) >= self.least_area / 4]
+        pieces = self._joined(sorted(pieces, key=cv2.contourArea, reverse=True))
+        outlines: list[np.ndarray] = []
+        for outline in pieces:
+            area = cv2.contourArea(outline)
+            if area >= self.least_area:
                 place, inside = filled(outline)
                 # A part has an outline, where a patch of light or shade fades in slowly.
                 is_sharp = np.count_nonzero(edges[place] & inside) > 2 * area**0.5
                 if is_sharp and np.count_nonzero(view.is_open[place] & inside) > 0.3 * area:
                     outlines.append(outline)
         return outlines
+
+    def _joined(self, pieces: list[np.ndarray]) -> list[np.ndarray]:
+        """Joins each piece that is too small for a part to a larger one beside it."""
+        if not self.gap:
+            return pieces
+        joined: list[np.ndarray] = []
+        boxes = np.zeros((len(pieces), 2, 2))
+        for piece in pieces:
+            low, high = piece.min(axis=0), piece.max(axis=0)
+            near = []
+            if cv2.contourArea(piece) < 4 * self.least_area:
+                apart = np.maximum(boxes[: len(joined), 0] - high, low - boxes[: len(joined), 1])
+                near = np.flatnonzero(apart.max(axis=1) < self.gap / 3).tolist()
+            for i in near:
+                if np.linalg.norm(joined[i][::3, None] - piece[::3], axis=2).min() < self.gap / 3:
+                    joined[i] = _hull(np.vstack([joined[i], piece]))
+                    boxes[i] = joined[i].min(axis=0), joined[i].max(axis=0)
+                    break
+            else:
+                boxes[len(joined)] = low, high
+                joined.append(piece)
+        return joined
+
+    def _scatter(self, views: Sequence[View], labels: Sequence[int]) -> float:
+        """Returns how far the logarithm of an area usually is from its class's median."""
+        areas = collections.defaultdict(list)
+        for view, label in zip(views, labels, strict=True):
+            areas[label] += [np.log(cv2.contourArea(one)) for one in self.trace(view)]
+        misses = [abs(area - np.median(own)) for own in areas.values() for area in own]
+        return float(np.mean(misses or [np.inf]))
 
 
 def shape_of(outline: np.ndarray) -> np.ndarray:
@@ -80,15 +114,24 @@ def shape_of(outline: np.ndarray) -> np.ndarray:
     return np.array([cv2.contourArea(outline) ** 0.5, length + 1, width + 1, depth], np.float32)
 
 
-def separate(outline: np.ndarray, known: np.ndarray) -> list[np.ndarray] | None:
+def leeway(known: np.ndarray) -> float:
+    """Returns how unlike all the others a single part may be, as pose and shadow change it."""
+    if len(known) < 2:
+        return _LIKE
+    apart = [_unlikeness(shape, np.delete(known, i, axis=0)) for i, shape in enumerate(known)]
+    return max(_LIKE, 1.3 * float(np.quantile(apart, 0.95)))
+
+
+def separate(outline: np.ndarray, known: np.ndarray, leeway: float) -> list[np.ndarray] | None:
     """Returns the parts in an outline, or None for a heap that cannot be taken apart.
 
     Args:
         outline: What was traced.
         known: The shapes `[N, 4]` of single parts, in cells.
+        leeway: How unlike them a single part may be.
     """
     shape = shape_of(outline)
-    if not len(known) or _unlikeness(shape, known) < _LIKE:
+    if not len(known) or _unlikeness(shape, known) < leeway:
         return [outline]
     least, most = known.min(axis=0), known.max(axis=0)
     if shape[0] < 1.25 * least[0]:  # Too small for two.
@@ -171,6 +214,18 @@ def _measure(view: View, outline: np.ndarray) -> tuple[float, float, float]:
 def _contours(mask: np.ndarray) -> list[np.ndarray]:
     found = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
     return [contour.reshape(-1, 2) for contour in found]
+
+
+def _hull(points: np.ndarray) -> np.ndarray:
+    hull = cv2.convexHull(points).reshape(-1, 2)
+    return _contours(filled(hull)[1])[0] + hull.min(axis=0)
+
+
+def _closed(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Returns a mask with its gaps filled, but not those to the frame's edge."""
+    padded = cv2.copyMakeBorder(mask, *[radius] * 4, cv2.BORDER_CONSTANT)
+    closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((2 * radius + 1,) * 2, np.uint8))
+    return closed[radius : radius + mask.shape[0], radius : radius + mask.shape[1]].copy()
 
 
 def _disc(width: int) -> np.ndarray:
