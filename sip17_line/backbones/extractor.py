@@ -36,7 +36,10 @@ class Extractor:
 
     def __init__(self, model: bytes, cache_dir: files.StrPath | None) -> None:
         self.model, self.computed = model, 0
-        name = f"{hashlib.sha256(model).hexdigest()[:24]}.sqlite"
+        # Another runtime or processor rounds otherwise, and 8-bit arithmetic amplifies that.
+        simd = np.show_config(mode="dicts")["SIMD Extensions"]
+        platform = f"{onnx_model.runtime().__version__} {simd}".encode()
+        name = f"{hashlib.sha256(model + platform).hexdigest()[:24]}.sqlite"
         self._path = Path(cache_dir, "sip17_features", name) if cache_dir else None
 
     @classmethod

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import hashlib
+import os
 import re
 import sys
 from pathlib import Path
@@ -16,11 +17,11 @@ from sip17_line.backbones.ops import Ops, Tensor
 from sip17_line.backbones.resnet import ResNet
 
 DEFAULT = "timm/resnet18.a1_in1k"
-# Each name's licence, as its model card states it, and the size of its weights in MB.
+# Each name's licence as its model card states it, the size of its weights in MB, and its commit.
 _PUBLISHED = {
-    DEFAULT: ("apache-2.0", 47),
-    "timm/resnet50.a1_in1k": ("apache-2.0", 102),
-    "facebook/dinov2-small": ("apache-2.0", 88),
+    DEFAULT: ("apache-2.0", 47, "491b427b45c94c7fb0e78b5474cc919aff584bbf"),
+    "timm/resnet50.a1_in1k": ("apache-2.0", 102, "767268603ca0cb0bfe326fa87277f19c419566ef"),
+    "facebook/dinov2-small": ("apache-2.0", 88, "ed25f3a31f01632728cabb09d1542f84ab7b0056"),
 }
 NAMES = tuple(_PUBLISHED)
 
@@ -126,22 +127,25 @@ def load(name: files.StrPath) -> Backbone:
 
 def _fetch(name: str) -> Path:
     """Returns the folder in Hugging Face's cache. It connects only where a file is missing."""
-    import huggingface_hub
+    os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    import huggingface_hub as hub
+    from huggingface_hub import constants
 
-    paths = [huggingface_hub.try_to_load_from_cache(name, file) for file in (_CONFIG, _WEIGHTS)]
+    constants.HF_HUB_DISABLE_TELEMETRY = True  # The variable is read only on the first import.
+    (licence, megabytes, commit), needed = _PUBLISHED[name], (_CONFIG, _WEIGHTS)
+    paths = [hub.try_to_load_from_cache(name, file, revision=commit) for file in needed]
     if not all(isinstance(path, str) for path in paths):
-        licence, megabytes = _PUBLISHED[name]
         print(
             f"Downloading {name} ({megabytes} MB, licence {licence}) from huggingface.co, once.",
             file=sys.stderr,
         )
         try:
-            paths = [huggingface_hub.hf_hub_download(name, file) for file in (_CONFIG, _WEIGHTS)]
+            paths = [hub.hf_hub_download(name, file, revision=commit) for file in needed]
         except Exception as error:  # The client passes on the errors of whichever library it uses.
             raise UsageError(
                 f"{name} cannot be downloaded ({type(error).__name__}); on another machine, save "
-                f"{_CONFIG} and {_WEIGHTS} from https://huggingface.co/{name}/tree/main, copy "
-                "both into a folder here, and give that folder as --backbone."
+                f"{_CONFIG} and {_WEIGHTS} from https://huggingface.co/{name}/tree/{commit}, "
+                "copy both into a folder here, and give that folder as --backbone."
             ) from error
     return Path(str(paths[-1])).parent
 

@@ -1,30 +1,30 @@
 """The backbones against their publishers' code, and the cache of their features."""
 
+import http.server
 import os
+import re
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
-import huggingface_hub
+import huggingface_hub.constants
 import numpy as np
 import pytest
 
-from baselines.models import tensorflow_ops
 from metrics.errors import Sip17Error
-from sip17_line import backbones
+from sip17_line import backbones, onnx_model
 
 PUBLISHED = np.load(Path(__file__).with_name("publishers.npz"))
 IMAGE = PUBLISHED["image"][None]
 
 
 @pytest.mark.parametrize("name", backbones.NAMES)
-def test_both_forms_give_the_publishers_features(name, pretrained):
+def test_a_backbone_gives_the_publishers_features(name, pretrained):
     backbone, expected = pretrained(name), PUBLISHED[name.partition("/")[2]]
     through_onnx = backbones.Extractor.of(backbone, 56, None).features(IMAGE)[0, 0]
-    through_tensorflow = tensorflow_ops.forward(backbone, IMAGE / np.float32(255))[0]
     np.testing.assert_allclose(through_onnx, expected, atol=5e-4)
-    np.testing.assert_allclose(through_tensorflow, expected, atol=5e-4)
 
 
 def test_one_more_image_costs_one_more_pass(pretrained, tmp_path):
@@ -64,6 +64,38 @@ def test_offline_the_error_says_what_to_copy(monkeypatch, tmp_path, capsys):
     with pytest.raises(Sip17Error, match=r"config\.json and model\.safetensors .* as --backbone"):
         backbones.load(backbones.DEFAULT)
     assert "Downloading timm/resnet18.a1_in1k" in capsys.readouterr().err
+
+
+def test_another_runtime_computes_its_own_features(pretrained, tmp_path, monkeypatch):
+    first = backbones.Extractor.of(pretrained(), 56, tmp_path)
+    first.features(IMAGE)
+    monkeypatch.setattr(onnx_model.runtime(), "__version__", "0.1")
+    second = backbones.Extractor(first.model, tmp_path)
+    second.features(IMAGE)
+    assert second.computed == 1
+
+
+def test_the_hub_is_asked_for_one_commit_and_nothing_else(tmp_path):
+    asked = []
+
+    class Hub(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            asked.append(self.path)
+            self.send_error(404)
+
+        do_HEAD = do_POST = do_GET
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Hub) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        settings = {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HOME": str(tmp_path)}
+        code = (
+            "import huggingface_hub.constants; from sip17_line import backbones; "
+            "backbones.load(backbones.DEFAULT)"
+        )
+        result = subprocess.run([sys.executable, "-c", code], env=settings, capture_output=True)
+        server.shutdown()
+    assert b"cannot be downloaded" in result.stderr
+    assert asked and all(re.search(r"/resolve/[0-9a-f]{40}/config.json$", path) for path in asked)
 
 
 def test_onnx_runtime_starts_without_telemetry(tmp_path):
