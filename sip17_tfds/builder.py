@@ -68,7 +68,9 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
 
         settings = dataclasses.replace(source, dataset=None, manual_dir=None, data_dir=None)
         place = digest([self.catalog.place, repr(settings), str(file_format or "")])
-        state = digest([*self.catalog.stamps.values(), *map(repr, self.catalog.items)])
+        state = digest(
+            map(str, [cache.VERSION, *self.catalog.stamps.values(), *self.catalog.items])
+        )
         self._family = f"{source.image_size}px_{'color' if source.color else 'grey'}_{place}"
         with self._cache_errors():
             super().__init__(

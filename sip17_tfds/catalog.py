@@ -12,6 +12,7 @@ from PIL import Image
 
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.layouts.files import Listing
+from sip17_tfds.pixels import formats
 from sip17_tfds.pixels.images import ImageLike, read_picture
 
 MAX_CLASSES = 10_000
@@ -20,13 +21,33 @@ Fetch = Callable[[str], ImageLike]
 
 
 class Box(NamedTuple):
-    """A part's edges in the upright frame, in pixels or as shares of the frame's sides."""
+    """A part's edges, in pixels or as fractions of the frame, and the frame's size if stated."""
 
     left: float
     top: float
     right: float
     bottom: float
     in_pixels: bool = False
+    frame_size: tuple[float, float] | None = None
+
+    def upright(self, size: tuple[int, int], orientation: Callable[[], int]) -> "Box":
+        """Returns the box in the upright frame, if its stated size shows it to be in the stored."""
+        width, height = self.frame_size or size
+        aspect = width / height
+        if abs(aspect * size[0] / size[1] - 1) > 0.02 or abs(aspect - 1) < 0.02:
+            return self
+        if (tag := orientation()) in (5, 6, 7, 8):
+            edges = [e / (1, s)[self.in_pixels] for e, s in zip(self, size[::-1] * 2, strict=False)]
+            top, left, bottom, right = edges
+            left, right = (1 - right, 1 - left) if tag in (6, 7) else (left, right)
+            top, bottom = (1 - bottom, 1 - top) if tag in (7, 8) else (top, bottom)
+            return Box(left, top, right, bottom)
+        if self.in_pixels:  # These do not depend on the stated size.
+            return self
+        raise DataError(
+            f"it is {size[0]}x{size[1]}, but was labelled at {width:g}x{height:g}; "
+            "rotate it back, or correct the labels"
+        )
 
     def cut(self, frame: Image.Image) -> Image.Image:
         """Returns what of the box lies in the frame, or raises `DataError` if nothing does."""
@@ -67,6 +88,13 @@ class Item(NamedTuple):
     def file(self) -> str:
         """The relative path of its file."""
         return self.name.rpartition("#")[0] if self.box else self.name
+
+    def cut(self, frame: Image.Image, fetch: Fetch) -> Image.Image:
+        """Returns its box's part of its file's upright frame, or without a box all of it."""
+        if not self.box:
+            return frame
+        box = self.box.upright(frame.size, lambda: formats.orientation(fetch(self.file)))
+        return box.cut(frame)
 
 
 class Found(NamedTuple):
@@ -117,8 +145,7 @@ class Catalog:
     @staticmethod
     def picture(fetch: Fetch, item: Item, pixel_scale: str | None = None) -> Image.Image:
         """Returns an item as `read_picture` does, cut out of its frame if it has a box."""
-        frame = read_picture(fetch(item.file), pixel_scale)
-        return item.box.cut(frame) if item.box else frame
+        return item.cut(read_picture(fetch(item.file), pixel_scale), fetch)
 
 
 def digest(texts: Iterable[str]) -> str:

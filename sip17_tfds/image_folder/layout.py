@@ -159,14 +159,17 @@ def _unless_contradicted(own: Found, listing: Listing, photos: list[str], source
             ) from None
         return own._replace(left_out=[*own.left_out, f"Left out what may be labels: {error}"])
     if (other := stated or named) and not _agree(own.items, other.items):
+        if stated and _are_splits(own.items, stated.items):
+            return stated
         raise DataError(
             f"{listing.root} has {own.layout} ({some(parts, 3)}) and also {other.layout}, and "
             "they disagree; pass --layout=folders for the first, or "
             + ("name the file with --labels." if stated else "--layout=names.")
         )
-    return (
-        own._replace(layout=f"{own.layout} (--labels would use {stated.layout})") if stated else own
-    )
+    if stated:
+        return own._replace(layout=f"{own.layout} (--labels would use {stated.layout})")
+    unread = annotations.unread(listing, source) if are_batches else []
+    return own._replace(left_out=[*own.left_out, *unread])
 
 
 def _by_names(listing: Listing, source: Source) -> Found:
@@ -179,12 +182,14 @@ def _by_names(listing: Listing, source: Source) -> Found:
             return found
     if source.layout in (None, "names") and (named := names.find(listing, source)):
         return named
+    unread = [] if source.layout else annotations.unread(listing, source)
     if source.layout != "names" and found.items and not any(map(words.is_container, trained)):
-        return found  # One class, or only unknown parts, which is enough to evaluate on.
+        # One class, or only unknown parts, is enough to evaluate on.
+        return found._replace(left_out=[*found.left_out, *unread])
     raise DataError(
         f"The images in {listing.root} are in no class folder, and their names do not plainly "
-        f"give classes ({some(listing.images, 3)}); give each class its own folder, or name a "
-        "table with --labels."
+        f"give classes ({some(listing.images, 3)}). "
+        + "".join(unread or ["Give each class its own folder, or name a table with --labels."])
     )
 
 
@@ -193,6 +198,13 @@ def _agree(first: Sequence[Item], second: Sequence[Item]) -> bool:
     parts = {item.file: item.part for item in first if item.part}
     pairs = {(parts[item.file], item.part) for item in second if item.file in parts}
     return len(pairs) == len({one for one, _ in pairs}) == len({other for _, other in pairs})
+
+
+def _are_splits(own: Sequence[Item], stated: Sequence[Item]) -> bool:
+    """Returns whether the labels hold out whole folders, which are then no classes."""
+    splits = {item.file: item.split for item in stated}
+    pairs = {(item.part, splits[item.file]) for item in own if item.file in splits}
+    return len(pairs) == len(dict(pairs)) and any(s in ("validation", "test") for _, s in pairs)
 
 
 def _check_labels(listing: Listing, items: Sequence[Item], source: Source) -> None:

@@ -48,6 +48,7 @@ class Columns(NamedTuple):
     split: int | None
     group: int | None
     edges: list[int]
+    size: list[int | None]  # The frame's width and height.
 
 
 def _key(heading: str) -> str:
@@ -111,7 +112,8 @@ def find_columns(
         if chosen[role] is None and found:
             chosen[role] = found[0]
     edges = next(([*map(keys.index, four)] for four in _EDGES if {*four} <= {*keys}), [])
-    columns = Columns(image, chosen["label"], [], chosen["split"], chosen["group"], edges)
+    size = [keys.index(key) if key in keys else None for key in ("width", "height")]
+    columns = Columns(image, chosen["label"], [], chosen["split"], chosen["group"], edges, size)
     if columns.label is not None:
         return columns
 

@@ -2,6 +2,7 @@
 
 import codecs
 import collections
+import difflib
 import functools
 import posixpath
 import unicodedata
@@ -39,24 +40,17 @@ class Labels(NamedTuple):
         """The split that the file's own name mentions, or ""."""
         return words.split_and_rest(stem(self.name))[0]
 
-    def missing(self, names: Sequence[str]) -> list[str]:
-        """Returns a line on the missing photos, which are an error without `--skip_damaged`."""
-        problem = f"{len(names)} image(s) that {self.name} names are missing ({some(names, 3)})"
-        if names and not self.source.skip_damaged:
-            raise DataError(f"{problem}; add them, remove their labels, or pass --skip_damaged.")
-        return [f"{problem}, and are left out."] if names else []
-
 
 class Lookup:
     """Finds a photo by the end of its path, however another computer or a spreadsheet wrote it."""
 
     def __init__(self, photos: Sequence[str]) -> None:
-        self._photos = photos
+        self.photos = photos
 
     @functools.cached_property
     def _by_end(self) -> dict[str, list[str]]:
         found = collections.defaultdict(list)
-        for name in self._photos:
+        for name in self.photos:
             *folders, file = _plain(name).split("/")
             short = stem(file)
             # A spreadsheet drops the zeros of `007`.
@@ -69,7 +63,7 @@ class Lookup:
 
     @functools.cached_property
     def _folders(self) -> set[str]:
-        paths = {name.rpartition("/")[0] for name in self._photos}
+        paths = {name.rpartition("/")[0] for name in self.photos}
         return {folder for path in paths for folder in _plain(path).split("/")}
 
     def candidates(self, cell: str) -> list[str]:
@@ -82,6 +76,22 @@ class Lookup:
             if steps[start] in self._folders and start == len(steps) - 2:
                 return []
         return self._by_end.get(f"/{cell.lstrip('0')}", []) if cell.isdecimal() else []
+
+    def nearest(self, cell: str) -> str:
+        """Returns the photo whose name is most like a cell's, to show how the two differ."""
+        names = {name.rpartition("/")[2]: name for name in self.photos[:2000]}
+        file = cell.replace("\\", "/").rpartition("/")[2][-200:]
+        return names[difflib.get_close_matches(file, names, 1, 0)[0]] if names else ""
+
+    def missing(self, labels: Labels, names: Sequence[str]) -> list[str]:
+        """Returns a line on the missing photos, which are an error without `--skip_damaged`."""
+        problem = f"{len(names)} image(s) that {labels.name} names are missing ({some(names, 3)})"
+        if names and not labels.source.skip_damaged:
+            raise DataError(
+                f"{problem}, and the nearest name here is {self.nearest(names[0])!r}; correct the "
+                "names, add the images, or pass --skip_damaged."
+            )
+        return [f"{problem}, and are left out."] if names else []
 
     def one(self, cell: str, labels: Labels, split: str = "", part: str = "") -> str | None:
         """Returns the photo that a cell names, going by where the labels lie if several fit."""

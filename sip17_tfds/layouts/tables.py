@@ -51,7 +51,7 @@ def read(labels: Labels, lookup: Lookup, evidence: Evidence) -> Found | None:
     told = [f"{role} in {header[at]!r}" for role, at in used.items() if at is not None]
     told += ["a column for each class"] * bool(columns.one_hot) + ["boxes"] * bool(columns.edges)
     layout = f"the table {labels.name.rpartition('/')[2]!r} ({', '.join(told)})"
-    left_out = labels.missing(missing)
+    left_out = lookup.missing(labels, missing)
     if not columns.edges and {"x", "y"} <= {words.letters(h).removeprefix("bbox") for h in header}:
         left_out.append(
             f"Left out the positions in {labels.name}, so each photo is taken whole; to cut out "
@@ -108,7 +108,7 @@ def _items(
         if (file := lookup.one(cell, labels, split, label)) is None:
             missing.append(f"{cell} in line {row.line}")
             continue
-        box = _box(where, [row.at(at) for at in columns.edges]) if columns.edges else None
+        box = _box(where, row, columns) if columns.edges else None
         name = f"{file}#{boxes[file]}" if box else file
         split, group = split or words.split_in(file) or "train", row.at(columns.group).casefold()
         item = Item(name, label and part_name(label), split, group, box)
@@ -122,12 +122,18 @@ def _items(
     return [item for item, _ in found.values()], missing
 
 
-def _box(where: str, cells: list[str]) -> Box:
-    try:
-        edges = [float(cell.replace(",", ".")) for cell in cells]
-    except ValueError:
-        edges = [math.nan]
+def _box(where: str, row: Row, columns: Columns) -> Box:
+    cells = [row.at(at) for at in columns.edges]
+    left, top, right, bottom = edges = list(map(_number, cells))
     if not all(abs(edge) < 1e9 for edge in edges):
         raise DataError(f"{where} has the box {some(cells)}; give four numbers.")
-    left, top, right, bottom = edges
-    return Box(left, top, right, bottom, in_pixels=max(edges) > 1.5)
+    width, height = (_number(row.at(at)) for at in columns.size)
+    is_frames = width >= right and height >= bottom and min(width, height) >= 1  # Not the box's.
+    return Box(left, top, right, bottom, max(edges) > 1.5, (width, height) if is_frames else None)
+
+
+def _number(cell: str) -> float:
+    try:
+        return float(cell.replace(",", "."))
+    except ValueError:
+        return math.nan

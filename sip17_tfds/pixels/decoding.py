@@ -132,6 +132,14 @@ def decode(
     return Decoded(entries, damaged, chosen)
 
 
+def narrow_range(catalog: Catalog, pixel_scale: str | None, items: Sequence[Item]) -> str | None:
+    """Returns `scale.narrower` of a sample of these images, which have more than 8 bits."""
+    with catalog.opened() as fetch:
+        sample = (formats.decode(fetch(item.file)) for item in items[:: 1 + len(items) // 8])
+        values = [d.values[::3, ::3].flatten() for d in sample if isinstance(d, formats.Deep)]
+    return scale.narrower(np.concatenate(values), pixel_scale) if values else None
+
+
 def _settling(catalog: Catalog) -> list[Item]:
     """Returns the images that settle the canvas and the scale."""
     return [item for item in catalog.items if item.split == "train"] or list(catalog.items)
@@ -143,7 +151,7 @@ def _longer_side(fetch: Fetch, item: Item, source: Source, crop: Crop | None) ->
         is_deep = isinstance(decoded, formats.Deep)
         own = scale.settle([scale.levels(decoded.values)]) if is_deep else None  # type: ignore[union-attr]
         frame = images.flatten(decoded, source.pixel_scale or own)
-        return max(crop.function(item.box.cut(frame) if item.box else frame).size)
+        return max(crop.function(item.cut(frame, fetch)).size)
     size = formats.header_size(fetch(item.file))
     if size and (box := item.box):
         width, height = (1, 1) if box.in_pixels else size
@@ -211,7 +219,7 @@ def _decode_file(
         return
     for item in items:
         try:
-            picture = item.box.cut(frame) if item.box else frame
+            picture = item.cut(frame, fetch)
             picture = crop.function(picture) if crop else picture
             yield item.name, Entry(*_shrink(picture, source), chosen if levels else None, levels)
         except DataError as error:

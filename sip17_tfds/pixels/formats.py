@@ -24,6 +24,8 @@ FORMAT_NAMES = "JPEG, PNG, BMP, TIFF, WebP, GIF, AVIF, HEIC or PGM/PPM"
 # Pillow tries no other decoder, whatever a file claims to be.
 _DECODERS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+# Nor does tifffile: none, LZW, Deflate under its two numbers, PackBits, LZMA and Zstandard.
+_TIFF_COMPRESSIONS = (1, 5, 8, 32946, 32773, 34925, 50000)
 _TOO_LARGE = f"over the limit of {MAX_PIXELS:,} pixels; scale it down"
 _EXIF_TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -100,6 +102,15 @@ def header_size(image: ImageLike) -> tuple[int, int] | None:
         return None
 
 
+def orientation(image: ImageLike) -> int:
+    """Returns a file's EXIF orientation, which is 1 if it is upright or cannot be read."""
+    try:
+        with _open_binary(image) as file:
+            return int(_identify(file).getexif().get(ExifTags.Base.Orientation, 1))
+    except Exception:  # `decode` gives the reason.
+        return 1
+
+
 @contextlib.contextmanager
 def reasons() -> Iterator[None]:
     """Turns whatever goes wrong with one image into a `DataError` that says why."""
@@ -146,9 +157,9 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
 
 @functools.cache
 def _register_heif() -> None:
-    import pillow_heif  # Only now, as few have such files and every first answer would wait.
+    import pi_heif  # Imported late: few have such files, and it slows start-up.
 
-    pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
 
 
 def _check_size(width: int, height: int) -> None:
@@ -193,13 +204,12 @@ def _pillow_misreads(picture: Image.Image) -> bool:
     """Returns whether this is one of the wide TIFFs that Pillow opens and then misreads."""
     if not isinstance(picture, TiffImagePlugin.TiffImageFile):
         return False
-    tags, compression = picture.tag_v2, picture.info["compression"]
+    tags, is_raw = picture.tag_v2, picture.info["compression"] == "raw"
     if max(tags.get(ExifTags.Base.BitsPerSample, (1,))) <= 8:
         return False
     if picture.mode in ("I", "F"):  # It swaps their bytes once too often.
-        return tags.prefix == b"MM" and compression != "raw"
-    is_planar = tags.get(ExifTags.Base.PlanarConfiguration) == 2 and picture.mode.startswith("RGB")
-    return is_planar and (compression == "raw" or "deflate" in compression)
+        return tags.prefix == b"MM" and not is_raw
+    return tags.get(ExifTags.Base.PlanarConfiguration) == 2 and picture.mode.startswith("RGB")
 
 
 def _low_bytes(picture: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | None:
@@ -227,11 +237,14 @@ def _from_tifffile(file: IO[bytes]) -> Image.Image | Deep:
     with tifffile.TiffFile(file) as tiff:
         page = tiff.pages.first
         _check_size(page.imagewidth, page.imagelength)
-        is_plain = page.photometric in (0, 1, 2) and page.tags.valueof(274, 1) == 1
+        is_plain = page.photometric in (0, 1, 2) and page.compression in _TIFF_COMPRESSIONS
         if not is_plain or page.axes not in ("YX", "YXS", "SYX") or page.samplesperpixel > 4:
-            raise DataError("a kind of TIFF that is not read; save it upright, in grey or RGB")
-        values = page.asarray()
-    decoded = _from_array(np.moveaxis(values, 0, -1) if page.axes == "SYX" else values, False)
+            raise DataError("a kind of TIFF that is not read; save it in grey or RGB, with LZW")
+        values, tag = page.asarray(), page.tags.valueof(ExifTags.Base.Orientation, 1)
+    values = np.moveaxis(values, 0, -1) if page.axes == "SYX" else values
+    values = values.swapaxes(0, 1) if tag in (5, 6, 7, 8) else values
+    flips = [axis for axis, tags in enumerate([(3, 4, 7, 8), (2, 3, 6, 7)]) if tag in tags]
+    decoded = _from_array(np.flip(values, flips), is_frame=False)
     is_inverted = isinstance(decoded, Deep) and page.photometric == 0
     return decoded._replace(inverted=True) if is_inverted else decoded  # type: ignore[union-attr]
 

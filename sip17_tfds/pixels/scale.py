@@ -71,6 +71,18 @@ def settle(found: Iterable[Levels]) -> str | None:
     return scale
 
 
+def narrower(values: np.ndarray, scale: str | None) -> str | None:
+    """Returns a range around the bulk of the values, if `scale` leaves it under 16 grey levels."""
+    bits, span = _parse(scale)
+    black, white = span or (0, 1 if values.dtype.kind == "f" else 2 ** (bits or 16))
+    readings = values[values != 0]  # A depth camera writes 0 where it has none.
+    low, high = np.percentile(readings, [2, 98]) if readings.size else (0, 0)
+    if not 1e-9 < high - low < (white - black) / 16:
+        return None
+    digits, margin = max(0, 1 - math.floor(math.log10(high - low))), (high - low) / 2
+    return f"{low - margin:.{digits}f}..{high + margin:.{digits}f}"
+
+
 def to_bytes(values: np.ndarray, scale: str | None = None) -> np.ndarray:
     """Returns uint8 values, by the scale and never by the picture's own range."""
     if values.dtype == np.uint8:

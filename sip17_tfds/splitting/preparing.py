@@ -86,14 +86,14 @@ def prepare(
     decoding.check_memory(len(catalog.items), source)
     source = dataclasses.replace(source, canvas=decoding.choose_canvas(catalog, source, crop))
     entries, damaged, pixel_scale = decoding.decode(catalog, source, crop, settle)
+    is_chosen = settle and source.pixel_scale is None
     source = dataclasses.replace(source, pixel_scale=pixel_scale)
     items = sorted((i for i in catalog.items if i.name in entries), key=lambda item: item.id)
     trained = {item.part for item in items if item.split == "train"}
     if carve and (lost := sorted(set(catalog.class_names) - trained)):
         raise DataError(f"Class {some(lost)} has only damaged training images; replace them.")
 
-    doubts, pairs = list(_dark([entries[item.name] for item in items], pixel_scale)), []
-    faults = []
+    doubts, pairs, faults = list(_poor_scale(catalog, entries, pixel_scale, is_chosen)), [], []
     if damaged:
         skipped = sorted(item.id for item in catalog.items if item.name in damaged)
         faults.append(f"Skipped {len(skipped)} damaged image(s): {some(skipped)}.")
@@ -191,12 +191,19 @@ def _straddlers(items: list[Item], pairs: list[Pair]) -> Iterator[str]:
         )
 
 
-def _dark(entries: Sequence[decoding.Entry], pixel_scale: str | None) -> Iterator[str]:
-    """Yields a line if one stray value or a second camera has set the scale for all."""
-    deep = [entry for entry in entries if entry.levels]
-    dark = sum(max(entry.thumbnail) < 16 for entry in deep)
-    if dark > len(deep) / 4:
+def _poor_scale(
+    catalog: Catalog, entries: Mapping[str, decoding.Entry], scale: str | None, is_chosen: bool
+) -> Iterator[str]:
+    """Yields a line if an offset, stray values or a second camera leave images little contrast."""
+    deep = [item for item in catalog.items if item.name in entries and entries[item.name].levels]
+    dark = sum(max(entries[item.name].thumbnail) < 16 for item in deep)
+    if is_chosen and deep and (narrow := decoding.narrow_range(catalog, scale, deep)):
+        yield (
+            "In 8 bits, nearly all pixels fall within 16 grey levels, which may hide the parts; "
+            f"give the range that matters, such as --pixel_scale={narrow}."
+        )
+    elif dark > len(deep) / 4:
         yield (
             f"{dark} of {len(deep)} images of more than 8 bits are nearly black at the pixel scale "
-            f"{pixel_scale or '16bit'}; give the camera's own, such as --pixel_scale=12bit."
+            f"{scale or '16bit'}; give the camera's own, such as --pixel_scale=12bit."
         )

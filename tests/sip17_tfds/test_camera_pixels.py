@@ -1,13 +1,14 @@
 """What cameras give reads as the same picture in 8 bits."""
 
 import io
+import re
 import struct
 import subprocess
 import sys
 import zlib
+from pathlib import Path
 
 import numpy as np
-import pillow_heif
 import pytest
 import tifffile
 from PIL import Image
@@ -87,7 +88,7 @@ def test_12_bit_colour_keeps_its_low_bits(save):
     assert gap(save(RGB.astype(np.uint16) * 257), RGB) == 0
 
 
-@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("compression", [None, "zlib", "lzw", "packbits"])
 def test_wide_tiffs_in_planes_or_with_the_high_byte_first_are_read(compression):
     planes = np.moveaxis(RGB.astype(np.uint16) << 4, 2, 0)
     planar = tiff(planes, planarconfig="separate", photometric="rgb", compression=compression)
@@ -96,8 +97,63 @@ def test_wide_tiffs_in_planes_or_with_the_high_byte_first_are_read(compression):
         assert gap(tiff(values, byteorder=">", compression=compression), GREY, "12bit") == 0
 
 
-def test_float_colour_is_read():
-    assert gap(tiff(RGB / np.float32(255), photometric="rgb"), RGB) == 0
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("options", [{}, {"compression": "lzw", "predictor": True}])
+def test_float_colour_and_doubles_are_read(order, options):
+    assert gap(tiff(RGB / np.float32(255), photometric="rgb", byteorder=order, **options), RGB) == 0
+    for dtype in (np.float32, np.float64):
+        assert gap(tiff(GREY / dtype(255), byteorder=order, **options), GREY) == 0
+
+
+@pytest.mark.parametrize("tag", range(1, 9))
+def test_a_float_colour_tiff_is_rotated_as_pillow_rotates_one_of_8_bits(tag):
+    options = {"photometric": "rgb", "extratags": [(274, "H", 1, tag)]}
+    assert gap(tiff(RGB / np.float32(255), **options), tiff(RGB, **options)) == 0
+
+
+def test_a_tiff_reaches_no_unlisted_decoder():
+    with pytest.raises(DataError, match="kind of TIFF that is not read"):
+        read_image(tiff(GREY / np.float32(255), compression="lerc"), 32, True)
+
+
+def depth_maps(convert):
+    """Washers 2 and 8 mm thick on a belt at 800 mm, and three pixels that see the floor."""
+    rng, maps = np.random.default_rng(0), {}
+    for height, number in np.ndindex(2, 4):
+        is_washer = abs(np.hypot(X - 20 - 6 * number, Y - 24) - 10) < 4
+        depth = np.rint(rng.normal(800, 0.4, X.shape) - (2, 8)[height] * is_washer)
+        depth[0, :3] = 4500
+        maps[f"{'ab'[height]}/{number}.tif"] = tiff(convert(depth)).read()
+    return maps
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        np.uint16,
+        lambda mm: np.uint16(mm * (X % 9 > 0)),  # 0 where there is no reading.
+        lambda mm: np.uint16(mm + 29000),
+        lambda mm: np.float32(mm / 1000),
+        lambda mm: np.float32(mm.clip(0, 900) / 1000),
+    ],
+)
+def test_a_scale_that_flattens_the_parts_names_one_that_shows_them(tree, caplog, convert):
+    root = tree(depth_maps(convert))
+    read(Source(manual_dir=root))
+    (advice,) = re.findall(r"--pixel_scale=(\S+\.\.\S+\d)", caplog.text)
+    caplog.clear()
+    train = read(Source(manual_dir=root, pixel_scale=advice)).train
+    assert "--pixel_scale" not in caplog.text
+    thin, thick = (train.images[train.labels == label].mean() for label in (0, 1))
+    assert thin - thick > 8  # A sixth of the pixels, by about a third of the range.
+
+
+def test_a_second_camera_that_darkens_the_rest_is_named(tree, caplog):
+    photos = {f"{p}/{n}.tif": tiff(GREY * np.uint16(4) + n).read() for p in "ab" for n in range(3)}
+    read(Source(manual_dir=tree(photos)))
+    assert "--pixel_scale" not in caplog.text
+    read(Source(manual_dir=tree({"a/other.tif": tiff(GREY * np.uint16(257)).read()})))
+    assert "6 of 7 images of more than 8 bits are nearly black" in caplog.text
 
 
 def test_a_frame_beyond_the_scale_is_refused_and_glare_is_not():
@@ -138,9 +194,8 @@ def test_phones_formats_are_read_upright(tmp_path):
     exif[0x0112] = 6
     turned = Image.fromarray(np.rot90(RGB))
     turned.save(tmp_path / "a.avif", exif=exif.tobytes(), quality=95)
-    pillow_heif.from_pillow(turned).save(tmp_path / "a.heic", exif=exif.tobytes(), quality=95)
     assert gap(tmp_path / "a.avif", RGB) < 3
-    assert gap(tmp_path / "a.heic", RGB) < 3
+    assert gap(Path(__file__).with_name("turned.heic"), RGB) < 3  # The same, saved by libheif.
 
 
 def test_a_turned_uncompressed_tiff_is_read_from_its_path(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
-from PIL import Image
+from PIL import Image, ImageOps
 
 from sip17_tfds import DataError, Source, read, reading
 
@@ -278,7 +278,89 @@ def test_boxes_take_the_splits_of_any_pair_of_folders(tree, found):
     assert found(root) == {f"{f}/0.jpg#0": ("bolt", split) for f, split in splits.items()}
 
 
-def test_splits_that_yolo_only_lists_get_a_line(tree, found, caplog):
+@pytest.mark.parametrize(
+    ("stated", "splits"),
+    [
+        ("train: images/day1\nval: images/day2\ntest: images/day3", "train validation test"),
+        ("path: /home/x\ntrain: images\nval: [./images/day2/, ../images/day3]", "train val val"),
+        ("train: C:\\set\\images\\day1\nval: C:\\set\\images\\day2\ntest:", "train val train"),
+        ("train: images\nval: second.txt", "train val train"),
+        ("train: images\nval: images", "train train train"),
+    ],
+)
+@pytest.mark.parametrize("wrapper", ["", "export/"])
+def test_yolos_yaml_gives_the_splits(tree, found, caplog, stated, splits, wrapper):
+    files = {"data.yaml": f"{stated}\nnames: [bolt]", "second.txt": "./images/day2/0.jpg\r\n"}
+    for day in "123":
+        files |= {f"images/day{day}/0.jpg": None, f"labels/day{day}/0.txt": "0 .5 .5 .4 .4"}
+    root = tree({wrapper + name: content for name, content in files.items()})
+    expected = [{"val": "validation"}.get(split, split) for split in splits.split()]
+    flags = {} if "validation" in expected else {"labels": wrapper + "data.yaml"}
+    assert list(found(root, **flags).values()) == [("bolt", split) for split in expected]
+    assert not caplog.text
+
+
+def test_a_yolo_split_that_is_not_there_is_named(tree, found, caplog):
     files = {"0.jpg": None, "0.txt": "0 .5 .5 .4 .4", "data.yaml": "val: val.txt\nnames: [bolt]"}
     found(tree(files))
-    assert "lists of splits that data.yaml names" in caplog.text
+    assert "'val.txt', the validation split of data.yaml" in caplog.text
+
+
+def boxed_photo(tag, kind, size, box):
+    """A stored 80x60 frame that is white from (8, 4) to (28, 16), with one box."""
+    pixels, exif, file = np.zeros((60, 80), np.uint8), Image.Exif(), io.BytesIO()
+    pixels[4:16, 8:28], exif[274] = 255, tag
+    Image.fromarray(pixels).save(file, "PNG", exif=exif)
+    left, top, right, bottom = box or ImageOps.exif_transpose(Image.open(file)).getbbox()
+    if kind == "csv":
+        header = ("filename", "width", "height", "class", "xmin", "ymin", "xmax", "ymax")
+        text = table([header, ("a.png", *size, "bolt", left, top, right, bottom)])
+    else:
+        bbox = [left, top, right - left, bottom - top]
+        coco = {
+            "images": [{"id": 0, "file_name": "a.png", "width": size[0], "height": size[1]}],
+            "annotations": [{"image_id": 0, "category_id": 0, "bbox": bbox}],
+            "categories": [{"id": 0, "name": "bolt"}],
+        }
+        text = json.dumps(coco)
+    return {"a.png": file.getvalue(), f"boxes.{kind}": text}
+
+
+@pytest.mark.parametrize("kind", ["json", "csv"])
+@pytest.mark.parametrize("tag", [5, 6, 7, 8])
+@pytest.mark.parametrize(("size", "box"), [((80, 60), (8, 4, 28, 16)), ((60, 80), None)])
+def test_the_stated_size_tells_if_boxes_are_of_the_stored_pixels(
+    tree, caplog, kind, tag, size, box
+):
+    data = read(Source(manual_dir=tree(boxed_photo(tag, kind, size, box))), carve=False)
+    assert data.train.images.min() == 255 and "EXIF" not in caplog.text
+
+
+def test_a_rotation_that_the_labels_do_not_settle_is_named(tree, caplog):
+    data = read(Source(manual_dir=tree(boxed_photo(3, "json", (80, 60), None))), carve=False)
+    assert data.train.images.min() == 255 and "'a.png' has an EXIF rotation" in caplog.text
+    with pytest.raises(DataError, match="it is 80x60, but was labelled at 60x80"):
+        read(Source(manual_dir=tree(boxed_photo(1, "json", (60, 80), None))), carve=False)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.csv", "image,choice\n/upload/9e37-007.jpg,x", "9e37-007.jpg'.* like 'images/007.jpg'"),
+        ("a.csv", "image;label\n007.png;x", "'007.png'.* like 'images/007.jpg'"),
+        ("a.csv", "serial,label\nA7,x", "no column of names"),
+        ("a.json", '{"classes": ["x"], "labels": {"007": 0}}', "no COCO annotations"),
+        ("a.jsonl", '{"file_name": "007.jpg", "label": "x"}', "jsonl files are not read"),
+        ("a.xlsx", "PK", "xlsx files are not read; save a CSV"),
+    ],
+)
+def test_labels_that_cannot_be_read_are_named_with_the_cause(root, found, name, text, cause):
+    (root / name).write_text(text)
+    for flags in ({}, {"labels": name}):
+        with pytest.raises(DataError, match=f"{name}.*{cause}"):
+            found(root, **flags)
+
+
+def test_unread_labels_are_named_beside_folders_that_may_be_no_classes(tree, found, caplog):
+    found(tree({"day 1/0.jpg": None, "day 2/1.jpg": None, "labels.json": '{"0.jpg": "x"}'}))
+    assert "labels.json gave no labels" in caplog.text
