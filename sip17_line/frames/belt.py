@@ -6,6 +6,7 @@ is. A frame is searched in cells of a few pixels.
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Sequence
 
 import cv2
@@ -21,6 +22,8 @@ _NOISE = 5.5  # An edge is this many times the lower quartile of the belt's own 
 _RAIL = 2.0  # and this many times what is usual at a rail.
 _PLAY = 5  # Cells by which a rail may stray, once the camera's shift is allowed for.
 _MOST_SHIFT = 0.15  # Of the frame's longer side.
+_TURN, _ZOOM, _MOST_STEPS = 2.0, 1.035, 3  # A step in degrees, and one as a factor.
+_GOOD_MATCH = 0.8  # With this much of the rails in place, no turn or zoom is tried.
 _COARSE = 4  # The camera's shift is sought in squares of this many cells a side.
 _PATCH = 0.3  # A patch that differs from the belt by this much needs no closed outline.
 _TINT = 0.07
@@ -83,50 +86,58 @@ class Belt:
             groups: Each frame's class, and -1 for an empty shot. The scene is in all of them.
         """
         first = cls._still(frames, groups)
-        shifts = [first._shift(_edges(_LOG[cells])) for cells in frames]
-        moved = [_moved(cells, -x, -y) for cells, (x, y) in zip(frames, shifts, strict=True)]
-        return cls._still(moved, groups) if np.any(shifts) else first
+        poses = [first._pose(_edges(_LOG[cells])) for cells in frames]
+        if all(pose is None for pose in poses):
+            return first
+        back = [pose if pose is None else cv2.invertAffineTransform(pose) for pose in poses]
+        return cls._still(list(map(_moved, frames, back)), groups)
 
     @classmethod
     def _still(cls, frames: Sequence[np.ndarray], groups: np.ndarray) -> "Belt":
         logs = _LOG[np.stack(frames)]  # [N, h, w, 3]
-        levels = np.stack([_level(log[::4, ::4]) for log in logs])
+        levels = np.stack([_level(_rim(log)) for log in logs])
         logs += (np.median(levels, axis=0) - levels)[:, None, None]
         edges = np.stack([_edges(log) for log in logs])
         # A rail is in nearly every frame, where a spot that parts often come to is not.
         always = np.sort([widened(one, 2) for one in edges], axis=0)[len(edges) // 8]
         edges.sort(axis=0)
         grain = cv2.blur(edges[len(edges) // 4], (9, 9))
-        # Parts that always lie in the middle are no grain.
         grain = np.minimum(grain, np.quantile(grain, 0.7))
-
-        # An edge stands still if its direction does too. Those of parts cancel in the median.
-        slopes = np.stack([_slopes(cv2.blur(log.mean(axis=2), (3, 3))) for log in logs])
-        is_fixed = np.ones(grain.shape, bool)
-        for rows in (slice(None), *(groups == group for group in np.unique(groups))):
-            steady = np.hypot(*_median(slopes[rows])) > FAINTEST / 2
-            is_fixed &= widened(steady.astype(np.uint8), 2 * _PLAY) > 0
         usual = np.minimum(edges[int(0.6 * (len(edges) - 1))], 1.5 * always)
-        rails = usual * (is_fixed & (usual > np.maximum(FAINTEST / _RAIL, 3 * grain)))
-        # Where parts lie more often than not, only the empty shots show the belt.
+        is_busy = usual > np.maximum(FAINTEST / _RAIL, 3 * grain)
+        is_fixed = _stands_still(logs, groups, is_busy)
+
+        # Where parts always lie, the belt is taken from the empty shots or from around that spot.
         colour = _median(logs)
-        if (groups < 0).any():
-            colour = np.where(is_fixed[..., None], colour, _median(logs[groups < 0]))
-        return cls(colour, rails, grain)
+        crowded = (is_busy & ~is_fixed & (usual > FAINTEST)).view(np.uint8)
+        spots = cv2.findContours(
+            widened(crowded, _PLAY), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
+        )
+        cv2.drawContours(crowded, [cv2.convexHull(spot) for spot in spots[0]], -1, 1, cv2.FILLED)
+        if (is_hidden := (crowded > 0) & ~is_fixed).any() and not is_hidden.all():
+            bare = _median(logs[groups < 0]) if (groups < 0).any() else _around(colour, is_hidden)
+            colour[is_hidden] = bare[is_hidden]
+            grain[is_hidden] = np.median(grain[~is_hidden])
+        return cls(colour, usual * (is_busy & is_fixed), grain)
 
     def view(self, cells: np.ndarray) -> View:
         """Returns where a frame's cells `[h, w, 3]` depart from the belt."""
         height, width = cells.shape[:2]
         log = cv2.LUT(cells, _LOG)
         edges = _edges(log)
-        x, y = self._shift(edges)
+        pose = self._pose(edges)
         half = (max(width // 2, 1), max(height // 2, 1))
-        colour = cv2.resize(_moved(self._half_colour, x / 2, y / 2), half)
+        colour = cv2.resize(_moved(self._half_colour, pose, 0.5), half)
         change = cv2.resize(log, half, interpolation=cv2.INTER_AREA) - colour
         limit, is_open = (
             cv2.resize(values, (width, height), interpolation=cv2.INTER_NEAREST)
-            for values in (_moved(self._limit, x, y), _moved(self._open, x, y, cv2.BORDER_CONSTANT))
+            for values in (
+                _moved(self._limit, pose),
+                _moved(self._open, pose, 1, cv2.BORDER_CONSTANT),
+            )
         )
+        if pose is not None:  # The rails' new place is known less well.
+            is_open = 1 - widened(1 - is_open, _PLAY)
 
         step = max(1, max(half) // 32)
         few = np.s_[step // 2 :: step, step // 2 :: step] if min(half) > step else np.s_[:, :]
@@ -141,7 +152,7 @@ class Belt:
 
         is_blind = not _is_lit(_level(colour[few]), _level(light))
         if self._has_rails:
-            rails = _moved(self.rails, x, y)[::2, ::2]
+            rails = _moved(self.rails, pose)[::2, ::2]
             seen = np.minimum(widened(edges[::2, ::2], 2), rails).sum()
             is_blind |= bool(seen < 0.25 * rails.sum())
         grain = _NOISE * _lower_quartile(edges[::5, ::5])
@@ -164,7 +175,7 @@ class Belt:
     @functools.cached_property
     def _limit(self) -> np.ndarray:
         limit = np.maximum(_RAIL * widened(self.rails, _PLAY), _NOISE * self.grain)
-        return np.where(widened(self._open, 2 * _PLAY), limit, np.inf)
+        return np.where(widened(self._open, 2 * _PLAY), limit, np.float32(99))
 
     @functools.cached_property
     def _open(self) -> np.ndarray:
@@ -182,22 +193,45 @@ class Belt:
         return bool(np.count_nonzero(self.rails > 2 * FAINTEST) > max(self.rails.shape))
 
     @functools.cached_property
-    def _landmarks(self) -> np.ndarray:
-        coarse = _coarse(self.rails)
-        return coarse - cv2.blur(coarse, (7, 7))
+    def _landmarks(self) -> dict[tuple[int, int], np.ndarray]:
+        """The rails on the coarse grid, after each number of steps of turn and of zoom."""
+        landmarks = {}
+        for steps in itertools.product(range(-_MOST_STEPS, _MOST_STEPS + 1), repeat=2):
+            coarse = _coarse(_moved(self.rails, self._turned(*steps), 1, cv2.BORDER_CONSTANT))
+            landmarks[steps[0], steps[1]] = coarse - cv2.blur(coarse, (7, 7))
+        return landmarks
 
-    def _shift(self, edges: np.ndarray) -> tuple[int, int]:
-        """Returns by how many cells the rails have moved right and down."""
+    def _turned(self, turn: int, zoom: int) -> np.ndarray:
+        height, width = self.rails.shape
+        return cv2.getRotationMatrix2D((width / 2, height / 2), _TURN * turn, _ZOOM**zoom)
+
+    def _pose(self, edges: np.ndarray) -> np.ndarray | None:
+        """Returns the affine map `[2, 3]` by which the rails have moved, if they have."""
         if not self._has_rails:
-            return 0, 0
+            return None
         reach = round(_MOST_SHIFT * max(edges.shape) / _COARSE)
         padded = cv2.copyMakeBorder(_coarse(edges), *[reach] * 4, cv2.BORDER_REPLICATE)
-        match = cv2.matchTemplate(padded, self._landmarks, cv2.TM_CCORR)
         # Along a straight rail every shift fits, and the least is the likeliest.
-        match *= 1 - 0.2 * np.hypot(*np.ogrid[-1 : 1 : len(match) * 1j, -1 : 1 : len(match) * 1j])
-        fine = cv2.resize(match, None, fx=_COARSE, fy=_COARSE, interpolation=cv2.INTER_CUBIC)
-        x, y = (int(place - (len(fine) - 1) / 2) for place in cv2.minMaxLoc(fine)[3])
-        return x, y
+        prior = 1 - 0.2 * np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) / (reach or 1)
+
+        @functools.cache
+        def match(steps: tuple[int, int]) -> np.ndarray:
+            landmarks = self._landmarks[steps]
+            scores = cv2.matchTemplate(padded, landmarks, cv2.TM_CCORR) * prior
+            return scores / (cv2.norm(landmarks) * cv2.norm(self._landmarks[0, 0]) + 1e-9)
+
+        best = (0, 0)
+        while match(best).max() < _GOOD_MATCH:
+            beside = [s for s in self._landmarks if abs(s[0] - best[0]) + abs(s[1] - best[1]) == 1]
+            better = max(beside, key=lambda steps: match(steps).max())
+            if match(better).max() <= match(best).max():
+                break
+            best = better
+        fine = cv2.resize(match(best), None, fx=_COARSE, fy=_COARSE, interpolation=cv2.INTER_CUBIC)
+        shift = [int(place - (len(fine) - 1) / 2) for place in cv2.minMaxLoc(fine)[3]]
+        if best == (0, 0) and max(map(abs, shift)) <= 1:
+            return None
+        return self._turned(*best) + np.c_[np.zeros((2, 2)), shift]
 
 
 def cells_of(frame: Image.Image, region: Box, side: int) -> np.ndarray:
@@ -235,13 +269,42 @@ def _coarse(edges: np.ndarray) -> np.ndarray:
 
 
 def _moved(
-    values: np.ndarray, x: float, y: float, border: int = cv2.BORDER_REPLICATE
+    values: np.ndarray, pose: np.ndarray | None, cell: float = 1, border: int = cv2.BORDER_REPLICATE
 ) -> np.ndarray:
-    x, y = round(x), round(y)
-    if not (x or y):
+    if pose is None:
         return values
-    padded = cv2.copyMakeBorder(values, max(y, 0), max(-y, 0), max(x, 0), max(-x, 0), border)
-    return padded[max(-y, 0) :, max(-x, 0) :][: values.shape[0], : values.shape[1]]
+    size = values.shape[1::-1]
+    return cv2.warpAffine(values, pose * [1, 1, cell], size, None, cv2.INTER_NEAREST, border)
+
+
+def _stands_still(logs: np.ndarray, groups: np.ndarray, is_busy: np.ndarray) -> np.ndarray:
+    """Returns where the edges that every frame shows are the scene's and not the parts'.
+
+    An edge that stands still keeps its direction, where those of parts cancel in the median.
+    """
+    slopes = np.stack([_slopes(cv2.blur(log.sum(axis=2) / 3, (3, 3))) for log in logs])
+    steady = np.hypot(*_median(slopes))
+    is_fixed = widened(steady, 2 * _PLAY) > FAINTEST / 2
+    for group in np.unique(groups):
+        is_fixed &= widened(np.hypot(*_median(slopes[groups == group])), 2 * _PLAY) > FAINTEST / 2
+    # Like parts in one place have a steady outline too, but only a bolt or a mark is exact.
+    count, islands = cv2.connectedComponents(widened(is_busy.view(np.uint8), 2))
+    spread = _median(np.hypot(slopes[:, 0], slopes[:, 1]))
+    same, whole = (np.bincount(islands[is_busy], x[is_busy], count) for x in (steady, spread))
+    is_scene = same > np.where(np.isin(np.arange(count), _rim(islands)), 0.6, 0.85) * whole
+    return is_fixed & is_scene[islands] & (islands > 0)
+
+
+def _around(colour: np.ndarray, is_hidden: np.ndarray) -> np.ndarray:
+    """Returns the mean of the cells that show, with most weight on the nearest."""
+    shown = np.dstack([colour, np.ones_like(colour[..., 0])]) * ~is_hidden[..., None]
+    side = max(is_hidden.shape)
+    total = sum(cv2.blur(shown, (1 + 2 * side // n,) * 2) * n**2 for n in (1, 4, 16))
+    return np.divide(*np.split(total, [3], axis=2))
+
+
+def _rim(values: np.ndarray) -> np.ndarray:
+    return np.concatenate([values[0], values[-1], values[:, 0], values[:, -1]])
 
 
 def _median(stack: np.ndarray) -> np.ndarray:
@@ -267,8 +330,7 @@ def _light(change: np.ndarray) -> tuple[np.ndarray, float]:
     """Returns a smooth surface through `change [h, w, 3]` where the belt shows, and its misfit."""
     terms = _powers(*change.shape[:2])  # [6, h w]
     values = np.ascontiguousarray(change.reshape(-1, 3).T)
-    rim = np.concatenate([change[0], change[-1], change[:, 0], change[:, -1]])
-    fitted = _median(rim)[:, None]
+    fitted = _median(_rim(change))[:, None]
     # A plane comes first: a curved surface could bend to a large part before it is left out.
     for count in (3, 6, 6):
         miss = abs(values - fitted).max(axis=0)

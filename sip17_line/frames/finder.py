@@ -39,11 +39,11 @@ from sip17_tfds.errors import DataError
 
 __all__ = ["BLIND", "CUT", "MOST_PARTS", "Box", "Finder", "Found", "arrangements", "with_margin"]
 
-_MOST_FRAMES, _MOST_EMPTY = 60, 8  # No more are read to learn from.
+_MOST_FRAMES, _MOST_EMPTY = 60, 8  # The belt is learnt from no more.
 _SIDE, _FINE_SIDE = 320, 640  # Cells on a frame's longer side; the finer grid is for thin parts.
 _ONE_CAMERA = 0.8  # If this share of the frames has one size, the camera is taken to be fixed.
 _USUALLY_CUT = 0.05  # A cut at an edge is usual if this share of the parts shows it.
-_MOST_SHAPES = 600
+_MOST_SHAPES = 400
 _FORMAT = Format(dict[str, Any], migrations=[lambda old: {"format_1": old}])
 
 
@@ -89,7 +89,7 @@ class Finder:
         """Learns the belt and the parts' sizes. With a `roi` alone, that region is the part.
 
         Args:
-            frames: Labelled frames. Sixty at most are read, one at a time, and any that raises
+            frames: Labelled frames. A few hundred at most are read, one at a time, and any that raises
                 `DataError` is passed over.
             empty: Shots of the empty belt.
             roi: The left, top, right and bottom of the region to look at.
@@ -108,10 +108,12 @@ class Finder:
         if not len(frames) and not len(empty):
             return finder
         classes = np.zeros(len(frames), int) if labels is None else np.asarray(labels, int)
-        finder, is_coarse = finder._learnt(frames, classes, empty)
+        rows = _in_turns(classes)
+        finder, is_coarse = finder._with_belt(frames, classes, rows[:_MOST_FRAMES], empty)
         if is_coarse:
-            finder = dataclasses.replace(finder, side=_FINE_SIDE)._learnt(frames, classes, empty)[0]
-        return finder
+            finer = dataclasses.replace(finder, side=_FINE_SIDE)
+            finder = finer._with_belt(frames, classes, rows[: _MOST_FRAMES // 2], empty)[0]
+        return finder._with_shapes(frames, rows[:_MOST_SHAPES])
 
     def find(self, frame: Image.Image) -> list[Found]:
         """Returns the parts in an 8-bit frame, the largest first.
@@ -184,15 +186,23 @@ class Finder:
         nested = [own.pop(name) or {} for name in ("belt", "tracer", "format_1")]
         return own | {name: value for fields in nested for name, value in fields.items()}
 
-    def _learnt(
-        self, frames: Sequence[Image.Image], classes: np.ndarray, empty: Sequence[Image.Image]
+    def _with_belt(
+        self,
+        frames: Sequence[Image.Image],
+        classes: np.ndarray,
+        rows: list[int],
+        empty: Sequence[Image.Image],
     ) -> tuple["Finder", bool]:
-        """Returns the finder on this one's grid, and whether the parts need a finer grid."""
-        samples = self._samples(frames, classes, empty)
+        """Returns the finder with a belt and a tracer, and whether the parts need a finer grid."""
+        shots = _in_turns(np.zeros(len(empty), int))[:_MOST_EMPTY]
+        samples = [self._sample(empty[row], -1) for row in shots]
+        for row in rows:
+            with contextlib.suppress(DataError):  # `labelled` gives the reason later.
+                samples.append(self._sample(frames[row], classes[row]))
+        samples = samples or [self._sample(frames[0], classes[0])]
         size, count = collections.Counter(sample.size for sample in samples).most_common(1)[0]
-        shots = sorted({sample.size for sample in samples if sample.label < 0})
         if is_fixed := count >= _ONE_CAMERA * len(samples) or not len(frames):
-            if odd := [shot for shot in shots if shot != size]:
+            if odd := [one.size for one in samples if one.label < 0 and one.size != size]:
                 listed = " and ".join(
                     f"{width}x{height}" for width, height in sorted([odd[0], size])
                 )
@@ -207,41 +217,36 @@ class Finder:
         views = {one: belt.view(one.cells) for one in samples if one.label >= 0}
         seen = {one: view for one, view in views.items() if not view.is_blind}
         tracer = Tracer.learn(list(seen.values()), [one.label for one in seen])
-        shapes, cuts, widths = [np.zeros((0, 4), np.float32)], [], []
-        for one, view in seen.items():
-            if traced := tracer.trace(view):
-                own = np.array([outlines.shape_of(outline) for outline in traced])
-                widths += own[:, 2].tolist()
-                shapes.append(own[_are_single(own)] * np.float32(_cell(one.region, view).mean()))
-                cuts += [_cut_edges(outline, view) for outline in traced]
-        known = np.concatenate(shapes)
-        known = known[:: 1 + len(known) // _MOST_SHAPES]
-        finder = dataclasses.replace(
-            self,
-            size=np.array(size if is_fixed else (), int),
-            belt=belt,
-            tracer=tracer,
-            shapes=known,
-            leeway=outlines.leeway(known),
-            cut_edges=np.reshape(cuts, (-1, 4)).sum(axis=0) >= max(2, _USUALLY_CUT * len(cuts)),
-        )
-        is_tray = len(widths) > 2 * len(seen)
-        is_thin = bool(widths) and np.quantile(widths, 0.25) < (20 if is_tray else 8)
+        traced = [outline for view in seen.values() for outline in tracer.trace(view)]
+        width = np.quantile([outlines.shape_of(outline)[2] for outline in traced] or [_SIDE], 0.25)
+        is_thin = width < (
+            20 if len(traced) > 2 * len(seen) else 8
+        )  # Trays need room to part them.
+        fixed = np.array(size if is_fixed else (), int)
+        finder = dataclasses.replace(self, size=fixed, belt=belt, tracer=tracer)
         return finder, bool(is_thin and max(size) > _SIDE)
 
-    def _samples(
-        self, frames: Sequence[Image.Image], classes: np.ndarray, empty: Sequence[Image.Image]
-    ) -> list["_Sample"]:
-        def sample(frame: Image.Image, label: int) -> _Sample:
-            region = region_of(frame, self.roi, np.zeros(0))
-            return _Sample(frame.size, region, cells_of(frame, region, self.side), label)
-
-        samples = [sample(empty[i], -1) for i in _spread(len(empty), _MOST_EMPTY)]
-        rows = np.argsort(classes, kind="stable")[_spread(len(frames), _MOST_FRAMES)].tolist()
+    def _with_shapes(self, frames: Sequence[Image.Image], rows: list[int]) -> "Finder":
+        """Returns the finder with the shapes of single parts, and the edges that cut them."""
+        shapes, cuts = [self.shapes], []
         for row in rows:
-            with contextlib.suppress(DataError):  # `labelled` gives the reason later.
-                samples.append(sample(frames[row], classes[row]))
-        return samples or [sample(frames[0], classes[0])]
+            with contextlib.suppress(DataError):
+                frame = frames[row]
+                region = region_of(frame, self.roi, self.size)
+                view = self.belt and self.belt.view(cells_of(frame, region, self.side))
+                if view and not view.is_blind and (traced := self.tracer.trace(view)):
+                    own = np.array([outlines.shape_of(outline) for outline in traced])
+                    shapes.append(own[_are_single(own)] * np.float32(_cell(region, view).mean()))
+                    cuts += [_cut_edges(outline, view) for outline in traced]
+        known = np.concatenate(shapes)
+        known = known[:: 1 + len(known) // (2 * _MOST_SHAPES)]
+        is_usual = np.reshape(cuts, (-1, 4)).sum(axis=0) >= max(2, _USUALLY_CUT * len(cuts))
+        leeway = outlines.leeway(known)
+        return dataclasses.replace(self, shapes=known, leeway=leeway, cut_edges=is_usual)
+
+    def _sample(self, frame: Image.Image, label: int) -> "_Sample":
+        region = region_of(frame, self.roi, np.zeros(0))
+        return _Sample(frame.size, cells_of(frame, region, self.side), label)
 
     def _known(self, traced: list[np.ndarray], cell: float) -> np.ndarray:
         """Returns the known shapes in cells, enlarged if a whole tray is seen from nearer."""
@@ -271,13 +276,17 @@ class Finder:
 @dataclasses.dataclass(frozen=True, eq=False)
 class _Sample:
     size: tuple[int, int]
-    region: Box
     cells: np.ndarray
     label: int  # -1 for an empty shot.
 
 
-def _spread(count: int, most: int) -> list[int]:
-    return np.linspace(0, count - 1, min(count, most)).round().astype(int).tolist()
+def _in_turns(classes: np.ndarray) -> list[int]:
+    """Returns all rows, from each class in turn, so that any first few are spread over the set."""
+    turns = np.zeros(len(classes), int)
+    for label in np.unique(classes):
+        rows = np.flatnonzero(classes == label)
+        turns[rows[np.argsort(np.arange(len(rows)) * 0.618034 % 1)]] = np.arange(len(rows))
+    return np.argsort(turns, kind="stable").tolist()
 
 
 def _cell(region: Box, view: View) -> np.ndarray:

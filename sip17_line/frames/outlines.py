@@ -25,34 +25,38 @@ class Tracer:
         least_edge: A fainter edge is a stain or a scratch.
         gap: Edges this far apart belong to one part, unless bare belt shows between them.
         least_width: Anything thinner is a seam, a hair or the edge of a shadow.
-        least_area: Anything smaller is dust.
+        least_area: Anything smaller is dust,
+        least_share: and so is anything under this share of the largest part beside it.
     """
 
     least_edge: float = FAINTEST
     gap: int = 20
     least_width: int = 3
     least_area: float = 30.0
+    least_share: float = 0.04
 
     @classmethod
     def learn(cls, views: Sequence[View], labels: Sequence[int]) -> "Tracer":
         """Returns the settings that suit the faintest, thinnest and smallest parts in these."""
-        measures = []
-        for view in views:
-            rows = np.array([_measure(view, outline) for outline in cls().trace(view)])
-            if len(rows):
-                weight = rows[:, 0] * rows[:, 2]
-                measures += list(rows[weight >= 0.3 * np.quantile(weight, 0.9, method="higher")])
+        measures = collections.defaultdict(list)
+        for view, label in zip(views, labels, strict=True):
+            if traced := cls().trace(view):
+                rows = np.array([_measure(view, outline) for outline in traced])
+                weight = rows[:, 0] * rows[:, 1]
+                measures[label] += list(rows[weight >= 0.2 * weight.max()])
         if not measures:
             return cls()
-        edge, width, area = np.quantile(measures, 0.1, axis=0).tolist()
+        of_classes = [np.quantile(rows, 0.25, axis=0) for rows in measures.values()]
+        edge, area, width, limb = np.min(of_classes, axis=0).tolist()
         close = cls(
             least_edge=float(np.clip(0.12 * edge, FAINTEST, 0.15)),
             gap=0,
-            least_width=2 * int(np.clip(width / 6, 1, 5)) + 1,
+            least_width=2 * int(np.clip(0.3 * limb, 1, 5)) + 1,
             least_area=max(0.2 * area, 12),
+            least_share=0.0,
         )
         # Too narrow a gap breaks parts up and too wide a one joins them. Both scatter the areas.
-        tracers = [dataclasses.replace(close, gap=2 * round(n * width)) for n in (0, 0.25, 0.5)]
+        tracers = [dataclasses.replace(close, gap=2 * round(n * width)) for n in (0, 0.3, 0.6)]
         return min(tracers, key=lambda tracer: tracer._scatter(views, labels))
 
     def trace(self, view: View) -> list[np.ndarray]:
@@ -63,12 +67,11 @@ class Tracer:
         mask = _closed(mask, 1 + self.gap // 16)
         cv2.drawContours(mask, _contours(mask), -1, 1, cv2.FILLED)
         mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _disc(self.least_width))
-        pieces = [one for one in _contours(mask) if cv2.contourArea(one) >= self.least_area / 4]
-        pieces = self._joined(sorted(pieces, key=cv2.contourArea, reverse=True))
-        outlines: list[np.ndarray] = []
-        for outline in pieces:
-            area = cv2.contourArea(outline)
-            if area >= self.least_area:
+        pieces = sorted(_contours(mask), key=cv2.contourArea, reverse=True)
+        least = max([self.least_area, *(self.least_share * cv2.contourArea(p) for p in pieces[:1])])
+        outlines = []
+        for outline in self._joined([p for p in pieces if cv2.contourArea(p) >= least / 4], least):
+            if (area := cv2.contourArea(outline)) >= least:
                 place, inside = filled(outline)
                 # A part has an outline, where a patch of light or shade fades in slowly.
                 is_sharp = np.count_nonzero(edges[place] & inside) > 2 * area**0.5
@@ -76,7 +79,7 @@ class Tracer:
                     outlines.append(outline)
         return outlines
 
-    def _joined(self, pieces: list[np.ndarray]) -> list[np.ndarray]:
+    def _joined(self, pieces: list[np.ndarray], least_area: float) -> list[np.ndarray]:
         """Joins each piece that is too small for a part to a larger one beside it."""
         if not self.gap:
             return pieces
@@ -85,7 +88,7 @@ class Tracer:
         for piece in pieces:
             low, high = piece.min(axis=0), piece.max(axis=0)
             near = []
-            if cv2.contourArea(piece) < 4 * self.least_area:
+            if cv2.contourArea(piece) < 4 * least_area:
                 apart = np.maximum(boxes[: len(joined), 0] - high, low - boxes[: len(joined), 1])
                 near = np.flatnonzero(apart.max(axis=1) < self.gap / 3).tolist()
             for i in near:
@@ -155,7 +158,7 @@ def _split(outline: np.ndarray, known: np.ndarray) -> list[np.ndarray] | None:
     parts: list[np.ndarray] = []
     for _ in range(_MOST_TOUCHING - 1):
         cuts = []
-        for start, end in _cuts(outline):
+        for start, end in _cuts(outline, max(2, 0.2 * known[:, 2].min())):
             pieces = [outline[start : end + 1], np.vstack([outline[end:], outline[: start + 1]])]
             if min(map(cv2.contourArea, pieces)) > 0.6 * known[:, 0].min() ** 2:
                 misses = [_unlikeness(shape_of(piece), known) for piece in pieces]
@@ -171,9 +174,11 @@ def _split(outline: np.ndarray, known: np.ndarray) -> list[np.ndarray] | None:
     return None
 
 
-def _cuts(outline: np.ndarray) -> set[tuple[int, int]]:
+def _cuts(outline: np.ndarray, least_depth: float) -> set[tuple[int, int]]:
     """Returns pairs of corners: from a deep notch to another, or across the neck beside it."""
-    notches = [at for depth, at in sorted(_notches(outline), reverse=True)[:5] if depth >= 2]
+    notches = [
+        at for depth, at in sorted(_notches(outline), reverse=True)[:5] if depth >= least_depth
+    ]
     pairs = list(itertools.combinations(notches, 2))
     steps = np.arange(len(outline))
     for at in notches:
@@ -204,11 +209,16 @@ def _unlikeness(shape: np.ndarray, known: np.ndarray) -> float:
     return float((abs(known - shape) / (known[:, [0, 1, 0, 0]] + 2)).max(axis=1).min())
 
 
-def _measure(view: View, outline: np.ndarray) -> tuple[float, float, float]:
-    """Returns a part's strong edges, its width where it is thickest, and its area."""
+def _measure(view: View, outline: np.ndarray) -> tuple[float, float, float, float]:
+    """Returns a part's strong edges, its area, its greatest width, and that of its thin limbs."""
     place, inside = filled(outline)
-    width = 2 * cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L2, 3).max()
-    return float(np.quantile(view.edges[place][inside > 0], 0.9)), width, float(inside.sum())
+    padded, area = np.pad(inside, 1), int(inside.sum())
+    width = 2 * cv2.distanceTransform(padded, cv2.DIST_L2, 3).max()
+    for limb in range(3, 21, 2):
+        opened = cv2.morphologyEx(padded, cv2.MORPH_OPEN, _disc(limb + 2))
+        if max((filled(piece)[1].sum() for piece in _contours(opened)), default=0) < 0.85 * area:
+            break
+    return float(np.quantile(view.edges[place][inside > 0], 0.9)), area, width, limb
 
 
 def _contours(mask: np.ndarray) -> list[np.ndarray]:
