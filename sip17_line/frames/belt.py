@@ -86,7 +86,7 @@ class Belt:
             groups: Each frame's class, and -1 for an empty shot. The scene is in all of them.
         """
         first = cls._still(frames, groups)
-        poses = [first._pose(_edges(_LOG[cells])) for cells in frames]
+        poses = [first._pose(_edges(cells)) for cells in frames]
         if all(pose is None for pose in poses):
             return first
         back = [pose if pose is None else cv2.invertAffineTransform(pose) for pose in poses]
@@ -97,7 +97,7 @@ class Belt:
         logs = _LOG[np.stack(frames)]  # [N, h, w, 3]
         levels = np.stack([_level(_rim(log)) for log in logs])
         logs += (np.median(levels, axis=0) - levels)[:, None, None]
-        edges = np.stack([_edges(log) for log in logs])
+        edges = np.stack([_edges(cells) for cells in frames])
         # A rail is in nearly every frame, where a spot that parts often come to is not.
         always = np.sort([widened(one, 2) for one in edges], axis=0)[len(edges) // 8]
         edges.sort(axis=0)
@@ -123,45 +123,36 @@ class Belt:
     def view(self, cells: np.ndarray) -> View:
         """Returns where a frame's cells `[h, w, 3]` depart from the belt."""
         height, width = cells.shape[:2]
-        log = cv2.LUT(cells, _LOG)
-        edges = _edges(log)
+        edges = _edges(cells)
         pose = self._pose(edges)
+        limit, is_open = self._limit, self._open
+        if pose is not None:  # The rails' new place is known less well.
+            limit = _moved(limit, pose)
+            is_open = 1 - widened(1 - _moved(is_open, pose, 1, cv2.BORDER_CONSTANT), _PLAY)
+        grain = _NOISE * _lower_quartile(edges[::5, ::5])
+        kept = edges * (edges > np.maximum(limit, grain))
+
         half = (max(width // 2, 1), max(height // 2, 1))
         colour = cv2.resize(_moved(self._half_colour, pose, 0.5), half)
-        change = cv2.resize(log, half, interpolation=cv2.INTER_AREA) - colour
-        limit, is_open = (
-            cv2.resize(values, (width, height), interpolation=cv2.INTER_NEAREST)
-            for values in (
-                _moved(self._limit, pose),
-                _moved(self._open, pose, 1, cv2.BORDER_CONSTANT),
-            )
-        )
-        if pose is not None:  # The rails' new place is known less well.
-            is_open = 1 - widened(1 - is_open, _PLAY)
-
-        step = max(1, max(half) // 32)
+        change = cv2.LUT(cv2.resize(cells, half), _LOG) - colour
+        step = max(1, max(half) // 26)
         few = np.s_[step // 2 :: step, step // 2 :: step] if min(half) > step else np.s_[:, :]
         light, noise = _light(change[few])
-        change -= cv2.resize(light, half)
-        far = functools.reduce(
-            cv2.max, cv2.split(cv2.absdiff(cv2.blur(change, (2, 2)), 0 * change))
-        )
-        far = cv2.resize(far, (width, height))
-        patches = (far > max(_PATCH, 8 * noise)) & is_open
+        far = functools.reduce(cv2.max, cv2.split(cv2.absdiff(change, cv2.resize(light, half))))
+        far = cv2.resize(cv2.GaussianBlur(far, (3, 3), 0.6), (width, height))
+        patches = (far > max(_PATCH, 8 * noise)).view(np.uint8) & is_open
         tints = (far > max(_TINT, 3 * noise)).view(np.uint8)
 
-        is_blind = not _is_lit(_level(colour[few]), _level(light))
+        # Half of the offset is left in, so that a black belt may flicker.
+        then, now = (np.exp(log) - 1.5 * DARK for log in (colour[few], colour[few] + light))
+        is_blind = not 1 / _MOST_GAIN < max(now.mean(), 1) / then.mean() < _MOST_GAIN
         if self._has_rails:
             rails = _moved(self.rails, pose)[::2, ::2]
             seen = np.minimum(widened(edges[::2, ::2], 2), rails).sum()
             is_blind |= bool(seen < 0.25 * rails.sum())
-        grain = _NOISE * _lower_quartile(edges[::5, ::5])
-        edges *= edges > np.maximum(limit, grain)
-        usual = np.exp(self._mean) - DARK
-        gain = np.where(
-            usual > _LIT, ((np.exp(colour[few] + light) - DARK) / usual).clip(0.5, 2), 1
-        )
-        return View(edges, patches, tints, is_open, gain, is_blind)
+        usual = np.exp(self._mean) - 1.5 * DARK
+        gain = np.where(usual > _LIT, ((now + DARK / 2) / (usual + DARK / 2)).clip(0.5, 2), 1)
+        return View(kept, patches, tints, np.broadcast_to(is_open, edges.shape), gain, is_blind)
 
     @functools.cached_property
     def _mean(self) -> np.ndarray:
@@ -212,7 +203,8 @@ class Belt:
         reach = round(_MOST_SHIFT * max(edges.shape) / _COARSE)
         padded = cv2.copyMakeBorder(_coarse(edges), *[reach] * 4, cv2.BORDER_REPLICATE)
         # Along a straight rail every shift fits, and the least is the likeliest.
-        prior = 1 - 0.2 * np.hypot(*np.ogrid[-reach : reach + 1, -reach : reach + 1]) / (reach or 1)
+        away = np.arange(-reach, reach + 1, dtype=np.float32) / (reach or 1)
+        prior = 1 - 0.2 * np.hypot(away, away[:, None])
 
         @functools.cache
         def match(steps: tuple[int, int]) -> np.ndarray:
@@ -258,9 +250,10 @@ def _slopes(log: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return cv2.Sobel(log, -1, 1, 0, scale=0.25), cv2.Sobel(log, -1, 0, 1, scale=0.25)
 
 
-def _edges(log: np.ndarray) -> np.ndarray:
+def _edges(cells: np.ndarray) -> np.ndarray:
     """Returns the height of the step at each cell, in the colour where it is highest."""
-    return functools.reduce(cv2.max, [cv2.magnitude(*_slopes(one)) for one in cv2.split(log)])
+    steps = (cv2.magnitude(*_slopes(cv2.LUT(plane, _LOG))) for plane in cv2.split(cells))
+    return functools.reduce(cv2.max, steps)
 
 
 def _coarse(edges: np.ndarray) -> np.ndarray:
@@ -318,12 +311,6 @@ def _level(log: np.ndarray) -> np.ndarray:
 
 def _lower_quartile(values: np.ndarray) -> float:
     return float(np.partition(values, values.size // 4, axis=None)[values.size // 4])
-
-
-def _is_lit(usual: np.ndarray, change: np.ndarray) -> bool:
-    # Half of the offset is left in, so that a black belt may flicker.
-    now, then = ((np.exp(log) - 1.5 * DARK).clip(1).mean() for log in (usual + change, usual))
-    return bool(1 / _MOST_GAIN < now / then < _MOST_GAIN)
 
 
 def _light(change: np.ndarray) -> tuple[np.ndarray, float]:

@@ -57,7 +57,7 @@ class Finder:
         belt: The scene without parts. Without one, the region is the part.
         side: The most cells on a side of the region.
         tracer: How edges are joined into parts.
-        shapes: The `outlines.shape_of` single parts `[N, 4]`, in pixels.
+        shapes: The `outlines.shape_of` single parts `[N, 5]`, in pixels.
         leeway: How unlike those a single part may be.
         cut_edges: Whether parts are usually cut by the left, top, right and bottom edge `[4]`.
         format_1: What finds and crops instead, in an export from before format 2.
@@ -68,14 +68,14 @@ class Finder:
     belt: Belt | None = None
     side: int = _SIDE
     tracer: Tracer = dataclasses.field(default_factory=Tracer)
-    shapes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 4), np.float32))
+    shapes: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 5), np.float32))
     leeway: float = 0.0
     cut_edges: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(4, bool))
     format_1: Format1Finder | None = None
 
     def __post_init__(self) -> None:
         fits = self.roi.shape in ((0,), (4,)) and self.size.shape in ((0,), (2,))
-        if not fits or self.shapes.shape[1:] != (4,) or self.cut_edges.shape != (4,):
+        if not fits or self.shapes.shape[1:] != (5,) or self.cut_edges.shape != (4,):
             raise ValueError("'roi', 'size', 'shapes' and 'cut_edges' do not fit")
 
     @classmethod

@@ -6,6 +6,7 @@ An outline is a polygon `[N, 2]` of x and y in cells.
 import collections
 import dataclasses
 import itertools
+import math
 from collections.abc import Sequence
 
 import cv2
@@ -62,15 +63,12 @@ class Tracer:
     def trace(self, view: View) -> list[np.ndarray]:
         """Returns the outline of each part or heap of parts."""
         edges = (view.edges > self.least_edge).view(np.uint8)
-        mask = edges | view.patches
-        mask |= _closed(mask, self.gap // 2) & view.tints
-        mask = _closed(mask, 1 + self.gap // 16)
-        cv2.drawContours(mask, _contours(mask), -1, 1, cv2.FILLED)
-        mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _disc(self.least_width))
-        pieces = sorted(_contours(mask), key=cv2.contourArea, reverse=True)
+        pieces = sorted(
+            self._pieces(edges | view.patches, view.tints), key=cv2.contourArea, reverse=True
+        )
         least = max([self.least_area, *(self.least_share * cv2.contourArea(p) for p in pieces[:1])])
         outlines = []
-        for outline in self._joined([p for p in pieces if cv2.contourArea(p) >= least / 4], least):
+        for outline in self._joined([p for p in pieces if cv2.contourArea(p) >= least / 2], least):
             if (area := cv2.contourArea(outline)) >= least:
                 place, inside = filled(outline)
                 # A part has an outline, where a patch of light or shade fades in slowly.
@@ -78,6 +76,18 @@ class Tracer:
                 if is_sharp and np.count_nonzero(view.is_open[place] & inside) > 0.3 * area:
                     outlines.append(outline)
         return outlines
+
+    def _pieces(self, mask: np.ndarray, tints: np.ndarray) -> list[np.ndarray]:
+        """Returns the outlines in a mask once it is closed, filled and rid of thin lines."""
+        x, y, width, height = cv2.boundingRect(mask)
+        if not width:
+            return []
+        place = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
+        mask = mask[place] | (_closed(mask[place], self.gap // 2) & tints[place])
+        mask = _closed(mask, 1 + self.gap // 16)
+        cv2.drawContours(mask, _contours(mask), -1, 1, cv2.FILLED)
+        mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _disc(self.least_width))
+        return _contours(mask, (place[1].start, place[0].start))
 
     def _joined(self, pieces: list[np.ndarray], least_area: float) -> list[np.ndarray]:
         """Joins each piece that is too small for a part to a larger one beside it."""
@@ -111,10 +121,19 @@ class Tracer:
 
 
 def shape_of(outline: np.ndarray) -> np.ndarray:
-    """Returns the root of the area, the length, the width and the depth of the deepest notch."""
-    width, length = sorted(cv2.minAreaRect(outline)[1])
-    depth = max((depth for depth, _ in _notches(outline)), default=0)
-    return np.array([cv2.contourArea(outline) ** 0.5, length + 1, width + 1, depth], np.float32)
+    """Returns the root of the area, the length, the width, the deepest notch and the waist.
+
+    The waist is twice the lesser depth of two notches that face each other across the middle.
+    """
+    area, (width, length) = cv2.contourArea(outline), sorted(cv2.minAreaRect(outline)[1])
+    notches = _notches(outline)[:4]
+    waist = 0.0
+    for (_, one), (depth, other) in itertools.combinations(notches, 2):
+        piece = cv2.contourArea(outline[min(one, other) : max(one, other) + 1])
+        if 0.2 * area < piece < 0.8 * area and math.dist(outline[one], outline[other]) < width:
+            waist = max(waist, 2 * depth)
+    deepest = notches[0][0] if notches else 0
+    return np.array([area**0.5, length + 1, width + 1, deepest, waist], np.float32)
 
 
 def leeway(known: np.ndarray) -> float:
@@ -130,18 +149,19 @@ def separate(outline: np.ndarray, known: np.ndarray, leeway: float) -> list[np.n
 
     Args:
         outline: What was traced.
-        known: The shapes `[N, 4]` of single parts, in cells.
+        known: The shapes `[N, 5]` of single parts, in cells.
         leeway: How unlike them a single part may be.
     """
     shape = shape_of(outline)
-    if not len(known) or _unlikeness(shape, known) < leeway:
+    # Among many, a stray shape or two vouch for nothing: a shadow gives a part an odd outline.
+    if not len(known) or _unlikeness(shape, known, min(len(known) // 50, 3)) < leeway:
         return [outline]
     least, most = known.min(axis=0), known.max(axis=0)
     if shape[0] < 1.25 * least[0]:  # Too small for two.
         return [outline]
     if shape[0] ** 2 < _MOST_TOUCHING * most[0] ** 2 and (parts := _split(outline, known)):
         return parts
-    is_heap = shape[0] > 1.25 * most[0] or shape[3] > 1.3 * most[3] + 2
+    is_heap = shape[0] > 1.25 * most[0] or (shape[3:] > 1.3 * most[3:] + 2).any()
     return None if is_heap else [outline]
 
 
@@ -176,9 +196,7 @@ def _split(outline: np.ndarray, known: np.ndarray) -> list[np.ndarray] | None:
 
 def _cuts(outline: np.ndarray, least_depth: float) -> set[tuple[int, int]]:
     """Returns pairs of corners: from a deep notch to another, or across the neck beside it."""
-    notches = [
-        at for depth, at in sorted(_notches(outline), reverse=True)[:5] if depth >= least_depth
-    ]
+    notches = [at for depth, at in _notches(outline)[:5] if depth >= least_depth]
     pairs = list(itertools.combinations(notches, 2))
     steps = np.arange(len(outline))
     for at in notches:
@@ -189,24 +207,29 @@ def _cuts(outline: np.ndarray, least_depth: float) -> set[tuple[int, int]]:
 
 
 def _notches(outline: np.ndarray) -> list[tuple[float, int]]:
-    """Returns the depth and the deepest corner under each side of the convex hull.
+    """Returns the depth and the deepest corner under each side of the hull, deepest first.
 
     `cv2.convexityDefects` refuses an outline that touches itself, as traced ones do.
     """
     hull = np.sort(cv2.convexHull(outline, returnPoints=False).ravel())
-    ends = np.append(hull[1:], hull[0] + len(outline))
-    twice = np.vstack([outline, outline])
+    ring = np.concatenate([outline[hull[0] :], outline[: hull[0]]]) @ np.array([1, 1j])
+    starts = hull - hull[0]
+    counts = np.diff(starts, append=len(ring))
+    sides = ring[(starts + counts) % len(ring)] - ring[starts]
+    normals = np.repeat(sides.conj() / np.maximum(abs(sides), 1), counts)
+    depths = abs(((ring - np.repeat(ring[starts], counts)) * normals).imag)
+    deepest = np.maximum.reduceat(depths, starts)
     notches = []
-    for start, end in zip(hull[ends - hull > 6].tolist(), ends[ends - hull > 6], strict=True):
-        x, y = (twice[start : end + 1] - twice[start]).T
-        depths = abs(x * y[-1] - y * x[-1]) / max(np.hypot(x[-1], y[-1]), 1)
-        notches.append((float(depths.max()), (start + int(depths.argmax())) % len(outline)))
-    return notches
+    for side in np.flatnonzero(deepest > 1).tolist():
+        at = hull[side] + depths[starts[side] : starts[side] + counts[side]].argmax()
+        notches.append((float(deepest[side]), int(at % len(ring))))
+    return sorted(notches, reverse=True)
 
 
-def _unlikeness(shape: np.ndarray, known: np.ndarray) -> float:
-    """Returns the largest difference from the nearest known shape, as a share of its size."""
-    return float((abs(known - shape) / (known[:, [0, 1, 0, 0]] + 2)).max(axis=1).min())
+def _unlikeness(shape: np.ndarray, known: np.ndarray, skip: int = 0) -> float:
+    """Returns the largest relative difference from the nearest known shape but `skip`."""
+    differences = (abs(known - shape) / (known[:, [0, 1, 0, 0, 0]] + 2)).max(axis=1)
+    return float(np.partition(differences, skip)[skip])
 
 
 def _measure(view: View, outline: np.ndarray) -> tuple[float, float, float, float]:
@@ -221,8 +244,8 @@ def _measure(view: View, outline: np.ndarray) -> tuple[float, float, float, floa
     return float(np.quantile(view.edges[place][inside > 0], 0.9)), area, width, limb
 
 
-def _contours(mask: np.ndarray) -> list[np.ndarray]:
-    found = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)[0]
+def _contours(mask: np.ndarray, offset: tuple[int, int] = (0, 0)) -> list[np.ndarray]:
+    found = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE, offset=offset)[0]
     return [contour.reshape(-1, 2) for contour in found]
 
 
