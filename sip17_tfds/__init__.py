@@ -18,14 +18,5 @@ from sip17_tfds.reading import read
 from sip17_tfds.source import Source
 from sip17_tfds.splits import Split, Splits
 
-__all__ = [
-    "DataError",
-    "Source",
-    "Split",
-    "Splits",
-    "files",
-    "images",
-    "load",
-    "load_extra",
-    "read",
-]
+__all__ = ["DataError", "Source", "Split", "Splits", "load", "load_extra", "read"]
+__all__ += ["files", "images"]  # Modules, for a program that serves.

@@ -69,7 +69,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
         settings = dataclasses.replace(source, dataset=None, manual_dir=None, data_dir=None)
         place = digest([self.catalog.place, repr(settings), str(file_format or "")])
         state = digest(
-            map(str, [cache.VERSION, *self.catalog.stamps.values(), *self.catalog.items])
+            map(str, [*self.catalog.stamps.values(), *self.catalog.items, cache.VERSION])
         )
         self._family = f"{source.image_size}px_{'color' if source.color else 'grey'}_{place}"
         with self._cache_errors():
@@ -158,7 +158,9 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
     def _split_generators(self, dl_manager: tfds.download.DownloadManager) -> dict[str, Examples]:
         # All images are decoded first, so that one error lists every damaged file.
         prepared = preparing.prepare(self.catalog, self.source)
-        self.info.metadata.update(pixel_scale=prepared.source.pixel_scale, doubts=prepared.doubts)
+        self.info.metadata.update(
+            pixel_scale=prepared.source.pixel_scale, warnings=prepared.warnings
+        )
         present = {item.split for item in prepared.items}  # TFDS cannot store an empty split.
         return {s: self._generate_examples(prepared, s) for s in SPLITS if s in present}
 

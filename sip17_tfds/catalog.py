@@ -37,8 +37,9 @@ class Box(NamedTuple):
         if abs(aspect * size[0] / size[1] - 1) > 0.02 or abs(aspect - 1) < 0.02:
             return self
         if (tag := orientation()) in (5, 6, 7, 8):
-            edges = [e / (1, s)[self.in_pixels] for e, s in zip(self, size[::-1] * 2, strict=False)]
-            top, left, bottom, right = edges
+            across, down = size if self.in_pixels else (1, 1)
+            left, right = self.top / across, self.bottom / across
+            top, bottom = self.left / down, self.right / down
             left, right = (1 - right, 1 - left) if tag in (6, 7) else (left, right)
             top, bottom = (1 - bottom, 1 - top) if tag in (7, 8) else (top, bottom)
             return Box(left, top, right, bottom)
@@ -51,33 +52,24 @@ class Box(NamedTuple):
 
     def cut(self, frame: Image.Image) -> Image.Image:
         """Returns what of the box lies in the frame, or raises `DataError` if nothing does."""
-        edges = []
-        for edge, side in zip(self[:4], frame.size * 2, strict=True):
-            edges.append(min(side, max(0, round(edge * (1 if self.in_pixels else side)))))
-        left, top, right, bottom = edges
+        left, top, right, bottom = (
+            min(side, max(0, round(edge * (1 if self.in_pixels else side))))
+            for edge, side in zip(self[:4], frame.size * 2, strict=True)
+        )
         if right <= left or bottom <= top:
             raise DataError(f"its box holds none of the {frame.width}x{frame.height} frame; fix it")
         return frame.crop((left, top, right, bottom))
 
 
 class Item(NamedTuple):
-    """One image.
+    """One image."""
 
-    Attributes:
-        name: Its relative path. For a box, `#` and its number in the frame follow.
-        part: Its class, or "" for an unknown part without a name.
-        split: The split that it came in.
-        group: Images with the same text, if there is any, stay in one carved split.
-        box: Where in the file the part is, if it is not all of it.
-        is_fixed: Whether it was added to a split, and so has no say in what is carved.
-    """
-
-    name: str
-    part: str
+    name: str  # Its relative path. For a box, `#` and its number in the frame follow.
+    part: str  # Its class, or "" for an unknown part without a name.
     split: str
-    group: str = ""
+    group: str = ""  # Images of one group stay in one carved split.
     box: Box | None = None
-    is_fixed: bool = False
+    is_fixed: bool = False  # Added to a split later, so it does not change what is carved.
 
     @property
     def id(self) -> str:
@@ -107,26 +99,16 @@ class Found(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Catalog:
-    """The images of a data set.
-
-    Attributes:
-        items: The images.
-        opened: Gives a context with a thread-safe function from an item's file to its image.
-        place: Where the images are. A newer preparation from one place replaces the older.
-        stamps: For each file, text that changes when it does. Without them nothing is cached.
-        layout: The rule that gave the labels, in words.
-        left_out: A line for each kind of file that is not used, with the reason.
-        order: The classes in the order of their labels, if that is not alphabetical.
-        may_hold_copies: False where every image is known to be a picture of its own.
-    """
+    """The images of a data set."""
 
     items: Sequence[Item]
-    opened: Callable[[], AbstractContextManager[Fetch]]
-    place: str = ""
+    opened: Callable[[], AbstractContextManager[Fetch]]  # Threads may share the `Fetch`.
+    place: str = ""  # Where the images are. A newer cache of one place replaces the older.
+    # For each file, text that changes when it does. Without these nothing is cached.
     stamps: Mapping[str, str] = dataclasses.field(default_factory=dict)
-    layout: str = ""
-    left_out: Sequence[str] = ()
-    order: Sequence[str] = ()
+    layout: str = ""  # The rule that gave the labels, in words.
+    left_out: Sequence[str] = ()  # A line for each kind of unused file, with the reason.
+    order: Sequence[str] = ()  # Of the classes, if it is not alphabetical.
     may_hold_copies: bool = True
 
     @classmethod

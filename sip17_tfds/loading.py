@@ -11,12 +11,9 @@ from sip17_tfds.errors import DataError
 from sip17_tfds.image_folder import layout
 from sip17_tfds.layouts import arrays, legacy
 from sip17_tfds.pixels import scale
-from sip17_tfds.reading import warn_of_leaks
 from sip17_tfds.source import DATASETS, Source
 from sip17_tfds.splits import SPLITS, Split, Splits
 from sip17_tfds.splitting import preparing
-
-__all__ = ["load", "load_extra", "warn_of_leaks"]
 
 
 def load(source: Source, is_begun: Callable[[Splits], bool] | None = None) -> Splits:
@@ -35,18 +32,17 @@ def load(source: Source, is_begun: Callable[[Splits], bool] | None = None) -> Sp
         return _load(source)
     with reading.held_warnings() as held:
         try:
-            data, refusal = _load(source), None
+            data: Splits | DataError = _load(source)
         except DataError as error:
-            data, refusal = None, error
-    if not (data and is_begun(data)):
+            data = error
+    if isinstance(data, DataError) or not is_begun(data):
         with reading.held_warnings(), contextlib.suppress(DataError):
             old = dataclasses.replace(source, group_copies=False, pixel_scale=scale.LEGACY)
             if is_begun(earlier := reading.read(old, legacy.find(old))):
-                data, refusal, held = earlier, None, [legacy.NOTICE]
+                data, held = earlier, [legacy.NOTICE]
     reading.warn(held)
-    if refusal:
-        raise refusal
-    assert data, "There is either data or a refusal."
+    if isinstance(data, DataError):
+        raise data
     return data
 
 
@@ -67,7 +63,7 @@ def load_extra(folder: str | os.PathLike[str], source: Source, class_names: Sequ
     prepared = preparing.prepare(catalog, source, carve=False, settle=False)
     if not prepared.items:
         raise DataError(f"All images of known parts in {folder} are damaged; replace them.")
-    reading.warn(prepared.doubts)
+    reading.warn(prepared.warnings)
     return prepared.split("test", class_names)
 
 
@@ -84,4 +80,4 @@ def _load(source: Source) -> Splits:
     notes = builder.info.metadata
     settled = {"canvas": builder.source.canvas, "pixel_scale": notes["pixel_scale"]}
     source = dataclasses.replace(source, **settled)
-    return reading.assemble(builder.catalog, source, splits, notes["doubts"])
+    return reading.assemble(builder.catalog, source, splits, notes["warnings"])

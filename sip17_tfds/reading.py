@@ -15,14 +15,12 @@ from sip17_tfds.errors import DataError, some
 from sip17_tfds.image_folder import layout
 from sip17_tfds.layouts import arrays
 from sip17_tfds.layouts.files import Listing
-from sip17_tfds.layouts.words import SPLIT_WORDS
+from sip17_tfds.layouts.words import plain_split
 from sip17_tfds.pixels.decoding import Crop
 from sip17_tfds.sip17 import layout as sip17
 from sip17_tfds.source import LAYOUT_FIELDS, TFDS_PREFIX, Source, is_arrays
 from sip17_tfds.splits import SPLITS, Split, Splits
 from sip17_tfds.splitting import preparing
-
-__all__ = ["Crop", "find", "read", "with_training_photos"]
 
 _ADDED = "+/"  # Before the name of a photo from a second folder.
 
@@ -84,7 +82,7 @@ def read(
     catalog = catalog or find(source)
     prepared = preparing.prepare(catalog, source, crop, carve)
     splits = {name: prepared.split(name, catalog.class_names) for name in SPLITS}
-    return assemble(catalog, prepared.source, splits, prepared.doubts)
+    return assemble(catalog, prepared.source, splits, prepared.warnings)
 
 
 def with_training_photos(
@@ -100,7 +98,7 @@ def with_training_photos(
     added = []
     for name in listing.images:
         *folders, _ = name.split("/")
-        split = SPLIT_WORDS[folders.pop(0).lower()] if _is_split(folders) else "train"
+        split = plain_split(folders.pop(0)) if folders and plain_split(folders[0]) else "train"
         if folders and split in ("train", "validation"):
             # The station escapes what a folder's name cannot hold, such as the slash of M6/20.
             part = part_name(urllib.parse.unquote(folders[0]))
@@ -121,12 +119,8 @@ def with_training_photos(
     return dataclasses.replace(catalog, items=kept + added, opened=opened, stamps=stamps)
 
 
-def _is_split(folders: list[str]) -> bool:
-    return bool(folders) and folders[0].lower() in SPLIT_WORDS
-
-
 def assemble(
-    catalog: Catalog, source: Source, splits: dict[str, Split], doubts: Sequence[str]
+    catalog: Catalog, source: Source, splits: dict[str, Split], warnings: Sequence[str]
 ) -> Splits:
     """Returns prepared splits as a data set, with the unknown parts of `ood_dataset` if any."""
     if source.ood_dataset:
@@ -144,7 +138,7 @@ def assemble(
         title=printable(Path(catalog.place).name) if source.dataset == "image_folder" else "",
         **splits,
     )
-    warn(doubts)
+    warn(warnings)
     for name in ("validation", "test"):
         absent = sorted(set(data.class_names).difference(splits[name].parts))
         if absent and len(splits[name]):
@@ -169,7 +163,7 @@ def _unknown_parts(source: Source) -> Split:
     # A file of arrays has its own range, whereas photos come from the first set's camera.
     is_apart = is_arrays(name) and not name.startswith(TFDS_PREFIX) and not source.pixel_scale
     prepared = preparing.prepare(catalog, source, carve=False, settle=is_apart)
-    warn([*catalog.left_out, *prepared.doubts])
+    warn([*catalog.left_out, *prepared.warnings])
     if not prepared.items:
         raise DataError(f"All images in {name} are damaged; replace them.")
     split = prepared.split("ood", ())

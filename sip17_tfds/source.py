@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from sip17_tfds.errors import DataError
+from sip17_tfds.errors import DataError, some
 from sip17_tfds.pixels import scale
 
 DATASETS = ("sip17", "image_folder", "rendered_parts")
@@ -119,8 +119,10 @@ class Source:
                 f"--dataset={self.dataset} is unknown; use {', '.join(DATASETS)}, an .npz file, or "
                 "tfds:NAME for a data set of TFDS. Photos go in --manual_dir."
             )
-        if self.layout not in (None, *LAYOUTS):
-            raise DataError(f"--layout={self.layout} is unknown; use {', '.join(LAYOUTS)}.")
+        allowed = {"layout": (None, *LAYOUTS), "variant": VARIANTS, "use_case": (None, *USE_CASES)}
+        for name, values in allowed.items():
+            if (value := getattr(self, name)) not in values:
+                raise DataError(f"--{name}={value} is unknown; use {some(filter(None, values))}.")
         for name in ("labels_encoding", "zip_encoding"):
             try:
                 "a".encode(codecs.lookup(getattr(self, name) or "utf-8").name)
@@ -130,17 +132,11 @@ class Source:
                     "cp437, cp866, gbk or shift_jis."
                 ) from None
         scale.check(self.pixel_scale)
-        if self.variant not in VARIANTS:
-            raise DataError(f"--variant={self.variant} is unknown; use {', '.join(VARIANTS)}.")
-        if self.use_case not in (None, *USE_CASES):
-            raise DataError(f"--use_case={self.use_case} is not supported; use 1, 2, 3 or 4.")
-        if self.image_size not in range(MIN_IMAGE_SIZE, MAX_IMAGE_SIZE + 1):
-            raise DataError(
-                f"--image_size={self.image_size} is out of range; "
-                f"use {MIN_IMAGE_SIZE} to {MAX_IMAGE_SIZE}."
-            )
-        if self.canvas is not None and self.canvas not in range(AUTO_CANVAS, MAX_CANVAS + 1):
-            raise DataError(f"--canvas={self.canvas} is out of range; use -1 to {MAX_CANVAS}.")
+        ranges = {"image_size": (MIN_IMAGE_SIZE, MAX_IMAGE_SIZE)}
+        ranges |= {} if self.canvas is None else {"canvas": (AUTO_CANVAS, MAX_CANVAS)}
+        for name, (low, high) in ranges.items():
+            if (value := getattr(self, name)) not in range(low, high + 1):
+                raise DataError(f"--{name}={value} is out of range; use {low} to {high}.")
         if self.split_seed < 0:
             raise DataError(f"--split_seed={self.split_seed} is negative; use 0 or more.")
 

@@ -39,9 +39,8 @@ def find(source: Source) -> Catalog:
     ignored = {name for name in whole.images if is_ignored(name)}
     ignored |= {item.name for item in found.items}.difference(item.name for item in items)
     if ignored:
-        left_out.append(
-            f"Left out {len(ignored)} image(s) that --ignore names: {some(sorted(ignored), 3)}."
-        )
+        examples = some(sorted(ignored), 3)
+        left_out.append(f"Left out {len(ignored)} image(s) that --ignore names: {examples}.")
     _check_labels(whole, items, source)
     return Catalog.of_files(listing, Found(items, found.layout, [*left_out, *found.left_out]))
 
@@ -67,10 +66,8 @@ def find_extra(path: str | os.PathLike[str], source: Source, classes: Sequence[s
         )
     if others:
         left_out.append(f"Left out {some(sorted(others))} in {listing.root}: not known parts.")
-    left_out = [*listing.unread(), *left_out]
-    return Catalog(
-        items, listing.opened, str(listing.root), left_out=left_out, may_hold_copies=False
-    )
+    catalog = Catalog.of_files(listing, Found(items, "", left_out))
+    return dataclasses.replace(catalog, stamps={}, may_hold_copies=False)  # So it is not cached.
 
 
 def find_unknown(path: str, source: Source) -> Catalog:
@@ -217,10 +214,8 @@ def _check_labels(listing: Listing, items: Sequence[Item], source: Source) -> No
             "as --zip_encoding=gbk (Chinese), shift_jis, cp949, cp866 or cp437 (Western)."
         )
     settled = {part_name(name).casefold() for name in (*source.keep, *source.ood_classes)}
-    placeholders = sorted(
-        p for p in known if words.is_placeholder(p) and p.casefold() not in settled
-    )
-    if placeholders:
+    unsettled = sorted(part for part in known if part.casefold() not in settled)
+    if placeholders := list(filter(words.is_placeholder, unsettled)):
         listed = ",".join(placeholders)
         raise DataError(
             f"{some(placeholders)} in {listing.root} may not be a class of parts; pass "

@@ -18,12 +18,7 @@ _LZMA_MEMORY = 2**28
 
 
 class Archive:
-    """An open zip.
-
-    Attributes:
-        members: By their names, with `/` between the parts.
-        misencoded: The names that are in some code page, which the zip does not state.
-    """
+    """An open zip, with its `members` by name and those names that may be `misencoded`."""
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         """Opens a zip whose names, where it does not say otherwise, are in `encoding` or UTF-8."""
@@ -54,9 +49,8 @@ class Archive:
                 f"{path} unpacks to {total / 2**30:,.0f} GiB, over the limit of "
                 f"{MAX_ARCHIVE_BYTES // 2**30} GiB; unpack what you need and name that folder."
             )
-        if outside := [
-            n for n in self.members if ".." in n.split("/") or PureWindowsPath(n).anchor
-        ]:
+        outside = [n for n in self.members if ".." in n.split("/") or PureWindowsPath(n).anchor]
+        if outside:
             raise DataError(
                 f"{path} has members that point outside it ({some(outside)}); zip the folder anew."
             )

@@ -125,10 +125,7 @@ def _parts(path: Path, key: str, labels: np.ndarray, names: list[str]) -> list[s
     if labels.ndim == 1 and not is_numbers:
         return _texts(labels)
     most = len(names) or 2**53
-    if (
-        labels.ndim != 1
-        or not ((labels >= -1) & (labels < most) & (labels.round() == labels)).all()
-    ):
+    if labels.ndim != 1 or not ((labels >= -1) & (labels < most) & (labels % 1 == 0)).all():
         upper = f"to {len(names) - 1}" if names else "up"
         raise DataError(
             f"{key!r} in {path} is not one class for each image; give names, one-hot rows, or "
@@ -138,9 +135,7 @@ def _parts(path: Path, key: str, labels: np.ndarray, names: list[str]) -> list[s
 
 
 def _texts(values: np.ndarray) -> list[str]:
-    texts = (
-        v.decode(errors="replace") if isinstance(v, bytes) else str(v) for v in values.tolist()
-    )
+    texts = [v.decode(errors="replace") if type(v) is bytes else str(v) for v in values.tolist()]
     return [part_name(text) if text.strip() else "" for text in texts]
 
 
@@ -152,9 +147,7 @@ def _from_tfds(dataset: str, source: Source, labelled: bool) -> Catalog:
     names = _class_names(builder.info.features[label_key]) if label_key else []
     splits = {split: _SPLITS[split] for split in builder.info.splits if split in _SPLITS}
     if "train" not in splits.values():  # Its splits are pooled, and ours carved.
-        splits = {
-            s: "test" if s == "test" and not labelled else "train" for s in builder.info.splits
-        }
+        splits = {s: s if s == "test" and not labelled else "train" for s in builder.info.splits}
     if not labelled and "test" in splits.values():
         splits = {split: ours for split, ours in splits.items() if ours == "test"}
     count = sum(builder.info.splits[split].num_examples for split in splits)
@@ -183,9 +176,7 @@ def _from_tfds(dataset: str, source: Source, labelled: bool) -> Catalog:
     def fetch(item: str) -> ImageLike:
         return io.BytesIO(images[item]) if is_encoded else images[item]
 
-    left_out = [
-        f"Left out {n} image(s) of {s}, which have no label." for s, n in unlabelled.items()
-    ]
+    left_out = [f"Left out {n} unlabelled image(s) of {s}." for s, n in unlabelled.items()]
     if labelled and (others := [split for split in builder.info.splits if split not in splits]):
         left_out.append(f"Left out the split(s) {some(others)} of {dataset}.")
     layout = f"the features {image_key!r} and {label_key!r} of {builder.info.full_name}"

@@ -39,7 +39,7 @@ class Row(NamedTuple):
         return self.cells[column] if column is not None and column < len(self.cells) else ""
 
 
-class Columns(NamedTuple):
+class Roles(NamedTuple):
     """The indices of the columns that are used."""
 
     image: int
@@ -74,20 +74,18 @@ def find_header(labels: Labels, rows: list[Row], lookup: Lookup) -> tuple[list[s
     seen = {cell for row in top[first:] for cell in enumerate(row.cells) if cell[1]}
     for row in reversed(top[:first]):
         # Rows whose photos are missing look like those below them.
-        is_alike = any(cell in seen or _is_file(cell[1]) for cell in enumerate(row.cells))
+        is_alike = any(
+            (at, c) in seen or ("." in c and is_picture(c)) for at, c in enumerate(row.cells)
+        )
         if is_heading(row) or not is_alike:
             return row.cells, [r for r in rows if r.line > row.line and r.cells != row.cells]
     width = max((len(row.cells) for row in top), default=0)
     return [str(n + 1) for n in range(width)], [r for r in rows if top and r.line >= top[0].line]
 
 
-def _is_file(cell: str) -> bool:
-    return "." in cell and is_picture(cell)
-
-
-def find_columns(
+def find_roles(
     labels: Labels, header: list[str], rows: list[Row], lookup: Lookup, evidence: Evidence
-) -> Columns | None:
+) -> Roles | None:
     """Returns the columns, or None if the table holds no labels."""
     keys = [_key(heading) if heading else "" for heading in header]
     chosen = {role: _flagged(labels, header, role) for role in _HEADINGS}
@@ -106,14 +104,16 @@ def find_columns(
 
     if (image := chosen["image"]) is None:
         image = chosen["image"] = max(free(), key=names_photos, default=0)
-    splits = [at for at in free("split") if keys[at] == "split" or _holds_splits(rows, at)]
+    splits = [
+        at for at in free("split") if keys[at] == "split" or any(split_of(r.at(at)) for r in rows)
+    ]
     splits += [at for at in free() if at not in free("label") and _is_all_splits(rows, at)]
     for role, found in (("split", splits), ("group", free("group"))):
         if chosen[role] is None and found:
             chosen[role] = found[0]
     edges = next(([*map(keys.index, four)] for four in _EDGES if {*four} <= {*keys}), [])
     size = [keys.index(key) if key in keys else None for key in ("width", "height")]
-    columns = Columns(image, chosen["label"], [], chosen["split"], chosen["group"], edges, size)
+    columns = Roles(image, chosen["label"], [], chosen["split"], chosen["group"], edges, size)
     if columns.label is not None:
         return columns
 
@@ -184,7 +184,3 @@ def _is_all_splits(rows: list[Row], column: int) -> bool:
     first = (split_of(row.at(column)) for row in rows[:FIRST_ROWS])
     found = {*map(split_of, {row.at(column) for row in rows})} if all(first) else set()
     return "train" in found and "" not in found
-
-
-def _holds_splits(rows: list[Row], column: int) -> bool:
-    return any(split_of(cell) for cell in {row.at(column) for row in rows})

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import itertools
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator
@@ -36,7 +37,7 @@ def find_images(folder: str | os.PathLike[str], on_error: OnError | None = None)
 
     Links are followed, but to each folder only once. Hidden files, system files, notes and this
     product's own output are skipped, and any other file that is not in a format we read is named in
-    a warning. Only the names in the folders being walked are held in memory.
+    a warning at the end. A folder is listed only when its turn comes.
 
     Args:
         folder: Where to look.
@@ -46,7 +47,7 @@ def find_images(folder: str | os.PathLike[str], on_error: OnError | None = None)
     Raises:
         DataError: If a folder cannot be listed and there is no `on_error`.
     """
-    unread = []
+    unread: list[str] = []
     for name in walk(os.fspath(folder), on_error):
         if extension(name) in _IMAGES:
             yield Path(folder, name)
@@ -54,27 +55,18 @@ def find_images(folder: str | os.PathLike[str], on_error: OnError | None = None)
             on_error(Path(folder, name), f"not a {FORMAT_NAMES} image; save it as one")
         elif _is_unread(name):
             unread.append(name)
-            if len(unread) == 1000:
-                _warn_unread(folder, unread)
-                unread.clear()
-    _warn_unread(folder, unread)
+    for line in _unread_lines(folder, unread):
+        _log.warning(line)
 
 
 @dataclasses.dataclass(frozen=True)
 class Listing:
-    """What a folder or a zip holds, as paths relative to it with `/` between their parts.
-
-    Attributes:
-        root: The folder or zip.
-        names: Every file, and every folder with a closing `/`, apart from hidden and system ones.
-        encoding: That of a zip's names.
-        misencoded: The names in a zip that are not in that encoding, and so are garbled.
-    """
+    """What a folder or a zip holds, as relative paths with `/` between their parts."""
 
     root: Path
-    names: list[str]
-    encoding: str | None = None
-    misencoded: frozenset[str] = frozenset()
+    names: list[str]  # Files, and folders with a closing `/`, apart from hidden and system ones.
+    encoding: str | None = None  # Of a zip's names.
+    misencoded: frozenset[str] = frozenset()  # The names that are not in it, and so are garbled.
 
     @classmethod
     def of(cls, path: str | os.PathLike[str], encoding: str | None = None) -> "Listing":
@@ -82,17 +74,14 @@ class Listing:
         root = Path(path).expanduser().absolute()
         found: Iterable[str] = walk(str(root), alias=_links_into_split)
         misencoded: frozenset[str] = frozenset()
-        if os.path.isfile(root):  # noqa: PTH113 (`Path` raises where it may not look.)
-            with contextlib.closing(Archive(root, encoding)) as archive:
+        with _archive(root, encoding) as archive:
+            if archive:
                 found = [n for n in sorted(archive.members) if n and not _has_junk(n)]
                 misencoded = frozenset(archive.misencoded)
-            if deep := [name for name in found if name.count("/") > MAX_DEPTH]:
-                raise DataError(f"{deep[0][:60]} in {root} goes over {MAX_DEPTH} folders deep.")
-        names = []
-        for name in found:
-            names.append(name)
-            if len(names) > MAX_FILES:
-                raise DataError(f"{root} holds over {MAX_FILES:,} files; name a smaller folder.")
+                if deep := [name for name in found if name.count("/") > MAX_DEPTH]:
+                    raise DataError(f"{deep[0][:60]} in {root} goes over {MAX_DEPTH} folders deep.")
+        if len(names := list(itertools.islice(found, MAX_FILES + 1))) > MAX_FILES:
+            raise DataError(f"{root} holds over {MAX_FILES:,} files; name a smaller folder.")
         return cls(root, names, encoding, misencoded)
 
     @functools.cached_property
@@ -103,12 +92,8 @@ class Listing:
     @functools.cached_property
     def folders(self) -> list[str]:
         """All folders, also those that a zip only implies."""
-        found = set()
-        for folder in {name.rpartition("/")[0] for name in self.names}:
-            while folder:
-                found.add(folder)
-                folder = folder.rpartition("/")[0]
-        return sorted(found)
+        parents = {name[: name.rfind("/") + 1] for name in self.names}
+        return sorted({folder[:-1] for parent in parents for folder in ancestors(parent)})
 
     def unread(self) -> list[str]:
         """Returns lines on the files that may be pictures but are not in a format that we read."""
@@ -116,8 +101,8 @@ class Listing:
 
     def stamps(self, names: Iterable[str]) -> dict[str, str]:
         """Returns for each of these files a change stamp, without reading it."""
-        if self.root.is_file():
-            with contextlib.closing(Archive(self.root, self.encoding)) as archive:
+        with _archive(self.root, self.encoding) as archive:
+            if archive:
                 members = ((name, archive.members[name]) for name in names)
                 return {name: f"{member.file_size} {member.CRC}" for name, member in members}
         root = str(self.root)
@@ -126,20 +111,13 @@ class Listing:
     @contextlib.contextmanager
     def opened(self) -> Iterator[Callable[[str], ImageLike]]:
         """Yields a thread-safe function from a name to its image. A zip is never unpacked."""
-        if not self.root.is_file():
-            yield lambda name: f"{self.root}/{name}"
-            return
-        with contextlib.closing(Archive(self.root, self.encoding)) as archive:
-            yield archive.read
+        with _archive(self.root, self.encoding) as archive:
+            yield archive.read if archive else lambda name: f"{self.root}/{name}"
 
     @contextlib.contextmanager
     def reader(self) -> Iterator[Callable[[str], bytes]]:
         """Yields a function from the name of a file of labels, or its full path, to its bytes."""
-        with contextlib.ExitStack() as stack:
-            archive = None
-            if self.root.is_file():
-                archive = Archive(self.root, self.encoding)
-                stack.callback(archive.close)
+        with _archive(self.root, self.encoding) as archive:
 
             def read(name: str) -> bytes:
                 member, path = archive and archive.members.get(name), self.root / name
@@ -180,6 +158,16 @@ def stem(name: str) -> str:
     return file.rpartition(".")[0] or file
 
 
+def ancestors(name: str) -> Iterator[str]:
+    """Yields the folders above a file, each with its closing `/`."""
+    return (name[: at + 1] for at, char in enumerate(name) if char == "/")
+
+
+def _archive(root: Path, encoding: str | None) -> contextlib.AbstractContextManager[Archive | None]:
+    is_zip = os.path.isfile(root)  # noqa: PTH113 (`Path` raises where it may not look.)
+    return contextlib.closing(Archive(root, encoding)) if is_zip else contextlib.nullcontext()
+
+
 def _stamp(path: str) -> str:
     try:
         status = os.stat(path)  # noqa: PTH116 (Path objects would triple the time.)
@@ -212,8 +200,3 @@ def _unread_lines(root: str | os.PathLike[str], names: list[str]) -> list[str]:
         f"To use them, save them as {FORMAT_NAMES}."
         for kind, files in kinds.items()
     ]
-
-
-def _warn_unread(root: str | os.PathLike[str], names: list[str]) -> None:
-    for line in _unread_lines(root, names):
-        _log.warning(line)

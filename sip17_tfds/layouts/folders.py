@@ -4,6 +4,7 @@ import collections
 import re
 import shlex
 from collections.abc import Collection, Iterable
+from posixpath import basename
 from typing import NamedTuple
 
 from sip17_tfds.catalog import Found, Item, part_name
@@ -14,6 +15,7 @@ from sip17_tfds.source import Source
 
 # Subfolders that the classes share may be the real classes once they hold this share of the images.
 _SHARED = 0.8
+_Splits = dict[str, tuple[str, tuple[str, ...]]]
 
 
 class _Label(NamedTuple):
@@ -47,7 +49,7 @@ class _Tree:
     def without_images(self, path: str) -> list[str]:
         """Returns the paths of its subfolders without images, but for metadata folders."""
         found = self._bare.get(path, [])
-        return [f for f in found if words.METADATA.isdisjoint(_words(f.rpartition("/")[2]))]
+        return [f for f in found if words.METADATA.isdisjoint(words.forms(basename(f)))]
 
     def below(self, path: str) -> Iterable[str]:
         """Yields a folder and all below it."""
@@ -55,15 +57,13 @@ class _Tree:
         for child in self.children(path):
             yield from self.below(f"{path}{child}/")
 
-    def splits(self, path: str) -> dict[str, tuple[str, tuple[str, ...]]]:
+    def splits(self, path: str) -> _Splits:
         """Returns the subfolders that name a split, with that and the rest of their names.
 
         `test_tube` is a class. `bolts_test` is a split if there is a `bolts_train`. Numbers,
         as in `1_train` and `test_20`, count only where they tell apart two folders of one split.
         """
-        names = [
-            name for name in self.children(path) if part_name(name).casefold() not in self.keep
-        ]
+        names = [n for n in self.children(path) if part_name(n).casefold() not in self.keep]
         trained = {rest for split, rest in map(words.split_and_rest, names) if split == "train"}
         parsed = {name: words.split_and_rest(name, rarer=bool(trained)) for name in names}
         named = [(split, rest) for split, rest in parsed.values() if split]
@@ -92,12 +92,9 @@ def find(listing: Listing, source: Source) -> Found:
         rule = "a subfolder for each class, pooled over the folders above"
     elif not source.layout:
         _check_subfolders(tree, places)
-    items, unlabelled = [], []
-    for name in listing.images:
-        if place := places.get(_parent(name)):
-            items.append(Item(name, place.part, place.split))
-        else:
-            unlabelled.append(name)
+    labels = {name: places.get(_parent(name)) for name in listing.images}
+    items = [Item(name, label.part, label.split) for name, label in labels.items() if label]
+    unlabelled = [name for name, label in labels.items() if not label]
     line = (
         f"Left out {len(unlabelled)} image(s) outside the class folders: {some(unlabelled)}. "
         "To use them, move them into one."
@@ -108,9 +105,7 @@ def find(listing: Listing, source: Source) -> Found:
 def with_splits(listing: Listing, items: list[Item]) -> list[Item]:
     """Returns items that have no splits yet with those of folders such as `obj_valid_data`."""
     # A table may have overruled a folder that is plainly named.
-    if any(
-        item.split != "train" or words.split_in(item.file) not in ("", "train") for item in items
-    ):
+    if any(i.split != "train" or words.split_in(i.file) not in ("", "train") for i in items):
         return items
     tree, splits = _Tree(listing, ()), {"": "train"}
     for path in tree.below(""):
@@ -125,7 +120,7 @@ def _places(tree: _Tree) -> tuple[dict[str, _Label], str]:
     """Returns what each folder of images stands for, and the rule in words."""
     top, bare = "", []
     while len(children := tree.children(top)) == 1 and tree.children(f"{top}{children[0]}/"):
-        if children[0].strip().lower() in words.SPLIT_WORDS and tree.splits(top):
+        if words.plain_split(children[0]) and tree.splits(top):
             break
         bare += tree.without_images(top)
         top += f"{children[0]}/"
@@ -153,9 +148,8 @@ def _places(tree: _Tree) -> tuple[dict[str, _Label], str]:
         for name in classes:
             places |= _within_class(tree, f"{home}{name}/", split, may_split=home == top)
         trained |= set(map(part_name, classes))
-    bare = [
-        f for f in bare if part_name(f.rpartition("/")[2]) not in trained and not _says_split(f)
-    ]
+    bare = [f for f in bare if part_name(basename(f)) not in trained]
+    bare = [f for f in bare if not words.plain_split(basename(f))]
     if bare and any(place.split != "ood" for place in places.values()):
         raise DataError(
             f"Class folder {some(bare)} in {tree.listing.root} holds no image that we read; "
@@ -169,9 +163,7 @@ def _places(tree: _Tree) -> tuple[dict[str, _Label], str]:
     return places, rule
 
 
-def _split_roots(
-    tree: _Tree, top: str, splits: dict[str, tuple[str, tuple[str, ...]]]
-) -> dict[str, str]:
+def _split_roots(tree: _Tree, top: str, splits: _Splits) -> dict[str, str]:
     """Returns the path under which each split keeps its class folders, with train first."""
     homes: dict[str, str] = {}
     for name, (split, _) in splits.items():
@@ -271,19 +263,11 @@ def _is_condition(name: str, also: frozenset[str] = frozenset()) -> bool:
     return not found or (bool(known) and all(len(t) == 1 or t in known for t in found))
 
 
-def _says_split(folder: str) -> bool:
-    return folder.rpartition("/")[2].strip().lower() in words.SPLIT_WORDS
-
-
 def without_split(name: str) -> str:
     """Returns the class in a name such as `Bolt_train`."""
     pattern = "|".join(sorted(words.SPLIT_WORDS | words.RARER_SPLIT_WORDS, key=len, reverse=True))
     stripped = re.sub(rf"(?i)[\W_]*({pattern})$", "", name)
     return part_name(stripped if stripped != name else re.sub(rf"(?i)^({pattern})[\W_]*", "", name))
-
-
-def _words(name: str) -> tuple[str, ...]:
-    return (*words.tokens(name), words.letters(name))
 
 
 def _parent(name: str) -> str:

@@ -4,7 +4,7 @@ import dataclasses
 
 from sip17_tfds.catalog import Catalog, Found, Item, hold_out, part_name
 from sip17_tfds.layouts.files import PHONE_IMAGES, Listing, extension
-from sip17_tfds.layouts.words import SPLIT_WORDS
+from sip17_tfds.layouts.words import plain_split
 from sip17_tfds.sip17 import layout as sip17
 from sip17_tfds.source import LAYOUT_FIELDS, Source
 
@@ -29,9 +29,12 @@ def find(source: Source) -> Catalog:
 
 
 def _find(path: str) -> Catalog:
-    listing = Listing.of(path)
-    top = _unwrap(listing)
-    splits = {SPLIT_WORDS.get(name.strip().lower()): name for name in _children(listing, top)}
+    listing, top = Listing.of(path), ""
+    while len(children := _children(listing, top)) == 1:  # Wrappers, as unzipping leaves them.
+        if plain_split(children[0]) or not _children(listing, f"{top}{children[0]}/"):
+            break
+        top += f"{children[0]}/"
+    splits = {plain_split(name): name for name in _children(listing, top)}
     homes = {"train": top} | {split: f"{top}{name}/" for split, name in splits.items() if split}
     nested_first = sorted(homes.items(), key=lambda pair: -len(pair[1]))
     items = []
@@ -39,7 +42,7 @@ def _find(path: str) -> Catalog:
         split, home = next((p for p in nested_first if name.startswith(p[1])), ("", name))
         folder, slash, rest = name.removeprefix(home).partition("/")
         if home == top and "/" in rest:
-            split = SPLIT_WORDS.get(rest.partition("/")[0].strip().lower(), split)
+            split = plain_split(rest.partition("/")[0]) or split
         if (slash or split == "ood") and extension(name) not in PHONE_IMAGES:
             items.append(Item(name, part_name(folder) if slash else "", split))
     return Catalog.of_files(listing, Found(items, "a folder for each class, as this work began"))
@@ -48,14 +51,3 @@ def _find(path: str) -> Catalog:
 def _children(listing: Listing, prefix: str) -> list[str]:
     below = (folder.removeprefix(prefix) for folder in listing.folders if folder.startswith(prefix))
     return [folder for folder in below if "/" not in folder]
-
-
-def _unwrap(listing: Listing) -> str:
-    """Returns the prefix of folders that only wrap the data, as unzipping leaves them."""
-    top = ""
-    while len(children := _children(listing, top)) == 1:
-        inner = f"{top}{children[0]}/"
-        if children[0].strip().lower() in SPLIT_WORDS or not _children(listing, inner):
-            break
-        top = inner
-    return top

@@ -12,7 +12,7 @@ from PIL import Image
 from sip17_tfds.catalog import Fetch, part_name
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.layouts import words
-from sip17_tfds.layouts.files import Listing, extension, stem
+from sip17_tfds.layouts.files import Listing, ancestors, extension, stem
 from sip17_tfds.pixels import formats
 from sip17_tfds.source import Source
 
@@ -29,17 +29,11 @@ _AFFIX = re.compile(rf"(?:^|[_ .\d-])({_WORDS})[_ .\d-]*$|^({_WORDS})[_ .\d-]")
 def find(listing: Listing, source: Source) -> tuple[set[str], list[str]]:
     """Returns the masks, with any folders that hold nothing else, and a line on each kind."""
     keep = {part_name(name).casefold() for name in source.keep}
-    candidates = list(_candidates(listing.images, keep))
-    excluded: set[str] = set()
-    lines: list[str] = []
-    if not candidates:
-        return excluded, lines
+    excluded, lines = set[str](), list[str]()
     with listing.opened() as fetch:
-        for family, folder in candidates:
+        for family, folder in _candidates(listing.images, keep):
             members = set(family) - excluded
-            others = [
-                name for name in listing.images if name not in members and name not in excluded
-            ]
+            others = [n for n in listing.images if n not in members and n not in excluded]
             is_depth = all("depth" in words.tokens(stem(name))[-1:] for name in family)
             if not (members and others):
                 continue
@@ -52,10 +46,8 @@ def find(listing: Listing, source: Source) -> tuple[set[str], list[str]]:
             stand_out = is_sure or (are_masks and not _are_masks(fetch, others))
             if stand_out and (folder is None or is_named):
                 excluded |= members
-                lines.append(
-                    f"Left out {len(members)} {'depth map' if is_depth else 'mask'}(s): "
-                    f"{some(sorted(members), 3)}."
-                )
+                kind = "depth map" if is_depth else "mask"
+                lines.append(f"Left out {len(members)} {kind}(s): {some(sorted(members), 3)}.")
             elif folder and not source.labels and (stand_out or words.letters(folder) in _KINDS):
                 raise DataError(
                     f"{folder!r} in {listing.root} may hold masks of the other photos; pass "
@@ -63,9 +55,9 @@ def find(listing: Listing, source: Source) -> tuple[set[str], list[str]]:
                     f"--keep={shlex.quote(folder)} if it is a class."
                 )
     if excluded:
-        used = {above for name in listing.images if name not in excluded for above in _above(name)}
-        emptied = {above for name in excluded for above in _above(name)} - used
-        excluded |= {name for name in listing.names if not emptied.isdisjoint(_above(name))}
+        used = {up for name in listing.images if name not in excluded for up in ancestors(name)}
+        emptied = {up for name in excluded for up in ancestors(name)} - used
+        excluded |= {name for name in listing.names if not emptied.isdisjoint(ancestors(name))}
     return excluded, lines
 
 
@@ -78,7 +70,7 @@ def _candidates(images: list[str], keep: set[str]) -> Iterator[tuple[list[str], 
     for path, members in by_folder.items():
         steps = [step for step in path.split("/") if part_name(step).casefold() not in keep]
         for step in set(steps):
-            if not _KINDS.isdisjoint(_tokens(step)):
+            if not _KINDS.isdisjoint(words.forms(step)):
                 named[step] += members
         if steps and path.endswith(steps[-1]):
             leaves[steps[-1]] += members
@@ -145,11 +137,3 @@ def _is_mask(fetch: Fetch, name: str) -> bool:
     is_flat |= 1 < len(shades) <= 8  # Painted in a few colours.
     dark, bright = np.mean(values < 24), np.mean(values > 231)
     return bool(is_flat or (dark > 0 and dark + bright > 0.97))
-
-
-def _tokens(name: str) -> tuple[str, ...]:
-    return (*words.tokens(name), words.letters(name))
-
-
-def _above(name: str) -> Iterator[str]:
-    return (name[: match.end()] for match in re.finditer("/", name))

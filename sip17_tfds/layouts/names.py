@@ -52,9 +52,8 @@ def find(listing: Listing, source: Source) -> Found | None:
             rest.append(name)
     items = folders.with_splits(listing, items)
     line = f"Left out {len(rest)} image(s) whose names give no known class: {some(rest, 3)}."
-    return Found(
-        items, f"the class in each file's name, as in {items[0].id!r}", [line] if rest else []
-    )
+    layout = f"the class in each file's name, as in {items[0].id!r}"
+    return Found(items, layout, [line] if rest else [])
 
 
 def _splits_within(labels: set[str]) -> dict[str, tuple[str, str]]:

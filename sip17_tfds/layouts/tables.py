@@ -9,18 +9,10 @@ from collections.abc import Iterator
 
 from sip17_tfds.catalog import Box, Found, Item, part_name
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.layouts import words
-from sip17_tfds.layouts.columns import (
-    BOOLEANS,
-    FIRST_ROWS,
-    Columns,
-    Evidence,
-    Row,
-    find_columns,
-    find_header,
-    split_of,
-)
+from sip17_tfds.layouts import columns, words
+from sip17_tfds.layouts.columns import BOOLEANS, FIRST_ROWS, Evidence, Roles, Row, split_of
 from sip17_tfds.layouts.lookup import Labels, Lookup
+from sip17_tfds.splits import SPLITS
 
 MAX_CELLS = 20_000_000
 
@@ -36,23 +28,23 @@ def read(labels: Labels, lookup: Lookup, evidence: Evidence) -> Found | None:
     if not starts[separator]:
         return None
     unread = _rows(labels, text, separator)
-    header, rows = find_header(labels, list(itertools.islice(unread, FIRST_ROWS)), lookup)
+    header, rows = columns.find_header(labels, list(itertools.islice(unread, FIRST_ROWS)), lookup)
     if evidence != "flag" and header[:3] == _OUR_DECISIONS:
         return None
-    if evidence == "headings" and not find_columns(labels, header, rows, lookup, evidence):
+    if evidence == "headings" and not columns.find_roles(labels, header, rows, lookup, evidence):
         return None
     if text.count(separator) + text.count("\n") > MAX_CELLS:
         raise DataError(f"{labels.name} has over {MAX_CELLS:,} cells; drop some columns.")
     rows += (row for row in unread if row.cells != header)
-    if not (columns := find_columns(labels, header, rows, lookup, evidence)):
+    if not (roles := columns.find_roles(labels, header, rows, lookup, evidence)):
         return None
-    items, missing = _items(labels, header, rows, columns, lookup)
-    used = {"label": columns.label, "split": columns.split, "group": columns.group}
+    items, missing = _items(labels, header, rows, roles, lookup)
+    used = {"label": roles.label, "split": roles.split, "group": roles.group}
     told = [f"{role} in {header[at]!r}" for role, at in used.items() if at is not None]
-    told += ["a column for each class"] * bool(columns.one_hot) + ["boxes"] * bool(columns.edges)
+    told += ["a column for each class"] * bool(roles.one_hot) + ["boxes"] * bool(roles.edges)
     layout = f"the table {labels.name.rpartition('/')[2]!r} ({', '.join(told)})"
     left_out = lookup.missing(labels, missing)
-    if not columns.edges and {"x", "y"} <= {words.letters(h).removeprefix("bbox") for h in header}:
+    if not roles.edges and {"x", "y"} <= {words.letters(h).removeprefix("bbox") for h in header}:
         left_out.append(
             f"Left out the positions in {labels.name}, so each photo is taken whole; to cut out "
             "boxes, give the columns xmin, ymin, xmax and ymax."
@@ -75,42 +67,36 @@ def _rows(labels: Labels, text: str, separator: str) -> Iterator[Row]:
 def _start(labels: Labels, text: str, separator: str, lookup: Lookup) -> int:
     """Returns how many of the first rows name a photo and say more, with this separator."""
     rows = itertools.islice(_rows(labels, text[: 2**16], separator), FIRST_ROWS)
-    return sum(len(row.cells) > 1 and _names_photo(row, lookup) for row in rows)
-
-
-def _names_photo(row: Row, lookup: Lookup) -> bool:
-    return any(cell and lookup.candidates(cell) for cell in row.cells)
+    return sum(len(row.cells) > 1 and any(map(lookup.candidates, row.cells)) for row in rows)
 
 
 def _items(
-    labels: Labels, header: list[str], rows: list[Row], columns: Columns, lookup: Lookup
+    labels: Labels, header: list[str], rows: list[Row], roles: Roles, lookup: Lookup
 ) -> tuple[list[Item], list[str]]:
     """Returns the labelled photos, and the cells that name none."""
     found: dict[tuple[str, Box | None], tuple[Item, int]] = {}
     missing, boxes, own_split = [], collections.Counter[str](), labels.split
     for row in rows:
-        where, cell = f"{labels.name}, line {row.line}", row.at(columns.image)
+        where, cell = f"{labels.name}, line {row.line}", row.at(roles.image)
         # A quote that is never closed takes all later rows into one cell.
         is_open = row is rows[-1] and any(text.count("\n") > 1 for text in row.cells)
         if any(row.cells[len(header) :]) or is_open:
             raise DataError(f"{where} does not fit the headings; check its separators and quotes.")
-        marked = [header[at] for at in columns.one_hot if BOOLEANS[row.at(at).lower()]]
+        marked = [header[at] for at in roles.one_hot if BOOLEANS[row.at(at).lower()]]
         if len(marked) > 1:
             raise DataError(f"{where} marks {some(marked)}; give each image one class.")
-        label, stated = "".join(marked) or row.at(columns.label), row.at(columns.split)
+        label, stated = "".join(marked) or row.at(roles.label), row.at(roles.split)
         if stated and not split_of(stated):
-            raise DataError(
-                f"{where} has the split {stated!r}; use train, validation, test or ood."
-            )
+            raise DataError(f"{where} has the split {stated!r}; use {', '.join(SPLITS)}.")
         split = split_of(stated) or own_split
         if not label and split != "ood":
             continue
         if (file := lookup.one(cell, labels, split, label)) is None:
             missing.append(f"{cell} in line {row.line}")
             continue
-        box = _box(where, row, columns) if columns.edges else None
+        box = _box(where, row, roles) if roles.edges else None
         name = f"{file}#{boxes[file]}" if box else file
-        split, group = split or words.split_in(file) or "train", row.at(columns.group).casefold()
+        split, group = split or words.split_in(file) or "train", row.at(roles.group).casefold()
         item = Item(name, label and part_name(label), split, group, box)
         earlier, line = found.setdefault((file, box), (item, row.line))
         boxes[file] += earlier is item
@@ -122,12 +108,12 @@ def _items(
     return [item for item, _ in found.values()], missing
 
 
-def _box(where: str, row: Row, columns: Columns) -> Box:
-    cells = [row.at(at) for at in columns.edges]
+def _box(where: str, row: Row, roles: Roles) -> Box:
+    cells = [row.at(at) for at in roles.edges]
     left, top, right, bottom = edges = list(map(_number, cells))
     if not all(abs(edge) < 1e9 for edge in edges):
         raise DataError(f"{where} has the box {some(cells)}; give four numbers.")
-    width, height = (_number(row.at(at)) for at in columns.size)
+    width, height = (_number(row.at(at)) for at in roles.size)
     is_frames = width >= right and height >= bottom and min(width, height) >= 1  # Not the box's.
     return Box(left, top, right, bottom, max(edges) > 1.5, (width, height) if is_frames else None)
 

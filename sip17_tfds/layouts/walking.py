@@ -77,15 +77,13 @@ def walk(root: str, on_error: OnError | None = None, alias: Alias | None = None)
                 or is_reached_anyway(prefix + name, target)
             ):
                 continue
-            if is_link or by_link:
+            if is_linked := is_link or by_link:
                 if target in linked:
                     continue
                 linked.add(target)
             if not _is_output(path):
                 yield f"{prefix}{name}/"
-                yield from visit(
-                    str(path), f"{prefix}{name}/", (*above, target), is_link or by_link
-                )
+                yield from visit(str(path), f"{prefix}{name}/", (*above, target), is_linked)
 
     return visit(root, "", (top,), False)
 

@@ -74,6 +74,11 @@ def letters(name: str) -> str:
     return "".join(token for token in tokens(name) if not token.isdigit())
 
 
+def forms(name: str) -> tuple[str, ...]:
+    """Returns a name's words, and all of them run together."""
+    return (*tokens(name), letters(name))
+
+
 def is_container(name: str) -> bool:
     """Returns whether a name is only such words as `images` or `data_set`."""
     found = tokens(name)
@@ -94,6 +99,11 @@ def is_batch(name: str) -> bool:
     found = {token for token in tokens(name) if not token.isdigit()}
     is_portion = "part" in found and not CONTAINERS.isdisjoint(found)
     return is_portion or (bool(found) and found <= _BATCHES | CONTAINERS)
+
+
+def plain_split(name: str) -> str:
+    """Returns the split if a name says nothing else, or ""."""
+    return SPLIT_WORDS.get(name.strip().lower(), "")
 
 
 def split_and_rest(name: str, rarer: bool = False) -> tuple[str, tuple[str, ...]]:

@@ -13,27 +13,21 @@ from sip17_tfds.errors import DataError
 from sip17_tfds.pixels.scale import Levels
 
 # Part of the file's name. A change to the table or to the decoder's pixels needs a new one.
-VERSION = 2
+VERSION = 3
 
 _TABLE = (
     "CREATE TABLE IF NOT EXISTS images (name BLOB UNIQUE, stamp TEXT, pixels BLOB, "
-    "thumbnail BLOB, scale TEXT, low REAL, high REAL, is_float INTEGER)"
+    "thumbnail BLOB, scale TEXT, low REAL, high REAL, is_float INTEGER, "
+    "bulk_low REAL, bulk_high REAL)"
 )
-_PATIENCE_SECONDS = 600
+_BUSY_TIMEOUT_SECONDS = 600
 
 
 class Entry(NamedTuple):
-    """One decoded image.
+    """One decoded image. Only one of more than 8 bits has a pixel scale and levels."""
 
-    Attributes:
-        pixels: The network's input.
-        thumbnail: What the search for copies compares.
-        scale: The pixel scale that gave these, if the image has more than 8 bits.
-        levels: The range of such an image.
-    """
-
-    pixels: bytes
-    thumbnail: bytes
+    pixels: bytes  # The network's input.
+    thumbnail: bytes  # What the search for copies compares.
     scale: str | None = None
     levels: Levels | None = None
 
@@ -46,7 +40,7 @@ class PixelCache:
         self._path, self._stamps = path, stamps
 
     def load(self) -> dict[str, Entry]:
-        """Returns the entries that are still true."""
+        """Returns the entries that are up to date."""
         entries: dict[str, Entry] = {}
         if self._path is None or not self._path.is_file():
             return entries
@@ -80,20 +74,20 @@ class PixelCache:
                 entry.pixels,
                 None if entry.thumbnail is entry.pixels else entry.thumbnail,
                 entry.scale,
-                *(entry.levels or (None,) * 3),
+                *(entry.levels or (None,) * len(Levels._fields)),
             )
             for name, entry in entries.items()
         )
         with self._connected(self._path) as database, database:
             database.execute(_TABLE)
-            database.executemany("REPLACE INTO images VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+            database.executemany(f"REPLACE INTO images VALUES ({', '.join('?' * 10)})", rows)
 
     @staticmethod
     @contextlib.contextmanager
     def _connected(path: Path) -> Iterator[sqlite3.Connection]:
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            with contextlib.closing(sqlite3.connect(path, _PATIENCE_SECONDS)) as database:
+            with contextlib.closing(sqlite3.connect(path, _BUSY_TIMEOUT_SECONDS)) as database:
                 yield database
         except (sqlite3.Error, OSError) as error:
             raise unusable(path.parent, error) from error

@@ -24,23 +24,10 @@ _MEASURED_IMAGES = 200
 
 
 class Crop(NamedTuple):
-    """Cuts the part out of each picture before it is resized.
+    """Cuts the part out of each picture before it is resized."""
 
-    Attributes:
-        key: Changes whenever the function's results would.
-        function: It may raise `DataError`, and the image then counts as damaged.
-    """
-
-    key: str
-    function: Callable[[Image.Image], Image.Image]
-
-
-class Decoded(NamedTuple):
-    """The readable images and the reasons of the others, each by name, and the scale in use."""
-
-    entries: dict[str, Entry]
-    damaged: dict[str, str]
-    pixel_scale: str | None
+    key: str  # Changes whenever the function's results would.
+    function: Callable[[Image.Image], Image.Image]  # On `DataError` the image counts as damaged.
 
 
 class _Failure(NamedTuple):
@@ -82,14 +69,10 @@ def choose_canvas(catalog: Catalog, source: Source, crop: Crop | None = None) ->
 
 def decode(
     catalog: Catalog, source: Source, crop: Crop | None = None, settle: bool = True
-) -> Decoded:
-    """Returns the images at the source's size and canvas, from the cache where it has them.
+) -> tuple[dict[str, Entry], dict[str, str], str | None]:
+    """Returns the readable images and the reasons for the others, by name, and the pixel scale.
 
-    Args:
-        catalog: The images.
-        source: Gives the preprocessing. Its canvas must be chosen already.
-        crop: What to do to each picture first.
-        settle: Whether a source without a pixel scale gets the one of its training images.
+    The arguments are those of `preparing.prepare`, with the canvas chosen already.
 
     Raises:
         DataError: Listing all damaged images, unless the source says to skip them.
@@ -99,9 +82,8 @@ def decode(
     is_open = settle and source.pixel_scale is None
     chosen = source.pixel_scale
     if is_open:  # The scale of last time is likely to hold.
-        chosen = next(
-            (e.scale for e in results.values() if isinstance(e, Entry) and e.levels), None
-        )
+        scales = (e.scale for e in results.values() if isinstance(e, Entry) and e.levels)
+        chosen = next(scales, None)
 
     def update(items: list[Item]) -> None:
         fresh = {}
@@ -129,15 +111,7 @@ def decode(
             f"fix or remove them, or pass --skip_damaged:{lines}"
         )
     entries = {name: each for name, each in results.items() if isinstance(each, Entry)}
-    return Decoded(entries, damaged, chosen)
-
-
-def narrow_range(catalog: Catalog, pixel_scale: str | None, items: Sequence[Item]) -> str | None:
-    """Returns `scale.narrower` of a sample of these images, which have more than 8 bits."""
-    with catalog.opened() as fetch:
-        sample = (formats.decode(fetch(item.file)) for item in items[:: 1 + len(items) // 8])
-        values = [d.values[::3, ::3].flatten() for d in sample if isinstance(d, formats.Deep)]
-    return scale.narrower(np.concatenate(values), pixel_scale) if values else None
+    return entries, damaged, chosen
 
 
 def _settling(catalog: Catalog) -> list[Item]:
@@ -189,9 +163,7 @@ def _decode_all(
 
         def work(start: int) -> list[tuple[str, Entry | _Failure]]:
             chunk = files[start : start + _CHUNK]
-            return [
-                row for same in chunk for row in _decode_file(fetch, same, source, chosen, crop)
-            ]
+            return [r for same in chunk for r in _decode_file(fetch, same, source, chosen, crop)]
 
         # Pillow decodes and resizes without the interpreter lock, so threads fill the cores.
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()

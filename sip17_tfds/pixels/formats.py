@@ -1,7 +1,6 @@
 """Decodes a file or an array, upright and with all of its bits."""
 
 import contextlib
-import functools
 import io
 import os
 import sys
@@ -47,17 +46,11 @@ warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlu
 
 
 class Deep(NamedTuple):
-    """Values `[H, W]` or `[H, W, 3]` of more than 8 bits, which need a pixel scale.
+    """An image of more than 8 bits, which needs a pixel scale."""
 
-    Attributes:
-        values: Grey or RGB.
-        alpha: Opacity `[H, W]`, if there is any.
-        inverted: Whether 0 is white.
-    """
-
-    values: np.ndarray
-    alpha: np.ndarray | None = None
-    inverted: bool = False
+    values: np.ndarray  # Grey `[H, W]` or RGB `[H, W, 3]`.
+    alpha: np.ndarray | None = None  # `[H, W]`
+    inverted: bool = False  # Whether 0 is white.
 
 
 def decode(image: ImageLike, as_released: bool = False) -> Image.Image | Deep:
@@ -95,20 +88,16 @@ def header_size(image: ImageLike) -> tuple[int, int] | None:
         return image.shape[1], image.shape[0]
     if isinstance(image, Image.Image):
         return image.size
-    try:
-        with _open_binary(image) as file:
-            return _identify(file).size
-    except Exception:  # `decode` gives the reason.
-        return None
+    with contextlib.suppress(Exception), _open_binary(image) as file:  # `decode` gives the reason.
+        return _identify(file).size
+    return None
 
 
 def orientation(image: ImageLike) -> int:
     """Returns a file's EXIF orientation, which is 1 if it is upright or cannot be read."""
-    try:
-        with _open_binary(image) as file:
-            return int(_identify(file).getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # `decode` gives the reason.
-        return 1
+    with contextlib.suppress(Exception), _open_binary(image) as file:
+        return int(_identify(file).getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
 
 
 @contextlib.contextmanager
@@ -151,15 +140,10 @@ def _identify(file: IO[bytes]) -> ImageFile.ImageFile:
         file.seek(0)
         if file.read(8)[4:] != b"ftyp":
             raise
-    _register_heif()
-    return Image.open(file, formats=("HEIF",))
-
-
-@functools.cache
-def _register_heif() -> None:
-    import pi_heif  # Imported late: few have such files, and it slows start-up.
+    import pi_heif  # Not at the top: few have such files, and it slows start-up.
 
     pi_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
+    return Image.open(file, formats=("HEIF",))
 
 
 def _check_size(width: int, height: int) -> None:
@@ -192,12 +176,8 @@ def _from_picture(picture: Image.Image) -> Image.Image | Deep:
     is_pgm = picture.mode == "I" and picture.format == "PPM"
     values = np.asarray(upright, np.uint16 if is_pgm else None)
     clear = picture.info.get("transparency")
-    tags = getattr(picture, "tag_v2", {})
-    return Deep(
-        values,
-        None if clear is None else values != clear,
-        inverted=tags.get(ExifTags.Base.PhotometricInterpretation) == 0,
-    )
+    inverted = getattr(picture, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0
+    return Deep(values, None if clear is None else values != clear, inverted)
 
 
 def _pillow_misreads(picture: Image.Image) -> bool:
@@ -244,7 +224,7 @@ def _from_tifffile(file: IO[bytes]) -> Image.Image | Deep:
     values = np.moveaxis(values, 0, -1) if page.axes == "SYX" else values
     values = values.swapaxes(0, 1) if tag in (5, 6, 7, 8) else values
     flips = [axis for axis, tags in enumerate([(3, 4, 7, 8), (2, 3, 6, 7)]) if tag in tags]
-    decoded = _from_array(np.flip(values, flips), is_frame=False)
+    decoded = _from_array(np.flip(values, tuple(flips)), is_frame=False)
     is_inverted = isinstance(decoded, Deep) and page.photometric == 0
     return decoded._replace(inverted=True) if is_inverted else decoded  # type: ignore[union-attr]
 

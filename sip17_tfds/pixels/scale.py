@@ -2,17 +2,12 @@
 
 A file does not say whether its 16-bit words hold 10, 12 or 16 bits, and a frame's own range cannot
 tell, since a dark frame must stay dark. So the scale is settled once, from all training photos.
-
-| Scale | Wide integers | Floats |
-|---|---|---|
-| None | 0 to 65,535 | 0 to 1 |
-| `12bit` | 0 to 4,095 | 0 to 1 |
-| `0..255` | 0 to 255 | 0 to 255 |
+By default white is 65,535 for integers and 1 for floats. `12bit` changes the first, `0..255` both.
 """
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -29,24 +24,33 @@ _MAX_CLIPPED = 0.25
 
 
 class Levels(NamedTuple):
-    """The least and greatest value of an image with more than 8 bits."""
+    """The range of an image with more than 8 bits, and that of the bulk of its pixels."""
 
     low: float
     high: float
     is_float: bool
+    bulk_low: float
+    bulk_high: float
 
 
 def check(scale: str | None) -> None:
-    """Raises `DataError` unless `scale` is one."""
+    """Raises `DataError` unless `scale` is valid."""
     _parse(scale)
 
 
 def levels(values: np.ndarray) -> Levels:
-    """Returns an image's range, or raises `DataError` if it has none."""
+    """Returns an image's levels, or raises `DataError` if it has none."""
+    low, high, sample = *_range(values), values[::3, ::3]
+    readings = sample[sample != 0]  # A depth camera writes 0 where it has none.
+    bulk = np.percentile(readings, [2, 98]).tolist() if readings.size else (low, high)
+    return Levels(low, high, values.dtype.kind == "f", *bulk)
+
+
+def _range(values: np.ndarray) -> tuple[float, float]:
     low, high = float(values.min()), float(values.max())
     if not math.isfinite(high - low):
         raise DataError(f"float values run from {low} to {high}; replace them, such as by [0, 1]")
-    return Levels(low, high, values.dtype.kind == "f")
+    return low, high
 
 
 def settle(found: Iterable[Levels]) -> str | None:
@@ -54,7 +58,7 @@ def settle(found: Iterable[Levels]) -> str | None:
     found = list(found)
     floats = [each for each in found if each.is_float]
     # Resampling and sharpening overshoot a little.
-    if all(low > -0.1 and high < 1.1 for low, high, _ in floats):
+    if all(low > -0.1 and high < 1.1 for low, high, *_ in floats):
         found = [each for each in found if not each.is_float]
         floats = []
     if not found:
@@ -71,12 +75,11 @@ def settle(found: Iterable[Levels]) -> str | None:
     return scale
 
 
-def narrower(values: np.ndarray, scale: str | None) -> str | None:
-    """Returns a range around the bulk of the values, if `scale` leaves it under 16 grey levels."""
+def narrower(found: Sequence[Levels], scale: str | None) -> str | None:
+    """Returns a range around the images' bulk, if `scale` leaves that under 16 grey levels."""
     bits, span = _parse(scale)
-    black, white = span or (0, 1 if values.dtype.kind == "f" else 2 ** (bits or 16))
-    readings = values[values != 0]  # A depth camera writes 0 where it has none.
-    low, high = np.percentile(readings, [2, 98]) if readings.size else (0, 0)
+    black, white = span or (0, 1 if found[0].is_float else 2 ** (bits or 16))
+    low, high = np.percentile([(each.bulk_low, each.bulk_high) for each in found], [5, 95])
     if not 1e-9 < high - low < (white - black) / 16:
         return None
     digits, margin = max(0, 1 - math.floor(math.log10(high - low))), (high - low) / 2
@@ -89,13 +92,14 @@ def to_bytes(values: np.ndarray, scale: str | None = None) -> np.ndarray:
         return values
     if values.dtype == bool:
         return values * np.uint8(255)
-    if values.dtype.kind not in "iuf":
-        raise DataError(f"{values.dtype} values are not pixels; use uint8, uint16 or floats")
     bits, span = _parse(scale)
-    low, high, is_float = levels(values)
+    low, high = _range(values)
     if span:
-        return _stretched(values, *span, scale)
-    if is_float:
+        _check_clipping(values, *span, scale)
+        gain = np.float32(255 / (span[1] - span[0]))
+        shades = (values.astype(np.float32) - np.float32(span[0])) * gain
+        return np.rint(shades.clip(0, 255)).astype(np.uint8)
+    if values.dtype.kind == "f":
         if not (low > -0.1 and high < 1.1):
             raise DataError(
                 f"float values run from {low} to {high}; scale them to [0, 1], "
@@ -111,12 +115,6 @@ def to_bytes(values: np.ndarray, scale: str | None = None) -> np.ndarray:
         _check_clipping(values, 0, white, scale)
         values = values.clip(0, min(white, int(high)))
     return (values >> ((bits or 16) - 8)).astype(np.uint8)
-
-
-def _stretched(values: np.ndarray, black: float, white: float, scale: str | None) -> np.ndarray:
-    _check_clipping(values, black, white, scale)
-    shades = (values.astype(np.float32) - np.float32(black)) * np.float32(255 / (white - black))
-    return np.rint(shades.clip(0, 255)).astype(np.uint8)
 
 
 def _check_clipping(values: np.ndarray, black: float, white: float, scale: str | None) -> None:

@@ -1,11 +1,11 @@
 """Which rendered parts there are, and in which splits."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 
-from sip17_tfds.catalog import Catalog, Item
+from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.rendered_parts.renderer import Renderer
 from sip17_tfds.rendered_parts.shapes import KNOWN, UNKNOWN
 from sip17_tfds.source import Source
@@ -22,11 +22,11 @@ def find(source: Source) -> Catalog:
         for part in parts
         for number in range(count)
     ]
-    return Catalog(items, lambda: _studio(source.image_size), may_hold_copies=False)
+    return Catalog(items, lambda: _renderers(source.image_size), may_hold_copies=False)
 
 
 @contextlib.contextmanager
-def _studio(image_size: int) -> Iterator[Callable[[str], np.ndarray]]:
+def _renderers(image_size: int) -> Iterator[Fetch]:
     """Yields a function from an image's name, which is also its seed, to its picture."""
     side = min(2 * image_size, max(image_size, 128))  # Larger frames smooth the edges.
     renderers = {part: Renderer(solid, side) for part, solid in (KNOWN | UNKNOWN).items()}

@@ -30,9 +30,8 @@ class Renderer:
         centre = side * (0.5 + rng.uniform(-_MAX_OFFSET, _MAX_OFFSET, (3, 1)))
 
         # Unlike `@`, einsum starts no BLAS threads beside the ones that render.
-        placed = np.einsum("ij,jn->in", pose * np.float32(scale), self._points) + centre.astype(
-            np.float32
-        )
+        placed = np.einsum("ij,jn->in", pose * np.float32(scale), self._points)
+        placed += centre.astype(np.float32)
         column, row = placed[:2].astype(np.int32).clip(0, side - 1)
         # With depth in the high bits, the largest key in a pixel names its nearest point.
         depth = ((placed[2] + side) * 64).astype(np.int64)

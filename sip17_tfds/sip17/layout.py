@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import logging
 import re
-from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -59,10 +58,7 @@ def find(source: Source) -> Catalog:
     """
     listing = _locate(source)
     folders = _folders_of_variant(listing, source.variant)
-    known = USE_CASES[source.use_case or 1]
-    unknown = () if source.use_case else _UNKNOWN
-
-    items = []
+    (known, unknown), items = _parts(source), []
     for part in known + unknown:
         splits = _images_by_split(listing, {f: n for f, n in folders.items() if f.part == part})
         if source.variant == "Real":
@@ -89,9 +85,7 @@ def follows_paper(source: Source, splits: dict[str, Split]) -> bool:
     """Returns whether these are the paper's use cases and counts; warns if the counts differ."""
     if source.variant == "Real" or source.ood_classes:
         return False
-    known = USE_CASES[source.use_case or 1]
-    unknown = () if source.use_case else _UNKNOWN
-    found, paper, odd_parts = [], [], set()
+    (known, unknown), found, paper, odd_parts = _parts(source), [], [], set()
     for split, each in _PAPER_IMAGES_PER_PART.items():
         parts = unknown if split == "ood" else known
         counts = collections.Counter(splits[split].parts)
@@ -107,10 +101,13 @@ def follows_paper(source: Source, splits: dict[str, Split]) -> bool:
     return not odd_parts and source.use_case is None
 
 
+def _parts(source: Source) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Returns the known parts and the unknown ones."""
+    return USE_CASES[source.use_case or 1], () if source.use_case else _UNKNOWN
+
+
 def _manual_dir(source: Source) -> Path:
-    if source.manual_dir:
-        return Path(source.manual_dir)
-    return source.cache_dir / "downloads" / "manual"
+    return Path(source.manual_dir or source.cache_dir / "downloads" / "manual")
 
 
 def _candidates(source: Source) -> list[Listing]:
@@ -170,12 +167,8 @@ def _parse(path: str) -> _Folder:
         part, variant = _PARTS.get("".join(words), ""), _variant(folder)
         split = next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), "")
         if part or split or variant:  # The deeper name wins.
-            found = _Folder(
-                part or found.part,
-                split or found.split,
-                variant or found.variant,
-                "/".join(names[:depth]),
-            )
+            named = part or found.part, split or found.split, variant or found.variant
+            found = _Folder(*named, "/".join(names[:depth]))
     return found
 
 
@@ -199,14 +192,11 @@ def _folders_of_variant(listing: Listing, variant: str) -> dict[_Folder, list[st
             f"be {variant}; if they are not, move them into a folder named after theirs."
         )
         return {f: images for f, images in folders.items() if not f.variant}
+    others = some(sorted(present - {""})) or "no variant folders with images"
     raise DataError(
-        f"--variant={variant} has no images in {listing.root}, which has "
-        f"{_listed(present)}; choose another, or name the whole download with --manual_dir."
+        f"--variant={variant} has no images in {listing.root}, which has {others}; "
+        "choose another, or name the whole download with --manual_dir."
     )
-
-
-def _listed(variants: Iterable[str]) -> str:
-    return some(sorted(filter(None, variants))) or "no variant folders with images"
 
 
 def _images_by_split(listing: Listing, folders: dict[_Folder, list[str]]) -> dict[str, list[str]]:

@@ -12,23 +12,13 @@ _SHARES = {"test": 0.2, "validation": 0.15}
 Counts = collections.Counter[str]
 
 
-def missing_splits(items: Sequence[Item]) -> list[str]:
-    """Returns the splits that have to be carved."""
-    present = {item.split for item in items if not item.is_fixed}
-    return [split for split in _SHARES if split not in present]
-
-
 def carve(items: Sequence[Item], groups: Sequence[int], seed: int) -> list[Item]:
     """Returns the items, in their order, with test and validation taken from train if need be.
 
     Each class gives the same share, as nearly as whole groups allow, and keeps at least one image.
     Groups are drawn by a hash of the seed and their first file name, so the draw is the same on
     any machine and in any folder, and a new photo moves at most one other across each boundary.
-
-    Args:
-        items: The images as found.
-        groups: A number for each image. Those with the same number move together.
-        seed: Changes the draw.
+    Images with the same number in `groups` move together.
 
     Raises:
         DataError: If nothing can be spared for a split.
@@ -40,7 +30,8 @@ def carve(items: Sequence[Item], groups: Sequence[int], seed: int) -> list[Item]
         assigned = {(group, new.split) for group, new, old in rows if old.split == "train"}
         if len(assigned) == len({group for group, _ in assigned}):
             return plain
-    result, missing = list(items), missing_splits(items)
+    present = {item.split for item in items if not item.is_fixed}
+    result, missing = list(items), [split for split in _SHARES if split not in present]
     members = collections.defaultdict(list)
     for index, item in enumerate(items if missing else ()):
         if item.split == "train" and not item.is_fixed:

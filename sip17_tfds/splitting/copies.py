@@ -60,13 +60,8 @@ def find(items: Sequence[Item], thumbnails: Sequence[bytes]) -> list[Pair]:
 
 
 def groups(items: Sequence[Item], pairs: Sequence[Pair]) -> list[int]:
-    """Returns for each image the lowest index in its connected component, by union-find."""
-    parents = list(range(len(items)))
-
-    def root(index: int) -> int:
-        while parents[index] != index:
-            parents[index] = index = parents[parents[index]]
-        return index
+    """Returns for each image the lowest index among its copies, its group and its frame."""
+    from scipy.sparse import coo_array, csgraph  # Not at the top: serving imports this package.
 
     firsts: dict[tuple[bool, str], int] = {}
     links = [pair[:2] for pair in pairs]
@@ -75,10 +70,10 @@ def groups(items: Sequence[Item], pairs: Sequence[Pair]) -> list[int]:
             links.append((firsts.setdefault((False, item.group), index), index))
         if item.box:
             links.append((firsts.setdefault((True, item.file), index), index))
-    for link in links:
-        low, high = sorted(map(root, link))
-        parents[high] = low
-    return [root(index) for index in range(len(items))]
+    ends = np.array(links, np.int32).reshape(-1, 2).T
+    graph = coo_array((np.ones(len(links)), tuple(ends)), (len(items), len(items)))
+    components = csgraph.connected_components(graph, directed=False)[1]
+    return np.unique(components, return_index=True)[1][components].tolist()
 
 
 def _named(items: Sequence[Item]) -> Iterator[Pair]:

@@ -3,13 +3,14 @@
 import collections
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from sip17_tfds.catalog import Catalog, Item, check_classes
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.pixels import decoding
+from sip17_tfds.pixels import decoding, scale
+from sip17_tfds.pixels.cache import Entry
 from sip17_tfds.source import Source
 from sip17_tfds.splits import Split
 from sip17_tfds.splitting import carving, copies
@@ -22,27 +23,16 @@ _MOST_CONFLICTS = 10
 
 @dataclasses.dataclass(frozen=True)
 class Prepared:
-    """A data set that is ready to be stored or trained on.
+    """A data set that is ready to be stored or trained on."""
 
-    Attributes:
-        source: With its canvas and pixel scale settled.
-        items: The readable images in their final splits, sorted by id.
-        groups: For each, the place of the first image that it belongs with.
-        pairs: The copies among them.
-        pixels: Each image's input by its name. `split` takes them out, to spare memory.
-        damaged: The reason for each image that was skipped, by its name.
-        doubts: Lines to warn with, whenever this data set is used.
-        faults: Those of them that only sum up `damaged` and `conflicts`.
-    """
-
-    source: Source
-    items: list[Item]
-    groups: list[int]
-    pairs: list[Pair]
-    pixels: dict[str, bytes]
-    damaged: Mapping[str, str]
-    doubts: list[str]
-    faults: list[str]
+    source: Source  # With its canvas and pixel scale chosen.
+    items: list[Item]  # The readable images in their final splits, sorted by id.
+    groups: list[int]  # For each, the index of the first image that it must stay with.
+    pairs: list[Pair]  # The copies among them.
+    pixels: dict[str, bytes]  # By name. `split` takes them out, to spare memory.
+    damaged: Mapping[str, str]  # The reason for each skipped image, by name.
+    warnings: list[str]  # To be logged whenever this data set is used.
+    faults: list[str]  # Those of them that only sum up `damaged` and `conflicts`.
 
     def families(self) -> list[int]:
         """Returns for each image the place of the first that shows the same photo."""
@@ -93,20 +83,23 @@ def prepare(
     if carve and (lost := sorted(set(catalog.class_names) - trained)):
         raise DataError(f"Class {some(lost)} has only damaged training images; replace them.")
 
-    doubts, pairs, faults = list(_poor_scale(catalog, entries, pixel_scale, is_chosen)), [], []
+    poor_scale = list(_poor_scale(entries.values(), pixel_scale, is_chosen))
+    warnings, pairs, faults = [*poor_scale], [], []
     if damaged:
         skipped = sorted(item.id for item in catalog.items if item.name in damaged)
         faults.append(f"Skipped {len(skipped)} damaged image(s): {some(skipped)}.")
     if source.group_copies and catalog.may_hold_copies:
         pairs = copies.find(items, [entries[item.name].thumbnail for item in items])
-        pairs = _without_look_alikes(items, pairs, doubts)
+        pairs = _without_look_alikes(items, pairs, warnings)
+    if carve and is_chosen and poor_scale and len(conflicts(items, pairs)) > len(items) / 10:
+        raise DataError(f"Images of different classes come out the same. {poor_scale[0]}")
     groups = copies.groups(items, pairs)
     if carve:
-        items = _carved(items, pairs, source.split_seed, doubts)
+        items = _carved(items, pairs, source.split_seed, warnings)
     faults += _conflicts(items, pairs)
-    doubts += [*faults, *_straddlers(items, pairs)]
+    warnings += [*faults, *_leaks(items, pairs)]
     pixels = {name: entry.pixels for name, entry in entries.items()}
-    return Prepared(source, items, groups, pairs, pixels, damaged, doubts, faults)
+    return Prepared(source, items, groups, pairs, pixels, damaged, warnings, faults)
 
 
 def fingerprint(class_names: Sequence[str], splits: Mapping[str, Split]) -> str:
@@ -119,7 +112,7 @@ def fingerprint(class_names: Sequence[str], splits: Mapping[str, Split]) -> str:
     return hasher.hexdigest()[:16]
 
 
-def _carved(items: list[Item], pairs: list[Pair], seed: int, doubts: list[str]) -> list[Item]:
+def _carved(items: list[Item], pairs: list[Pair], seed: int, warnings: list[str]) -> list[Item]:
     # Photos that were added later must not move those that were there.
     own = [pair for pair in pairs if not any(items[place].is_fixed for place in pair[:2])]
     try:
@@ -128,7 +121,7 @@ def _carved(items: list[Item], pairs: list[Pair], seed: int, doubts: list[str]) 
         if not own:
             raise
     carved = carving.carve(items, copies.groups(items, []), seed)
-    doubts.append(
+    warnings.append(
         "Nearly all images are copies of a few photos, too few to keep each in one split, so the "
         "scores will flatter; give each class at least 3 different photos."
     )
@@ -139,7 +132,7 @@ def _families(items: list[Item], pairs: list[Pair]) -> list[int]:
     return copies.groups([item._replace(group="", box=None) for item in items], pairs)
 
 
-def _without_look_alikes(items: list[Item], pairs: list[Pair], doubts: list[str]) -> list[Pair]:
+def _without_look_alikes(items: list[Item], pairs: list[Pair], warnings: list[str]) -> list[Pair]:
     """Returns the pairs, but not the near ones that chain most of a class together."""
     if not any(pair.kind == "near" for pair in pairs):
         return pairs
@@ -148,7 +141,7 @@ def _without_look_alikes(items: list[Item], pairs: list[Pair], doubts: list[str]
     sizes = collections.Counter(zip(groups, (item.part for item in items), strict=True))
     chains = {key for key, size in sizes.items() if size > max(_MOST_COPIES, classes[key[1]] / 2)}
     if chains:
-        doubts.append(
+        warnings.append(
             f"Most photos of {some(sorted(part for _, part in chains))} look like copies of one "
             "another, so they are split as if none did; if they come from one video or burst, "
             "split them yourself, by time."
@@ -174,8 +167,8 @@ def _conflicts(items: list[Item], pairs: list[Pair]) -> Iterator[str]:
         yield f"{len(found) - _MOST_CONFLICTS} more photos have two labels; sip17 check lists them."
 
 
-def _straddlers(items: list[Item], pairs: list[Pair]) -> Iterator[str]:
-    """Yields a line for each split that has relatives of training images, as given splits may."""
+def _leaks(items: list[Item], pairs: list[Pair]) -> Iterator[str]:
+    """Yields a line for each split that shares a photo or a group with train, as given ones may."""
     # Identical inputs are counted when the data set is loaded.
     groups = copies.groups(items, [pair for pair in pairs if pair.kind != "identical"])
     trained = {g: item for g, item in zip(groups, items, strict=True) if item.split == "train"}
@@ -191,13 +184,11 @@ def _straddlers(items: list[Item], pairs: list[Pair]) -> Iterator[str]:
         )
 
 
-def _poor_scale(
-    catalog: Catalog, entries: Mapping[str, decoding.Entry], scale: str | None, is_chosen: bool
-) -> Iterator[str]:
+def _poor_scale(entries: Iterable[Entry], in_use: str | None, is_chosen: bool) -> Iterator[str]:
     """Yields a line if an offset, stray values or a second camera leave images little contrast."""
-    deep = [item for item in catalog.items if item.name in entries and entries[item.name].levels]
-    dark = sum(max(entries[item.name].thumbnail) < 16 for item in deep)
-    if is_chosen and deep and (narrow := decoding.narrow_range(catalog, scale, deep)):
+    deep = [(entry.thumbnail, entry.levels) for entry in entries if entry.levels]
+    dark = sum(max(thumbnail) < 16 for thumbnail, _ in deep)
+    if is_chosen and deep and (narrow := scale.narrower([levels for _, levels in deep], in_use)):
         yield (
             "In 8 bits, nearly all pixels fall within 16 grey levels, which may hide the parts; "
             f"give the range that matters, such as --pixel_scale={narrow}."
@@ -205,5 +196,5 @@ def _poor_scale(
     elif dark > len(deep) / 4:
         yield (
             f"{dark} of {len(deep)} images of more than 8 bits are nearly black at the pixel scale "
-            f"{scale or '16bit'}; give the camera's own, such as --pixel_scale=12bit."
+            f"{in_use or '16bit'}; give the camera's own, such as --pixel_scale=12bit."
         )

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sip17_tfds import DataError, Source, load
+from sip17_tfds import DataError, Source, read
 from sip17_tfds.pixels.images import read_image
 
 
 def test_splits_inside_the_classes_are_kept(photos):
-    data = load(
+    data = read(
         Source(manual_dir=photos({f"{c}/{s}": 4 for c in "ab" for s in ("Train", "val", "test")}))
     )
     assert data.class_names == ("a", "b")
@@ -20,7 +20,7 @@ def test_runs_and_reports_among_the_photos_are_no_classes(photos):
     markers = ["report/.sip17-report", "review/.lock", "review/review.json"]
     for name in [*markers, "runs/data/one/.lock", "runs/data/one/config.json", "a/config.json"]:
         (root / name).touch()
-    assert load(Source(manual_dir=root)).class_names == ("a", "b")
+    assert read(Source(manual_dir=root)).class_names == ("a", "b")
 
 
 def test_int32_values_that_fit_a_byte_are_refused_but_a_dark_16_bit_pgm_is_read(tmp_path):

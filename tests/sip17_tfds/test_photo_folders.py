@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sip17_tfds import DataError, Source, load, load_extra
+from sip17_tfds import DataError, Source, load, load_extra, read
 
 
 def test_plain_classes_are_split_by_the_papers_shares(photos, caplog):
@@ -38,9 +38,9 @@ def test_each_row_holds_its_own_file_in_order_of_id(photos):
 def test_the_seed_alone_decides_the_split(photos):
     counts = {"a": 20, "b": 20}
     first, copy = photos(counts), photos(counts, root="copy")
-    ids = set(load(Source(manual_dir=first)).test.ids)
-    assert ids == set(load(Source(manual_dir=copy)).test.ids)
-    assert ids != set(load(Source(manual_dir=first, split_seed=1)).test.ids)
+    ids = set(read(Source(manual_dir=first)).test.ids)
+    assert ids == set(read(Source(manual_dir=copy)).test.ids)
+    assert ids != set(read(Source(manual_dir=first, split_seed=1)).test.ids)
 
 
 @pytest.mark.parametrize("validation", ["Val", "valid", "VALIDATION"])
@@ -66,12 +66,12 @@ def test_split_folders_are_kept_as_given(photos, sizes, validation):
     ],
 )
 def test_missing_splits_are_carved_from_train(photos, sizes, counts, expected):
-    assert sizes(load(Source(manual_dir=photos(counts)))) == expected
+    assert sizes(read(Source(manual_dir=photos(counts)))) == expected
 
 
 def test_ood_classes_leave_training_with_all_their_images(photos, sizes):
     root = photos({f"{split}/{part}": 3 for split in ("train", "val", "test") for part in "abc"})
-    data = load(Source(manual_dir=root, ood_classes=("b",)))
+    data = read(Source(manual_dir=root, ood_classes=("b",)))
     assert (data.class_names, sizes(data)) == (("a", "c"), [6, 6, 6, 9])
     assert set(data.ood.parts) == {"b"}
 
@@ -97,8 +97,8 @@ def test_a_name_that_is_not_utf8_is_spelled_out(photos):
 
 def test_a_zip_loads_as_its_folder_does(photos):
     root = photos({"a": 3, "bé": 3, "__MACOSX/a": 1})
-    packed = load(Source(manual_dir=shutil.make_archive(root, "zip", root)))
-    assert packed.fingerprint == load(Source(manual_dir=root)).fingerprint
+    packed = read(Source(manual_dir=shutil.make_archive(root, "zip", root)))
+    assert packed.fingerprint == read(Source(manual_dir=root)).fingerprint
 
 
 @pytest.mark.parametrize(
@@ -119,13 +119,13 @@ def test_a_zip_loads_as_its_folder_does(photos):
 )
 def test_a_mistaken_folder_gets_one_line_that_names_the_mistake(photos, counts, message):
     with pytest.raises(DataError, match=message) as error:
-        load(Source(manual_dir=photos(counts)))
+        read(Source(manual_dir=photos(counts)))
     assert "\n" not in str(error.value)
 
 
 def test_a_mistyped_ood_class_gets_the_choices(photos):
     with pytest.raises(DataError, match=r"'gaer'.*choose from 'a', 'b', 'gear'"):
-        load(Source(manual_dir=photos({"a": 3, "b": 3, "gear": 3}), ood_classes=("gaer",)))
+        read(Source(manual_dir=photos({"a": 3, "b": 3, "gear": 3}), ood_classes=("gaer",)))
 
 
 def test_doubtful_folders_warn_on_every_load(photos, caplog):
@@ -161,7 +161,7 @@ def test_skipping_cannot_leave_a_class_empty(photos):
     root = photos({"a": 3, "b": 3, "gear": 0})
     (root / "gear/0.png").touch()
     with pytest.raises(DataError, match="'gear' has only damaged"):
-        load(Source(manual_dir=root, skip_damaged=True))
+        read(Source(manual_dir=root, skip_damaged=True))
 
 
 def test_an_extra_folder_takes_the_runs_labels_and_leaves_out_other_parts(photos, caplog):
@@ -196,6 +196,6 @@ def test_a_bad_option_is_refused_with_its_value(options):
 
 
 def test_the_sorter_photos_load_with_their_published_counts(shared_data, sizes):
-    data = load(Source(manual_dir=shared_data / "sorter_photos"))
+    data = read(Source(manual_dir=shared_data / "sorter_photos"))
     assert sizes(data) == [731, 227, 233, 771]
     assert (len(data.class_names), len(set(data.ood.parts))) == (5, 10)

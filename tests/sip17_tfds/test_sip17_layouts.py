@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sip17_tfds import DataError, Source, load, load_extra
+from sip17_tfds import DataError, Source, load, load_extra, read
 
 KNOWN = ("Airgun", "Electricity12", "Hammer", "Hook", "Plug")
 CASES = {
@@ -43,14 +43,14 @@ def folders(pattern=NESTED, counts=BOTH):
     ],
 )
 def test_any_nesting_gives_use_case_1_as_known_and_2_to_4_as_unknown(photos, sizes, pattern):
-    data = load(Source(manual_dir=photos(folders(pattern))))
+    data = read(Source(manual_dir=photos(folders(pattern))))
     assert (data.name, data.class_names, sizes(data)) == ("sip17", KNOWN, [10, 5, 5, 10])
     assert set(data.ood.parts) == {*CASES[2], *CASES[3], *CASES[4]}
     assert all("val" in name and "Syn_O" in name for name in [*data.test.ids, *data.ood.ids])
 
 
 def test_other_counts_than_the_papers_are_told_with_both(photos, caplog):
-    assert not load(Source(manual_dir=photos(folders()))).paper_protocol
+    assert not read(Source(manual_dir=photos(folders()))).paper_protocol
     assert "10/5/5/10 train/validation/test/ood images here, and 5100/900/1500/3000" in caplog.text
 
 
@@ -61,9 +61,10 @@ def test_an_archive_with_the_papers_counts_follows_its_protocol(tmp_path, sizes)
         for folder, count in folders(
             counts={("Syn_O", "train"): 1200, ("Syn_O", "val"): 300}
         ).items():
-            for number in range(count):
+            is_used = "case1" in folder or "/val/" in folder
+            for number in range(count if is_used else 1):
                 archive.writestr(f"{folder}/{number}.bmp", file.getvalue())
-    data = load(Source(manual_dir=tmp_path / "archive.zip", image_size=16))
+    data = read(Source(manual_dir=tmp_path / "archive.zip", image_size=16))
     assert sizes(data) == [5100, 900, 1500, 3000]
     assert Counter(data.validation.parts) == dict.fromkeys(KNOWN, 180)
     assert data.paper_protocol
@@ -102,23 +103,23 @@ def test_tfds_load_takes_options_in_the_name(photos, cache):
 
 def test_the_authors_bare_layout_loads_with_a_warning_and_without_their_test(photos, sizes, caplog):
     root = photos(folders("{split}/{part}", {("", "train"): 3, ("", "val"): 1, ("", "test"): 2}))
-    assert sizes(load(Source(manual_dir=root))) == [10, 5, 5, 10]
+    assert sizes(read(Source(manual_dir=root))) == [10, 5, 5, 10]
     assert "taken to be Syn_O" in caplog.text
 
 
 def test_one_variants_folder_is_never_passed_off_as_another(photos):
     with pytest.raises(DataError, match=r"--variant=Syn_O has no images .* has 'Syn_R'"):
-        load(Source(manual_dir=photos(folders()) / "Syn_R"))
+        read(Source(manual_dir=photos(folders()) / "Syn_R"))
 
 
 def test_two_copies_are_listed_as_candidates(photos, tmp_path):
     root = photos(folders("old/" + NESTED) | folders("new/" + NESTED))
     with pytest.raises(DataError, match=r"'new/Syn_O/case1/train/Airgun', 'old/Syn_O/case1/tr"):
-        load(Source(manual_dir=root))
+        read(Source(manual_dir=root))
     for name in ("old", "new"):
         shutil.make_archive(tmp_path / "zips" / name, "zip", root / name)
     with pytest.raises(DataError, match=r"new\.zip', '.*old\.zip'"):
-        load(Source(manual_dir=tmp_path / "zips"))
+        read(Source(manual_dir=tmp_path / "zips"))
 
 
 def test_without_the_data_the_error_says_where_to_get_it_and_where_to_put_it(cache):
@@ -129,9 +130,9 @@ def test_without_the_data_the_error_says_where_to_get_it_and_where_to_put_it(cac
 
 def test_a_users_own_hooks_and_hammers_are_not_sip17(photos):
     root = photos({"Hook": 3, "Hammer": 3, "Plug": 3})
-    assert load(Source(manual_dir=root)).name == "image_folder"
+    assert read(Source(manual_dir=root)).name == "image_folder"
     with pytest.raises(DataError, match="Found no SIP-17"):
-        load(Source(dataset="sip17", manual_dir=root))
+        read(Source(dataset="sip17", manual_dir=root))
 
 
 def test_the_genuine_samples_are_recognised(shared_data, tmp_path, sizes):

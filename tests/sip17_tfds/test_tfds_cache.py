@@ -11,29 +11,43 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sip17_tfds import DataError, Source, load
+from sip17_tfds import DataError, Source, load, read
 from sip17_tfds.pixels import decoding, formats
 
 COUNTS = {"a": 5, "b": 5}
 
-# Loads a folder once told to. With "die", it is killed while TFDS writes the second split.
-LOADER = """
-import os, signal, sys
+# One load is killed while TFDS writes its second split, and then two race. They are forked, so that
+# TensorFlow is imported once.
+LOADERS = """
+import multiprocessing, os, signal, sys
 from sip17_tfds import Source, load
 from sip17_tfds.builder import PartsBuilder
 
-generate = PartsBuilder._generate_examples
+source, generate = Source(manual_dir=sys.argv[1]), PartsBuilder._generate_examples
+context = multiprocessing.get_context("fork")
 
-def generate_or_die(self, prepared, split):
-    if split == "validation" and sys.argv[2] == "die":
-        os.kill(os.getpid(), signal.SIGKILL)
-    print(split)
-    yield from generate(self, prepared, split)
+def loader(barrier):
+    written = []
 
-PartsBuilder._generate_examples = generate_or_die
-print("ready", flush=True)
-input()
-print(load(Source(manual_dir=sys.argv[1])).fingerprint)
+    def generate_or_die(self, prepared, split):
+        if split == "validation" and barrier.parties == 1:
+            os.kill(os.getpid(), signal.SIGKILL)
+        written.append(split)
+        yield from generate(self, prepared, split)
+
+    PartsBuilder._generate_examples = generate_or_die
+    barrier.wait()
+    fingerprint = load(source).fingerprint
+    os.write(1, f"{' '.join([*written, fingerprint])}\\n".encode())
+
+for count in (1, 2):
+    barrier = context.Barrier(count)
+    processes = [context.Process(target=loader, args=[barrier]) for _ in range(count)]
+    for step in ("start", "join"):
+        for process in processes:
+            getattr(process, step)()
+    is_clean = not list(source.cache_dir.rglob("*incomplete*"))
+    print(*(process.exitcode for process in processes), is_clean, flush=True)
 """
 
 
@@ -107,28 +121,14 @@ def test_tfds_load_gives_the_same_examples(photos):
     assert copy.data_dir == info.data_dir
 
 
-@pytest.mark.skipif(os.name != "posix", reason="needs SIGKILL")
-def test_after_a_kill_two_processes_prepare_once_and_leave_nothing_over(photos, cache, tmp_path):
+@pytest.mark.skipif(sys.platform != "linux", reason="needs fork and SIGKILL")
+def test_after_a_kill_two_processes_prepare_once_and_leave_nothing_over(photos):
     root = photos({"a": 100, "b": 100})
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-    doomed, *racers = processes = [
-        subprocess.Popen([sys.executable, "-c", LOADER, root, fate], **pipes)
-        for fate in ("die", "live", "live")
-    ]
-    try:
-        assert [process.stdout.readline() for process in processes] == ["ready\n"] * 3
-        doomed.communicate("\n")
-        assert doomed.returncode == -9
-        assert list(cache.rglob("*incomplete*"))
-        for racer in racers:
-            print(file=racer.stdin, flush=True)
-        outputs = sorted((racer.communicate()[0].split() for racer in racers), key=len)
-    finally:
-        for process in processes:
-            process.kill()
-    fingerprint = load(Source(manual_dir=root, data_dir=tmp_path / "clean")).fingerprint
-    assert outputs == [[fingerprint], ["train", "validation", "test", fingerprint]]
-    assert not list(cache.rglob("*incomplete*"))
+    output = subprocess.check_output([sys.executable, "-c", LOADERS, root], text=True, timeout=600)
+    killed, *racers, raced = output.splitlines()
+    assert (killed, raced) == ("-9 False", "0 0 True")
+    fingerprint = read(Source(manual_dir=root)).fingerprint
+    assert sorted(racers, key=len) == [fingerprint, f"train validation test {fingerprint}"]
 
 
 @pytest.mark.parametrize("pattern", ["*train.tfrecord*", "dataset_info.json"])

@@ -71,7 +71,7 @@ def examine(source: Source) -> Findings:
         catalog = reading.find(source)
         prepared = preparing.prepare(catalog, source)
         splits = {name: prepared.split(name, catalog.class_names) for name in SPLITS}
-        data = reading.assemble(catalog, prepared.source, splits, prepared.doubts)
+        data = reading.assemble(catalog, prepared.source, splits, prepared.warnings)
     families = collections.defaultdict(list)
     for item, family in zip(prepared.items, prepared.families(), strict=True):
         families[family].append(item)
