@@ -91,7 +91,7 @@ def prepare(
     if source.group_copies and catalog.may_hold_copies:
         pairs = copies.find(items, [entries[item.name].thumbnail for item in items])
         pairs = _without_look_alikes(items, pairs, warnings)
-    if carve and is_chosen and poor_scale and len(conflicts(items, pairs)) > len(items) / 10:
+    if is_chosen and poor_scale and len(conflicts(items, pairs)) > len(items) / 10:
         raise DataError(f"Images of different classes come out the same. {poor_scale[0]}")
     groups = copies.groups(items, pairs)
     if carve:

@@ -139,7 +139,7 @@ def depth_maps(convert):
 )
 def test_a_scale_that_flattens_the_parts_names_one_that_shows_them(tree, caplog, convert):
     root = tree(depth_maps(convert))
-    read(Source(manual_dir=root), carve=False)
+    read(Source(manual_dir=root, group_copies=False))
     (advice,) = re.findall(r"--pixel_scale=(\S+\.\.\S+\d)", caplog.text)
     caplog.clear()
     train = read(Source(manual_dir=root, pixel_scale=advice)).train
@@ -148,13 +148,14 @@ def test_a_scale_that_flattens_the_parts_names_one_that_shows_them(tree, caplog,
     assert thin - thick > 8  # A sixth of the pixels, by about a third of the range.
 
 
-def test_a_scale_that_makes_the_classes_the_same_is_refused(tree):
+@pytest.mark.parametrize("carve", [False, True])
+def test_a_scale_that_makes_the_classes_the_same_is_refused(tree, carve):
     with pytest.raises(DataError, match=r"come out the same.*--pixel_scale=78\d\.\d\.\.80\d"):
-        read(Source(manual_dir=tree(depth_maps(np.uint16))))
+        read(Source(manual_dir=tree(depth_maps(np.uint16))), carve=carve)
 
 
 def test_a_second_camera_that_darkens_the_rest_is_named(tree, caplog):
-    photos = {f"{p}/{n}.tif": tiff(GREY * np.uint16(4) + n).read() for p in "ab" for n in range(3)}
+    photos = {f"a/{n}.tif": tiff(GREY * np.uint16(4) + n).read() for n in range(6)}
     read(Source(manual_dir=tree(photos)), carve=False)
     assert "--pixel_scale" not in caplog.text
     read(Source(manual_dir=tree({"a/other.tif": tiff(GREY * np.uint16(257)).read()})), carve=False)
