@@ -102,7 +102,7 @@ class Belt:
         always = np.sort([widened(one, 2) for one in edges], axis=0)[len(edges) // 8]
         edges.sort(axis=0)
         grain = cv2.blur(edges[len(edges) // 4], (9, 9))
-        grain = np.minimum(grain, np.quantile(grain, 0.7))
+        grain = _without_parts(grain)
         usual = np.minimum(edges[int(0.6 * (len(edges) - 1))], 1.5 * always)
         is_busy = usual > np.maximum(FAINTEST / _RAIL, 3 * grain)
         is_fixed = _stands_still(logs, groups, is_busy)
@@ -201,7 +201,9 @@ class Belt:
         if not self._has_rails:
             return None
         reach = round(_MOST_SHIFT * max(edges.shape) / _COARSE)
-        padded = cv2.copyMakeBorder(_coarse(edges), *[reach] * 4, cv2.BORDER_REPLICATE)
+        padded = cv2.copyMakeBorder(
+            _coarse(edges), reach, reach, reach, reach, cv2.BORDER_REPLICATE
+        )
         # Along a straight rail every shift fits, and the least is the likeliest.
         away = np.arange(-reach, reach + 1, dtype=np.float32) / (reach or 1)
         prior = 1 - 0.2 * np.hypot(away, away[:, None])
@@ -270,6 +272,15 @@ def _moved(
     return cv2.warpAffine(values, pose * [1, 1, cell], size, None, cv2.INTER_NEAREST, border)
 
 
+def _without_parts(grain: np.ndarray) -> np.ndarray:
+    """Returns the grain, cut down wherever it is high but in no wide band from edge to edge."""
+    cap = np.quantile(grain, 0.7)
+    wide = cv2.morphologyEx(grain, cv2.MORPH_OPEN, np.ones((15, 15), np.uint8))
+    _, zones, stats, _ = cv2.connectedComponentsWithStats((wide > cap).view(np.uint8))
+    is_band = (stats[:, 2:4] == grain.shape[::-1]).any(axis=1)
+    return np.where(is_band[zones.astype(int)] & (wide > cap), wide, np.minimum(grain, cap))
+
+
 def _stands_still(logs: np.ndarray, groups: np.ndarray, is_busy: np.ndarray) -> np.ndarray:
     """Returns where the edges that every frame shows are the scene's and not the parts'.
 
@@ -285,7 +296,7 @@ def _stands_still(logs: np.ndarray, groups: np.ndarray, is_busy: np.ndarray) -> 
     spread = _median(np.hypot(slopes[:, 0], slopes[:, 1]))
     same, whole = (np.bincount(islands[is_busy], x[is_busy], count) for x in (steady, spread))
     is_scene = same > np.where(np.isin(np.arange(count), _rim(islands)), 0.6, 0.85) * whole
-    return is_fixed & is_scene[islands] & (islands > 0)
+    return is_fixed & is_scene[islands.astype(int)] & (islands > 0)
 
 
 def _around(colour: np.ndarray, is_hidden: np.ndarray) -> np.ndarray:

@@ -17,7 +17,7 @@ from PIL import Image
 
 from metrics.storage import files
 from metrics.storage.formats import Format, validated
-from sip17_line.frames import outlines
+from sip17_line.frames import crops, outlines
 from sip17_line.frames.belt import Belt, View, cells_of
 from sip17_line.frames.format_1 import Format1Finder
 from sip17_line.frames.found import (
@@ -43,6 +43,7 @@ _MOST_FRAMES, _MOST_EMPTY = 60, 8  # The belt is learnt from no more.
 _SIDE, _FINE_SIDE = 320, 640  # Cells on a frame's longer side; the finer grid is for thin parts.
 _ONE_CAMERA = 0.8  # If this share of the frames has one size, the camera is taken to be fixed.
 _USUALLY_CUT = 0.05  # A cut at an edge is usual if this share of the parts shows it.
+_BLOCKED = 0.15  # This share of the view, unlike the belt and with no outline, is a blurred cover.
 _MOST_SHAPES = 400
 _FORMAT = Format(dict[str, Any], migrations=[lambda old: {"format_1": old}])
 
@@ -89,8 +90,8 @@ class Finder:
         """Learns the belt and the parts' sizes. With a `roi` alone, that region is the part.
 
         Args:
-            frames: Labelled frames. A few hundred at most are read, one at a time, and any that raises
-                `DataError` is passed over.
+            frames: Labelled frames. A few hundred at most are read, one at a time, and any
+                that raises `DataError` is passed over.
             empty: Shots of the empty belt.
             roi: The left, top, right and bottom of the region to look at.
             labels: Each frame's class index.
@@ -129,16 +130,16 @@ class Finder:
         if not self.belt:
             return [Found(region)]
         view = self.belt.view(cells_of(frame, region, self.side))
-        if view.is_blind:
+        traced = [] if view.is_blind else self.tracer.trace(view)
+        if view.is_blind or (not traced and view.patches.mean() > _BLOCKED):
             return [Found(region, BLIND)]
-        traced = self.tracer.trace(view)
         known = self._known(traced, _cell(region, view).mean())
         parts: list[tuple[np.ndarray, str | None]] = []
         for outline in traced:
             pieces = outlines.separate(outline, known, self.leeway)
             parts += [(piece, None) for piece in pieces] if pieces else [(outline, TOUCHING)]
         parts.sort(key=lambda part: -cv2.contourArea(part[0]))
-        return _with_neighbours([self._found(*part, view, region) for part in parts], region)
+        return _with_neighbours([self._found(*part, view, region) for part in parts])
 
     def labelled(self, frame: Image.Image) -> list[Found]:
         """Returns a labelled frame's parts to learn from, or raises `DataError` with the reason."""
@@ -150,10 +151,7 @@ class Finder:
             return self.format_1.crop(frame, found, relight)
         if not self.belt:
             return frame.crop(found.box)
-        box = with_margin(found.box, region_of(frame, self.roi, self.size))
-        picture = frame.crop(box)
-        if found.outline is not None and found.neighbours:
-            _paint_out(picture, found.outline - box[:2], [n - box[:2] for n in found.neighbours])
+        picture = crops.cut_out(frame, found, region_of(frame, self.roi, self.size))
         return relit(picture, found.gain) if relight else picture
 
     @property
@@ -236,8 +234,9 @@ class Finder:
                 view = self.belt and self.belt.view(cells_of(frame, region, self.side))
                 if view and not view.is_blind and (traced := self.tracer.trace(view)):
                     own = np.array([outlines.shape_of(outline) for outline in traced])
-                    shapes.append(own[_are_single(own)] * np.float32(_cell(region, view).mean()))
-                    cuts += [_cut_edges(outline, view) for outline in traced]
+                    is_single = _are_single(own)
+                    shapes.append(own[is_single] * np.float32(_cell(region, view).mean()))
+                    cuts += [_cut_edges(traced[i], view) for i in np.flatnonzero(is_single)]
         known = np.concatenate(shapes)
         known = known[:: 1 + len(known) // (2 * _MOST_SHAPES)]
         is_usual = np.reshape(cuts, (-1, 4)).sum(axis=0) >= max(2, _USUALLY_CUT * len(cuts))
@@ -306,14 +305,14 @@ def _are_single(shapes: np.ndarray) -> np.ndarray:
     return abs(np.log(shapes[:, 0] / np.median(shapes[:, 0]))) < np.log(1.22)
 
 
-def _with_neighbours(found: list[Found], region: Box) -> list[Found]:
+def _with_neighbours(found: list[Found]) -> list[Found]:
     """Returns the first `MOST_PARTS` with their neighbours, and one flawed box for the rest."""
     if len(found) < 2:
         return found
     boxes = np.array([part.box for part in found])
     parts = []
     for i, part in enumerate(found[:MOST_PARTS]):
-        reach = with_margin(with_margin(part.box, region), region)
+        reach = boxes[i] + np.array([-1, -1, 1, 1]) * np.max(boxes[i, 2:] - boxes[i, :2]) / 6
         is_near = (boxes[:, :2] < reach[2:]).all(axis=1) & (boxes[:, 2:] > reach[:2]).all(axis=1)
         near = [found[j].outline for j in np.flatnonzero(is_near) if j != i]
         parts.append(dataclasses.replace(part, neighbours=tuple(n for n in near if n is not None)))
@@ -321,25 +320,3 @@ def _with_neighbours(found: list[Found], region: Box) -> list[Found]:
         (left, top), (right, bottom) = rest[:, :2].min(0).tolist(), rest[:, 2:].max(0).tolist()
         parts.append(Found((left, top, right, bottom), TOO_MANY))
     return parts
-
-
-def _paint_out(picture: Image.Image, own: np.ndarray, neighbours: list[np.ndarray]) -> None:
-    """Covers the neighbours and their shadows with the colour of the belt around the part."""
-    step = 1 + max(picture.size) // 200
-    small = np.asarray(picture.reduce(step))
-    part, others = np.zeros((2, *small.shape[:2]), np.uint8)
-    cv2.fillPoly(part, [own // step], 255)
-    for outline in neighbours:
-        cv2.fillPoly(others, [outline // step], 255)
-    to_part, to_others = (cv2.distanceTransform(~m, cv2.DIST_L2, 3) for m in (part, others))
-    rim = max(2, 0.05 * max(part.shape))
-    cover = np.minimum(2 - to_others / rim, (to_part - to_others) / 2 + 0.5).clip(0, 1) * (
-        part == 0
-    )
-    belt = small[(to_part >= min(rim, to_part.max())) & (to_others >= min(rim, to_others.max()))]
-    colour = np.median(belt if len(belt) else small[0], axis=0)
-    mask = Image.fromarray((255 * cover).astype(np.uint8))
-    picture.paste(
-        tuple(np.atleast_1d(colour).astype(int).tolist()),
-        mask=mask.resize(picture.size, Image.Resampling.BILINEAR),
-    )

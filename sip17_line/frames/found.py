@@ -12,7 +12,7 @@ Box = tuple[int, int, int, int]  # Left, top, right and bottom, in the frame's p
 MOST_PARTS = 200
 CUT = "cut by the frame's edge"
 BLIND = "no belt to be seen: the lamp is off or the view is blocked"
-TOUCHING = "parts that touch, or one larger than any that was taught"
+TOUCHING = "parts that touch, or a shape that was never taught"
 TOO_MANY = f"more than {MOST_PARTS} parts: the others in this box are not judged"
 
 DARK = 8.0  # Added before a ratio is taken, since black has no gain.

@@ -15,6 +15,7 @@ import numpy as np
 from sip17_line.frames.belt import FAINTEST, View
 
 _LIKE = 0.15  # Two shapes are alike if their lengths differ by no more than this share.
+_TRAY = 8  # With this many like outlines in a frame, they are parts and not one part's pieces.
 _MOST_TOUCHING = 6  # A larger heap is not taken apart.
 
 
@@ -34,23 +35,24 @@ class Tracer:
     gap: int = 20
     least_width: int = 3
     least_area: float = 30.0
-    least_share: float = 0.04
+    least_share: float = 0.02
 
     @classmethod
     def learn(cls, views: Sequence[View], labels: Sequence[int]) -> "Tracer":
         """Returns the settings that suit the faintest, thinnest and smallest parts in these."""
-        measures = collections.defaultdict(list)
+        tight = cls(gap=0, least_area=12, least_share=0)
+        counts = [len(tight._parts(view)) for view in views]
+        is_tray = np.median(counts or [0]) >= _TRAY
+        measures: dict[int, list[tuple[float, ...]]] = collections.defaultdict(list)
         for view, label in zip(views, labels, strict=True):
-            if traced := cls().trace(view):
-                rows = np.array([_measure(view, outline) for outline in traced])
-                weight = rows[:, 0] * rows[:, 1]
-                measures[label] += list(rows[weight >= 0.2 * weight.max()])
+            for outline in (tight if is_tray else cls())._parts(view)[:20]:
+                measures[label].append(_measure(view, outline))
         if not measures:
             return cls()
         of_classes = [np.quantile(rows, 0.25, axis=0) for rows in measures.values()]
         edge, area, width, limb = np.min(of_classes, axis=0).tolist()
         close = cls(
-            least_edge=float(np.clip(0.12 * edge, FAINTEST, 0.15)),
+            least_edge=float(np.clip(0.12 * edge, FAINTEST, 0.07)),
             gap=0,
             least_width=2 * int(np.clip(0.3 * limb, 1, 5)) + 1,
             least_area=max(0.2 * area, 12),
@@ -58,7 +60,9 @@ class Tracer:
         )
         # Too narrow a gap breaks parts up and too wide a one joins them. Both scatter the areas.
         tracers = [dataclasses.replace(close, gap=2 * round(n * width)) for n in (0, 0.3, 0.6)]
-        return min(tracers, key=lambda tracer: tracer._scatter(views, labels))
+        return min(
+            tracers[: 1 if is_tray else None], key=lambda tracer: tracer._scatter(views, labels)
+        )
 
     def trace(self, view: View) -> list[np.ndarray]:
         """Returns the outline of each part or heap of parts."""
@@ -77,6 +81,15 @@ class Tracer:
                     outlines.append(outline)
         return outlines
 
+    def _parts(self, view: View) -> list[np.ndarray]:
+        """Returns the outlines that are like the middle one, by their share of all the edges."""
+        traced = self.trace(view)
+        weights = np.array([(view.edges[at] * inside).sum() for at, inside in map(filled, traced)])
+        if not traced:
+            return []
+        middle = np.quantile(weights, 0.5, weights=weights, method="inverted_cdf")
+        return list(itertools.compress(traced, (weights > middle / 4) & (weights < 3 * middle)))
+
     def _pieces(self, mask: np.ndarray, tints: np.ndarray) -> list[np.ndarray]:
         """Returns the outlines in a mask once it is closed, filled and rid of thin lines."""
         x, y, width, height = cv2.boundingRect(mask)
@@ -84,7 +97,7 @@ class Tracer:
             return []
         place = np.s_[max(y - 1, 0) : y + height + 1, max(x - 1, 0) : x + width + 1]
         mask = mask[place] | (_closed(mask[place], self.gap // 2) & tints[place])
-        mask = _closed(mask, 1 + self.gap // 16)
+        mask = _closed(mask, math.ceil(self.gap / 16))
         cv2.drawContours(mask, _contours(mask), -1, 1, cv2.FILLED)
         mask = cv2.morphologyEx(mask, cv2.MORPH_OPEN, _disc(self.least_width))
         return _contours(mask, (place[1].start, place[0].start))
@@ -113,7 +126,7 @@ class Tracer:
 
     def _scatter(self, views: Sequence[View], labels: Sequence[int]) -> float:
         """Returns how far the logarithm of an area usually is from its class's median."""
-        areas = collections.defaultdict(list)
+        areas: dict[int, list[float]] = collections.defaultdict(list)
         for view, label in zip(views, labels, strict=True):
             areas[label] += [np.log(cv2.contourArea(one)) for one in self.trace(view)]
         misses = [abs(area - np.median(own)) for own in areas.values() for area in own]
@@ -162,7 +175,8 @@ def separate(outline: np.ndarray, known: np.ndarray, leeway: float) -> list[np.n
     if shape[0] ** 2 < _MOST_TOUCHING * most[0] ** 2 and (parts := _split(outline, known)):
         return parts
     is_heap = shape[0] > 1.25 * most[0] or (shape[3:] > 1.3 * most[3:] + 2).any()
-    return None if is_heap else [outline]
+    is_strange = len(known) >= 20 and _unlikeness(shape, known) > 2 * leeway
+    return None if is_heap or is_strange else [outline]
 
 
 def filled(outline: np.ndarray) -> tuple[tuple[slice, slice], np.ndarray]:
@@ -256,7 +270,7 @@ def _hull(points: np.ndarray) -> np.ndarray:
 
 def _closed(mask: np.ndarray, radius: int) -> np.ndarray:
     """Returns a mask with its gaps filled, but not those to the frame's edge."""
-    padded = cv2.copyMakeBorder(mask, *[radius] * 4, cv2.BORDER_CONSTANT)
+    padded = cv2.copyMakeBorder(mask, radius, radius, radius, radius, cv2.BORDER_CONSTANT)
     closed = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((2 * radius + 1,) * 2, np.uint8))
     return closed[radius : radius + mask.shape[0], radius : radius + mask.shape[1]].copy()
 

@@ -97,3 +97,20 @@ def test_frames_and_regions_that_do_not_fit_are_named(finder, shots):
         Finder.fit((), shots, (0, 0, 400, 100))
     with pytest.raises(DataError, match="left,top,right,bottom"):
         Finder.fit((), shots, (50, 50, 20, 20))
+
+
+def test_an_export_of_format_1_finds_and_crops_as_its_release_did(tmp_path):
+    belt = np.full((3, 120, 160), 150, np.float32)
+    stored = {"roi": np.zeros(0, int), "size": np.array([320, 240]), "spread": 0 * belt[0]}
+    np.savez(tmp_path / "old.npz", format_version=1, belt=belt, **stored)
+    old = Finder.load(tmp_path / "old.npz")
+    picture = Image.new("RGB", (320, 240), (120, 120, 120))
+    for i in range(20):
+        picture.paste(
+            0, (20 + 56 * (i % 5), 20 + 56 * (i // 5), 44 + 56 * (i % 5), 44 + 56 * (i // 5))
+        )
+    found = old.find(picture)
+    assert (len(found), found[0].box) == (16, (18, 18, 46, 46))
+    assert old.crop(picture, found[0]).getpixel((0, 0)) == (150, 150, 150)
+    old.save(tmp_path / "again.npz")
+    assert Finder.load(tmp_path / "again.npz").key == old.key
