@@ -1,6 +1,7 @@
 """Shows what is understood of your photos, and trains nothing.
 
     sip17 check PHOTOS
+    sip17 check FRAMES --frames
     sip17 check PHOTOS --backbone=timm/resnet18.a1_in1k
 
 It prints the layout, each class with its counts, what is left out, and the copies. It writes a
@@ -15,6 +16,7 @@ from typing import Any
 
 from metrics.errors import UsageError
 from metrics.storage import folder
+from sip17_line import fitting
 from sip17_line.options import flags
 from sip17_line.options.fields import option
 from sip17_tfds import Source
@@ -36,6 +38,9 @@ class Options:
         "A pretrained network, such as timm/resnet18.a1_in1k, that looks for wrong labels. "
         "Images are then by default 112 pixels wide, in colour and on a canvas.",
     )
+    frames: bool = option(False, "The photos are whole frames: show the parts that are found.")
+    background: str | None = option(None, "Shots of the empty belt. It implies --frames.")
+    roi: tuple[int, ...] = option((), "The region of a frame to look at: left,top,right,bottom.")
 
 
 def main(given: flags.Given) -> int:
@@ -48,13 +53,14 @@ def main(given: flags.Given) -> int:
     named = [values[key] for key in ("manual_dir", "labels", "dataset") if values.get(key)]
     if not named:
         raise UsageError("No photos were named; give their folder, as in: sip17 check photos")
-    source = Source(**(_FOR_A_BACKBONE if options.backbone else {}) | values)
+    as_fit = fitting.Options(**{k: v for k, v in vars(options).items() if k != "output_dir"})
+    source = Source(**(_FOR_A_BACKBONE if as_fit != fitting.Options() else {}) | values)
     output = Path(options.output_dir)
     folder.check(output, "check.json", {})
 
     from sip17_line.fitting.checking import findings, page, suspects  # `--help` does without them.
 
-    found = findings.examine(source)
+    found = findings.examine(source, as_fit)
     if options.backbone:
         wrong = suspects.find(found.data, options.backbone, source.cache_dir)
         found = dataclasses.replace(found, suspects=wrong)

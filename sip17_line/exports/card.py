@@ -60,8 +60,8 @@ def summary(manifest: Manifest) -> str:
         lines += ["", title, *(f"  {line}" for line in outcomes.aligned(rows))]
     if "ood" not in manifest.outcomes:
         lines += ["", "Unknown parts caught: not measured, as the data has no ood split."]
-    if doubts := warnings(manifest):
-        lines += ["", *(f"Warning: {line}" for line in doubts)]
+    if found := warnings(manifest):
+        lines += ["", *(f"Warning: {line}" for line in found)]
     return "\n".join(lines)
 
 
@@ -92,7 +92,8 @@ def warnings(manifest: Manifest) -> list[str]:
     """Returns what a reader must know before the export goes on a line."""
     # A class that the test images lack is judged by those that set the threshold.
     known = {**manifest.by_class.get("validation", {}), **_known(manifest)}
-    return list(outcomes.warnings(known, manifest.by_class.get("ood", {})))
+    own = outcomes.warnings(known, manifest.by_class.get("ood", {}))
+    return [*manifest.policy.get("warnings", ()), *own]
 
 
 def _known(manifest: Manifest) -> Mapping[str, outcomes.Counts]:

@@ -14,7 +14,8 @@ from metrics import uncertainty
 from metrics.neighbours import Reference
 from metrics.storage import files
 from sip17_line.exports import networks
-from sip17_line.exports.manifest import FINDER, NEIGHBOURS, REFERENCE, Manifest
+from sip17_line.exports.learnt import Learnt
+from sip17_line.exports.manifest import FINDER, LEARNT, NEIGHBOURS, REFERENCE, Manifest
 from sip17_line.exports.thumbnails import Thumbnails
 from sip17_line.frames.finder import Box, Finder, Found
 from sip17_tfds.errors import DataError
@@ -103,13 +104,19 @@ class Classifier:
         if FINDER in manifest.sha256:
             manifest.verify(folder, FINDER)
             self.finder = Finder.load(folder / FINDER)
+        self._learnt = None
+        if LEARNT in manifest.sha256:
+            manifest.verify(folder, LEARNT)
+            self._learnt = Learnt.load(folder / LEARNT)
+            self._learnt.check(network, folder)
 
     @classmethod
     def load(cls, model_dir: files.StrPath) -> "Classifier":
         """Opens what `sip17 export` or `sip17 fit` wrote.
 
         Raises:
-            InputError: The export is unfinished, changed, damaged or of a newer format.
+            InputError: The export is unfinished, changed, damaged or of a newer format, or this
+                PC runs it otherwise than the one that made it.
         """
         folder = export_folder(model_dir)
         manifest = Manifest.load(folder)
@@ -181,6 +188,12 @@ class Classifier:
             return []
         found = self._thumbnails.nearest(embedding, count)
         return [(self.manifest.class_names[label], jpeg) for label, jpeg in found]
+
+    def has_learnt(self, part: Part) -> bool:
+        """Returns whether a part is known to be from a training photo. Only a fit can tell."""
+        if self._learnt:
+            return self._learnt.holds(part.pixels)
+        return part.outputs.is_training_photo().item()
 
     def training_embeddings(self) -> np.ndarray:
         """Returns the embeddings `[N, R]` of a sample of the training photos."""

@@ -27,7 +27,8 @@ class Draft:
         staged: A folder with the model's files.
         fields: Those of `Manifest` that describe the model.
         judged: Its answers by split. `validation` holds those that are to set the threshold.
-        notes: The `basis` of the threshold if that is not validation, and lines of `advice`.
+        notes: The `basis` of the threshold if that is not validation, and lines of `advice` and
+            of `warnings`.
         usual: What known parts' photos look like, for the drift alarms.
         ood: Its outputs for the ood split, whose images must not set the threshold.
         onnx: The network in ONNX, if the folder for other programs is wanted.

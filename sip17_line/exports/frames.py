@@ -1,4 +1,4 @@
-"""What an export needs of whole pictures: the cut around a part, and how they usually look."""
+"""How an export's pictures of parts usually look."""
 
 from collections.abc import Sequence
 
@@ -7,16 +7,8 @@ import numpy as np
 from sip17_line.exports import drift
 from sip17_line.frames.finder import Finder
 from sip17_tfds.catalog import Catalog, Item
-from sip17_tfds.pixels.decoding import Crop
 
 _MOST_MEASURED = 400
-
-
-def crop(finder: Finder | None) -> Crop | None:
-    """Returns what cuts the one part out of a labelled frame."""
-    if finder is None:
-        return None
-    return Crop(finder.key, lambda frame: finder.crop(frame, finder.labelled(frame)[0]))
 
 
 def usual(

@@ -42,17 +42,14 @@ class Answers:
         items: The photos, with their classes spelt as the export does.
         decisions: One for each photo.
         parts: Each photo's parts, without their pixels.
+        seen: How many of the photos the export is known to have learnt from.
     """
 
     manifest: Manifest
     items: Sequence[Item]
     decisions: Sequence[Decision]
     parts: Sequence[Sequence[Part]]
-
-    @property
-    def seen(self) -> int:
-        """How many photos the export is known to have learnt from."""
-        return sum(any(p.outputs.is_training_photo().item() for p in own) for own in self.parts)
+    seen: int
 
     def judged(self, score: str | None = None) -> Judged:
         """Returns a row for each part. A flawed or missed one scores infinity, as none passes."""
@@ -92,6 +89,7 @@ def run(
     classifiers: Sequence[Classifier], catalog: Catalog, items: Sequence[Item], skip_damaged: bool
 ) -> list[Answers]:
     """Returns each export's answers for the photos that all of them could use."""
+    learnt: list[list[Item]] = [[] for _ in classifiers]
     with catalog.opened() as fetch, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
 
         def one(item: Item) -> list[list[Part]] | DataError:
@@ -99,6 +97,8 @@ def run(
                 found = [parts(classifier, catalog, item, fetch) for classifier in classifiers]
             except DataError as error:
                 return error
+            for own, classifier, seen in zip(found, classifiers, learnt, strict=True):
+                seen += [item] * any(map(classifier.has_learnt, own))
             return [[dataclasses.replace(p, pixels=np.empty(0)) for p in own] for own in found]
 
         results = dict(zip(items, pool.map(one, items), strict=True))
@@ -109,10 +109,12 @@ def run(
             raise DataError(f"{line}{', or give --skip_damaged' if usable else ''}.")
         _log.warning(f"{line}.")
     answers = []
-    for classifier, own in zip(classifiers, zip(*usable.values(), strict=True), strict=True):
+    columns = zip(*usable.values(), strict=True)
+    for classifier, own, seen in zip(classifiers, columns, learnt, strict=True):
         names = {name.casefold(): name for name in classifier.manifest.class_names}
         spelt = [i._replace(part=names.get(i.part.casefold(), i.part or "unknown")) for i in usable]
-        answers.append(Answers(classifier.manifest, spelt, list(map(classifier.answer, own)), own))
+        decisions = list(map(classifier.answer, own))
+        answers.append(Answers(classifier.manifest, spelt, decisions, own, len(seen)))
     return answers
 
 

@@ -24,6 +24,7 @@ SAVED_MODEL = "saved_model"
 REFERENCE = "reference.npz"
 NETWORK = "network.onnx"
 NEIGHBOURS = "neighbours.npz"
+LEARNT = "learnt.npz"
 FINDER = "finder.npz"
 CARD = "model_card.md"
 ONNX = "onnx"  # The folder for other programs, with a model that holds the threshold and the id.

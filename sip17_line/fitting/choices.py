@@ -1,4 +1,4 @@
-"""Selects views, canvas, colour and backbone by cross-validation on a sample of train.
+"""Selects a `Design` by cross-validation on a sample of train.
 
 Each question has a default. An alternative takes its place only if its accuracy and its AUROC on
 left-out classes are together higher by more than chance would explain.
@@ -11,67 +11,27 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from metrics.errors import UsageError
-from metrics.policy import MaxError, Policy
+from metrics.policy import AcceptRate, MaxError, Policy
 from sip17_line.backbones import DEFAULT
+from sip17_line.exports.manifest import FITTED_SCORE
+from sip17_line.fitting import changes, light
+from sip17_line.fitting.design import VIEWS, Design
 from sip17_line.fitting.features import Features
 from sip17_line.fitting.folds import Trial
-from sip17_line.fitting.head import MAX_ANCHORS, OUTLIER, Raw, Rows
+from sip17_line.fitting.head import MAX_ANCHORS, Raw, Rows
 from sip17_line.fitting.signals import Score
+from sip17_line.fitting.threshold import TOLERATED_ERROR
 
-VIEWS = {
-    (0, 1, 2, 3): "all four quarter turns",
-    (0, 2): "upright and upside down",
-    (0, 4): "upright and mirrored",
-    (0,): "as photographed",
-}
 _LEAST_GAIN = 0.005
 _SECOND, _WEAK = "facebook/dinov2-small", 0.9
-_OUTLIERS = 100
 _WEIGHTS = (0.3, 0.45, 0.6, 0.75, 0.9, 1.0)
+_COPIES = 600  # Of each kind, turned or recoloured. More photos than this need none.
+_SURE_BELOW, _PRICE_OF_SPEED = (0.5, 0.25, 0.0), 0.002
 
-
-@dataclasses.dataclass(frozen=True)
-class Design:
-    """The answers.
-
-    Attributes:
-        backbone: Its name or folder.
-        canvas: As for `read_image`.
-        color: Whether the input is RGB.
-        views: The turns and flips whose features are averaged.
-        mirror: Whether each training photo's mirror image is learnt as the same part.
-        outliers: Whether stretched training photos are learnt as no part.
-        score: The weights of the signals.
-    """
-
-    backbone: str
-    canvas: int
-    color: bool
-    views: tuple[int, ...] = (0, 1, 2, 3)
-    mirror: bool = False
-    outliers: bool = False
-    score: Score = dataclasses.field(default_factory=Score)
-
-    def words(self) -> dict[str, str]:
-        """Returns each answer as a user is told it."""
-        canvases = {0: "stretched to a square", 1: "proportions kept"}
-        weight = self.score.margin
-        return {
-            "Backbone": self.backbone,
-            "Views": VIEWS[self.views],
-            "Canvas": canvases.get(
-                self.canvas, f"size and proportions kept ({self.canvas} pixels)"
-            ),
-            "Colour": "used" if self.color else "ignored",
-            "Mirror images": "the same part" if self.mirror or 4 in self.views else "not learnt",
-            "Outliers": "stretched photos are learnt as no part" if self.outliers else "none",
-            "Distance": f"{self.score.angle:.0%} by angle" if self.score.angle else "plain",
-            "Score": f"{1 - weight:.0%} distance to the training photos, {weight:.0%} margin "
-            "between classes",
-        }
+# What a design changes for each known photo's accuracy, and each unknown one's share of the AUROC.
+Steps = list[np.ndarray]
 
 
 class Tried(NamedTuple):
@@ -84,51 +44,30 @@ class Tried(NamedTuple):
     is_chosen: bool
 
 
-def extra_rows(design: Design, images: np.ndarray, photos: Rows, features: Features) -> Rows:
-    """Returns the rows that a design adds to the training photos' own."""
-    rows = photos.take(np.arange(0))
-    if design.mirror:
-        mirrored = features(images, [view ^ 4 for view in design.views])
-        rows = rows.plus(photos._replace(features=mirrored))
-    if design.outliers:
-        # By content, so that the same photos are stretched in the same way by the next fit.
-        keys = np.array([image.sum(dtype=np.int64) % 1009 for image in images])
-        some = np.argsort(keys, kind="stable")[: min(_OUTLIERS, -(-len(images) // 3))]
-        stretched = np.stack([_stretched(images[row], keys[row]) for row in some])
-        labels = np.full(len(some), OUTLIER)
-        rows = rows.plus(Rows(features(stretched, design.views), labels, photos.groups[some]))
-    return rows
+class Sample(NamedTuple):
+    """The photos that designs are tried on.
 
+    Attributes:
+        pixels: Gives their images for a canvas and a choice of colour.
+        labels: `[N]`.
+        groups: `[N]`.
+        folds: `[N]`.
+        varied: The rows that get everyday copies.
+    """
 
-def _stretched(image: np.ndarray, key: int) -> np.ndarray:
-    side, part = len(image), len(image) * 0.22
-    box = (part, 0, side - part, side) if key % 2 else (0, part, side, side - part)
-    picture = Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
-    stretched = picture.resize((side, side), Image.Resampling.BILINEAR, box)
-    return np.asarray(stretched).reshape(image.shape)
+    pixels: Callable[[int, bool], np.ndarray]
+    labels: np.ndarray
+    groups: np.ndarray
+    folds: np.ndarray
+    varied: np.ndarray
 
 
 class Chooser:
-    """Tries designs on the sample.
+    """Tries designs on a sample, with the features of a backbone by its name."""
 
-    Args:
-        pixels: Gives the sample's images for a canvas and a choice of colour.
-        labels: The sample's labels.
-        groups: Its groups.
-        features: Gives the features of a backbone by its name.
-        seed: For the folds.
-    """
-
-    def __init__(
-        self,
-        pixels: Callable[[int, bool], np.ndarray],
-        labels: np.ndarray,
-        groups: np.ndarray,
-        features: Callable[[str], Features],
-        seed: int,
-    ) -> None:
-        self._pixels, self._features, self._seed = functools.cache(pixels), features, seed
-        self._labels, self._groups = labels, groups
+    def __init__(self, sample: Sample, backbones: Callable[[str], Features], seed: int) -> None:
+        self._sample, self._backbones, self._seed = sample, backbones, seed
+        self._pixels = functools.cache(sample.pixels)
         self._trials: dict[Design, Trial] = {}
         self.tried: list[Tried] = []
 
@@ -136,92 +75,146 @@ class Chooser:
         self, backbone: str | None, canvases: list[int], colors: list[bool], train_size: int
     ) -> Design:
         """Returns the best design. The first canvas and the first colour are the defaults."""
-        design = Design(backbone or DEFAULT, canvases[0], colors[0])
+        design = Design(backbone or DEFAULT, canvases[0], colors[0], match_light=True)
         design = self._best("Views", design, [{"views": views} for views in list(VIEWS)[1:]])
-        # One view is enough to tell these apart, at a quarter of the cost.
-        quick = dataclasses.replace(design, views=(0,))
-        others = [{"canvas": c} for c in canvases[1:] if self._differs(quick, c, quick.color)]
-        quick = self._best("Canvas", quick, others)
-        others = [{"color": c} for c in colors[1:] if self._differs(quick, quick.canvas, c)]
-        design = dataclasses.replace(self._best("Colour", quick, others), views=design.views)
+        design = self._what_may_vary(self._input(design, canvases, colors))
+        if count := _COPIES // train_size:
+            kinds = {"turned": min(count, 3)}, {"recoloured": min(count, 2)}
+            design = self._best("Copies", design, [*kinds, kinds[0] | kinds[1]], errors=0.5)
         design = design if backbone else self._backbone(design)
         if 4 not in design.views and 2 * train_size <= MAX_ANCHORS:
             design = self._best("Mirror images", design, [{"mirror": True}], least=0, errors=1)
         design = self._best("Outliers", design, [{"outliers": True}])
-        design = self._best("Distance", design, [{"score": Score(angle=a)} for a in (0.0, 0.5)])
-        scores = [dataclasses.replace(design.score, margin=weight) for weight in (0.0, 0.6)]
-        return self._best("Score", design, [{"score": score} for score in scores])
+        design = self._scored("Distance", design, [{"angle": angle} for angle in (0.0, 0.5)])
+        design = self._scored("Score", design, [{"margin": weight} for weight in (0.0, 0.6)])
+        return self._quickest(design)
+
+    def features(self, design: Design) -> Features:
+        """Returns what turns an image into a design's features."""
+        belt = light.belt_of(self._pixels(design.canvas, design.color))
+        features = self._backbones(design.backbone)
+        return dataclasses.replace(features, belt=belt if design.match_light else ())
+
+    def _input(self, design: Design, canvases: list[int], colors: list[bool]) -> Design:
+        """Chooses what the backbone sees. One view is enough for that, at a quarter of the cost."""
+        quick = dataclasses.replace(design, views=(0,))
+        others = [{"canvas": c} for c in canvases[1:] if self._differs(quick, c, quick.color)]
+        quick = self._best("Canvas", quick, others)
+        others = [{"color": c} for c in colors[1:] if self._differs(quick, quick.canvas, c)]
+        quick = self._best("Colour", quick, others)
+        quick = dataclasses.replace(quick, match_light=bool(self.features(quick).belt))
+        quick = self._best("Light", quick, [{"match_light": False}] * quick.match_light)
+        return dataclasses.replace(quick, views=design.views)
+
+    def _what_may_vary(self, design: Design) -> Design:
+        """Each everyday change is borne, unless the parts are clearly told apart better without."""
+        design = dataclasses.replace(design, borne=frozenset(changes.EVERYDAY))
+        questions = {"texture": "Sharpness and grain", "size": "A few per cent of size"}
+        for key, question in (
+            questions | ({} if design.match_light else {"light": "Light"})
+        ).items():
+            design = self._best(question, design, [{"borne": design.borne - {key}}], least=0.02)
+        return design
 
     def _backbone(self, design: Design) -> Design:
         """Where the ResNet is weak, tries one view of DINOv2, which takes about as long as four."""
-        if all(m.mean() >= _WEAK for m in self._trial(design).merits(design.score) if len(m)):
+        if all(m.mean() >= _WEAK for m in self._merits(design) if len(m)):
             return design
         try:
-            self._features(_SECOND)
+            self._backbones(_SECOND)
         except UsageError as error:
             logging.getLogger(__name__).warning(f"A second backbone was not tried: {error}")
             return design
         return self._best("Backbone", design, [{"backbone": _SECOND, "views": (0,)}], errors=1)
+
+    def _quickest(self, design: Design) -> Design:
+        """Skips the further views of as many images as costs next to nothing."""
+        if len(design.views) == 1:
+            return design
+        scores = (dataclasses.replace(design.score, sure_below=sure) for sure in _SURE_BELOW)
+        designs = [dataclasses.replace(design, score=score) for score in scores]
+        is_free = (d for d in designs if _gain(self._steps(design, d)) > -_PRICE_OF_SPEED)
+        return self._note("Further views", [design, *designs], next(is_free, design))
 
     def _differs(self, design: Design, canvas: int, color: bool) -> bool:
         return bool(
             (self._pixels(canvas, color) != self._pixels(design.canvas, design.color)).any()
         )
 
+    def _scored(self, question: str, design: Design, fields: list[dict[str, Any]]) -> Design:
+        scores = [dataclasses.replace(design.score, **field) for field in fields]
+        return self._best(question, design, [{"score": score} for score in scores])
+
     def _best(
         self,
         question: str,
         default: Design,
-        changes: Sequence[Mapping[str, Any]],
+        fields: Sequence[Mapping[str, Any]],
         least: float = _LEAST_GAIN,
         errors: float = 2,
     ) -> Design:
-        if not changes:
+        def wins(steps: Steps) -> bool:
+            noise = sum(step.var() / len(step) for step in steps) ** 0.5
+            return _gain(steps) > least + errors * noise
+
+        # Where not even a faultless answer would win, none is worth computing.
+        if not fields or not wins([1 - merit for merit in self._merits(default) if len(merit)]):
             return default
-        designs = [default, *(dataclasses.replace(default, **change) for change in changes)]
-        merits = [self._trial(design).merits(design.score) for design in designs]
-        gains = [0.0]
-        for merit in merits[1:]:
-            steps = [new - old for new, old in zip(merit, merits[0], strict=True) if len(new)]
-            gain, noise = sum(s.mean() for s in steps), sum(s.var() / len(s) for s in steps) ** 0.5
-            gains.append(gain if gain > least + errors * noise else -1)
-        best = designs[int(np.argmax(gains))]
-        for design, (right, caught) in zip(designs, merits, strict=True):
+        others = [dataclasses.replace(default, **field) for field in fields]
+        gains = {default: 0.0}
+        for other in others:
+            steps = self._steps(default, other)
+            gains[other] = _gain(steps) if wins(steps) else -1
+        return self._note(question, list(gains), max(gains, key=gains.__getitem__))
+
+    def _steps(self, old: Design, new: Design) -> Steps:
+        pairs = zip(self._merits(new), self._merits(old), strict=True)
+        return [after - before for after, before in pairs if len(after)]
+
+    def _note(self, question: str, designs: list[Design], best: Design) -> Design:
+        for design in designs:
+            right, caught = self._merits(design)
             if len(right):
                 auroc = float(caught.mean()) if len(caught) else None
                 answer = design.words()[question]
                 self.tried.append(Tried(question, answer, right.mean(), auroc, design is best))
         return best
 
-    def _trial(self, design: Design) -> Trial:
-        key = dataclasses.replace(design, score=Score())
+    def _merits(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
+        key, sample = dataclasses.replace(design, score=Score()), self._sample
         if key not in self._trials:
-            images = self._pixels(design.canvas, design.color)
-            features = self._features(design.backbone)
-            photos = Rows(features(images, design.views), self._labels, self._groups)
-            extra = extra_rows(design, images, photos, features)
-            classes = int(self._labels.max()) + 1
-            self._trials[key] = Trial(photos, extra, classes, features.kinds, self._seed)
-        return self._trials[key]
+            images, features = self._pixels(design.canvas, design.color), self.features(design)
+            looks = design.looks(features, images)
+            photos = Rows(looks[:, -1], sample.labels, sample.groups)
+            lessons = design.lessons(features, images, photos, sample.varied)
+            self._trials[key] = Trial(lessons, looks, sample.folds, self._seed)
+        return self._trials[key].merits(design.score)
 
 
-def for_policy(score: Score, policy: Policy | None, raw: Raw, labels: np.ndarray) -> Score:
+def _gain(steps: Steps) -> float:
+    return sum(step.mean() for step in steps)
+
+
+def for_policy(score: Score, policy: Policy | None, looks: list[Raw], labels: np.ndarray) -> Score:
     """Returns the score, scaled, and with as much weight on the margin as an error bound needs.
 
     The distance finds unknown parts, but the margin finds mistakes. A bound is certified where the
-    error is about half of it, so that is where the two are compared, on out-of-fold photos.
+    error is about half of it, so that is where the two are compared, on out-of-fold photos. Without
+    a rule, the bound is the error that the default tolerates.
     """
-    score = score.scaled_to(raw)
-    if not isinstance(policy, MaxError):
+    score = score.scaled_to(looks)
+    if policy and not isinstance(policy, MaxError):
         return score
-    wrong = raw.votes.mean(axis=1).argmax(axis=-1) != labels
-    counts = np.arange(1, len(wrong) + 1)
+    error, most = (policy.max_error / 2, 1) if policy else (TOLERATED_ERROR, AcceptRate.accept_rate)
+    counts = np.arange(1, len(labels) + 1)
 
     def accepted(weight: float) -> float:
-        order = np.argsort(dataclasses.replace(score, margin=weight)(raw))
-        is_safe = wrong[order].cumsum() <= policy.max_error / 2 * counts
-        return counts[is_safe].max(initial=0) / len(wrong)
+        found = dataclasses.replace(score, margin=weight).outputs(looks)
+        wrong = found.logits.mean(axis=1).argmax(axis=-1) != labels
+        is_safe = wrong[np.argsort(found.signals[FITTED_SCORE])].cumsum() <= error * counts
+        return min(most, counts[is_safe].max(initial=0) / len(labels))
 
-    weights = [score.margin, *(weight for weight in _WEIGHTS if weight > score.margin)]
-    enough = next(weight for weight in weights if accepted(weight) >= accepted(1) - 0.01)
+    # Without a rule, unknown parts count too, so the distance keeps a say.
+    weights = [score.margin, *(w for w in _WEIGHTS if score.margin < w <= (1 if policy else 0.6))]
+    enough = next(w for w in weights if accepted(w) >= accepted(weights[-1]) - 0.01)
     return dataclasses.replace(score, margin=enough)

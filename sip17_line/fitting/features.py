@@ -9,7 +9,7 @@ import dataclasses
 import hashlib
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -22,11 +22,12 @@ from sip17_line.backbones import Backbone, Extractor, integer
 from sip17_line.backbones.dinov2 import Dinov2
 from sip17_line.backbones.graph import Graph, Signature
 from sip17_line.backbones.resnet import ResNet
+from sip17_line.fitting import light
 
 _VERSION = 2  # Of the graph below. Another gives other features.
 _STAGES = 3
 _CENTRE_WIDTH = 0.3
-_CHUNK = 256
+_CHUNK = 128
 
 
 @dataclasses.dataclass(frozen=True)
@@ -35,10 +36,12 @@ class Features:
 
     Attributes:
         extractor: The model and its cache.
+        belt: The light that each image is brought to first, if any.
         kinds: How many equal blocks the features come in. A member learns from half of them.
     """
 
     extractor: Extractor
+    belt: light.Belt = ()
     kinds: int = 4
 
     @classmethod
@@ -54,12 +57,21 @@ class Features:
 
     def __call__(self, images: np.ndarray, views: Sequence[int], title: str = "") -> np.ndarray:
         """Returns the mean over views, `[N, F]`. With a title, it shows its progress."""
-        with tqdm(
-            desc=title, total=len(images), unit="photo", disable=None if title else True
-        ) as bar:
-            chunks = (images[i : i + _CHUNK] for i in range(0, max(len(images), 1), _CHUNK))
-            means = [self.extractor.features(c, views, bar.update).mean(axis=1) for c in chunks]
-        return np.concatenate(means)
+        return np.concatenate([self.each(x, views).mean(axis=1) for x in chunks(images, title)])
+
+    def each(self, images: np.ndarray, views: Sequence[int]) -> np.ndarray:
+        """Returns `[N, len(views), F]`."""
+        parts = (light.matched(chunk, self.belt) for chunk in chunks(images))
+        return np.concatenate([self.extractor.features(part, views) for part in parts])
+
+
+def chunks(images: np.ndarray, title: str = "") -> Iterator[np.ndarray]:
+    """Yields the images in at least one chunk. With a title, it shows its progress."""
+    disable = None if title and len(images) else True
+    with tqdm(desc=title, total=len(images), unit="photo", disable=disable) as bar:
+        for start in range(0, max(len(images), 1), _CHUNK):
+            yield images[start : start + _CHUNK]
+            bar.update(min(_CHUNK, len(images) - start))
 
 
 def _transformer(backbone: Backbone, size: int) -> bytes:

@@ -55,6 +55,8 @@ class Fitted:
         about: Lines for the model card.
         chosen: What was decided, in words.
         tried: The alternatives and their figures.
+        changed: For each everyday change and strength in words, the answers for some photos that
+            the model had not seen.
     """
 
     data: Splits
@@ -67,6 +69,12 @@ class Fitted:
     about: dict[str, str]
     chosen: dict[str, str]
     tried: Sequence[Tried] = ()
+    changed: Mapping[str, Mapping[str, Judged]] = dataclasses.field(default_factory=dict)
+
+    @property
+    def measured_on(self) -> str:
+        """The split that the figures come from."""
+        return next(name for name in ("test", "validation", "train") if len(self.judged(name)))
 
     def judged(self, split: str) -> Judged:
         """Returns the answers for a split. Those of `train` are out of fold."""
@@ -75,8 +83,7 @@ class Fitted:
             parts, outputs = parts[self.crossed], self.out_of_fold
         if outputs is None or not len(parts):
             return Judged(parts[:0], parts[:0], np.empty(0))
-        labels = np.array(self.data.class_names)[outputs.ranking(DEFAULT_VOTING)[:, 0]]
-        return Judged(parts, labels, outputs.scores(self.score))
+        return judged(outputs, parts, self.data.class_names, self.score)
 
     def predictions(self, name: str) -> Predictions | None:
         """Returns a held-out split in a run's format, unless it is empty."""
@@ -87,3 +94,9 @@ class Fitted:
         return Predictions(
             found.logits, split.labels, split.ids, names, split.parts, found.distances
         )
+
+
+def judged(outputs: Outputs, parts: np.ndarray, class_names: Sequence[str], score: str) -> Judged:
+    """Returns the answers that a fit's outputs give for photos of these parts."""
+    labels = np.array(class_names)[outputs.ranking(DEFAULT_VOTING)[:, 0]]
+    return Judged(parts, labels, outputs.scores(score))

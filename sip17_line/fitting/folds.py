@@ -7,10 +7,13 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 
 from metrics import uncertainty
-from sip17_line.fitting.head import Head, Raw, Rows
+from sip17_line.exports.manifest import FITTED_SCORE
+from sip17_line.fitting.head import Raw
+from sip17_line.fitting.lessons import Lessons
 from sip17_line.fitting.signals import Score
 
-_FOLDS = 5
+FOLDS = 5
+
 _THREADS = 2  # Each holds a head's kernels, so more would cost memory.
 
 T = TypeVar("T")
@@ -29,59 +32,59 @@ def assign(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.
     return (np.argsort(order) % count)[members]
 
 
-def out_of_fold(photos: Rows, extra: Rows, classes: int, kinds: int, count: int, seed: int) -> Raw:
-    """Returns each photo's outputs. `extra` rows are learnt from with their group."""
-    folds = assign(photos.labels, photos.groups, count, seed)
+def out_of_fold(lessons: Lessons, looks: np.ndarray, folds: np.ndarray, seed: int) -> list[Raw]:
+    """Returns the outputs for each look `[N, V, F]` at the photos, which are in these `folds`."""
 
-    def outputs(fold: int) -> Raw:
-        head = _without(photos, extra, folds == fold, classes, kinds, seed)
-        return head(photos.features[folds == fold])
+    def outputs(fold: int) -> list[Raw]:
+        ensemble = lessons.take(folds != fold).learn(seed)
+        return [ensemble(look) for look in looks[folds == fold].swapaxes(0, 1)]
 
-    parts = _each(outputs, np.unique(folds))
     back = np.argsort(np.argsort(folds, kind="stable"))
-    return Raw(*(np.concatenate(column)[back] for column in zip(*parts, strict=True)))
-
-
-def _without(
-    photos: Rows, extra: Rows, held: np.ndarray, classes: int, kinds: int, seed: int
-) -> Head:
-    rows = photos.take(~held).plus(extra.take(~np.isin(extra.groups, photos.groups[held])))
-    return Head.fit(rows, classes, kinds, seed)
+    return [
+        Raw(*(np.concatenate(column)[back] for column in zip(*look, strict=True)))
+        for look in zip(*_each(outputs, np.unique(folds)), strict=True)
+    ]
 
 
 class _Round(NamedTuple):
-    known: Raw
-    correct: np.ndarray
-    unknown: Raw
+    known: list[Raw]
+    labels: np.ndarray
+    unknown: list[Raw]
 
 
 class Trial:
-    """Heads that each lack a fold of the photos, and some classes that play unknown parts."""
+    """Heads that each lack a fold of the photos, and some classes that play unknown parts.
 
-    def __init__(self, photos: Rows, extra: Rows, classes: int, kinds: int, seed: int) -> None:
-        folds = assign(photos.labels, photos.groups, _FOLDS, seed)
-        turn = np.random.default_rng(seed).permutation(classes) % _FOLDS
+    They share one damping, which sees no label.
+    """
+
+    def __init__(self, lessons: Lessons, looks: np.ndarray, folds: np.ndarray, seed: int) -> None:
+        damping, labels, classes = lessons.damping(), lessons.photos.labels, lessons.classes
+        lessons, looks = lessons.damped(damping), damping(looks)
+        turn = np.random.default_rng(seed).permutation(classes) % FOLDS
 
         def play(fold: int) -> _Round | None:
             # Two classes must remain to be told apart.
-            is_unknown = (turn[photos.labels] == fold % classes) & (classes > 2)
+            is_unknown = (turn[labels] == fold % classes) & (classes > 2)
             is_known = (folds == fold) & ~is_unknown
-            if is_known.any() and not (is_known | is_unknown).all():
-                head = _without(photos, extra, is_known | is_unknown, classes, kinds, seed)
-                known = head(photos.features[is_known])
-                correct = known.votes.mean(axis=1).argmax(axis=-1) == photos.labels[is_known]
-                return _Round(known, correct, head(photos.features[is_unknown]))
-            return None
+            if not is_known.any() or (is_known | is_unknown).all():
+                return None
+            head = lessons.take(~(is_known | is_unknown)).head(seed)
+            known, unknown = (
+                list(map(head, looks[m].swapaxes(0, 1))) for m in (is_known, is_unknown)
+            )
+            return _Round(known, labels[is_known], unknown)
 
-        self._rounds = list(filter(None, _each(play, range(_FOLDS))))
+        self._rounds = list(filter(None, _each(play, range(FOLDS))))
 
     def merits(self, score: Score) -> tuple[np.ndarray, np.ndarray]:
         """Returns whether each known photo was right, and each unknown one's share of the AUROC."""
         right, caught = [np.empty(0)], [np.empty(0)]
-        for known, correct, unknown in self._rounds:
+        for known, labels, unknown in self._rounds:
             scaled = score.scaled_to(known)
-            ranked = np.sort(scaled(known))
-            right.append(correct)
+            found = scaled.outputs(known)
+            ranked = np.sort(found.signals[FITTED_SCORE])
+            right.append(found.logits.mean(axis=1).argmax(axis=-1) == labels)
             caught.append(np.searchsorted(ranked, scaled(unknown)) / len(ranked))
         return np.concatenate(right), np.concatenate(caught)
 

@@ -32,10 +32,13 @@ class Options:
         None, "More photos, in CLASS/ or train/CLASS/ to learn from and validation/CLASS/ to check."
     )
     background: str | None = option(
-        None, "Shots of the empty belt. The photos are then whole frames, with one part in each."
+        None, "Shots of the empty belt, which help to find the parts. It implies --frames."
     )
     roi: tuple[int, ...] = option((), "The region of a frame to look at: left,top,right,bottom.")
     seed: int = option(0, "Seed for the folds and the samples.", low=0)
+    frames: bool = option(
+        False, "The photos are whole frames, and every part in a frame is of the frame's class."
+    )
 
     def __post_init__(self) -> None:
         check(self)

@@ -2,21 +2,20 @@
 
 import collections
 import dataclasses
+import functools
 import hashlib
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from metrics.errors import UsageError
+from metrics.policy import Policy
 from sip17_line.exports import drift, frames
+from sip17_line.fitting import cameras, sittings
+from sip17_line.fitting.framed import Framed
 from sip17_line.fitting.options import Options
-from sip17_line.frames.finder import Finder
 from sip17_tfds import Source, Splits, reading
 from sip17_tfds.catalog import Item, check_classes, digest
-from sip17_tfds.layouts.files import find_images
 from sip17_tfds.pixels import decoding
-from sip17_tfds.pixels.images import read_picture
 from sip17_tfds.source import AUTO_CANVAS
 
 # With fewer photos than this, in all or of one class, none is set aside for validation or test.
@@ -29,39 +28,66 @@ class Photos:
     Attributes:
         source: The user's data flags.
         catalog: Each photo's class and split.
-        finder: What cuts the part out, if the photos are whole frames.
+        framed: The frames that the photos are cut from, if they are.
     """
 
     def __init__(self, source: Source, options: Options) -> None:
-        self.catalog, self.finder = reading.find(source), None
+        catalog, self.framed = reading.find(source), None
         if options.reviewed_dir:
-            self.catalog = reading.with_training_photos(self.catalog, options.reviewed_dir, source)
-        check_classes(self.catalog.items)
-        if options.background or options.roi:
-            shots = list(find_images(Path(options.background))) if options.background else []
-            if options.background and not shots:
-                raise UsageError(f"--background={options.background} holds no images; check it.")
-            pictures = [read_picture(shot, source.pixel_scale) for shot in shots]
-            self.finder = Finder.fit((), pictures, options.roi)
-            # A frame without exactly one whole part is left out, with a warning.
-            source = dataclasses.replace(source, skip_damaged=True)
-        self.source, self._crop = source, frames.crop(self.finder)
+            catalog = reading.with_training_photos(catalog, options.reviewed_dir, source)
+        check_classes(catalog.items)
+        self._whole, self._frames = catalog, {item.name: item for item in catalog.items}
+        learn = options.frames or bool(options.background)
+        if learn or options.roi:
+            self.framed = Framed(
+                catalog, options.background, options.roi, learn, source.pixel_scale
+            )
+            source = dataclasses.replace(source, pixel_scale=self.framed.pixel_scale)
+            catalog, self._frames = self.framed.parts()
+        self.source, self.catalog = source, catalog
 
-    @property
-    def is_plenty(self) -> bool:
-        """Whether validation and test are to be carved from train where they are missing."""
+    @functools.cached_property
+    def _sittings(self) -> dict[str, int]:
+        of_file = sittings.find(self._whole)
+        return {
+            item.id: of_file.get(self._frames[item.name].file, sittings.UNKNOWN)
+            for item in self.catalog.items
+        }
+
+    def sittings(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
+        """Returns the sitting of each of these photos."""
+        return np.array([self._sittings.get(name, sittings.UNKNOWN) for name in ids], int)
+
+    def carves(self, policy: Policy | None) -> bool:
+        """Returns whether validation and test are to be carved from train where they are missing.
+
+        A carved photo shares its sitting with train. So where folds can keep sittings apart, they
+        say more of another day, and only a rule's guarantee is worth the carving.
+        """
         own = [item for item in self.catalog.items if not item.is_fixed]
-        counts = collections.Counter(item.part for item in own if item.split == "train")
-        has_validation = any(item.split == "validation" for item in own)
+        train = [item for item in own if item.split == "train"]
+        parts = [item.part for item in train]
+        if self.framed:  # The parts of one arrangement could only be carved together.
+            counts = collections.Counter(part for part, _ in {(i.part, i.group) for i in train})
+        else:
+            counts = collections.Counter(parts)
         is_enough = counts.total() >= _PLENTY and min(counts.values()) >= _PLENTY_OF_EACH
-        return is_enough and not has_validation
+        if not is_enough or any(item.split == "validation" for item in own):
+            return False
+        apart = sittings.told_apart(parts, self.sittings([item.id for item in train]))
+        return bool(policy) or not apart.all()
+
+    def warnings(self, pixel_scale: str | None) -> Iterator[str]:
+        """Yields what a user must know of these photos before trusting a model of them."""
+        yield from self.framed.warnings() if self.framed else ()
+        yield from cameras.warnings(self.catalog, pixel_scale)
 
     def canvases(self) -> list[int]:
         """Returns the canvases that are worth trying, the likeliest first."""
         if self.source.canvas not in (None, AUTO_CANVAS):
             return [self.source.canvas or 0]
         auto = dataclasses.replace(self.source, canvas=AUTO_CANVAS)
-        side = decoding.choose_canvas(self.catalog, auto, self._crop)
+        side = decoding.choose_canvas(self.catalog, auto)
         # In steps of half an octave, so that more photos seldom change it and void the cache.
         stepped = round(2 ** (round(2 * np.log2(1.1 * side)) / 2))
         return [1, 0] if side == 1 else [stepped, 1, 0]
@@ -75,12 +101,14 @@ class Photos:
         if only is not None:
             catalog = dataclasses.replace(catalog, items=self._items(only))
             source = dataclasses.replace(source, group_copies=False, ood_dataset=None)
-        return reading.read(source, catalog, crop=self._crop, carve=carve)
+        return reading.read(source, catalog, carve=carve)
 
     def usual(self, data: Splits) -> dict[str, drift.Usual]:
         """Returns what the known parts' photos look like, for the station's drift alarms."""
-        items = self._items([*data.train.ids, *data.validation.ids])
-        return frames.usual(self.finder, self.catalog, items, data.pixel_scale)
+        known = self._items([*data.train.ids, *data.validation.ids])
+        items = list(dict.fromkeys(self._frames[item.name] for item in known))
+        finder = self.framed.finder if self.framed else None
+        return frames.usual(finder, self._whole, items, data.pixel_scale)
 
     def is_reviewed(self, ids: np.ndarray) -> np.ndarray:
         """Returns whether each of these photos came from `--reviewed_dir`."""
@@ -93,7 +121,7 @@ class Photos:
 
     def digest(self) -> str:
         """Returns a hash of the photos' names, classes and splits."""
-        return digest(sorted(f"{i.id}\0{i.part}\0{i.split}" for i in self.catalog.items))
+        return digest(sorted(f"{i.id}\0{i.part}\0{i.split}" for i in self._whole.items))
 
     def _items(self, ids: Sequence[str]) -> list[Item]:
         wanted = set(ids)
@@ -103,12 +131,3 @@ class Photos:
 def shuffled(ids: np.ndarray, seed: int) -> np.ndarray:
     """Returns an order of the rows in which further photos move none of the others."""
     return np.argsort([hashlib.sha256(f"{seed}{name}".encode()).hexdigest() for name in ids])
-
-
-def balanced(labels: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
-    """Returns the sorted first `count` rows of `order`, taking from each class in turn."""
-    turns = np.empty(len(order), int)
-    for label in np.unique(labels):
-        of_class = labels[order] == label
-        turns[of_class] = np.arange(of_class.sum())
-    return np.sort(order[np.argsort(turns, kind="stable")[:count]])

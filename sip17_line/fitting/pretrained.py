@@ -3,6 +3,8 @@
 import dataclasses
 import functools
 import logging
+from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 import threadpoolctl
@@ -10,14 +12,18 @@ import threadpoolctl
 from metrics.errors import UsageError
 from sip17_line import backbones
 from sip17_line.exports import card, networks
-from sip17_line.exports.manifest import FITTED_SCORE, NEIGHBOURS, NETWORK
+from sip17_line.exports.learnt import Learnt
+from sip17_line.exports.manifest import FITTED_SCORE, LEARNT, NEIGHBOURS, NETWORK
 from sip17_line.exports.networks import Outputs
+from sip17_line.exports.outcomes import Judged
 from sip17_line.exports.thumbnails import Thumbnails
-from sip17_line.fitting import choices, folds, network
+from sip17_line.fitting import changes, choices, folds, sittings
+from sip17_line.fitting.design import MOST_VARIED, Design
 from sip17_line.fitting.features import Features
-from sip17_line.fitting.fitted import Fitted, Task
-from sip17_line.fitting.head import Head, Raw, Rows
-from sip17_line.fitting.photos import Photos, balanced, shuffled
+from sip17_line.fitting.fitted import Fitted, Task, judged
+from sip17_line.fitting.head import Rows, balanced
+from sip17_line.fitting.network import Network
+from sip17_line.fitting.photos import Photos, shuffled
 from sip17_line.fitting.signals import MARGIN
 from sip17_tfds import Split, Splits, errors, summary
 
@@ -25,7 +31,8 @@ IMAGE_SIZE = 112
 
 _SAMPLE, _SAMPLE_OF_EACH, _LARGEST_SAMPLE = 300, 8, 1000
 _MOST_CROSS_VALIDATED = 1500
-_FOLDS, _FOLDS_FOR_FEW, _FEW = 5, 12, 300
+_FOLDS_FOR_FEW, _FEW = 12, 300
+_CHANGED = 36  # Photos on which the report tries each everyday change.
 _MOST_THUMBNAILS = 1000
 _TOLERANCE = 0.02  # Of a score, whose spread is about 1.
 
@@ -34,102 +41,130 @@ _TOLERANCE = 0.02  # Of a score, whose spread is about 1.
 @threadpoolctl.threadpool_limits.wrap(limits=1)
 def train(task: Task) -> Fitted:
     """Chooses a design, fits it, and stages the network and the thumbnails."""
-    photos, options, policy, staged, say = (
-        task.photos,
-        task.options,
-        task.policy,
-        task.staged,
-        task.say,
-    )
-    size, seed = options.image_size or IMAGE_SIZE, options.seed
-    colors = [True, False] if options.color is None else [options.color]
-    canvases = photos.canvases()
-    data = photos.read(size, colors[0], canvases[0], photos.is_plenty)
-    say(summary.describe(data))
-    groups = _groups(data)
+    options, seed = task.options, task.options.seed
     load = functools.cache(backbones.load)
-    features_of = functools.cache(
-        lambda name: Features.of(load(name), size, photos.source.cache_dir)
+    data, design, chooser = _choose(task, load)
+    train, features = data.train, chooser.features(design)
+    order, groups = shuffled(train.ids, seed), _groups(data, warn=False)
+    blocks = sittings.blocks(train.labels, groups, task.photos.sittings(train.ids))
+
+    task.say(f"Training on {len(train):,} photos.")
+    rows = Rows(features(train.images, design.views, "train"), train.labels, groups)
+    varied = balanced(train.labels, order, MOST_VARIED)
+    lessons = design.lessons(features, train.images, rows, varied)
+    crossed = balanced(train.labels, order, max(_MOST_CROSS_VALIDATED, 10 * lessons.classes))
+    labels, count = train.labels[crossed], _FOLDS_FOR_FEW if len(crossed) < _FEW else folds.FOLDS
+    assigned = folds.assign(labels, blocks[crossed], count, seed)
+    looks = design.looks(features, train.images[crossed])
+    unseen = folds.out_of_fold(lessons.take(crossed), looks, assigned, seed)
+    score = choices.for_policy(design.score, task.policy, unseen, labels)
+    temperature = folds.temperature(score.outputs(unseen).logits, labels)
+    network = Network(features, design.views, lessons.learn(seed), score, temperature)
+    model = _stage(network, train, rows, order, task.staged)
+
+    task.say("Scoring the photos that were held out.")
+    name = options.score or FITTED_SCORE
+    held = {s: network(getattr(data, s).images, s) for s in ("validation", "test", "ood")}
+    probed, probe = next((s for s in (data.test, data.validation) if len(s)), train), network
+    spare = np.arange(len(probed))
+    if probed is train:
+        is_spare = folds.assign(labels, blocks[crossed], folds.FOLDS, seed) == 0
+        ensemble, spare = lessons.take(crossed[~is_spare]).learn(seed), crossed[is_spare]
+        probe = dataclasses.replace(network, ensemble=ensemble)
+    spare = spare[balanced(probed.labels[spare], shuffled(probed.ids[spare], seed), _CHANGED)]
+    changed = _changed(
+        probed.images[spare],
+        lambda x: judged(probe(x), probed.parts[spare], data.class_names, name),
     )
-
-    order, classes = shuffled(data.train.ids, seed), len(data.class_names)
-    count = max(2 * classes, min(_LARGEST_SAMPLE, max(_SAMPLE, _SAMPLE_OF_EACH * classes)))
-    sample = balanced(data.train.labels, order, count)
-    say(f"Trying what suits these photos, on {len(sample):,} of train.")
-    photos.source = dataclasses.replace(photos.source, pixel_scale=data.pixel_scale or "16bit")
-    ids = data.train.ids[sample].tolist()
-    chooser = choices.Chooser(
-        lambda canvas, color: _again(photos, size, color, canvas, False, ids).train.images,
-        data.train.labels[sample],
-        groups[sample],
-        features_of,
-        seed,
-    )
-    design = chooser.choose(options.backbone, canvases, colors, len(data.train))
-    backbone, features = load(design.backbone), features_of(design.backbone)
-    if (design.color, design.canvas) != (colors[0], canvases[0]):
-        scale = data.pixel_scale
-        del data  # Two copies of all pixels would double the peak of memory.
-        data = _again(photos, size, design.color, design.canvas, photos.is_plenty)
-        data = dataclasses.replace(data, pixel_scale=scale)
-        order, groups = shuffled(data.train.ids, seed), _groups(data)
-
-    def of(name: str) -> np.ndarray:
-        images = getattr(data, name).images
-        return features(images, design.views, name if len(images) else "")
-
-    say(f"Training on {len(data.train):,} photos.")
-    rows = Rows(of("train"), data.train.labels, groups)
-    extra = choices.extra_rows(design, data.train.images, rows, features)
-    head = Head.fit(rows.plus(extra), classes, features.kinds, seed)
-    crossed = balanced(rows.labels, order, max(_MOST_CROSS_VALIDATED, 10 * classes))
-    some = rows.take(crossed)
-    count = _FOLDS_FOR_FEW if len(crossed) < _FEW else _FOLDS
-    extra = extra.take(np.isin(extra.groups, some.groups))
-    unseen = folds.out_of_fold(some, extra, classes, features.kinds, count, seed)
-    score = choices.for_policy(design.score, policy, unseen, some.labels)
-    temperature = folds.temperature(unseen.votes, some.labels)
-
-    def outputs(raw: Raw) -> Outputs:
-        distances = np.exp(raw.log_distance)
-        return Outputs(raw.votes * temperature, distances, np.empty(0), score.signals(raw))
-
-    shape = data.train.images.shape[1:]
-    model = network.build(features.extractor.model, shape, design.views, head, score, temperature)
-    (staged / NETWORK).write_bytes(model)
-    shipped = networks.from_onnx(model)
-    _check(shipped, data.train, outputs(head(rows.features[order[:4]])), order[:4])
-    shown = balanced(rows.labels, order, _MOST_THUMBNAILS)
-    points = (rows.features[shown] - head.mean) * head.scale @ network.projection(head)
-    points /= np.linalg.norm(points, axis=1, keepdims=True) + 1e-12
-    Thumbnails.of(points, rows.labels[shown], data.train.images[shown]).save(staged / NEIGHBOURS)
-
-    say("Scoring the photos that were held out.")
-    held = {name: outputs(head(of(name))) for name in ("validation", "test", "ood")}
     chosen = dataclasses.replace(design, score=score).words()
-    if options.score not in (None, FITTED_SCORE):
-        chosen["Score"] = f"{options.score}, as given"
-    about = {
-        "Method": f"{features.kinds} kernel ridge members on a frozen backbone",
-        "Pretrained weights": card.backbone_line(vars(backbone)),
-    }
+    if name != FITTED_SCORE:
+        chosen["Score"] = f"{name}, as given"
     return Fitted(
         data=data,
         outputs=held,
         crossed=crossed,
-        out_of_fold=outputs(unseen),
-        score=options.score or FITTED_SCORE,
+        out_of_fold=network.outputs(unseen),
+        score=name,
         signals=score.sums[FITTED_SCORE],
         onnx=model,
-        about=about,
+        about={
+            "Method": f"{features.kinds} kernel ridge members on a frozen backbone",
+            "Pretrained weights": card.backbone_line(vars(load(design.backbone))),
+        },
         chosen=chosen,
         tried=chooser.tried,
+        changed=changed,
     )
 
 
-def _groups(data: Splits) -> np.ndarray:
+def _choose(
+    task: Task, load: Callable[[str], backbones.Backbone]
+) -> tuple[Splits, Design, choices.Chooser]:
+    """Returns the design that suits a sample of train, and all photos as it sees them."""
+    photos, options, seed = task.photos, task.options, task.options.seed
+    size, carve = options.image_size or IMAGE_SIZE, photos.carves(task.policy)
+    colors = [True, False] if options.color is None else [options.color]
+    canvases = photos.canvases()
+    data = photos.read(size, colors[0], canvases[0], carve)
+    task.say(summary.describe(data))
+    groups, order, classes = _groups(data), shuffled(data.train.ids, seed), len(data.class_names)
+    count = max(2 * classes, min(_LARGEST_SAMPLE, max(_SAMPLE, _SAMPLE_OF_EACH * classes)))
+    rows = balanced(data.train.labels, order, count)
+    task.say(f"Trying what suits these photos, on {len(rows):,} of train.")
+    photos.source = dataclasses.replace(photos.source, pixel_scale=data.pixel_scale or "16bit")
+    ids, labels = data.train.ids[rows], data.train.labels[rows]
+    blocks = sittings.blocks(labels, groups[rows], photos.sittings(ids))
+    sample = choices.Sample(
+        lambda canvas, color: _again(photos, size, color, canvas, False, ids.tolist()).train.images,
+        labels,
+        groups[rows],
+        folds.assign(labels, blocks, folds.FOLDS, seed),
+        balanced(labels, shuffled(ids, seed), MOST_VARIED),
+    )
+    features = functools.cache(lambda name: Features.of(load(name), size, photos.source.cache_dir))
+    chooser = choices.Chooser(sample, features, seed)
+    design = chooser.choose(options.backbone, canvases, colors, len(data.train))
+    if (design.color, design.canvas) != (colors[0], canvases[0]):
+        scale = data.pixel_scale
+        del data  # Two copies of all pixels would double the peak of memory.
+        data = _again(photos, size, design.color, design.canvas, carve)
+        data = dataclasses.replace(data, pixel_scale=scale)
+    return data, design, chooser
+
+
+def _stage(network: Network, train: Split, rows: Rows, order: np.ndarray, staged: Path) -> bytes:
+    """Writes the export's files, and returns the ONNX model once it is seen to be the network."""
+    model, some = network.to_onnx(train.images.shape[1:]), train.images[order[:4]]
+    (staged / NETWORK).write_bytes(model)
+    shipped = networks.from_onnx(model)
+    _check(Outputs.joined([shipped(image) for image in some]), network(some))
+    # Upside down and in negative, it is far from the training photos and from any early answer.
+    vector = 255 - some[0, ::-1]
+    Learnt.of(train.images, vector, shipped(vector)).save(staged / LEARNT)
+    shown = balanced(train.labels, order, _MOST_THUMBNAILS)
+    points = network.embeddings(rows.features[shown])
+    Thumbnails.of(points, train.labels[shown], train.images[shown]).save(staged / NEIGHBOURS)
+    return model
+
+
+def _changed(
+    images: np.ndarray, judge: Callable[[np.ndarray], Judged]
+) -> dict[str, dict[str, Judged]]:
+    """Returns `Fitted.changed`."""
+    unchanged = {"unchanged": judge(images)}
+    return {
+        title: unchanged
+        | {
+            ladder.words.format(s): judge(changes.copies(images, ladder.at(s)))
+            for s in ladder.steps
+        }
+        for title, ladder in changes.LADDERS.items()
+    }
+
+
+def _groups(data: Splits, warn: bool = True) -> np.ndarray:
     """Returns the training photos' groups, or raises `UsageError` if they are too few."""
-    train = data.train
+    train, say = data.train, logging.getLogger(__name__).warning if warn else lambda line: None
     if lost := sorted(set(data.class_names).difference(train.parts.tolist())):
         raise UsageError(f"Class {lost[0]!r} has no training photo that can be used; add some.")
     if len(train) < 2 * len(data.class_names):
@@ -138,9 +173,9 @@ def _groups(data: Splits) -> np.ndarray:
             "on; take about twelve of each part."
         )
     if train.groups is None or len(np.unique(train.groups)) < 2 * len(data.class_names):
-        logging.getLogger(__name__).warning(
-            "Nearly all training photos are copies of a few, so the out-of-fold figures will "
-            "flatter; take photos in other poses."
+        say(
+            "Nearly all training photos are copies of a few, or parts of a few frames, so the "
+            "out-of-fold figures will flatter; take photos in other poses."
         )
         return np.arange(len(train))
     # Held out whole, a class would score as an unknown part and lift the threshold over those.
@@ -150,7 +185,7 @@ def _groups(data: Splits) -> np.ndarray:
         if len(own := train.groups[train.labels == label]) > 1 and (own == own[0]).all()
     ]
     if whole:
-        logging.getLogger(__name__).warning(
+        say(
             f"All training photos of {errors.some(whole)} are copies or of one group, so their "
             "out-of-fold figures will flatter; take photos in other poses."
         )
@@ -171,9 +206,7 @@ def _again(
         logger.setLevel(level)
 
 
-def _check(shipped: networks.Network, train: Split, expected: Outputs, rows: np.ndarray) -> None:
-    found = Outputs.joined([shipped(image) for image in train.images[rows]])
-
+def _check(found: Outputs, expected: Outputs) -> None:
     # A training photo's distance to itself is all rounding, so the margin and the logits must do.
     gap = max(
         abs(found.signals[MARGIN] - expected.signals[MARGIN]).max(),

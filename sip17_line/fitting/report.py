@@ -1,19 +1,17 @@
 """The one page that says what a fit made, with pictures of where it fails."""
 
-import base64
-import importlib.resources
 from pathlib import Path
 from typing import Any
 
-import jinja2
 import numpy as np
 
 from metrics import scores
 from metrics.storage import files
 from sip17_line.exports import card, outcomes
 from sip17_line.exports.manifest import Manifest
-from sip17_line.exports.thumbnails import jpeg
+from sip17_line.fitting import pages
 from sip17_line.fitting.fitted import Fitted
+from sip17_line.fitting.framed import Framed
 
 _MOST_PICTURES = 14
 _BINS = 40
@@ -21,7 +19,7 @@ _BINS = 40
 
 def ranking(fitted: Fitted) -> str:
     """Returns a line with the figures that need no threshold."""
-    split, unknown = _split(fitted), fitted.judged("ood")
+    split, unknown = fitted.measured_on, fitted.judged("ood")
     known, where = fitted.judged(split), "out of fold" if split == "train" else f"on {split}"
     line = f"Accuracy {where}, with nothing rejected: {known.correct.mean():.1%}."
     if len(unknown):
@@ -30,13 +28,9 @@ def ranking(fitted: Fitted) -> str:
     return line
 
 
-def _split(fitted: Fitted) -> str:
-    return next(name for name in ("test", "validation", "train") if len(fitted.judged(name)))
-
-
-def write(path: Path, manifest: Manifest, fitted: Fitted) -> None:
+def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None) -> None:
     """Writes the page, which needs no other file."""
-    split = _split(fitted)
+    split = fitted.measured_on
     known, unknown = fitted.judged(split), fitted.judged("ood")
     counts = known.outcome(manifest.threshold)
     headline = {
@@ -54,13 +48,10 @@ def write(path: Path, manifest: Manifest, fitted: Fitted) -> None:
         ("Unknown parts that were accepted", "ood", unknown.scores < manifest.threshold, 1),
         ("Known parts that were rejected", split, ~is_accepted, -1),
     ]
-    source = importlib.resources.files(__package__) / "report.html.jinja"
-    template = jinja2.Template(
-        source.read_text("utf-8"), autoescape=True, undefined=jinja2.StrictUndefined
-    )
     _, firsts = np.unique(fitted.data.train.labels, return_index=True)
     train = fitted.data.train
-    page = template.render(
+    page = pages.render(
+        "report.html.jinja",
         manifest=manifest,
         fitted=fitted,
         measured_on="out-of-fold" if split == "train" else split,
@@ -69,7 +60,9 @@ def write(path: Path, manifest: Manifest, fitted: Fitted) -> None:
         warnings=card.warnings(manifest),
         tables=list(card.tables(manifest)),
         histogram=_histogram(known.scores, unknown.scores, manifest.threshold),
-        classes=[(train.parts[row], _picture(train.images[row])) for row in firsts[:100]],
+        classes=[(train.parts[row], pages.uri(train.images[row])) for row in firsts[:100]],
+        borne=_borne(fitted, manifest.threshold),
+        frames=pages.frames(framed),
         galleries=[_gallery(fitted, *gallery) for gallery in galleries],
     )
     with files.atomic_write(path) as file:
@@ -82,7 +75,7 @@ def _gallery(fitted: Fitted, title: str, split: str, mask: np.ndarray, sign: int
     rows = np.flatnonzero(mask)[np.argsort(sign * judged.scores[mask])][:_MOST_PICTURES]
     cards = [
         (
-            _picture(photos.images[places[i]]),
+            pages.uri(photos.images[places[i]]),
             photos.ids[places[i]],
             judged.parts[i],
             judged.labels[i],
@@ -90,6 +83,14 @@ def _gallery(fitted: Fitted, title: str, split: str, mask: np.ndarray, sign: int
         for i in rows
     ]
     return {"title": title, "count": int(mask.sum()), "cards": cards}
+
+
+def _borne(fitted: Fitted, threshold: float) -> dict[str, dict[str, dict[str, int]]]:
+    """Returns the outcome for each change and strength."""
+    return {
+        title: {words: judged.outcome(threshold) for words, judged in steps.items()}
+        for title, steps in fitted.changed.items()
+    }
 
 
 def _histogram(known: np.ndarray, unknown: np.ndarray, threshold: float) -> dict[str, Any]:
@@ -100,7 +101,3 @@ def _histogram(known: np.ndarray, unknown: np.ndarray, threshold: float) -> dict
     counts = [np.histogram(x.clip(low, high), _BINS, (low, high))[0] for x in (known, unknown)]
     bars = [(count / max(count.max(), 1)).tolist() for count in counts]
     return {"known": bars[0], "unknown": bars[1], "at": (threshold - low) / (high - low)}
-
-
-def _picture(image: np.ndarray) -> str:
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg(image)).decode()}"

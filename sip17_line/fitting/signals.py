@@ -1,14 +1,14 @@
 """The score: a weighted sum of standardised signals, each in its NumPy and its ONNX form."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from sip17_line.backbones.graph import Graph
 from sip17_line.exports.manifest import FITTED_SCORE
-from sip17_line.exports.networks import UNFAMILIARITY
+from sip17_line.exports.networks import UNFAMILIARITY, Outputs
 from sip17_line.fitting.head import Raw
 
 MARGIN = "margin"
@@ -56,17 +56,21 @@ SIGNALS = {
 class Score:
     """Weighted sum of standardised distance, angle and margin.
 
+    An image is judged after each of its views, on the mean of the features so far: a look. The
+    first look that is sure gives the answer, or else the last.
+
     Attributes:
         angle: The angle's share of an image's unfamiliarity, 0 to 1. The distance has the rest.
         margin: The margin's share of the score, 0 to 1. The unfamiliarity has the rest.
-        scales: Each signal's median on known parts, and from there to its ninth decile.
+        sure_below: A look with a lower score is sure.
+        scales: For each look, each signal's median on known parts, and from there to its ninth
+            decile.
     """
 
     angle: float = 1 / 3
     margin: float = 0.3
-    scales: dict[str, tuple[float, float]] = dataclasses.field(
-        default_factory=lambda: dict.fromkeys(SIGNALS, (0.0, 1.0)), hash=False
-    )
+    sure_below: float = -np.inf
+    scales: Sequence[dict[str, tuple[float, float]]] = dataclasses.field(default=(), hash=False)
 
     @property
     def sums(self) -> dict[str, dict[str, float]]:
@@ -75,31 +79,48 @@ class Score:
         score = {name: (1 - self.margin) * weight for name, weight in unfamiliarity.items()}
         return {UNFAMILIARITY: unfamiliarity, FITTED_SCORE: score | {MARGIN: self.margin}}
 
-    def scaled_to(self, known: Raw[np.ndarray]) -> "Score":
-        """Returns the score with the scales of these known parts."""
-        scales = {}
-        for name, signal in SIGNALS.items():
-            centre, high = np.quantile(signal.numpy(known).astype(float), [0.5, 0.9]).tolist()
-            scales[name] = centre, max(high - centre, _LEAST_SPREAD)
+    def scaled_to(self, known: Sequence[Raw[np.ndarray]]) -> "Score":
+        """Returns the score with the scales of these looks at known parts."""
+
+        def scale(values: np.ndarray) -> tuple[float, float]:
+            centre, high = np.quantile(values.astype(float), [0.5, 0.9]).tolist()
+            return centre, max(high - centre, _LEAST_SPREAD)
+
+        scales = [{k: scale(signal.numpy(raw)) for k, signal in SIGNALS.items()} for raw in known]
         return dataclasses.replace(self, scales=scales)
 
-    def __call__(self, raw: Raw[np.ndarray]) -> np.ndarray:
+    def __call__(self, looks: Sequence[Raw[np.ndarray]]) -> np.ndarray:
         """Returns the score `[N]`."""
-        return self.signals(raw)[FITTED_SCORE]
+        return self.outputs(looks).signals[FITTED_SCORE]
 
-    def signals(self, raw: Raw[np.ndarray]) -> dict[str, np.ndarray]:
-        """Returns `Outputs.signals`."""
-        found = {k: (SIGNALS[k].numpy(raw) - c) / spread for k, (c, spread) in self.scales.items()}
+    def outputs(self, looks: Sequence[Raw[np.ndarray]]) -> Outputs:
+        """Returns the outputs of each image's deciding look, with the votes for logits."""
+        signals = [self.signals(raw, look) for look, raw in enumerate(looks)]
+        is_last = np.stack([found[FITTED_SCORE] < self.sure_below for found in signals])
+        is_last[-1] = True
+        picks = is_last.argmax(axis=0), np.arange(is_last.shape[1])
+        return Outputs(
+            logits=np.stack([raw.votes for raw in looks])[picks],
+            distances=np.exp(np.stack([raw.log_distance for raw in looks])[picks]),
+            embeddings=np.empty(0),
+            signals={k: np.stack([found[k] for found in signals])[picks] for k in signals[0]},
+        )
+
+    def signals(self, raw: Raw[np.ndarray], look: int) -> dict[str, np.ndarray]:
+        """Returns `Outputs.signals` of one look."""
+        scales = self.scales[look].items()
+        found = {k: (SIGNALS[k].numpy(raw) - centre) / spread for k, (centre, spread) in scales}
         for name, weights in self.sums.items():
             found[name] = np.sum([weight * found[k] for k, weight in weights.items()], axis=0)
         return found
 
-    def graph(self, g: Graph, raw: Raw[str]) -> dict[str, str]:
+    def graph(self, g: Graph, raw: Raw[str], look: str) -> dict[str, str]:
         """Adds `signals` to a graph, and returns their tensors."""
-        found = {
-            name: g("Div", g("Sub", SIGNALS[name].onnx(g, raw), centre), spread)
-            for name, (centre, spread) in self.scales.items()
-        }
+        found = {}
+        for name, signal in SIGNALS.items():
+            table = np.array([scales[name] for scales in self.scales]).T
+            centre, spread = (g("Gather", column, look) for column in table)
+            found[name] = g("Div", g("Sub", signal.onnx(g, raw), centre), spread)
         for name, weights in self.sums.items():
             found[name] = g("Sum", *(g("Mul", found[k], weight) for k, weight in weights.items()))
         return found

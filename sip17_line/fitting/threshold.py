@@ -1,5 +1,6 @@
 """Picks the images that set a fit's threshold: validation if it will do, else out-of-fold ones."""
 
+import collections
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -14,6 +15,8 @@ from sip17_tfds.errors import some
 # With so few photos of a part, many unknown parts lie within the known ones' highest scores.
 _FIRST_DAY = AcceptRate(0.9)
 _FEW = 30  # Photos of each class, on average.
+# Without a rule, fewer parts are accepted until no more than this share of them is misnamed.
+TOLERATED_ERROR, _LEAST_RATE = 0.02, 0.1
 
 
 class Basis(NamedTuple):
@@ -48,7 +51,9 @@ def basis(
     if not len(unseen) or (is_enough and (not absent or isinstance(policy, MaxError))):
         check_classes(policy, validation.parts, class_names, new)
         notes = {"advice": [_uncertified(absent)]} if absent else {}
-        return Basis(policy or _affordable(AcceptRate(), len(validation)), validation, notes)
+        if policy:
+            return Basis(policy, validation, notes)
+        return _by_default(AcceptRate(), validation, notes)
     if is_enough:
         unseen = unseen[np.isin(unseen.parts, absent)]
         advice = [_uncertified(absent)]
@@ -57,16 +62,16 @@ def basis(
     pooled = Judged(
         *map(np.concatenate, zip(*(vars(j).values() for j in (validation, unseen)), strict=True))
     )
-    default = (
-        _FIRST_DAY if len(pooled) < _FEW * len(class_names) and not is_enough else AcceptRate()
-    )
-    policy = policy or _affordable(default, len(pooled))
+    notes = {"basis": card.OUT_OF_FOLD, "advice": advice}
+    if not policy:
+        is_first_day = len(pooled) < _FEW * len(class_names) and not is_enough
+        return _by_default(_FIRST_DAY if is_first_day else AcceptRate(), pooled, notes)
     if len(pooled) < images_needed(policy):
         raise CannotCertifyError(
             f"Cannot certify the target ({policy}) from {len(pooled):,} photos; at least "
             f"{images_needed(policy):,} are needed. Add photos, or ask for less."
         )
-    return Basis(policy, pooled, {"basis": card.OUT_OF_FOLD, "advice": advice})
+    return Basis(policy, pooled, notes)
 
 
 def check_classes(
@@ -82,9 +87,25 @@ def _uncertified(absent: Sequence[str]) -> str:
     return f"Cannot certify the threshold: validation has no image of {some(absent)}."
 
 
-def _affordable(default: AcceptRate, count: int) -> AcceptRate:
-    """Returns the default, or the highest rate that so few images support."""
-    return AcceptRate(min(default.accept_rate, math.floor(100 * count / (count + 1)) / 100))
+def _by_default(most: AcceptRate, held: Judged, notes: dict[str, Any]) -> Basis:
+    """Lowers the rate to what so few images support, and to where few of them are misnamed."""
+    count = len(held)
+    rate = min(most.accept_rate, math.floor(100 * count / (count + 1)) / 100)
+    wrong = (~held.correct[np.argsort(held.scores, kind="stable")]).cumsum()
+    # One mistake may be a wrong label.
+    is_safe = wrong <= np.maximum(1, TOLERATED_ERROR * np.arange(1, count + 1))
+    safe = np.flatnonzero(is_safe[: math.ceil(rate * (count + 1))]).max(initial=-1) + 1
+    if safe >= rate * (count + 1):
+        return Basis(AcceptRate(rate), held, notes)
+    lower = max(_LEAST_RATE, math.floor(100 * safe / (count + 1)) / 100)
+    mixed = collections.Counter([*held.parts[~held.correct], *held.labels[~held.correct]])
+    names = some([str(name) for name, _ in mixed.most_common()])
+    warning = (
+        f"The model confuses parts, so it accepts {lower:.0%} of them rather than {rate:.0%} and "
+        f"hands the rest to a person. Add photos of {names}, in that order, and look for wrong "
+        "labels with sip17 check. --accept_rate overrides this."
+    )
+    return Basis(AcceptRate(min(rate, lower)), held, notes | {"warnings": [warning]})
 
 
 def _more_photos(have: int, classes: int) -> str:

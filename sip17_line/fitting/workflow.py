@@ -82,8 +82,8 @@ def fit(
         task = Task(found, options, policy, staged, ONNX in formats, claim, _say)
         fitted = (trainer or pretrained.train)(task)
         _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()), sep="\n")
-        if found.finder:
-            found.finder.save(staged / FINDER)
+        if found.framed:
+            found.framed.finder.save(staged / FINDER)
         policy, draft = _draft(fitted, task, _origin(source, fitted, arguments))
 
         def claim_export(_: Manifest) -> contextlib.AbstractContextManager[Any]:
@@ -94,7 +94,7 @@ def fit(
 
         made = finishing.finish(draft, policy, output / EXPORT, claim_export, unknown_dir)
         _say(report.ranking(fitted))
-        report.write(output / REPORT, made, fitted)
+        report.write(output / REPORT, made, fitted, found.framed)
         if not trainer:
             run_folder.write(output / RUN, fitted, options.seed)
         return made
@@ -104,7 +104,9 @@ def _identity(photos: "Photos", options: Options, policy: Policy | None) -> dict
     data = dataclasses.asdict(photos.source)
     data = {key: value for key, value in data.items() if key not in ("manual_dir", "data_dir")}
     rule = str(policy or "the default")
-    return data | dataclasses.asdict(options) | {"rule": rule, "photos": photos.digest()}
+    # A fit from before there was `frames` has none in its folder.
+    settings = {k: v for k, v in dataclasses.asdict(options).items() if k != "frames" or v}
+    return data | settings | {"rule": rule, "photos": photos.digest()}
 
 
 def _origin(source: Source, fitted: "Fitted", arguments: Sequence[str]) -> dict[str, Any]:
@@ -122,7 +124,7 @@ def _origin(source: Source, fitted: "Fitted", arguments: Sequence[str]) -> dict[
 def _draft(
     fitted: "Fitted", task: "Task", origin: dict[str, Any]
 ) -> tuple[Policy, finishing.Draft]:
-    from sip17_line.fitting import threshold
+    from sip17_line.fitting import sittings, threshold
 
     data, photos = fitted.data, task.photos
     judged = {name: fitted.judged(name) for name in ("validation", "test", "ood")}
@@ -134,6 +136,14 @@ def _draft(
     policy, held, notes = threshold.basis(
         task.policy, judged["validation"], unseen, data.class_names, new
     )
+    measured = getattr(data, fitted.measured_on)
+    day = sittings.describe(
+        data.train.labels,
+        photos.sittings(data.train.ids),
+        None if measured is data.train else photos.sittings(measured.ids),
+    )
+    notes["advice"] = [*notes.get("advice", ()), day]
+    notes["warnings"] = [*photos.warnings(data.pixel_scale), *notes.get("warnings", ())]
     splits = (data.train, data.validation, data.test, data.ood)
     return policy, finishing.Draft(
         staged=task.staged,

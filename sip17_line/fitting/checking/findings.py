@@ -7,8 +7,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from sip17_line.fitting.checking.suspects import Suspect
+from sip17_line.fitting.framed import Framed
+from sip17_line.fitting.options import Options
+from sip17_line.fitting.photos import Photos
 from sip17_tfds import Source, Splits, reading, summary
 from sip17_tfds.catalog import Item, printable
+from sip17_tfds.source import AUTO_CANVAS
 from sip17_tfds.splits import SPLITS
 from sip17_tfds.splitting import preparing
 
@@ -26,6 +30,7 @@ class Findings:
         copies: The images of each photo that is there more than once.
         conflicts: The pairs that show one photo under two labels.
         suspects: The images that look mislabelled, or None if no backbone was asked.
+        framed: The frames that the images are cut from, if they are.
     """
 
     data: Splits
@@ -34,6 +39,7 @@ class Findings:
     copies: Sequence[Sequence[Item]]
     conflicts: Sequence[tuple[Item, Item]]
     suspects: Sequence[Suspect] | None = None
+    framed: Framed | None = None
 
     def images(self) -> dict[str, np.ndarray]:
         """Returns each image as the network gets it."""
@@ -60,7 +66,7 @@ class Findings:
         return "\n\n".join(filter(None, sections))
 
 
-def examine(source: Source) -> Findings:
+def examine(source: Source, options: Options) -> Findings:
     """Returns the findings. An unreadable image is one of them, and stops nothing.
 
     Raises:
@@ -68,10 +74,14 @@ def examine(source: Source) -> Findings:
     """
     source = dataclasses.replace(reading.resolve(source), skip_damaged=True)
     with reading.held_warnings() as notes:
-        catalog = reading.find(source)
-        prepared = preparing.prepare(catalog, source)
+        photos = Photos(source, options)
+        catalog, source = photos.catalog, photos.source
+        if options.backbone and source.canvas == AUTO_CANVAS:  # So that a fit finds the features.
+            source = dataclasses.replace(source, canvas=photos.canvases()[0])
+        prepared = preparing.prepare(catalog, source, carve=not photos.framed)
         splits = {name: prepared.split(name, catalog.class_names) for name in SPLITS}
         data = reading.assemble(catalog, prepared.source, splits, prepared.warnings)
+    notes += photos.warnings(data.pixel_scale)
     families = collections.defaultdict(list)
     for item, family in zip(prepared.items, prepared.families(), strict=True):
         families[family].append(item)
@@ -81,6 +91,7 @@ def examine(source: Source) -> Findings:
         {printable(name): reason for name, reason in sorted(prepared.damaged.items())},
         [same for same in families.values() if len(same) > 1],
         preparing.conflicts(prepared.items, prepared.pairs),
+        framed=photos.framed,
     )
 
 

@@ -1,17 +1,14 @@
 """Writes a check's page, with a contact sheet of each class, and its table of every image."""
 
-import base64
 import collections
 import csv
-import importlib.resources
 import io
 from pathlib import Path
 
-import jinja2
 import numpy as np
-from PIL import Image
 
 from metrics.storage import files
+from sip17_line.fitting import pages
 from sip17_line.fitting.checking.findings import Findings
 from sip17_tfds import summary
 from sip17_tfds.splits import SPLITS
@@ -61,9 +58,8 @@ def _page(findings: Findings, title: str) -> str:
         picks = np.linspace(0, len(members[part]) - 1, min(each, len(members[part]))).astype(int)
         sheets[part] = [members[part][pick] for pick in picks]
 
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    source = importlib.resources.files(__package__) / "page.html.jinja"
-    return environment.from_string(source.read_text("utf-8")).render(
+    return pages.render(
+        "checking/page.html.jinja",
         title=title,
         findings=findings,
         data=data,
@@ -71,16 +67,8 @@ def _page(findings: Findings, title: str) -> str:
         sheets=sheets,
         splits=SPLITS,
         table=TABLE,
+        frames=pages.frames(findings.framed),
         most=_MOST_LISTED,
         most_copies=_MOST_COPIES,
-        uri=lambda image: _uri(images[image]) if image in images else "",
+        uri=lambda image: pages.uri(images[image]) if image in images else "",
     )
-
-
-def _uri(pixels: np.ndarray) -> str:
-    """Returns a picture as text. A small one keeps every pixel, and a large one the page light."""
-    file, kind = io.BytesIO(), "png" if len(pixels) <= 64 else "jpeg"
-    Image.fromarray(pixels.squeeze(-1) if pixels.shape[-1] == 1 else pixels).save(
-        file, kind, quality=85
-    )
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"

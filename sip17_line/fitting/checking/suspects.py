@@ -13,12 +13,12 @@ import threadpoolctl
 from metrics import uncertainty
 from sip17_line import backbones
 from sip17_line.fitting import folds
-from sip17_line.fitting.choices import Design
+from sip17_line.fitting.design import Design
 from sip17_line.fitting.features import Features
 from sip17_line.fitting.head import Rows
+from sip17_line.fitting.lessons import Lessons
 from sip17_tfds import Splits
 
-_FOLDS = 5
 # How many times likelier than its label a photo's other class must be.
 _LEAST_ODDS = 4.0
 _LEAST_IMAGES = 5
@@ -55,9 +55,11 @@ def rank(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Returns the suspects' rows of `features` `[N, F]`, their likely classes and how likely."""
     photos = Rows(features.astype(np.float32), labels, groups)
-    none, classes = photos.take(np.arange(0)), labels.max() + 1
+    none = photos.take(np.arange(0))
+    lessons = Lessons(photos, none, none, labels.max() + 1, Features.kinds)
+    assigned = folds.assign(labels, groups, folds.FOLDS, seed=0)
     with threadpoolctl.threadpool_limits(1):
-        votes = folds.out_of_fold(photos, none, classes, Features.kinds, _FOLDS, seed=0).votes
+        votes = folds.out_of_fold(lessons, photos.features[:, None], assigned, seed=0)[0].votes
     probs = uncertainty.softmax(votes * folds.temperature(votes, labels)).mean(axis=1)
     own, best = probs[np.arange(len(labels)), labels], probs.max(axis=1)
     # A class with too few photos to learn from looks like others, whatever its labels are.
