@@ -22,7 +22,7 @@ _NOISE = 5.5  # An edge is this many times the lower quartile of the belt's own 
 _RAIL = 2.0  # and this many times what is usual at a rail.
 _PLAY = 5  # Cells by which a rail may stray, once the camera's shift is allowed for.
 _MOST_SHIFT = 0.15  # Of the frame's longer side.
-_TURN, _ZOOM, _MOST_STEPS = 2.0, 1.035, 3  # A step in degrees, and one as a factor.
+_TURN, _ZOOM, _MOST_STEPS = 2.5, 1.04, 2  # A step in degrees, and one as a factor.
 _GOOD_MATCH = 0.8  # With this much of the rails in place, no turn or zoom is tried.
 _COARSE = 4  # The camera's shift is sought in squares of this many cells a side.
 _PATCH = 0.3  # A patch that differs from the belt by this much needs no closed outline.
@@ -207,20 +207,18 @@ class Belt:
         # Along a straight rail every shift fits, and the least is the likeliest.
         away = np.arange(-reach, reach + 1, dtype=np.float32) / (reach or 1)
         prior = 1 - 0.2 * np.hypot(away, away[:, None])
+        whole = cv2.norm(self._landmarks[0, 0]) ** 2 + 1e-9
 
         @functools.cache
         def match(steps: tuple[int, int]) -> np.ndarray:
-            landmarks = self._landmarks[steps]
-            scores = cv2.matchTemplate(padded, landmarks, cv2.TM_CCORR) * prior
-            return scores / (cv2.norm(landmarks) * cv2.norm(self._landmarks[0, 0]) + 1e-9)
+            scores = cv2.matchTemplate(padded, self._landmarks[steps], cv2.TM_CCORR)
+            return scores * prior / (whole * _ZOOM ** steps[1])
 
         best = (0, 0)
-        while match(best).max() < _GOOD_MATCH:
-            beside = [s for s in self._landmarks if abs(s[0] - best[0]) + abs(s[1] - best[1]) == 1]
-            better = max(beside, key=lambda steps: match(steps).max())
-            if match(better).max() <= match(best).max():
-                break
-            best = better
+        for axis in (0, 1, 0):  # The best zoom at this turn, then the best turn at that zoom.
+            if match(best).max() < _GOOD_MATCH:
+                line = [steps for steps in self._landmarks if steps[axis] == best[axis]]
+                best = max(line, key=lambda steps: match(steps).max() - 0.01 * np.abs(steps).sum())
         fine = cv2.resize(match(best), None, fx=_COARSE, fy=_COARSE, interpolation=cv2.INTER_CUBIC)
         shift = [int(place - (len(fine) - 1) / 2) for place in cv2.minMaxLoc(fine)[3]]
         if best == (0, 0) and max(map(abs, shift)) <= 1:

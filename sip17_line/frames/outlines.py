@@ -130,7 +130,7 @@ class Tracer:
         for view, label in zip(views, labels, strict=True):
             areas[label] += [np.log(cv2.contourArea(one)) for one in self.trace(view)]
         misses = [abs(area - np.median(own)) for own in areas.values() for area in own]
-        return float(np.mean(misses or [np.inf]))
+        return float(np.mean(misses)) if misses else math.inf
 
 
 def shape_of(outline: np.ndarray) -> np.ndarray:

@@ -10,6 +10,7 @@ from sip17_line.frames.found import Found
 _LEAST_PARTS = 5  # Fewer points fit some view of any other frame's by chance.
 _SHARED = 0.7  # Of the parts of the fuller frame.
 _NEAR = 0.2  # A part is in its place within this share of the usual distance to a neighbour.
+_MOST_UNMOVED = 5
 _ANCHORS = 6
 _LOOK_BACK = 40  # A frame is compared with the latest frame of this many of its class's groups.
 
@@ -38,6 +39,10 @@ def arrangements(
                 del seen[group]
                 break
         seen[groups[row]] = boxes
+    # A jig or a trigger puts every part in one place, which then tells nothing.
+    is_jig = np.bincount(groups)[groups] > _MOST_UNMOVED
+    is_jig &= np.array([len(found) < _LEAST_PARTS for found in frames], bool)
+    groups[is_jig] = np.flatnonzero(is_jig)
     return np.unique(groups, return_inverse=True)[1]
 
 

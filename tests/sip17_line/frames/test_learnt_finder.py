@@ -210,6 +210,7 @@ def test_one_arrangement_is_recognised_from_another_angle():
 def test_a_lone_part_repeats_only_if_it_has_not_moved_since_the_frame_before():
     here, there = [Found((10, 10, 90, 90))], [Found((40, 10, 120, 90))]
     assert arrangements([here, here, there, here, []]).tolist() == [0, 0, 1, 2, 3]
+    assert arrangements([here] * 9).tolist() == list(range(9))  # As in a jig.
 
 
 def test_boxes_and_names_are_drawn_on_a_reduced_copy():
