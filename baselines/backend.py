@@ -22,7 +22,7 @@ if platform.machine().lower() in ("x86_64", "amd64"):
     # TensorFlow turns oneDNN on by itself only for some processors.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
 _OWN_THREADS = {"TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"} & os.environ.keys()
-_LEAST_ADDRESS_SPACE = 3e9
+_MIN_ADDRESS_SPACE = 3e9
 CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -51,10 +51,10 @@ def _check_memory_cap() -> None:
         import resource
 
         cap = resource.getrlimit(resource.RLIMIT_AS)[0]
-        if 0 <= cap < _LEAST_ADDRESS_SPACE:
+        if 0 <= cap < _MIN_ADDRESS_SPACE:
             raise UsageError(
                 f"This process may use {cap / 1e9:.1f} GB of address space, and TensorFlow needs "
-                f"{_LEAST_ADDRESS_SPACE / 1e9:.0f} GB; raise `ulimit -v`."
+                f"{_MIN_ADDRESS_SPACE / 1e9:.0f} GB; raise `ulimit -v`."
             )
 
 

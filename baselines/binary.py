@@ -11,7 +11,6 @@ from baselines.options.fields import option
 from baselines.options.runtime import Runtime
 from baselines.runs import identity
 from metrics import scores
-from metrics.predictions import Predictions
 from metrics.runs import Record
 from sip17_line.exports.manifest import DEFAULT_SCORE
 from sip17_line.options import flags
@@ -57,11 +56,8 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
         output_dir = Path(named or identity.default_folder(method, data))
         if (output_dir / "run.json").exists():
             print(f"{output_dir} holds a finished run, which is kept.", flush=True)
-        print(
-            _table(runner.train(method, data, output_dir, runtime), output_dir),
-            f"Run: {output_dir}",
-            sep="\n",
-        )
+        record = runner.train(method, data, output_dir, runtime)
+        print(_table(record, output_dir), f"Run: {output_dir}", sep="\n")
 
     flags.run(main, usage, _Output, Source, method_class, Runtime)
 
@@ -85,8 +81,8 @@ def _table(record: Record, run_dir: Path) -> str:
         if key in record.metrics
     }
     if "ood_auroc" in record.metrics:
-        splits = (Predictions.load(run_dir / "predictions" / f"{s}.npz") for s in ("test", "ood"))
-        known, unknown = (split.score(DEFAULT_SCORE) for split in splits)
+        splits = record.predictions(run_dir)
+        known, unknown = (splits[name].score(DEFAULT_SCORE) for name in ("test", "ood"))
         rows[f"  by the export's {DEFAULT_SCORE} score"] = f"{scores.auroc(known, unknown):.4f}"
     rows["Parameters"] = f"{record.cost['parameters']:,}"
     rows["Training"] = f"{record.cost['train_seconds']:.1f} s"

@@ -39,8 +39,8 @@ def size_option(default: int, help: str) -> Any:
 class Method(fields.Fillable, plugins.Plugin, abc.ABC):
     """The options that all methods share. With the data, they define a run.
 
-    A subclass gives `name` and `build`, and overrides what else is particular to
-    it. It imports models inside `build`, so that `--help` does not wait for TensorFlow.
+    A subclass gives `name` and `build`, and overrides what else is particular to it. It imports
+    models inside `build`, so that `--help` does not wait for TensorFlow.
     """
 
     # The paper's Table 6, by ensemble size: the selected values, and the ranges that were searched.
@@ -222,6 +222,11 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
 
     def check_steps(self, steps: int, steps_per_epoch: int) -> None:
         """Raises `UsageError`, before anything is written, if the method needs more steps."""
+
+    def check_data(self, labels: np.ndarray) -> None:
+        """Calls `check_steps` for training images with these labels."""
+        sampler = self.sampler(labels)
+        self.check_steps(self.steps(sampler), sampler.steps_per_epoch)
 
     def plan(self, labels: np.ndarray) -> Plan:
         """Returns what the loop does on training images with these labels."""

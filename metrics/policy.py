@@ -17,8 +17,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from metrics.errors import InputError
+from metrics.rejection import as_scored
 
-_MOST_IMAGES_TO_SUGGEST = 1_000_000
+_MAX_IMAGES_TO_SUGGEST = 1_000_000
 
 
 class CannotCertifyError(InputError):
@@ -112,11 +113,11 @@ class MaxError:
         # An early start would let one early mistake end the search. Where there are images to
         # spare, a second sequence serves models that can be trusted on under half of the parts.
         level = 1 - self.confidence
-        if size // 4 >= self._faultless(level / 2):
-            return [size // 2, max(size // 8, self._faultless(level / 2))], level / 2
-        return [max(size // 2, self._faultless(level))], level
+        if size // 4 >= self._min_images(level / 2):
+            return [size // 2, max(size // 8, self._min_images(level / 2))], level / 2
+        return [max(size // 2, self._min_images(level))], level
 
-    def _faultless(self, level: float) -> int:
+    def _min_images(self, level: float) -> int:
         """Returns how many images pass the test if none of them is wrong."""
         return math.ceil(math.log(level) / math.log1p(-self.max_error))
 
@@ -126,7 +127,7 @@ class MaxError:
         if passed[count - 1 : count + 1].all():
             return "too many validation scores are equal or not finite; use another score."
         found = f"{errors[count]} of the {count} most trusted validation images are wrong"
-        counts = np.unique(np.geomspace(count, _MOST_IMAGES_TO_SUGGEST, 500).astype(int))
+        counts = np.unique(np.geomspace(count, _MAX_IMAGES_TO_SUGGEST, 500).astype(int))
         expected = np.ceil(counts * errors[count] / count)
         enough = counts[bdtr(expected, counts, self.max_error) <= (1 - self.confidence) / 2]
         if not len(enough):
@@ -226,7 +227,7 @@ def images_needed(policy: Policy) -> int:
     if isinstance(policy, AcceptRate):
         rate = Fraction(str(policy.accept_rate))
         return math.ceil(rate / (1 - rate))
-    return policy._faultless(1 - policy.confidence) + 1 if isinstance(policy, MaxError) else 1
+    return policy._min_images(1 - policy.confidence) + 1 if isinstance(policy, MaxError) else 1
 
 
 def interval(count: int, total: int) -> tuple[float, float]:
@@ -244,12 +245,7 @@ def interval(count: int, total: int) -> tuple[float, float]:
 
 def _ranked(scores: ArrayLike, correct: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
     """Returns the scores in rising order, with NaN last, and whether each image is wrong."""
-    scores, correct = np.asarray(scores, dtype=np.float64), np.asarray(correct, dtype=bool)
-    if scores.ndim != 1 or scores.shape != correct.shape or not scores.size:
-        raise InputError(
-            f"Scores {scores.shape} and correct {correct.shape} do not match; "
-            "give one of each for every image."
-        )
+    scores, correct = as_scored(scores, correct)
     # Equal scores are shuffled: rows come sorted by class, and the tests need a fair sample.
     order = np.lexsort((np.random.default_rng(0).random(len(scores)), scores))
     return scores[order], ~correct[order]

@@ -10,7 +10,7 @@ import numpy as np
 from metrics.errors import InputError
 from metrics.storage.files import StrPath, npz_shapes
 from metrics.storage.formats import Format
-from metrics.uncertainty import score_outputs, softmax
+from metrics.uncertainty import ALL_SCORES, LOGIT_SCORES, score, softmax
 
 UNKNOWN = -1
 MAX_CLASSES = 10_000
@@ -104,8 +104,24 @@ class Predictions:
         return np.append(self.class_names, "unknown")[self.labels]
 
     def score(self, name: str) -> np.ndarray:
-        """Returns one of `metrics.uncertainty.ALL_SCORES` [N]."""
-        return score_outputs(name, self.logits, self.distances, self.mahalanobis)
+        """Returns one of `metrics.uncertainty.ALL_SCORES` [N]. Higher always means less trust.
+
+        `max_logit` is `-max_k z_k` (Hendrycks et al., 2022) and `energy` is `-log sum_k exp(z_k)`
+        (Liu et al., 2020), each as the mean over the members.
+        """
+        if name not in ALL_SCORES:
+            raise InputError(f"{name!r} is not a score; use one of {', '.join(ALL_SCORES)}.")
+        if name in LOGIT_SCORES:
+            over_classes = np.max if name == "max_logit" else np.logaddexp.reduce
+            return -over_classes(self.logits.astype(np.float64), axis=-1).mean(axis=1)
+        if name != "mahalanobis":
+            return score(name, self.probs, self.distances)
+        if self.mahalanobis is None:
+            raise InputError(
+                "The score 'mahalanobis' needs the classes' means, which this run did not store; "
+                "use 'distance', or train it again."
+            )
+        return self.mahalanobis.astype(np.float64)
 
     def save(self, path: StrPath) -> None:
         """Writes an `.npz` file atomically."""
@@ -174,11 +190,11 @@ def _check_foreign(key: str, values: np.ndarray, labels: np.ndarray) -> None:
             f"{key} of shape {values.shape} hold one score for each image, as a sigmoid "
             "gives; save both classes, as probs=np.concatenate([1 - p, p], axis=-1)."
         )
-    if key == "logits" and values.ndim > 1 and _are_shares(values / 100):
+    if key == "logits" and values.ndim > 1 and _are_probabilities(values / 100):
         raise InputError(
             "its 'logits' sum to 100, so they are percentages; save a hundredth of each as 'probs'."
         )
-    if key == "logits" and values.ndim > 1 and _are_shares(values):
+    if key == "logits" and values.ndim > 1 and _are_probabilities(values):
         raise InputError(
             "its 'logits' lie in [0, 1] and sum to 1, so they are probabilities, which a "
             "second softmax would flatten; save them as 'probs'."
@@ -194,7 +210,11 @@ def _true_axes(key: str, values: np.ndarray, labels: np.ndarray) -> tuple[int, .
     recalls = {}
     for axes in itertools.permutations(range(3)):
         turned = values.transpose(axes)
-        if len(turned) == len(labels) and turned.size and (key == "logits" or _are_shares(turned)):
+        if (
+            len(turned) == len(labels)
+            and turned.size
+            and (key == "logits" or _are_probabilities(turned))
+        ):
             with np.errstate(invalid="ignore"):
                 answers = turned.mean(axis=1).argmax(axis=-1)
             recalls[axes] = sum(np.mean(answers[labels == k] == k) for k in classes)
@@ -203,7 +223,7 @@ def _true_axes(key: str, values: np.ndarray, labels: np.ndarray) -> tuple[int, .
     return best if best and recalls[best] > recalls.get(given, -np.inf) + margin else None
 
 
-def _are_shares(values: np.ndarray) -> bool:
+def _are_probabilities(values: np.ndarray) -> bool:
     """The tolerance admits probabilities that were stored in half precision."""
     values = np.atleast_1d(values)
     sums = values.sum(axis=-1, dtype=np.float64)
@@ -228,7 +248,7 @@ def _text(values: np.ndarray) -> np.ndarray:
 
 def _log(probs: np.ndarray) -> np.ndarray:
     probs = np.atleast_1d(probs).astype(np.float64)
-    if probs.size and not _are_shares(probs):
+    if probs.size and not _are_probabilities(probs):
         raise InputError("probs are negative or do not sum to 1; save raw scores as 'logits'.")
     with np.errstate(divide="ignore"):
         return np.log(probs)

@@ -74,16 +74,22 @@ def aurc(scores: ArrayLike, correct: ArrayLike) -> float:
     return float(np.mean(1 - ranking.right_among(accepted) / accepted))
 
 
+def as_scored(scores: ArrayLike, correct: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
+    """Returns arrays, or raises `InputError` unless both are [N]."""
+    scores, correct = np.asarray(scores, dtype=np.float64), np.asarray(correct, dtype=bool)
+    if scores.ndim != 1 or scores.shape != correct.shape or not scores.size:
+        raise InputError(
+            f"Scores {scores.shape} and correct {correct.shape} do not match; "
+            "give one of each for every image."
+        )
+    return scores, correct
+
+
 class _Ranking:
     """Running totals over the distinct scores, after which any operating point is a look-up."""
 
     def __init__(self, scores: ArrayLike, correct: ArrayLike) -> None:
-        scores, correct = np.asarray(scores, dtype=np.float64), np.asarray(correct, dtype=bool)
-        if scores.ndim != 1 or scores.shape != correct.shape or not scores.size:
-            raise InputError(
-                f"Scores {scores.shape} and correct {correct.shape} do not match; "
-                "give one of each for every image."
-            )
+        scores, correct = as_scored(scores, correct)
         self.size, self.right = len(scores), int(correct.sum())
         usable = ~np.isnan(scores)
         self.levels, level = np.unique(scores[usable], return_inverse=True)

@@ -26,10 +26,7 @@ _MISTAKES = 10
 def summarize(test: Predictions, ood: Predictions | None, num_bins: int = 15) -> dict[str, float]:
     """Returns a run's headline figures, as fractions but for `nll`, which is in nats.
 
-    `accuracy`, `nll`, `brier`, `ece`, `aurc` and `idd` depend on `test` alone, and `oodd` on `ood`
-    alone. `dq1`, `ood_auroc`, `ood_aupr`, `ood_fpr95` and `nra` need both. Whatever needs unknown
-    parts is left out without them. Images are ranked by total uncertainty.
-
+    Those that need unknown parts are left out without them. Images are ranked by total uncertainty.
     `nra` is the accuracy on both splits together when as many images are accepted as there are
     known parts. A perfect model scores 1, and random rejection the accuracy times the known share.
     """
@@ -60,22 +57,7 @@ def summarize(test: Predictions, ood: Predictions | None, num_bins: int = 15) ->
 
 @dataclasses.dataclass(frozen=True)
 class Record:
-    """The contents of `run.json`, whose presence means that the run is finished.
-
-    Attributes:
-        method: Its name, such as `batchensemble`.
-        config: Every option, flat, with `seed` and `ensemble_size` among them.
-        dataset: `name`, `fingerprint`, `paper_protocol`, `class_names`, `image_size`, `color`,
-            `canvas`, and `sizes`, the number of images in each split.
-        versions: Package name to version.
-        device: What it ran on.
-        metrics: What `summarize` gave, and `validation_nll`.
-        cost: `train_seconds`, `eval_seconds`, `parameters`, and `comparable`, which is false if
-            other jobs competed for the machine.
-        history: The learning curves, each a list as long as that under `step`.
-        before: The value that each newer option has in a run that does not mention it.
-        sources: The Python file of a user's own `method` or `architecture`, and its hash.
-    """
+    """The contents of `run.json`, as docs/formats.md lists them. With it, a run is finished."""
 
     method: str
     config: dict[str, Any]
@@ -100,16 +82,23 @@ class Record:
         validated(path, vars(record), _Known)
         return cls(**_Section(vars(record), path))
 
+    def predictions(self, run_dir: StrPath) -> dict[str, Predictions]:
+        """Returns the run's predictions by split, or raises `InputError`."""
+        self.check_files(run_dir)
+        return {k: Predictions.load(Path(run_dir, name)) for k, name in self._files().items()}
+
     def check_files(self, run_dir: StrPath, *others: str) -> None:
         """Raises `InputError` unless the run's predictions and its `others` files are whole."""
-        sizes = self.dataset.get("sizes", {})
-        splits = [name for name in ("validation", "test", "ood") if sizes.get(name)]
-        for name in [*(f"predictions/{split}.npz" for split in splits), *others]:
+        for name in [*self._files().values(), *others]:
             if not zipfile.is_zipfile(Path(run_dir, name)):
                 raise InputError(
                     f"{Path(run_dir, name)} is missing or damaged; restore it, or delete the "
                     "run's run.json and repeat its command."
                 )
+
+    def _files(self) -> dict[str, str]:
+        sizes = self.dataset.get("sizes", {})
+        return {k: f"predictions/{k}.npz" for k in ("validation", "test", "ood") if sizes.get(k)}
 
 
 class _Dataset(TypedDict, total=False):
@@ -155,19 +144,13 @@ class _Section(dict[str, Any]):
 
 @dataclasses.dataclass(frozen=True)
 class Example:
-    """One image of `examples.npz`.
+    """One image of `examples.npz`, as the model saw it, with its true and its predicted class.
 
-    Attributes:
-        image: uint8 [H, W, C], as the model saw it.
-        role: `known` or `unknown` for a sample of its class, and `known_mistake` or
-            `unknown_mistake` for one of the most confidently wrong.
-        id: The image's name.
-        part: Its true class.
-        predicted: The class that the ensemble named.
-        confidence: The ensemble's probability for that class.
+    `role` is `known` or `unknown` for a sample of its class, and `known_mistake` or
+    `unknown_mistake` for one of the most confidently wrong.
     """
 
-    image: np.ndarray
+    image: np.ndarray  # uint8 [H, W, C]
     role: str
     id: str
     part: str

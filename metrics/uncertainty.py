@@ -14,7 +14,7 @@ from metrics.errors import InputError
 
 SCORES = ("total", "aleatoric", "epistemic", "confidence", "distance", "combined")
 DISTANCE_SCORES = ("distance", "combined")
-# These need more than probabilities and distances, so `score_outputs` gives them.
+# These need more than probabilities and distances, so `Predictions.score` gives them.
 LOGIT_SCORES = ("max_logit", "energy")
 ALL_SCORES = (*SCORES, *LOGIT_SCORES, "mahalanobis")
 ENTROPY_WEIGHT = 0.25
@@ -99,38 +99,6 @@ def score(name: str, probs: ArrayLike, distances: ArrayLike | None = None) -> np
         return distances
     total = score("total", probs)
     return np.log(distances + _LOG_OFFSET) + ENTROPY_WEIGHT * np.log(total + _LOG_OFFSET)
-
-
-def score_outputs(
-    name: str,
-    logits: ArrayLike,
-    distances: ArrayLike | None = None,
-    mahalanobis: ArrayLike | None = None,
-) -> np.ndarray:
-    """Returns any of `ALL_SCORES` [N] from logits [N, M, K]. Higher always means less trust.
-
-    `max_logit` is `-max_k z_k` (Hendrycks et al., 2022) and `energy` is `-log sum_k exp(z_k)` (Liu
-    et al., 2020), each as the mean over the members. `mahalanobis` returns that argument.
-
-    >>> score_outputs("energy", [[[0.0, 0.0]]]).round(3).tolist()
-    [-0.693]
-
-    Raises:
-        InputError: The name is unknown, or the score needs distances and there are none.
-    """
-    if name not in ALL_SCORES:
-        raise InputError(f"{name!r} is not a score; use one of {', '.join(ALL_SCORES)}.")
-    if name in SCORES:
-        return score(name, softmax(logits), distances)
-    if name in LOGIT_SCORES:
-        over_classes = np.max if name == "max_logit" else np.logaddexp.reduce
-        return -over_classes(np.asarray(logits, dtype=np.float64), axis=-1).mean(axis=1)
-    if mahalanobis is None:
-        raise InputError(
-            "The score 'mahalanobis' needs the classes' means, which this run did not store; "
-            "use 'distance', or train it again."
-        )
-    return np.asarray(mahalanobis, dtype=np.float64)
 
 
 def as_members(probs: ArrayLike, shape: tuple[int, ...] | None = None) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Holds a few training steps on the device to the same steps on the CPU."""
+"""Compares a few training steps on the device with the same steps on the CPU."""
 
 import dataclasses
 from collections.abc import Iterator

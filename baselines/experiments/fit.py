@@ -8,7 +8,6 @@ import numpy as np
 from baselines.errors import UsageError
 from baselines.exporting import export
 from metrics.policy import CannotCertifyError, Policy, images_needed
-from metrics.predictions import Predictions
 from metrics.storage import files
 from sip17_line import fitting
 from sip17_line.exports.manifest import DEFAULT_SCORE, Manifest
@@ -23,7 +22,7 @@ __all__ = ["Options", "fit"]
 
 IMAGE_SIZE = 32
 
-_LEAST_TINT = 2  # Grey levels between a pixel's channels, on average.
+_MIN_CHROMA = 2  # Grey levels between a pixel's channels, on average.
 
 
 def fit(
@@ -43,7 +42,7 @@ def _read(task: Task) -> Splits:
     photos, options, policy = task.photos, task.options, task.policy
     size, canvas = options.image_size or IMAGE_SIZE, photos.canvases()[0]
     data = photos.read(size, options.color is not False, canvas, carve=True)
-    if options.color is None and np.ptp(data.train.images, axis=-1).mean() < _LEAST_TINT:
+    if options.color is None and np.ptp(data.train.images, axis=-1).mean() < _MIN_CHROMA:
         with reading.held_warnings():  # They have been given.
             data = photos.read(size, False, canvas, carve=True)
     task.say(summary.describe(data))
@@ -68,8 +67,7 @@ def _train(task: Task) -> Fitted:
 
     task.say(f"Training on {len(data.train):,} photos.")
     record = runner.train(BatchEnsemble(recipe="line", seed=options.seed), data, run)
-    names = [name for name in ("validation", "test", "ood") if len(getattr(data, name))]
-    splits = {name: Predictions.load(run / "predictions" / f"{name}.npz") for name in names}
+    splits = record.predictions(run)
     model = export.stage(run, splits, task.staged, task.as_onnx)
     nothing = np.empty(0)
     return Fitted(

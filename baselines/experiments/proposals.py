@@ -22,7 +22,7 @@ _ORACLES = {
     "bayesian": keras_tuner.oracles.BayesianOptimizationOracle,
     "random": keras_tuner.oracles.RandomSearchOracle,
 }
-_LEAST_NLL = 1e-6
+_MIN_NLL = 1e-6
 
 Values = dict[str, Any]
 
@@ -66,7 +66,7 @@ class Space:
             tried.values = self._clipped(values)
             trial = keras_tuner.engine.trial.Trial(tried, str(number), "COMPLETED")
             # On a log scale, or one very bad trial would flatten all differences among the good.
-            trial.score = math.log(max(max(scores) if nll is None else nll, _LEAST_NLL))
+            trial.score = math.log(max(max(scores) if nll is None else nll, _MIN_NLL))
             oracle.trials[trial.trial_id] = trial
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # scikit-learn's, on the fit of the Gaussian process.

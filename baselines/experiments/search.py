@@ -14,10 +14,11 @@ from pathlib import Path
 from typing import Literal
 
 from baselines.errors import DivergedError, UsageError
-from baselines.experiments import configurations, start
+from baselines.experiments import configurations
 from baselines.experiments.configurations import Configuration, Settings
-from baselines.experiments.pool import Placement, Pool
+from baselines.experiments.pool import Placement
 from baselines.experiments.progress import Log, Progress, silent
+from baselines.experiments.start import Experiment, start
 from baselines.experiments.worker import Job
 from baselines.method import Method
 from baselines.options import fields
@@ -65,7 +66,7 @@ class _Trials:
     trials: list[Trial]
 
 
-_TRIALS = Format(_Trials)
+_MARKER, _TRIALS = "search.json", Format(_Trials)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,11 +112,9 @@ def run_search(
             f"Every option that a search of {method} varies is set "
             f"({', '.join(configuration.method.search_ranges)}); leave at least one open."
         )
-    runtime = (runtime or Runtime()).caching_beside(data)
-    marker = Path(output_dir, "search.json")
-    with start.open_pool(placement or Placement(), runtime, [configuration], marker, log) as pool:
-        splits = start.load_data(data, [configuration], marker, log)
-        return tune(configuration, splits, Path(output_dir), search or Search(), runtime, pool, log)
+    path = Path(output_dir)
+    with start([configuration], data, path / _MARKER, runtime, placement, log) as experiment:
+        return tune(configuration, path, search or Search(), experiment)
 
 
 def open_dimensions(configuration: Configuration) -> tuple[dict[str, Range], tuple[int, ...]]:
@@ -126,22 +125,16 @@ def open_dimensions(configuration: Configuration) -> tuple[dict[str, Range], tup
 
 
 def tune(
-    configuration: Configuration,
-    data: Splits,
-    path: Path,
-    search: Search,
-    runtime: Runtime,
-    pool: Pool,
-    log: Log,
+    configuration: Configuration, path: Path, search: Search, experiment: Experiment
 ) -> SearchResult:
     """Does the work of `run_search`, on loaded data and an open pool."""
     from baselines.experiments.proposals import Space
 
+    data, pool, log = experiment.data, experiment.pool, experiment.log
     trained, (ranges, sizes) = configuration.tuned_as(), open_dimensions(configuration)
     space, default = Space(ranges, sizes), trained.build()
     for method in [default, *(trained.build(ensemble_size=size) for size in sizes)]:
-        sampler = method.sampler(data.train.labels)
-        method.check_steps(method.steps(sampler), sampler.steps_per_epoch)
+        method.check_data(data.train.labels)
     searched = [*ranges, *(["ensemble_size"] if sizes else [])]
     identity = {
         "method": default.name,
@@ -149,11 +142,13 @@ def tune(
         **configurations.describe(trained.method, trained.settings),
         **dict.fromkeys(searched, "searched"),
     }
-    folder, runtime, seen = path.absolute(), pool.adapt(runtime), _without_held_out(data)
+    folder, seen = path.absolute(), _without_held_out(data)
+    errors: list[str] = []
 
     def jobs() -> Iterator[tuple[Trial, Job]]:
         interrupted = [trial for trial in trials if trial.state == "running"]
-        while interrupted or len(trials) < search.trials:
+        # After an error the running trials end and no new one starts.
+        while not errors and (interrupted or len(trials) < search.trials):
             if interrupted:
                 trial = interrupted.pop(0)
             else:
@@ -165,17 +160,15 @@ def tune(
                 trials.append(trial)
                 _save(path, trials)  # Before it trains, so that it resumes with the same values.
             method, trial_dir = trained.build(**trial.values), folder / f"trial_{trial.number:02}"
-            yield trial, functools.partial(_score, method, seen, trial_dir, runtime)
+            yield trial, functools.partial(_score, method, seen, trial_dir, experiment.runtime)
 
-    with start.claim(path, "search.json", data, identity, trained.method):
+    with experiment.claim(path / _MARKER, identity, trained.method):
         trials = _load(path, searched)
         total = max(search.trials, len(trials))
         ended = [trial for trial in trials if trial.state != "running"]
         log(f"Search of {default.name}: {total} trials, of which {len(ended)} have ended.")
         progress = Progress(["trial"] * (total - len(ended)), total, log)
-        errors: list[str] = []
-        # After an error the running trials end and no new one starts.
-        for trial, outcome in pool.run(_until(errors, jobs()), folder):
+        for trial, outcome in pool.run(jobs(), folder):
             if outcome.error and not outcome.diverged:
                 errors.append(f"Trial {trial.number} of {path} could not run. {outcome.error}")
                 continue
@@ -197,11 +190,6 @@ def tune(
         flag_file = path / f"{configuration.method.name}.flags"
         _write_flags(flag_file, configuration.having(best.values), best, data)
     return SearchResult(trials, best, flag_file)
-
-
-def _until(errors: list[str], jobs: Iterator[tuple[Trial, Job]]) -> Iterator[tuple[Trial, Job]]:
-    while not errors and (job := next(jobs, None)):
-        yield job
 
 
 def _score(method: Method, data: Splits, trial_dir: Path, runtime: Runtime) -> float:

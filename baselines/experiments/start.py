@@ -1,6 +1,7 @@
-"""What a study and a search both begin with: a pool, the data, and a folder of their own."""
+"""What a study and a search both begin with: the data, a pool, and a folder of their own."""
 
 import contextlib
+import dataclasses
 import importlib.util
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -19,51 +20,58 @@ from metrics.storage import folder
 from sip17_tfds import Source, Splits
 
 
-def open_pool(
-    placement: Placement, runtime: Runtime, chosen: Sequence[Configuration], marker: Path, log: Log
-) -> Pool:
-    """Returns the pool that `placement` names, or raises `UsageError`."""
-    if placement.scheduler is None:
-        from baselines import backend
-        from baselines.training.compute import Compute
+@dataclasses.dataclass(frozen=True)
+class Experiment:
+    """What all jobs share. Each gets this copy of the data, whatever happens to the files."""
 
-        # Refused before it is in the marker. A finished folder opens on any processor.
-        bfloat16 = not marker.exists() and any(each.build().bfloat16 for each in chosen)
-        log(f"Device: {backend.device_name(Compute.choose(runtime, bfloat16=bfloat16).device)}")
-        return LocalPool(placement.jobs or 1)
-    if not importlib.util.find_spec("distributed"):
-        raise UsageError("--scheduler needs Dask; install the `cluster` extra, or drop the flag.")
-    from baselines.experiments.cluster import ClusterPool
+    data: Splits
+    runtime: Runtime
+    pool: Pool
+    log: Log
 
-    return ClusterPool(placement.scheduler, placement.jobs, log)
-
-
-def load_data(
-    data: Source | Splits, chosen: Sequence[Configuration], marker: Path, log: Log
-) -> Splits:
-    """Returns the data in memory. Every job gets this copy, whatever happens to the files."""
-    if isinstance(data, Source):
-        sources = {recipes.with_canvas(data, each.build().recipe) for each in chosen}
-        if len(sources) > 1:
-            raise UsageError(
-                "The tuned files give recipes with different canvases, and a study has one data "
-                "set; set --recipe or --canvas for all."
-            )
-        (data,) = sources
-    # Before TFDS can import TensorFlow in another state.
-    from baselines import backend  # noqa: F401
-
-    splits = sip17_tfds.load(data, begun_in(marker)) if isinstance(data, Source) else data
-    log(binary.describe(splits))
-    return splits
+    def claim(
+        self, marker: Path, settings: Mapping[str, Any], method: type
+    ) -> contextlib.AbstractContextManager[None]:
+        """Locks the marker's folder, unless it was begun with other data or settings."""
+        identity = {"dataset": self.data.name, **self.data.preprocessing, **settings}
+        identity["data_fingerprint"] = self.data.fingerprint
+        before = {k: value for k, value in describe_before(method).items() if k in settings}
+        return folder.claim(marker.parent, marker.name, identity, before)
 
 
 @contextlib.contextmanager
-def claim(
-    path: Path, marker: str, data: Splits, settings: Mapping[str, Any], method: type
-) -> Iterator[None]:
-    """Locks the folder of a study or a search, unless it was begun with other data or settings."""
-    identity = {"dataset": data.name, **data.preprocessing, **settings}
-    before = {name: value for name, value in describe_before(method).items() if name in settings}
-    with folder.claim(path, marker, identity | {"data_fingerprint": data.fingerprint}, before):
-        yield
+def start(
+    chosen: Sequence[Configuration],
+    data: Source | Splits,
+    marker: Path,
+    runtime: Runtime | None,
+    placement: Placement | None,
+    log: Log,
+) -> Iterator[Experiment]:
+    """Opens the pool and loads the data, or raises `UsageError`."""
+    from baselines import backend  # Before TFDS can import TensorFlow in another state.
+    from baselines.training.compute import Compute
+
+    runtime, placement = (runtime or Runtime()).caching_beside(data), placement or Placement()
+    if placement.scheduler is None:
+        # Refused before it is in the marker. A finished folder opens on any processor.
+        bfloat16 = not marker.exists() and any(each.build().bfloat16 for each in chosen)
+        log(f"Device: {backend.device_name(Compute.choose(runtime, bfloat16=bfloat16).device)}")
+        pool: Pool = LocalPool(placement.jobs or 1)
+    elif importlib.util.find_spec("distributed"):
+        from baselines.experiments.cluster import ClusterPool
+
+        pool = ClusterPool(placement.scheduler, placement.jobs, log)
+    else:
+        raise UsageError("--scheduler needs Dask; install the `cluster` extra, or drop the flag.")
+    with pool:
+        if isinstance(data, Source):
+            source, *others = {recipes.with_canvas(data, each.build().recipe) for each in chosen}
+            if others:
+                raise UsageError(
+                    "The tuned files give recipes with different canvases, and a study has one "
+                    "data set; set --recipe or --canvas for all."
+                )
+            data = sip17_tfds.load(source, begun_in(marker))
+        log(binary.describe(data))
+        yield Experiment(data, pool.adapt(runtime), pool, log)

@@ -13,11 +13,12 @@ from pathlib import Path
 from typing import Any
 
 from baselines.errors import UsageError
-from baselines.experiments import configurations, start
+from baselines.experiments import configurations
 from baselines.experiments.configurations import Configuration, Settings
-from baselines.experiments.pool import Placement, Pool
+from baselines.experiments.pool import Placement
 from baselines.experiments.progress import Log, Progress, duration, silent
 from baselines.experiments.search import Search, open_dimensions, tune
+from baselines.experiments.start import Experiment, start
 from baselines.method import Method
 from baselines.options import fields
 from baselines.options.fields import option
@@ -98,10 +99,9 @@ def run_study(
         DataError: The data cannot be used.
     """
     settings, path = settings or {}, Path(output_dir)
-    runtime = (runtime or Runtime()).caching_beside(data)
     if own := [name for name in PER_RUN if name in settings]:
         raise UsageError(f"A study sets {own[0]} itself; use its methods and seeds.")
-    if runtime.shift_dir and not Path(runtime.shift_dir).exists():
+    if runtime and runtime.shift_dir and not Path(runtime.shift_dir).exists():
         raise UsageError(f"--shift_dir={runtime.shift_dir} does not exist; check the path.")
     swept = configurations.sweep(study.methods, study.ensemble_sizes)
     names = (*swept, *(configurations.APPENDIX_C if study.appendix else ()))
@@ -111,41 +111,29 @@ def run_study(
     identity["tuning"] = f"{search.trials} {search.tuner} trials" if search else "off"
 
     marker = path / "study.json"
-    with start.open_pool(placement or Placement(), runtime, chosen, marker, log) as pool:
-        splits = start.load_data(data, chosen, marker, log)
-        with start.claim(path, marker.name, splits, identity, Method):
-            failures: dict[str, str] = {}
-            if search:
-                chosen, errors = _tune_all(chosen, splits, path, search, runtime, pool, log)
-                for name, error in errors.items():
-                    failures |= {f"{name}/seed_{seed}": error for seed in range(study.seeds)}
-            # Seed by seed, so that a study that is stopped has about as many runs of each.
-            runs = {
-                f"{configuration.name}/seed_{seed}": configuration.build(seed=seed)
-                for seed in range(study.seeds)
-                for configuration in chosen
-            }
-            finished, errors = _train_all(runs, splits, path, runtime, pool, log)
-            pool.close()
-            records: dict[str, list[Record]] = {}
-            for name in runs:
-                if name in finished:
-                    records.setdefault(_kind(name), []).append(finished[name])
-            report = None
-            if records:
-                log("Writing the report.")
-                report = write_report(path, path / "report", scores=scores)
+    with (
+        start(chosen, data, marker, runtime, placement, log) as experiment,
+        experiment.claim(marker, identity, Method),
+    ):
+        chosen, errors = _tune_all(chosen, path, search, experiment) if search else (chosen, {})
+        seeds = range(study.seeds)
+        failures = {f"{name}/seed_{s}": error for name, error in errors.items() for s in seeds}
+        # Seed by seed, so that a study that is stopped has about as many runs of each.
+        runs = {f"{each.name}/seed_{s}": each.build(seed=s) for s in seeds for each in chosen}
+        finished, errors = _train_all(runs, path, experiment)
+        experiment.pool.close()
+        records: dict[str, list[Record]] = {}
+        for name in filter(finished.__contains__, runs):
+            records.setdefault(_kind(name), []).append(finished[name])
+        report = None
+        if records:
+            log("Writing the report.")
+            report = write_report(path, path / "report", scores=scores)
     return StudyResult(records, failures | errors, report)
 
 
 def _tune_all(
-    chosen: list[Configuration],
-    data: Splits,
-    path: Path,
-    search: Search,
-    runtime: Runtime,
-    pool: Pool,
-    log: Log,
+    chosen: list[Configuration], path: Path, search: Search, experiment: Experiment
 ) -> tuple[list[Configuration], dict[str, str]]:
     """Returns the configurations with their best values, and why the others have none."""
     tuned, errors = [], {}
@@ -153,23 +141,23 @@ def _tune_all(
         # The size is what tells a study's configurations apart, so it is not searched.
         trained = configuration.tuned_as()
         trained = trained.having({"ensemble_size": trained.size})
-        values = {}
+        values, folder = {}, path / "tuning" / trained.name
         if any(open_dimensions(trained)):
-            search_dir = path / "tuning" / trained.name
             try:
-                values = tune(trained, data, search_dir, search, runtime, pool, log).best.values
+                values = tune(trained, folder, search, experiment).best.values
             except UsageError as error:
                 errors[configuration.name] = str(error)
-                log(f"The search for {configuration.name} failed. {error}")
+                experiment.log(f"The search for {configuration.name} failed. {error}")
                 continue
         tuned.append(configuration.having(values))
     return tuned, errors
 
 
 def _train_all(
-    runs: Mapping[str, Method], data: Splits, path: Path, runtime: Runtime, pool: Pool, log: Log
+    runs: Mapping[str, Method], path: Path, experiment: Experiment
 ) -> tuple[dict[str, Record], dict[str, str]]:
     """Returns the record of each finished run, and the reason for each failed one."""
+    data, runtime, pool, log = experiment.data, experiment.runtime, experiment.pool, experiment.log
     kept = {name: _finished(method, data, path / name) for name, method in runs.items()}
     records = {name: record for name, record in kept.items() if record}
     log(f"Study: {len(runs)} runs, of which {len(records)} are finished.")
@@ -180,7 +168,7 @@ def _train_all(
     for name in records.keys() - left:
         progress.expect(_kind(name), records[name].cost["train_seconds"])
 
-    root, runtime, errors = path.absolute(), pool.adapt(runtime), {}
+    root, errors = path.absolute(), {}
     jobs = ((n, functools.partial(_train, runs[n], data, root / n, runtime)) for n in left)
     for name, outcome in pool.run(jobs, root):
         if outcome.error:

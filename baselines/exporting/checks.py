@@ -1,4 +1,4 @@
-"""Holds an exported network against the predictions that its run stored."""
+"""Compares an exported network with the predictions that its run stored."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -36,7 +36,7 @@ class Exported:
         return Outputs(logits, self.reference.distances(features), np.empty(0))
 
 
-def check_belonging(run: Path, record: Record, splits: Mapping[str, Predictions]) -> None:
+def check_predictions(run: Path, record: Record, splits: Mapping[str, Predictions]) -> None:
     """Raises `UsageError` unless the predictions are those that `run.json` describes."""
     figures = {"validation": "validation_nll", "test": "nll"}
     for name, split in splits.items():
@@ -66,11 +66,8 @@ def check_agreement(
             )
         found, row = exported(example.image), np.argmax(stored.ids == example.id)
         gap = found.gaps(stored)[row]
-        if (
-            gap
-            > _TOLERANCE
-            >= dataclasses.replace(found, distances=stored.distances).gaps(stored)[row]
-        ):
+        in_logits = dataclasses.replace(found, distances=stored.distances).gaps(stored)[row]
+        if in_logits <= _TOLERANCE < gap:
             raise _foreign("reference.npz, or the distances in the run's predictions,")
         if not gap <= _TOLERANCE:
             raise UsageError(

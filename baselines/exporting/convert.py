@@ -25,7 +25,6 @@ Model = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
 
 def convert(network: Network, folder: Path) -> dict[str, Model]:
     """Writes both forms into `folder`, and returns them by file name as they load from there."""
-
     module = tf.Module()
     module.weights = list(network.stored_variables.values())
     module.serve = _serving(network)

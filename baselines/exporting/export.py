@@ -66,9 +66,8 @@ def export(
     record = runs.Record.load(run)
     if record.method == runs.FIT:
         raise UsageError(f"{run} holds a fit's predictions; its export lies beside it.")
-    names = ["validation", "test", *(["ood"] if record.dataset["sizes"]["ood"] else [])]
-    splits = {name: Predictions.load(run / "predictions" / f"{name}.npz") for name in names}
-    checks.check_belonging(run, record, splits)
+    splits = record.predictions(run)
+    checks.check_predictions(run, record, splits)
     judged = {name: _judge(split, score, voting) for name, split in splits.items()}
     held = judged["validation"]
     outcomes.check_every_class(held.parts, record.dataset["class_names"], "validation")

@@ -110,7 +110,7 @@ class Paired(Tiled):
     `Tiled`'s.
     """
 
-    LEAST_CHANNELS = 6
+    MIN_CHANNELS = 6
 
     def __init__(self, *slots: tf.Tensor) -> None:
         self.batch, side, _, channels = slots[0].shape

@@ -30,7 +30,7 @@ def heads(
     if len(slots) == 1:
         # The same image in every slot meets the sum of the slots' kernels.
         kernel = tf.add_n(tf.split(kernel, size, axis=2))
-    elif layout is Tiled and kernel.shape[2] >= Paired.LEAST_CHANNELS:
+    elif layout is Tiled and kernel.shape[2] >= Paired.MIN_CHANNELS:
         layout = Paired
     return _compute([(kernel, bias), *rest], layout(*slots))
 

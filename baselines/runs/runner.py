@@ -11,7 +11,7 @@ import contextlib
 import dataclasses
 import importlib.metadata
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 import sip17_tfds
@@ -32,7 +32,7 @@ from metrics.predictions import Predictions
 from metrics.storage.files import StrPath
 from metrics.uncertainty import softmax
 from sip17_tfds import Source, Split, Splits
-from sip17_tfds.loading import warn_of_leaks
+from sip17_tfds.reading import warn_of_leaks
 
 _PACKAGES = ("sip17-ensembles", "tensorflow", "tf-keras", "edward2", "tensorflow-datasets", "numpy")
 
@@ -93,11 +93,9 @@ def load_network(method: Method, record: runs.Record, run_dir: Path) -> Network:
     """Returns a finished run's trained ensemble."""
     dataset = record.dataset
     shape = (dataset["image_size"], dataset["image_size"], 3 if dataset["color"] else 1)
-    network = method.build(_spec(method, shape, dataset["class_names"]))
-    if (
-        network.spec.backbone
-        and network.spec.backbone.backbone.digest != dataset["backbone"]["digest"]
-    ):
+    network = method.build(_spec(method, shape, len(dataset["class_names"]), None))
+    frozen = network.spec.backbone
+    if frozen and frozen.backbone.digest != dataset["backbone"]["digest"]:
         raise UsageError(
             f"--backbone={method.backbone} has other weights than {run_dir} was trained on; "
             "restore them, or train again in a new --output_dir."
@@ -108,32 +106,18 @@ def load_network(method: Method, record: runs.Record, run_dir: Path) -> Network:
 
 @contextlib.contextmanager
 def _claim(method: Method, data: Splits, path: Path, compute: Compute) -> Iterator[None]:
-    sampler = method.sampler(data.train.labels)
-    method.check_steps(method.steps(sampler), sampler.steps_per_epoch)
-    with (
-        identity.claim(path, method, data),
-        backend.tf.device(compute.device),
-    ):
+    method.check_data(data.train.labels)
+    with identity.claim(path, method, data), backend.tf.device(compute.device):
         try:
             yield
         except backend.tf.errors.ResourceExhaustedError as error:
             raise MemoryError(error.message) from error
 
 
-def _spec(
-    method: Method,
-    shape: tuple[int, int, int],
-    class_names: Sequence[str],
-    cache: str | None = None,
-) -> Spec:
-    return Spec(
-        shape,
-        len(class_names),
-        method.standardize,
-        method.average_flips,
-        method.make_architecture(),
-        Frozen(method.backbone, cache) if method.backbone else None,
-    )
+def _spec(method: Method, shape: tuple[int, int, int], classes: int, cache: str | None) -> Spec:
+    frozen = Frozen(method.backbone, cache) if method.backbone else None
+    architecture = method.make_architecture()
+    return Spec(shape, classes, method.standardize, method.average_flips, architecture, frozen)
 
 
 def _backbone_entry(spec: Spec) -> dict[str, dict[str, str]]:
@@ -149,7 +133,7 @@ def _start(method: Method, data: Splits, path: Path, runtime: Runtime) -> Run:
         logging.getLogger(__name__).warning(
             f"A backbone sees little in {shape[0]} pixels; use --image_size=112 and --color."
         )
-    spec = _spec(method, shape, data.class_names, runtime.feature_dir)
+    spec = _spec(method, shape, len(data.class_names), runtime.feature_dir)
     config = {"method": method.name, **dataclasses.asdict(method)}
     return Run(method.plan, config, spec, path, runtime)
 
@@ -173,13 +157,10 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
     weights.save(path / "model.npz", network.stored_variables)
     reference.save(path / "reference.npz")
 
-    splits = {name: getattr(data, name) for name in ("train", "validation", "test", "ood")}
     predictions = {}
     for name in ("validation", "test", "ood"):
-        if len(splits[name]):
-            predictions[name] = evaluation.predict(
-                evaluator, reference, splits[name], data.class_names
-            )
+        if len(split := getattr(data, name)):
+            predictions[name] = evaluation.predict(evaluator, reference, split, data.class_names)
             predictions[name].save(path / "predictions" / f"{name}.npz")
     validation, test, ood = predictions["validation"], predictions["test"], predictions.get("ood")
     runs.save_examples(path, test, data.test.images, ood, data.ood.images)

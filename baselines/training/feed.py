@@ -44,7 +44,7 @@ class Feed:
             except (tf.errors.InternalError, tf.errors.ResourceExhaustedError):
                 self._limit = inputs.nbytes / 16  # A failed copy to a GPU is an `InternalError`.
 
-    def most_steps(self, rows_per_step: int, wanted: int) -> int:
+    def max_steps(self, rows_per_step: int, wanted: int) -> int:
         """Returns how many of the `wanted` steps one call can get its rows for."""
         if self._resident:
             return wanted

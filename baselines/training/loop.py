@@ -28,8 +28,8 @@ from sip17_tfds import Splits
 HISTORY = ("step", "train/loss", "validation/accuracy", "validation/negative_log_likelihood")
 
 _CHECKPOINT_SECONDS = 10
-_MOST_SUMMARIES = 20
-_LEAST_STEPS_BETWEEN_SUMMARIES = 50
+_MAX_SUMMARIES = 20
+_MIN_STEPS_BETWEEN_SUMMARIES = 50
 # Adam bounds its steps, so a loss can explode for good and still be finite.
 _EXPLODED_LOSS = 1e6
 
@@ -118,7 +118,7 @@ class Run:
         stepper.compile(draw_epoch(0)[0])  # That is no part of the cost.
         self.evaluator(network)
 
-        gap = max(total // _MOST_SUMMARIES, _LEAST_STEPS_BETWEEN_SUMMARIES)
+        gap = max(total // _MAX_SUMMARIES, _MIN_STEPS_BETWEEN_SUMMARIES)
         summarized = {*range(0, total, -(-gap // per_epoch) * per_epoch), total}
         interval = self._runtime.checkpoint_interval
         saved = {*range(0, total, interval * per_epoch if interval else total), total}

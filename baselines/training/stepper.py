@@ -65,7 +65,7 @@ class Stepper:
         Returns:
             Each step's loss `[steps]` and logits `[steps, B, M, K]`.
         """
-        most, start, results = self._most_steps(draws), 0, []
+        most, start, results = self._max_steps(draws), 0, []
         while start < len(rates):
             # XLA compiles each length apart, so what is left after the full calls goes singly.
             singly = self._compute.jit_compile and len(rates) - start < most
@@ -86,7 +86,7 @@ class Stepper:
             return
         values, steps = (
             [v.numpy() for v in self.variables.values()],
-            self._most_steps(draw[None]) + 1,
+            self._max_steps(draw[None]) + 1,
         )
         self(np.stack([draw] * steps), np.zeros(steps), 0)
         for variable, value in zip(self.variables.values(), values, strict=True):
@@ -99,7 +99,7 @@ class Stepper:
         # XLA gets a fixed trip count, or a GPU would report to the host after every step.
         # Otherwise the count is an input, and padding gives all calls one graph.
         fixed = self._compute.jit_compile
-        missing = 0 if fixed else self._most_steps(draws) - len(rates)
+        missing = 0 if fixed else self._max_steps(draws) - len(rates)
         rows, *rest = (
             np.pad(array, [(0, missing)] + [(0, 0)] * (array.ndim - 1))
             for array in (draws["row"], draws["warp"], draws["light"], draws["outlier"], rates)
@@ -108,8 +108,8 @@ class Stepper:
         count = len(rates) if fixed else tf.constant(len(rates))
         return [inputs, labels, count, *map(tf.constant, [rows, *rest])]
 
-    def _most_steps(self, draws: np.ndarray) -> int:
-        return self._feed.most_steps(draws.shape[1] * draws.shape[2], STEPS_PER_CALL)
+    def _max_steps(self, draws: np.ndarray) -> int:
+        return self._feed.max_steps(draws.shape[1] * draws.shape[2], STEPS_PER_CALL)
 
     def _steps(
         self, inputs: tf.Tensor, labels: tf.Tensor, count: tf.Tensor, *plan: tf.Tensor

@@ -10,7 +10,7 @@ from metrics.report.study import Comparison, Estimate, Group
 
 CONFIDENCE = 0.95
 # Two seeds can agree exactly by chance, since accuracy counts whole images.
-FEWEST_SEEDS = 3
+MIN_SEEDS = 3
 
 
 class Criterion(NamedTuple):
@@ -59,7 +59,7 @@ class Difference:
         """Pairs the runs by their seed."""
         a, b = (group.by_seed(criterion.key) for group in (first, second))
         gaps = [a[seed] - b[seed] for seed in a if seed in b]
-        if len(gaps) < FEWEST_SEEDS:
+        if len(gaps) < MIN_SEEDS:
             mean = first[criterion.key].mean - second[criterion.key].mean
             return cls(criterion, first, second, mean, None)
         gap = Estimate.of(gaps)

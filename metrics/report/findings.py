@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from metrics.report import differences, health
 from metrics.report.costs import Costs
-from metrics.report.differences import FEWEST_SEEDS, Criterion, Difference
+from metrics.report.differences import MIN_SEEDS, Criterion, Difference
 from metrics.report.study import NETWORK_OPTIONS, Comparison, Group
 from metrics.runs import FIT
 
@@ -38,9 +38,9 @@ def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
         found.append(Finding("Best value", _best_value(anchor, criteria, costs)))
     found += [Finding(c.name[0].upper() + c.name[1:], _lead(study, c)) for c in criteria]
     found += _papers_claim(groups, ranked)
-    if few := [group for group in groups if len(group.runs) < FEWEST_SEEDS]:
+    if few := [group for group in groups if len(group.runs) < MIN_SEEDS]:
         who = "each configuration" if len(few) == len(groups) else _names(few)
-        text = f"An interval needs {FEWEST_SEEDS} seeds. There are fewer for {who}; "
+        text = f"An interval needs {MIN_SEEDS} seeds. There are fewer for {who}; "
         fixes = {"fit again with each --seed" if g.method == FIT else "raise --seeds" for g in few}
         found.append(Finding("Seeds", f"{text}{_join(sorted(fixes))}."))
     return [*found, *_warnings(groups)]
@@ -105,7 +105,7 @@ def _papers_claim(groups: Sequence[Group], criteria: Sequence[Criterion]) -> Ite
 def _warnings(groups: Sequence[Group]) -> Iterator[Finding]:
     faults = {
         "Warning: undertrained": {
-            f"Under {health.FEWEST_STEPS:,} steps": health.has_few_steps,
+            f"Under {health.MIN_STEPS:,} steps": health.has_few_steps,
             "Validation NLL still falling at the end": health.is_still_improving,
         },
         "Warning: collapsed": {

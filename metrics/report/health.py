@@ -8,7 +8,7 @@ from metrics.report.sources import Entry
 from metrics.report.study import Group
 
 # LeNet ensembles on some hundred photos gain points of accuracy from steps beyond these.
-FEWEST_STEPS = 1000
+MIN_STEPS = 1000
 VALIDATION_NLL = "validation/negative_log_likelihood"
 
 
@@ -19,18 +19,16 @@ def affected(groups: Sequence[Group], test: Callable[[Entry], bool]) -> list[str
 
 
 def has_few_steps(run: Entry) -> bool:
-    """Whether it took under `FEWEST_STEPS`, and still errs on over 1% of validation."""
+    """Whether it took under `MIN_STEPS`, and still errs on over 1% of validation."""
     if not (run.record and run.validation) or run.validation.correct.mean() >= 0.99:
         return False
     if steps := run.record.history.get("step"):
-        return steps[-1] < FEWEST_STEPS
+        return steps[-1] < MIN_STEPS
     images = run.record.dataset.get("sizes", {}).get("train")
     epochs, batch = (run.config.get(key) for key in ("train_epochs", "per_core_batch_size"))
     if not (images and epochs and batch):
         return False
-    return (
-        max(epochs * max(images // batch, 1), run.config.get("min_train_steps", 0)) < FEWEST_STEPS
-    )
+    return max(epochs * max(images // batch, 1), run.config.get("min_train_steps", 0)) < MIN_STEPS
 
 
 def is_still_improving(run: Entry) -> bool:

@@ -13,8 +13,8 @@ from metrics.report.style import Chart
 from metrics.runs import Example, load_examples
 
 _COLUMNS = 10
-_MOST_NAMED_CLASSES = 30
-_MOST_NUMBERED_CLASSES = 10
+_MAX_NAMED_CLASSES = 30
+_MAX_NUMBERED_CLASSES = 10
 _COMMONEST = 15
 
 # A heading, and under it pictures with their captions.
@@ -61,11 +61,11 @@ def mistakes(study: Comparison, role: str) -> Chart | None:
 
 def confusion(study: Comparison) -> Chart:
     """What each class is taken for."""
-    if len(study.class_names) > _MOST_NAMED_CLASSES:
+    if len(study.class_names) > _MAX_NAMED_CLASSES:
         return _commonest_confusions(study)
     names = [style.wrap(name, 18, 1) for name in study.class_names]
     count = len(names)
-    columns = 3 if count <= _MOST_NUMBERED_CLASSES else 2
+    columns = 3 if count <= _MAX_NUMBERED_CLASSES else 2
     figure, axes = style.panel_for_each(study.groups, columns, extra_height=0.1)
     for ax, group in zip(axes, study.groups, strict=True):
         counts = np.zeros((count + 1, count))  # The label -1 lands in the last row.
@@ -82,7 +82,7 @@ def confusion(study: Comparison) -> Chart:
         ax.tick_params(length=0, labelsize=8 if count <= 15 else 6)
         ax.set_xticks(range(count), names, rotation=40, ha="right", rotation_mode="anchor")
         ax.set_yticks(range(len(rows)), rows)
-        if count <= _MOST_NUMBERED_CLASSES:
+        if count <= _MAX_NUMBERED_CLASSES:
             for row, column in np.argwhere(shares):
                 share = shares[row, column]
                 text = f"{share:.1f}" if count <= 6 or share < 1 else f"{share:.0f}"

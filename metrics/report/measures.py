@@ -16,7 +16,7 @@ from metrics.runs import summarize
 BETAS = (0.25, 1, 4)
 NUM_BINS = 15
 # Stacking fits a weight for each member and pair of classes, and all else grows with the classes.
-MOST_STACKING_WEIGHTS = 200_000
+MAX_STACKING_WEIGHTS = 200_000
 
 Score = Callable[[Predictions], ArrayLike]
 _Measures = Iterator[tuple[str, float]]
@@ -87,7 +87,7 @@ def _voting(test: Predictions, validation: Predictions | None) -> _Measures:
         return
     _, members, classes = test.logits.shape
     for name in voting.RULES:
-        if name == "stacking" and members * classes**2 > MOST_STACKING_WEIGHTS:
+        if name == "stacking" and members * classes**2 > MAX_STACKING_WEIGHTS:
             continue
         rule = voting.fit(name, validation.probs, validation.labels)
         yield f"vote/{name}", scores.accuracy(rule(test.probs), test.labels)

@@ -149,7 +149,9 @@ def _is_numbered(split: Predictions) -> bool:
 
 
 def _check_same_data(a: Entry, b: Entry) -> None:
-    if a.record and b.record and not _same_images(a, b):
+    # A fit chooses its own size and colours, which the fingerprint covers, so its names count.
+    same_photos = FIT in (a.method, b.method) and np.array_equal(a.test.ids, b.test.ids)
+    if a.record and b.record and _data_name(a.record) != _data_name(b.record) and not same_photos:
         difference = f"{_data_name(a.record)} against {_data_name(b.record)}"
     elif not _same_classes(a.test, b.test):
         difference = f"classes {a.test.class_names.tolist()} against {b.test.class_names.tolist()}"
@@ -162,16 +164,6 @@ def _check_same_data(a: Entry, b: Entry) -> None:
         return
     raise InputError(
         f"{a.path} and {b.path} are on different data ({difference}); make a report for each."
-    )
-
-
-def _same_images(a: Entry, b: Entry) -> bool:
-    if FIT in (a.method, b.method):  # A fit chooses its own pixels, which the fingerprint covers.
-        return np.array_equal(a.test.ids, b.test.ids)
-    return (
-        a.record is not None
-        and b.record is not None
-        and _data_name(a.record) == _data_name(b.record)
     )
 
 

@@ -180,7 +180,7 @@ def _label(group: Group, groups: Sequence[Group]) -> str:
     twins = [other for other in groups if (other.method, other.size) == (group.method, group.size)]
     options = differing_options(twins)
     if len(options) > 2:
-        options = _telling_options(twins, options)
+        options = _distinguishing_options(twins, options)
     for name in NETWORK_OPTIONS:  # These matter between methods too.
         if (
             name not in options
@@ -193,7 +193,7 @@ def _label(group: Group, groups: Sequence[Group]) -> str:
     return f"{label} ({', '.join(settings)})"
 
 
-def _telling_options(groups: Sequence[Group], options: Sequence[str]) -> list[str]:
+def _distinguishing_options(groups: Sequence[Group], options: Sequence[str]) -> list[str]:
     """Keeps the options that tell more groups apart, since a recipe changes many at once."""
     kept: list[str] = []
     kinds = 1

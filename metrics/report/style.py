@@ -115,10 +115,10 @@ def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figu
 
 
 def panel_for_each(
-    groups: Sequence[Group], most_columns: int, extra_height: float
+    groups: Sequence[Group], max_columns: int, extra_height: float
 ) -> tuple[Figure, list[Axes]]:
     """Returns a figure with a titled, roughly square panel for each configuration."""
-    rows = math.ceil(len(groups) / most_columns)
+    rows = math.ceil(len(groups) / max_columns)
     columns = math.ceil(len(groups) / rows)
     side = min(WIDTH / columns, 3.6)
     figure = Figure(figsize=(side * columns, (side + extra_height) * rows), layout="constrained")

@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from metrics.calibration import CALIBRATORS
 from metrics.report import differences, paper
 from metrics.report.costs import NOT_COMPARABLE, Costs
-from metrics.report.measures import BETAS, MOST_STACKING_WEIGHTS, NUM_BINS
+from metrics.report.measures import BETAS, MAX_STACKING_WEIGHTS, NUM_BINS
 from metrics.report.study import Comparison, Estimate, differing_options, option_text, score_title
 from metrics.report.table import Cell, Column, Table
 from metrics.uncertainty import ALL_SCORES
@@ -217,7 +217,7 @@ def voting(study: Comparison) -> Table | None:
         "Accuracy under each voting rule",
         "In percent, on the test split. Ranks, weights and the stacked model are fitted on "
         "validation. A tied hard vote goes to the larger mean probability. Stacking is left out "
-        f"where members × classes² is over {MOST_STACKING_WEIGHTS:,}.",
+        f"where members × classes² is over {MAX_STACKING_WEIGHTS:,}.",
         *((Column(rule.capitalize(), 2, 100), f"vote/{rule}") for rule in RULES),
     )
 

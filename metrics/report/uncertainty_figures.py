@@ -15,12 +15,12 @@ from metrics.report.study import Comparison, Group
 from metrics.report.style import Chart
 
 _DENSITY_BINS = 200
-_FEWEST_ACCEPTED = 10
+_MIN_ACCEPTED = 10
 
 
 def densities(study: Comparison) -> Chart:
     """The paper's Figure 6."""
-    groups, top = study.groups, _most_bits(study)
+    groups, top = study.groups, _max_entropy(study)
     figure, axes = style.panels(len(groups), 3, 1.2 + 1.05 * len(groups), sharex=True, sharey=True)
     bits = (np.arange(_DENSITY_BINS) + 0.5) * top / _DENSITY_BINS
     for row, group in zip(axes, groups, strict=True):
@@ -54,7 +54,6 @@ def densities(study: Comparison) -> Chart:
     caption = (
         "Known parts should lie near 0, and unknown ones far to the right (the paper's Figure 6). "
         "Seeds are pooled, each curve has an area of 1, and heights are on a square-root scale. "
-        ""
         f"The largest possible value is {top:.2f} bits."
     )
     return Chart("Densities of the three uncertainties", caption, figure)
@@ -65,7 +64,7 @@ def nra(study: Comparison) -> Chart:
     figure, ((left, right),) = style.panels(1, 2, 4.2, sharey=True)
     groups = study.having("nra") or study.groups
     # A little beyond the largest entropy, so that the curve starts with everything accepted.
-    thresholds = np.linspace(0, _most_bits(study) * 1.001, 240)[1:]
+    thresholds = np.linspace(0, _max_entropy(study) * 1.001, 240)[1:]
     shares = np.linspace(0, 1, 201)
     starts = []
     for group in groups:
@@ -74,8 +73,10 @@ def nra(study: Comparison) -> Chart:
             splits = [split for split in (run.test, run.ood) if split]
             total = np.concatenate([uncertainty.entropy(split.mean_probs) for split in splits])
             correct = np.concatenate([split.correct for split in splits])
-            by_threshold.append(_steady(rejection.by_threshold(total, correct, thresholds), total))
-            by_share.append(_steady(rejection.by_share(total, correct, shares), total))
+            by_threshold.append(
+                _nra_percent(rejection.by_threshold(total, correct, thresholds), total)
+            )
+            by_share.append(_nra_percent(rejection.by_share(total, correct, shares), total))
         starts.append([curve[0] for curve in by_share])
         _band(left, study, group, thresholds, by_threshold)
         _band(right, study, group, shares * 100, by_share)
@@ -97,7 +98,7 @@ def nra(study: Comparison) -> Chart:
     caption = (
         f"{images} An image is accepted if its uncertainty is below the threshold, so more are "
         "rejected towards the right (the paper's Figures 7 and 12). Bands are one standard error. "
-        f"A run's curve ends where fewer than {_FEWEST_ACCEPTED} images are left, and the mean "
+        f"A run's curve ends where fewer than {_MIN_ACCEPTED} images are left, and the mean "
         "goes on over the other runs. The oracle rejects the mistakes of the most accurate "
         "configuration first, and random rejection gains nothing."
     )
@@ -163,7 +164,7 @@ def shift(study: Comparison) -> Chart | None:
     return Chart("Accuracy and uncertainty under shift", caption, figure)
 
 
-def _most_bits(study: Comparison) -> float:
+def _max_entropy(study: Comparison) -> float:
     return float(np.log2(max(len(study.class_names), 2)))
 
 
@@ -176,9 +177,9 @@ def _density(values: np.ndarray, top: float) -> np.ndarray:
     return smooth / (smooth.sum() * top / _DENSITY_BINS)
 
 
-def _steady(outcome: rejection.Rejection, total: np.ndarray) -> np.ndarray:
+def _nra_percent(outcome: rejection.Rejection, total: np.ndarray) -> np.ndarray:
     """Returns NRA in percent, without the points that rest on a handful of images."""
-    enough = len(total) - outcome.rejected >= min(_FEWEST_ACCEPTED, len(total) // 2)
+    enough = len(total) - outcome.rejected >= min(_MIN_ACCEPTED, len(total) // 2)
     return np.where(enough, outcome.nra * 100, np.nan)
 
 

@@ -10,7 +10,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 
 from metrics.errors import InputError
-from metrics.uncertainty import ENTROPY_WEIGHT, SCORES, decompose, score, score_outputs, softmax
+from metrics.predictions import Predictions
+from metrics.uncertainty import ENTROPY_WEIGHT, SCORES, decompose, score, softmax
 
 any_logits = arrays(float, array_shapes(min_dims=3, max_dims=3), elements=st.floats(-1000, 1000))
 
@@ -98,8 +99,9 @@ def test_serving_modules_need_numpy_alone():
 
 def test_logit_scores_are_the_members_mean_and_rise_as_trust_falls():
     logits = [[[4.0, 0.0], [2.0, 0.0]], [[1000.0, 1000.0], [-1000.0, -1000.0]]]
-    assert score_outputs("max_logit", logits).tolist() == [-3, 0]
+    split = Predictions(logits, [0, 0], ["a", "b"], np.arange(np.shape(logits)[-1]))
+    assert split.score("max_logit").tolist() == [-3, 0]
     energy = [-np.log((np.e**4 + 1) * (np.e**2 + 1)) / 2, -np.log(2)]
-    assert score_outputs("energy", logits) == pytest.approx(energy)
+    assert split.score("energy") == pytest.approx(energy)
     with pytest.raises(InputError, match="did not store"):
-        score_outputs("mahalanobis", logits)
+        split.score("mahalanobis")

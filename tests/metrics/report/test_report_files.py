@@ -127,7 +127,7 @@ def test_the_best_of_a_column_is_marked_as_displayed():
     assert shown == [[("0.50", True)], [("0.50", True)], [("0.90", False)], [("–", False)]]
 
 
-def test_a_rerun_replaces_the_report_and_keeps_what_the_user_added(tmp_path, make_run):
+def test_a_rerun_replaces_the_report_and_keeps_what_the_user_added(tmp_path, make_run, unrendered):
     output = tmp_path / "report"
     write_report(make_run(tmp_path / "run", "deep", 2, unknown=()), output)
     assert (output / "figures" / "diversity.pdf").exists()
