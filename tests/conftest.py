@@ -1,6 +1,7 @@
 """Fixtures that every test folder can use. Those that need TensorFlow are in `baselines/`."""
 
 import functools
+import gc
 import os
 import subprocess
 import sys
@@ -14,10 +15,21 @@ from PIL import Image, ImageDraw
 
 import sip17_tfds
 from metrics.errors import UsageError
+from sip17_launch import main
 from sip17_line import backbones
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # Each full collection walks all of TensorFlow's objects.
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Makes TensorFlow impossible to import in the line's tests and their fixtures."""
+    with pytest.MonkeyPatch.context() as patch:
+        if item.path.is_relative_to(Path(__file__).with_name("sip17_line")):
+            patch.setitem(sys.modules, "tensorflow", None)
+        return (yield)
 
 
 @pytest.fixture(scope="session")
@@ -82,7 +94,7 @@ def photos(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def splits(photos):
-    return sip17_tfds.load(sip17_tfds.Source(manual_dir=photos))
+    return sip17_tfds.read(sip17_tfds.Source(manual_dir=photos))
 
 
 @pytest.fixture(scope="session")
@@ -110,3 +122,23 @@ def run_module():
         return subprocess.run(command, capture_output=True, text=True, timeout=600, **options)
 
     return run
+
+
+@pytest.fixture
+def sip17(monkeypatch, capsys):
+    """Runs `sip17 arguments...` in this process, and gives its status, output and errors."""
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["sip17", *map(str, arguments)])
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main.command()
+        return stop.value.code, *capsys.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def unrendered(monkeypatch):
+    """Lets a report build its figures but not render them, which is most of its time."""
+    monkeypatch.setattr("metrics.report.style.Chart.render", lambda chart: (b"png", b"pdf"))

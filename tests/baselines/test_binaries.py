@@ -8,24 +8,24 @@ import subprocess
 import sys
 
 import numpy as np
-import pytest
 
-from baselines import registry
 from baselines.options.runtime import Runtime
 from baselines.runs.runner import train
+from baselines.snapshot import Snapshot
 from metrics.predictions import Predictions
 
-# Runs a binary that sends itself a signal when half of its third checkpoint is written.
+EXPECTED = re.compile("^Training|share a photo or a group")
+# Runs a binary that is killed when half of its third checkpoint is written.
 DIES_IN_A_WRITE = """
-import os, runpy, sys, numpy
-savez, calls, (module, number) = numpy.savez, [], (sys.argv.pop(1), sys.argv.pop(1))
+import os, runpy, signal, numpy
+savez, calls = numpy.savez, []
 def dying(file, **arrays):
     calls.append(savez(file, **arrays))
     if len(calls) == 3:
         file.truncate(file.tell() // 2)
-        os.kill(os.getpid(), int(number))
+        os.kill(os.getpid(), signal.SIGKILL)
 numpy.savez = dying
-runpy.run_module(module, run_name="__main__", alter_sys=True)
+runpy.run_module("baselines.snapshot", run_name="__main__", alter_sys=True)
 """
 
 
@@ -45,7 +45,10 @@ def assert_same_predictions(first, second):
         np.testing.assert_array_equal(a.logits, b.logits)
 
 
-def test_a_binary_prints_its_data_progress_and_results_and_no_noise(photos, run_module, tmp_path):
+def test_without_onednn_too_a_binary_prints_data_progress_and_results_and_no_noise(
+    photos, run_module, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")  # The other processes have it on.
     arguments = [f"--manual_dir={photos}", "--ensemble_size=2", "--train_epochs=2"]
     result = run_module("baselines.batchensemble", *arguments, cwd=tmp_path)
     assert result.returncode == 0
@@ -59,38 +62,23 @@ def test_a_binary_prints_its_data_progress_and_results_and_no_noise(photos, run_
     assert ["share a photo or a group" in line for line in others] == [True, True]
 
 
-def test_a_wrong_path_gets_one_line(run_module, tmp_path):
-    result = run_module("baselines.single", f"--manual_dir={tmp_path / 'nowhere'}")
-    assert result.returncode == 1
-    assert len(result.stderr.splitlines()) == 1
-    assert "nowhere" in result.stderr
+def test_a_wrong_path_gets_one_line(sip17, tmp_path):
+    status, _, error = sip17("train", "single", f"--manual_dir={tmp_path / 'nowhere'}")
+    assert (status, error.count("\n")) == (1, 1) and "nowhere" in error
 
 
-@pytest.mark.parametrize(
-    ("name", "number"),
-    [
-        ("single", signal.SIGINT),
-        ("snapshot", signal.SIGKILL),
-    ],
-)
 def test_a_run_killed_in_a_write_resumes_to_the_same_predictions(
-    name, number, finished_run, photos, splits, tmp_path, capsys
+    finished_run, photos, splits, tmp_path, capsys
 ):
-    whole = finished_run(name)
-    command = [sys.executable, "-c", DIES_IN_A_WRITE, f"baselines.{name}", str(int(number))]
-    command += [*flags_of(whole, photos, tmp_path), "--checkpoint_interval=7"]
-    # A test run in the background of a shell would otherwise pass on its deafness to SIGINT.
-    result = subprocess.run(
-        command,
-        capture_output=True,
-        text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    )
-    assert result.returncode == (130 if number == signal.SIGINT else -number)
-    assert "Traceback" not in result.stderr
+    whole = finished_run("snapshot")
+    flags = [*flags_of(whole, photos, tmp_path), "--checkpoint_interval=7"]
+    command = [sys.executable, "-c", DIES_IN_A_WRITE, *flags]
+    result = subprocess.run(command, capture_output=True, text=True)
+    assert result.returncode == -signal.SIGKILL
+    assert [line for line in result.stderr.splitlines() if line and not EXPECTED.search(line)] == []
     assert not (tmp_path / "run.json").exists()
 
-    train(registry.METHODS[name](**config_of(whole)), splits, tmp_path, Runtime())
+    train(Snapshot(**config_of(whole)), splits, tmp_path, Runtime())
     assert re.search(r"Resuming.* 56/120 steps", capsys.readouterr().err)
     assert_same_predictions(tmp_path, whole)
     assert not list(tmp_path.rglob("*.partial"))

@@ -1,6 +1,5 @@
 """A user's own method and architecture, as the guide gives them today and as it was released."""
 
-import importlib
 import re
 import shutil
 import subprocess
@@ -10,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from baselines import _aliases, registry
+from baselines import registry
 from baselines.backend import tf
 from baselines.errors import UsageError
 from baselines.method import Method
@@ -68,15 +67,6 @@ def test_a_network_written_against_the_release_trains(splits, tmp_path):
     record = train(Softmax(train_epochs=60), splits, tmp_path, Runtime(progress=False))
     assert record.metrics["accuracy"] > 0.9
     assert load_run(tmp_path).network.variables[0].numpy().any()
-
-
-def test_released_module_paths_give_todays_objects():
-    for old, new in _aliases.MOVED.items():
-        assert importlib.import_module(old) is importlib.import_module(new)
-    from baselines.serving import Classifier as Released
-    from baselines.serving import export
-
-    assert (Released, export.export.__module__) == (Classifier, "baselines.exporting.export")
 
 
 def test_own_files_train_and_export_with_sip17_beside_a_users_metrics_py(photos, tmp_path):

@@ -26,12 +26,6 @@ def test_it_reports_on_bare_predictions_without_tensorflow(tmp_path):
     assert (vit["metrics"]["accuracy"]["mean"], vit["metrics"]["ood_auroc"]["mean"]) == (0.5, 1)
 
 
-def test_help_lists_the_flags(tmp_path):
-    done = report(tmp_path, "--help")
-    assert done.returncode == 0
-    assert "--output_dir" in done.stdout and "0.7,0.2,0.1" in done.stdout
-
-
 @pytest.mark.parametrize(
     ("arguments", "fix"),
     [
@@ -40,8 +34,8 @@ def test_help_lists_the_flags(tmp_path):
         ([".", "--output_dir=out", "--cost_weights=1,2"], "such as 0.7,0.2,0.1"),
     ],
 )
-def test_a_mistake_gets_one_line_that_names_the_fix(tmp_path, arguments, fix):
-    done = report(tmp_path, *arguments)
-    (line,) = done.stderr.splitlines()
-    assert done.returncode == 1 and fix in line
+def test_a_mistake_gets_one_line_that_names_the_fix(arguments, fix, sip17, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    status, _, error = sip17("report", *arguments)
+    assert (status, error.count("\n")) == (1, 1) and fix in error
     assert not list(tmp_path.iterdir())

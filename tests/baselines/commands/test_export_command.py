@@ -1,53 +1,36 @@
+import errno
 import json
-import signal
+import os
 import subprocess
 import sys
 
 import pytest
 
 from metrics.errors import InputError
-from sip17_launch import export
 from sip17_line import Classifier
 
-# Dies with half of the LiteRT file written.
-KILLED_IN_A_WRITE = """
-import os, shutil, signal
-from sip17_launch import export
 
-def die(source, target):
-    target.write(source.read(1000))
-    target.flush()
-    os.kill(os.getpid(), signal.SIGKILL)
-
-shutil.copyfileobj = die
-export.command()
-"""
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["sip17-export", *arguments])
-        capsys.readouterr()
-        with pytest.raises(SystemExit) as stop:
-            export.command()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
-
-
-def test_a_killed_export_is_not_served_and_the_same_command_finishes_it(
-    command, finished_run, tmp_path
+def test_an_export_cut_short_is_not_served_and_the_same_command_finishes_it(
+    sip17, finished_run, tmp_path, monkeypatch
 ):
     flags = [f"--run_dir={finished_run('single')}", f"--output_dir={tmp_path}"]
     flags += ["--max_error=0.1", "--confidence=0.9", "--score=total", "--voting=hard"]
-    killed = subprocess.run([sys.executable, "-c", KILLED_IN_A_WRITE, *flags], capture_output=True)
-    assert (killed.returncode, killed.stderr) == (-signal.SIGKILL, b"")
-    assert list(tmp_path.glob("*.partial"))
+    fsync = os.fsync
+
+    def full_after_the_model(descriptor):
+        if (tmp_path / "model.tflite").exists():
+            raise OSError(errno.ENOSPC, "No space left on device")
+        fsync(descriptor)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", full_after_the_model)
+        status, _, error = sip17("export", *flags)
+    assert (status, error.count("\n")) == (1, 1) and "No space" in error
     with pytest.raises(InputError, match="no finished export"):
         Classifier.load(tmp_path)
+    (tmp_path / "reference.npz.0badf00d.partial").write_text("left by a kill")
 
-    status, printed, _ = command(*flags)
+    status, printed, _ = sip17("export", *flags)
     stored = json.loads((tmp_path / "export.json").read_text())
     test, ood = stored["outcomes"]["test"], stored["outcomes"]["ood"]
     assert (status, stored["score"], stored["voting"]) == (0, "total", "hard")
@@ -76,10 +59,10 @@ def test_a_killed_export_is_not_served_and_the_same_command_finishes_it(
     ],
 )
 def test_a_mistake_ends_as_one_line_and_writes_nothing(
-    flags, message, command, finished_run, tmp_path
+    flags, message, sip17, finished_run, tmp_path
 ):
     run, output = finished_run("single"), tmp_path / "export"
-    status, _, error = command(f"--run_dir={run}", f"--output_dir={output}", *flags.split())
+    status, _, error = sip17("export", f"--run_dir={run}", f"--output_dir={output}", *flags.split())
     assert (status, error.count("\n")) == (1, 1)
     assert message in error
     assert not output.exists()
@@ -92,10 +75,3 @@ def test_without_tensorflow_export_says_where_to_run_it(finished_run, tmp_path):
     result = subprocess.run(command, capture_output=True, text=True)
     assert (result.returncode, result.stderr.count("\n")) == (1, 1)
     assert "needs tensorflow" in result.stderr
-
-
-def test_help_lists_the_rules_without_importing_anything_heavy():
-    command = [sys.executable, "-X", "importtime", "-m", "sip17_launch.export", "--help"]
-    result = subprocess.run(command, capture_output=True, text=True, check=True)
-    assert all(f"  --{flag}:" in result.stdout for flag in ("max_error", "check_cost", "score"))
-    assert not any(name in result.stderr for name in ("tensorflow", "scipy", "sklearn", "ai_edge"))

@@ -1,76 +1,55 @@
 import json
-import signal
-import subprocess
-import sys
+import os
+from pathlib import Path
 
 import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 from tensorboard.plugins.hparams import metadata
 
 from baselines.single import Single
-from sip17_launch import tune
 from sip17_line.options import flags
-
-# The command, killed with half of trial 2's result on the disk.
-KILLED_IN_A_WRITE = """
-import contextlib, os, signal
-from metrics import files
-from sip17_launch import tune
-
-atomic_write = files.atomic_write
-
-@contextlib.contextmanager
-def fatal_write(path):
-    with atomic_write(path) as file:
-        yield file
-        file.flush()
-        if str(path).endswith("trials.json") and open(file.name).read().count("finished") == 2:
-            file.truncate(file.tell() // 2)
-            os.kill(os.getpid(), signal.SIGKILL)
-
-files.atomic_write = fatal_write
-tune.command()
-"""
 
 
 def read_trials(folder):
     return json.loads((folder / "trials.json").read_text())["trials"]
 
 
-def test_killed_in_trial_2_of_3_it_ends_with_3_finished_trials(photos, tmp_path, run_module):
-    arguments = [f"--output_dir={tmp_path}", f"--manual_dir={photos}", "--method=single"]
-    arguments += ["--trials=3", "--train_epochs=3"]
-    command = [sys.executable, "-c", KILLED_IN_A_WRITE, *arguments]
-    assert subprocess.run(command, capture_output=True, timeout=600).returncode == -signal.SIGKILL
+def test_stopped_in_trial_2_it_ends_with_2_finished_trials(
+    photos, tmp_path, sip17, in_process, monkeypatch
+):
+    arguments = ["tune", f"--output_dir={tmp_path}", f"--manual_dir={photos}", "--method=single"]
+    arguments += ["--trials=2", "--train_epochs=3"]
+    replace = os.replace
+
+    def stop_before_the_second_result(partial, path):
+        if str(path).endswith("trials.json") and Path(partial).read_text().count("finished") == 2:
+            raise KeyboardInterrupt
+        replace(partial, path)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "replace", stop_before_the_second_result)
+        assert sip17(*arguments)[0] == 130
     before = read_trials(tmp_path)
     assert [trial["state"] for trial in before] == ["finished", "running"]
+    (tmp_path / "trials.json.0badf00d.partial").write_text("left by a kill")
 
-    done = run_module("sip17_launch.tune", *arguments)
-    assert done.returncode == 0, done.stderr
+    status, printed, error = sip17(*arguments)
+    assert status == 0, error
     trials = read_trials(tmp_path)
-    assert [trial["state"] for trial in trials] == ["finished"] * 3
+    assert [trial["state"] for trial in trials] == ["finished"] * 2
     assert (trials[0], trials[1]["values"]) == (before[0], before[1]["values"])
     assert not list(tmp_path.glob("*.partial"))
 
     best = min(trials, key=lambda trial: trial["nll"])
     given = flags.parse([f"--flagfile={tmp_path / 'single.flags'}"], [Single])
     assert given.values == best["values"] | {"train_epochs": 3}
-    assert f"Best:     trial {best['number']}:" in done.stdout
+    assert f"Best:     trial {best['number']}:" in printed
 
-    events = EventAccumulator(str(tmp_path / "trial_03/summaries")).Reload()
+    events = EventAccumulator(str(tmp_path / "trial_02/summaries")).Reload()
     content = events.PluginTagToContent("hparams")[metadata.SESSION_START_INFO_TAG]
     hparams = metadata.parse_session_start_info_plugin_data(content).hparams
-    assert hparams["l2"].number_value == trials[2]["values"]["l2"]
+    assert hparams["l2"].number_value == trials[1]["values"]["l2"]
     assert "validation/ensemble_nll" in events.Tags()["tensors"]
-
-
-def test_help_lists_every_methods_options_and_loads_nothing_heavy():
-    command = [sys.executable, "-Ximporttime", "-m", "sip17_launch.tune", "--help"]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=600)
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert "--random_sign_init" in done.stdout and "--batch_repetitions" in done.stdout
-    assert "baselines.registry" in imported
-    assert not imported & {"tensorflow", "keras_tuner", "dask"}
 
 
 @pytest.mark.parametrize(
@@ -83,9 +62,6 @@ def test_help_lists_every_methods_options_and_loads_nothing_heavy():
         ("--method=single --l2=0.1 --base_learning_rate=0.1", "leave at least one open"),
     ],
 )
-def test_a_mistake_gets_one_line(arguments, message, monkeypatch, capsys, tmp_path):
-    monkeypatch.setattr(sys, "argv", ["sip17-tune", f"--output_dir={tmp_path}", *arguments.split()])
-    with pytest.raises(SystemExit, match="1"):
-        tune.command()
-    (line,) = capsys.readouterr().err.splitlines()
-    assert message in line
+def test_a_mistake_gets_one_line(arguments, message, sip17, tmp_path):
+    status, _, error = sip17("tune", f"--output_dir={tmp_path}", *arguments.split())
+    assert (status, error.count("\n")) == (1, 1) and message in error

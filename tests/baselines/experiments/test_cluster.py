@@ -13,13 +13,12 @@ import psutil
 import pytest
 
 from baselines.errors import UsageError
+from baselines.experiments import search
 from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search, run_search
 from baselines.experiments.study import Study, run_study
-from baselines.options.runtime import Runtime
-from baselines.runs import runner
-from baselines.single import Single
 from metrics.predictions import Predictions
+from metrics.runs import Record
 
 distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
 import dask  # noqa: E402
@@ -57,11 +56,6 @@ def start_cluster(tmp_path, wait_for):
         process.wait()
 
 
-def trains(worker):
-    children = psutil.Process(worker.pid).children()
-    return any("LokyProcess" in " ".join(child.cmdline()) for child in children)
-
-
 def has_ended(process):
     try:
         return process.status() == psutil.STATUS_ZOMBIE
@@ -70,49 +64,45 @@ def has_ended(process):
 
 
 def test_a_search_runs_and_a_study_outlives_a_killed_worker(
-    start_cluster, splits, tmp_path, wait_for, monkeypatch
+    start_cluster, splits, finished_run, tmp_path, wait_for, monkeypatch
 ):
-    cluster = start_cluster()
+    cluster, begun = start_cluster(), tmp_path / "begun"
     placement = Placement(scheduler=cluster.address)
-    found = run_search(
-        "single",
-        splits,
-        tmp_path / "search",
-        Search(trials=2),
-        settings={"train_epochs": 2},
-        placement=placement,
-    )
+    monkeypatch.setattr(search, "_score", lambda *_: float(os.getpid()))
+    found = run_search("single", splits, tmp_path / "search", Search(trials=2), placement=placement)
     assert [trial.state for trial in found.trials] == ["finished", "finished"]
+    assert found.best.nll != os.getpid()
 
-    run_dir, submit, killed = tmp_path / "study/single/seed_0", ClusterPool.submit, []
+    submit = ClusterPool.submit
 
     def submit_and_kill(pool, job, folder):
-        future = submit(pool, job, folder)
-        wait_for((run_dir / "checkpoints/fit_0.npz").exists)
-        (busy,) = [w for w in cluster.workers if trains(w)]
-        children = psutil.Process(busy.pid).children()
+        def hang_the_first_time():
+            if not begun.exists():
+                begun.write_text(str(os.getpid()))
+                time.sleep(900)
+            return job()
+
+        future = submit(pool, hang_the_first_time, folder)
+        child = psutil.Process(int(wait_for(lambda: begun.exists() and begun.read_text())))
+        (busy,) = [worker for worker in cluster.workers if worker.pid == child.ppid()]
         busy.kill()
-        wait_for(lambda: all(map(has_ended, children)))
-        killed.append(not (run_dir / "run.json").exists())
+        wait_for(lambda: has_ended(child))
         return future
 
     monkeypatch.setattr(ClusterPool, "submit", submit_and_kill)
     monkeypatch.setattr(
         "baselines.experiments.study.write_report", lambda _, report, scores: report
     )
-    settings = {"train_epochs": 60, "per_core_batch_size": 16}
-    result = run_study(
-        Study(methods="single", seeds=1),
-        splits,
-        tmp_path / "study",
-        settings=settings,
-        runtime=Runtime(checkpoint_interval=1),
-        placement=placement,
-    )
-    assert killed == [True] and not result.failures
-    runner.train(Single(**settings), splits, tmp_path / "unbroken", Runtime(use_gpu=False))
+    whole = finished_run("single")
+    names = ("train_epochs", "per_core_batch_size", "base_learning_rate")
+    settings = {name: Record.load(whole).config[name] for name in names}
+    study = Study(methods="single", seeds=1)
+    assert not run_study(
+        study, splits, tmp_path / "study", settings=settings, placement=placement
+    ).failures
     ours, unbroken = (
-        Predictions.load(run / "predictions/test.npz") for run in (run_dir, tmp_path / "unbroken")
+        Predictions.load(run / "predictions/test.npz")
+        for run in (tmp_path / "study/single/seed_0", whole)
     )
     np.testing.assert_array_equal(ours.logits, unbroken.logits)
 

@@ -10,7 +10,7 @@ import pytest
 COMMAND = """
 import pathlib, time, filelock
 from baselines.experiments.pool import LocalPool
-from baselines.options import flags
+from sip17_line.options import flags
 
 def job():
     with filelock.FileLock("lock"):
@@ -43,7 +43,7 @@ def test_no_worker_outlives_its_command(kill, number, status, message, tmp_path,
         # A shell's background jobs inherit an ignored SIGINT.
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as command:
-        wait_for((tmp_path / "started").exists)
+        wait_for(lambda: (tmp_path / "started").exists() or command.poll() is not None)
         kill(command.pid, number)
         # The worker shares this pipe, so it closes only when both have ended.
         errors = command.communicate(timeout=300)[1]

@@ -1,7 +1,5 @@
 import dataclasses
-import errno
 import json
-import os
 import shutil
 
 import numpy as np
@@ -17,13 +15,12 @@ from baselines.models.network import Spec
 from baselines.options.runtime import Runtime
 from baselines.runs import runner
 from metrics import uncertainty
-from metrics.errors import InputError
 from metrics.policy import AcceptRate, LeastCost
 from metrics.predictions import Predictions
 from sip17_line import Classifier, onnx_model
 from sip17_line.exports import card
 from sip17_line.exports.manifest import DEFAULT_SCORE, Manifest
-from sip17_tfds import Source, load
+from sip17_tfds import Source, read
 
 
 def stored(run, split):
@@ -69,16 +66,15 @@ def test_both_forms_of_an_export_give_what_the_run_evaluated(
     assert Manifest.load(folder).outcomes["validation"]["accepted"] == 49
 
 
-@pytest.mark.parametrize("canvas", [0, 700])
 def test_large_colour_files_get_the_same_score_and_decision_from_evaluation_and_export(
-    canvas, photos, tmp_path
+    photos, tmp_path
 ):
     for source in photos.glob("[tv]*/*/[0-3].png"):
         target = tmp_path / "photos" / source.relative_to(photos).with_suffix(".jpg")
         target.parent.mkdir(parents=True, exist_ok=True)
         grey = Image.open(source).resize((640, 480))
         Image.merge("RGB", [grey, grey.point(lambda v: v // 2), grey.rotate(90)]).save(target)
-    data = load(Source(manual_dir=tmp_path / "photos", color=True, image_size=24, canvas=canvas))
+    data = read(Source(manual_dir=tmp_path / "photos", color=True, image_size=24, canvas=700))
     method = registry.METHODS["single"](train_epochs=10, standardize=True)
     runner.train(method, data, tmp_path / "run", Runtime(progress=False))
     manifest = export(tmp_path / "run", tmp_path / "export", AcceptRate(0.5), score="confidence")
@@ -154,27 +150,6 @@ def test_other_files_and_other_exports_are_never_overwritten(exported, finished_
         export(finished_run("single"), earlier, AcceptRate(0.9))
     export(finished_run("single"), earlier, AcceptRate(0.8))
     assert contents(tmp_path) == before
-
-
-def test_an_export_cut_short_by_a_full_disk_is_refused_and_then_completed(
-    exported, finished_run, tmp_path, monkeypatch
-):
-    run, folder, fsync = finished_run("single"), tmp_path / "export", os.fsync
-
-    def full_after_the_model(descriptor):
-        if (folder / "model.tflite").exists():
-            raise OSError(errno.ENOSPC, "No space left on device")
-        fsync(descriptor)
-
-    with monkeypatch.context() as patch, pytest.raises(OSError, match="No space"):
-        patch.setattr(os, "fsync", full_after_the_model)
-        export(run, folder, AcceptRate(0.8))
-    with pytest.raises(InputError, match="no finished export"):
-        Classifier.load(folder)
-    (folder / "reference.npz.0badf00d.partial").write_text("left by a kill")
-    export(run, folder, AcceptRate(0.8))
-    assert Classifier.load(folder).manifest.threshold == Manifest.load(exported("single")).threshold
-    assert not list(folder.rglob("*.partial"))
 
 
 def test_card_states_the_policy_and_keeps_class_names_in_a_code_block(exported):

@@ -34,9 +34,3 @@ def test_the_chosen_layout_never_falls_back_on_onednns_reference_convolution():
     ran = {tuple(line.partition(marker)[2].split(",")[:2]) for line in lines}
     assert {"backward_weights", "backward_data"} < {direction for _, direction in ran}
     assert [kernel for kernel, _ in ran if kernel.startswith("ref")] == []
-
-
-def test_without_onednn_the_cpu_still_trains(photos, run_module, tmp_path, monkeypatch):
-    monkeypatch.setenv("TF_ENABLE_ONEDNN_OPTS", "0")
-    flags = [f"--manual_dir={photos}", f"--output_dir={tmp_path}", "--train_epochs=2"]
-    assert run_module("baselines.single", *flags).returncode == 0

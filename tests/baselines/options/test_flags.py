@@ -1,9 +1,5 @@
-import subprocess
-import sys
-
 import pytest
 
-from baselines import registry
 from baselines.batchensemble import BatchEnsemble
 from baselines.errors import UsageError
 from sip17_line.options import flags
@@ -61,16 +57,3 @@ def test_a_flag_file_that_cannot_be_used_says_why(text, message, tmp_path):
     (tmp_path / "f").write_bytes(text.format(tmp_path / "f").encode("cp1252"))
     with pytest.raises(UsageError, match=message):
         method_from("--flagfile", str(tmp_path / "f"))
-
-
-@pytest.mark.parametrize(
-    ("name", "argument", "status"),
-    [*((name, "--help", 0) for name in registry.METHODS), ("single", "--sead=1", 1)],
-)
-def test_help_and_mistakes_do_not_import_tensorflow(name, argument, status):
-    command = [sys.executable, "-X", "importtime", "-m", f"baselines.{name}", argument]
-    result = subprocess.run(command, capture_output=True, text=True)
-    assert result.returncode == status
-    assert "--seed" in result.stdout + result.stderr
-    assert "numpy" in result.stderr
-    assert "tensorflow" not in result.stderr

@@ -179,6 +179,6 @@ def test_a_loaded_network_takes_bytes_as_well_as_floats(run, splits):
     np.testing.assert_allclose(network(images), network(images / 255), atol=1e-4)
 
 
-def test_a_report_names_an_unfinished_run_whatever_its_folder(run, tmp_path):
+def test_a_report_names_an_unfinished_run_whatever_its_folder(run, tmp_path, unrendered):
     (shutil.copytree(run, tmp_path / "half_done") / "run.json").unlink()
     assert "half_done" in write_report(tmp_path, tmp_path / "report").read_text()
