@@ -3,7 +3,7 @@
 python tests/benchmarks/finder.py DATA [speed] [belt] [trays]
 
 DATA holds `belt_frames` (`train`, `later`, `empty`) and `screw_trays` (`train`, `mixed`,
-`counts.txt`). The classifier is a `sip17 fit` of the crops, from one frame of each arrangement.
+`counts.txt`).
 """
 
 import collections
@@ -15,64 +15,43 @@ import time
 from pathlib import Path
 
 import cv2
-import numpy as np
 from PIL import Image, ImageDraw
 
 from sip17_line import Classifier
-from sip17_line.frames.finder import Finder, arrangements
+from sip17_line.frames.finder import Finder
 from sip17_tfds.layouts.files import find_images
 from sip17_tfds.pixels.images import read_picture
 
 
-def read(folder):
-    paths = sorted(find_images(folder))
-    return [read_picture(path) for path in paths], [path.parent.name for path in paths]
-
-
-def fitted(folder, empty=()):
-    """Returns a function from a frame to each part's accepted name, or None."""
-    frames, names = read(folder)
-    labels = np.unique(names, return_inverse=True)[1]
-    finder = Finder.fit(frames, empty, labels=labels)
-    found = [[part for part in finder.find(frame) if not part.flaw] for frame in frames]
-    with tempfile.TemporaryDirectory() as scratch:
-        crops, out = Path(scratch, "crops"), Path(scratch, "fit")
-        for row in np.unique(arrangements(found, labels), return_index=True)[1]:
-            (crops / names[row]).mkdir(parents=True, exist_ok=True)
-            for i, part in enumerate(found[row]):
-                finder.crop(frames[row], part).save(crops / names[row] / f"{row}_{i}.png")
-        command = [sys.executable, "-m", "sip17_launch.main", "fit", crops, f"--output_dir={out}"]
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-        classifier = Classifier.load(out)
-
-    def accepted(frame):
-        rows = [(part, classifier.decide(finder.crop(frame, part))) for part in finder.find(frame)]
-        return [r.label if r.decision == "accept" and not p.flaw else None for p, r in rows]
-
-    return accepted
+def fitted(folder, flag):
+    with tempfile.TemporaryDirectory() as out:
+        command = [sys.executable, "-m", "sip17_launch.main", "fit", folder, flag]
+        subprocess.run([*command, f"--output_dir={out}"], check=True, stdout=subprocess.DEVNULL)
+        return Classifier.load(out)
 
 
 def belt(data):
-    shots, _ = read(data / "belt_frames/empty")
-    frames, names = read(data / "belt_frames/later")
-    print("| Empty shots | One box | Right name | Wrong name | Empty is empty |")
-    for empty in ((), shots):
-        accepted = fitted(data / "belt_frames/train", empty)
-        answers = list(map(accepted, frames))
-        lone = [(one[0], name) for one, name in zip(answers, names, strict=True) if len(one) == 1]
-        right, wrong = sum(a == b for a, b in lone), sum(a not in (None, b) for a, b in lone)
-        shares = " | ".join(f"{count / len(frames):.1%}" for count in (len(lone), right, wrong))
-        print(
-            f"| {len(empty)} | {shares} | {sum(not accepted(s) for s in shots)} of {len(shots)} |"
-        )
+    folder = data / "belt_frames"
+    later, shots = (list(find_images(folder / name)) for name in ("later", "empty"))
+    print("| Flag | One box | Right name | Wrong name | Empty shots that are empty |")
+    for flag in ("--frames", f"--background={folder / 'empty'}"):
+        classifier = fitted(folder / "train", flag)
+        rows = classifier.predict(later)
+        right = [r.label == Path(r.path).parent.name for r in rows if r.decision == "accept"]
+        counts = (sum(row.box is not None for row in rows), sum(right), right.count(False))
+        shares = " | ".join(f"{count / len(rows):.1%}" for count in counts)
+        empty = sum(row.decision == "empty" for row in classifier.predict(shots))
+        print(f"| {flag.split('=')[0]} | {shares} | {empty} of {len(shots)} |")
 
 
 def trays(data):
-    accepted = fitted(data / "screw_trays/train")
-    with (data / "screw_trays/counts.txt").open(newline="") as file:
+    folder = data / "screw_trays"
+    classifier = fitted(folder / "train", "--frames")
+    with (folder / "counts.txt").open(newline="") as file:
         for counts in csv.DictReader(file):
-            names = accepted(read_picture(data / "screw_trays/mixed" / counts.pop("file")))
-            print(f"{len(names)} boxes on {counts}; accepted {dict(collections.Counter(names))}")
+            parts = classifier.decide(folder / "mixed" / counts.pop("file")).parts
+            names = collections.Counter(one.label for one in parts if one.decision == "accept")
+            print(f"{len(parts)} boxes on {counts}; accepted {dict(names)}")
 
 
 def milliseconds(work, frames):
@@ -95,7 +74,7 @@ def discs(count):
 
 def speed(data):
     cv2.setNumThreads(1)
-    frames, _ = read(data / "belt_frames/train")
+    frames = [read_picture(path) for path in find_images(data / "belt_frames/train")]
     finder = Finder.fit(frames)
     print(f"640x480, finding: {milliseconds(finder.find, frames):.1f} ms")
 
