@@ -8,7 +8,7 @@ import collections
 import dataclasses
 import math
 from collections.abc import Mapping, Sequence
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -18,17 +18,29 @@ from PIL import Image
 from metrics.storage.formats import Finite
 
 # Each measure is a logarithm, so a change is a ratio. These are the least changes that matter.
-MEASURES = {"brightness": 0.18, "sharpness": 0.2, "size": 0.08, "side": 0.08}
+MEASURES = {
+    "brightness": 0.06,
+    "sharpness": 0.2,
+    "size": 0.08,
+    "side": 0.08,
+    "colour": 0.1,
+    "noise": 0.4,
+}
 WINDOW = 80
 
+_RECENT = 10  # A large change shows in this many parts, and so does its repair.
 _SIDE = 160  # Pictures are measured at no more than this many cells a side.
 _COARSE = 6  # An edge is sharp if it rises as far in one cell as in this many.
 _SCORE_CHANGE = 1.0  # In standard deviations of the known parts' scores.
-_STANDARD_ERRORS = 3.0
+# The standard errors that a change must exceed, by the number of parts that it is seen in.
+_WINDOWS = {WINDOW: 3.0, 3 * _RECENT: 4.0, _RECENT: 5.0}
+_OF_THE_PART = ("size", "side", "score")  # A few strange parts in a row move these too.
 _CLEARS_AT = 0.6  # Of the limit, so that an alarm does not flicker.
 _RATE_CHANGE = 0.08
 _RATE_EVIDENCE = 70.0
+_MOST_FLAWED = 0.3
 _LEAST_OF_CLASS = 5
+_RECOVERING = "Recovering: the newest parts are as usual again."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,18 +50,21 @@ class Alarm:
     Attributes:
         name: What a program should match on.
         message: What was seen.
-        cause: What is likely behind it, and what to do.
+        cause: What is behind it as far as that is known, and what to do.
+        recovering: Whether the fault is over, and the alarm about to clear.
     """
 
     name: str
     message: str
     cause: str
+    recovering: bool = dataclasses.field(default=False, kw_only=True)
 
 
 def measure(picture: Image.Image) -> np.ndarray:
-    """Returns the `MEASURES` `[4]` of an 8-bit picture of one part."""
+    """Returns the `MEASURES` of an 8-bit picture of one part, in their order."""
     factor = -(-max(picture.size) // _SIDE)
-    grey = np.asarray(picture.convert("L").reduce(factor), np.float32)
+    full = picture.convert("L")
+    grey = np.asarray(full.reduce(factor), np.float32)
     few = grey[::2, ::2]
     # The bright end is the backdrop or the highlights, so a run of dark parts leaves it alone.
     brightness = _quantile(few, 0.9) + 1
@@ -58,7 +73,23 @@ def measure(picture: Image.Image) -> np.ndarray:
     covered = np.count_nonzero(apart >= 0.35 * _quantile(apart, 0.98)) / apart.size
     side = math.sqrt(picture.width * picture.height)
     sharpness = (_edges(grey, 1) / _edges(grey, _COARSE)) ** 0.25
-    return np.log([brightness, sharpness, side * math.sqrt(covered), side])
+    size, noise = side * math.sqrt(covered), _noise(np.asarray(full), 3 * factor)
+    return np.log([brightness, sharpness, size, side, _warmth(picture), noise])
+
+
+def _warmth(picture: Image.Image) -> float:
+    """Returns red over blue at the bright end, which is the colour of the lamp."""
+    dots = np.asarray(picture.resize((20, 20), Image.Resampling.NEAREST).convert("RGB"))
+    return (_quantile(dots[..., 0], 0.9) + 1) / (_quantile(dots[..., 2], 0.9) + 1)
+
+
+def _noise(grey: np.ndarray, step: int) -> float:
+    """Returns the mean diagonal difference in blocks of 2x2 pixels, without those on edges."""
+    upper, lower = grey[:-1:step].astype(np.int16), grey[1::step]
+    down = upper - lower
+    values = np.sort(abs(down[:, :-1:step] - down[:, 1::step]), axis=None)
+    flat = values[: 3 * values.size // 4]
+    return 0.25 + int(flat.sum()) / max(flat.size, 1)
 
 
 def _quantile(values: np.ndarray, share: float) -> float:
@@ -110,6 +141,25 @@ def usual_measures(measures: Sequence[np.ndarray], labels: Sequence[str]) -> dic
     return {k: v for name, values in columns for k, v in usual(name, values, labels).items()}
 
 
+def renewed(
+    old: Mapping[str, Usual], measures: Sequence[Sequence[float]], labels: Sequence[str]
+) -> dict[str, Usual]:
+    """Returns `usual_measures` from few photos, with the classes as far apart as in `old`."""
+    found = usual_measures(list(map(np.array, measures)), labels)
+    for name, values in zip(MEASURES, np.transpose(measures), strict=True):
+        if was := old.get(name):
+            apart = values - [was.by_class.get(label, was.overall) for label in labels]
+            change = usual(name, apart, [""] * len(apart))[name]
+            by_class = {label: value + change.overall for label, value in was.by_class.items()}
+            found[name] = dataclasses.replace(
+                found[name],
+                overall=was.overall + change.overall,
+                by_class=by_class,
+                spread=change.spread,
+            )
+    return found
+
+
 def _middle(values: np.ndarray) -> float:
     quarter = len(values) // 4
     return float(np.sort(values)[quarter : len(values) - quarter].mean())
@@ -121,58 +171,58 @@ class _Level:
     So neither another mix of classes nor a minority of strange parts moves it.
     """
 
-    def __init__(self, usual: Usual, least: float) -> None:
-        error = usual.spread * math.sqrt(1 / WINDOW + 1 / usual.count)
-        self._usual, self._limit = usual, least + _STANDARD_ERRORS * error
-        self._last: collections.deque[float] = collections.deque(maxlen=WINDOW)
-        self.change, self.raised = 0.0, False
+    def __init__(self, name: str, usual: Usual) -> None:
+        least = MEASURES.get(name, _SCORE_CHANGE * usual.deviation)
+        self._usual = usual
+        self._limits = {
+            count: least + errors * usual.spread * math.sqrt(1 / count + 1 / usual.count)
+            for count, errors in _WINDOWS.items()
+            if count == WINDOW or name not in _OF_THE_PART
+        }
+        self.last: list[float] = []
+        self.level = 0.0  # The change while it is too large.
 
     def add(self, value: float, label: str) -> None:
         if not math.isfinite(value):
             return
-        self._last.append(value - self._usual.by_class.get(label, self._usual.overall))
-        if len(self._last) == WINDOW:
-            self.change = sum(sorted(self._last)[WINDOW // 4 : -WINDOW // 4]) / (WINDOW // 2)
-            self.raised = abs(self.change) > self._limit * (_CLEARS_AT if self.raised else 1)
+        apart = value - self._usual.by_class.get(label, self._usual.overall)
+        self.last = [*self.last[1 - WINDOW :], apart]
+        share = _CLEARS_AT if self.level else 1
+        changes = ((self._change(n), limit) for n, limit in self._limits.items())
+        self.level = max((c for c, limit in changes if abs(c) > share * limit), key=abs, default=0)
+
+    @property
+    def is_recovering(self) -> bool:
+        return abs(self._change(_RECENT)) < _CLEARS_AT * self._limits[WINDOW]
+
+    def _change(self, count: int) -> float:
+        if len(self.last) < count:
+            return 0
+        middle = sorted(self.last[-count:])[count // 4 : count - count // 4]
+        return sum(middle) / len(middle)
 
 
 class _Rate:
     """Page's cumulative sum: it adds up how far events run ahead of a tolerated rate."""
 
-    def __init__(self, events: int, count: int) -> None:
-        self.usual = events / count
-        rate = (events + 1) / (count + 2)
-        error = math.sqrt(rate * (1 - rate) / count)
-        self._tolerated = min(rate + _RATE_CHANGE + 1.5 * error, 0.99)
-        self._limit = _RATE_EVIDENCE * self._tolerated * (1 - self._tolerated)
-        self._sum, self.raised = 0.0, False
-        self._last: collections.deque[bool] = collections.deque(maxlen=WINDOW)
+    def __init__(self, tolerated: float) -> None:
+        self._tolerated = tolerated
+        self._limit = _RATE_EVIDENCE * tolerated * (1 - tolerated)
+        self.last: list[bool] = []
+        self.level, self.raised = 0.0, False
 
     def add(self, event: bool) -> None:
-        self._last.append(event)
+        self.last = [*self.last[1 - WINDOW :], event]
         # The ceiling lets a long fault clear as soon as a short one.
-        self._sum = min(max(self._sum + event - self._tolerated, 0), 1.2 * self._limit)
-        self.raised = self._sum > self._limit * (0.2 if self.raised else 1)
+        self.level = min(max(self.level + event - self._tolerated, 0), 1.2 * self._limit)
+        self.raised = self.level > self._limit * (0.2 if self.raised else 1)
+
+    @property
+    def is_recovering(self) -> bool:
+        return self.level < self._limit and sum(self.last[-_RECENT:]) <= _RECENT * self._tolerated
 
     def __str__(self) -> str:
-        return f"{sum(self._last)} of the last {len(self._last)} parts"
-
-
-class _Framing:
-    """Notices when frames stop showing one whole part, which all the other alarms need.
-
-    A line that never had mostly such frames, as with several parts to a tray, raises nothing.
-    """
-
-    def __init__(self) -> None:
-        self._last: collections.deque[bool] = collections.deque(maxlen=WINDOW)
-        self._was_usual = self.raised = False
-
-    def add(self, whole: bool) -> None:
-        self._last.append(whole)
-        count = sum(self._last)
-        self._was_usual |= count >= WINDOW / 2
-        self.raised = self._was_usual and count < WINDOW * (0.25 if self.raised else 0.1)
+        return f"{sum(self.last)} of the last {len(self.last)} parts"
 
 
 class Monitor:
@@ -184,61 +234,88 @@ class Monitor:
     """
 
     def __init__(self, rejected: tuple[int, int], usual: Mapping[str, Usual]) -> None:
-        self._rejects = _Rate(*rejected) if rejected[1] else None
-        self._framing = _Framing()
-        self._levels = {
-            name: _Level(stored, MEASURES.get(name, _SCORE_CHANGE * stored.deviation))
-            for name, stored in usual.items()
-        }
+        self._levels = {name: _Level(name, stored) for name, stored in usual.items()}
+        self._rates, self._flaw = {"framing": _Rate(_MOST_FLAWED)}, ""
+        events, count = rejected
+        if count:
+            self._usual_rejects, rate = events / count, (events + 1) / (count + 2)
+            error = math.sqrt(rate * (1 - rate) / count)
+            self._rates["reject_rate"] = _Rate(min(rate + _RATE_CHANGE + 1.5 * error, 0.99))
 
     @property
     def watched(self) -> list[str]:
         """The names of the alarms that this export's data allows."""
-        names = [name for name in self._levels if name != "side"]
-        return ["reject_rate", *names] if self._rejects else names
+        return [name for name in (*self._rates, *self._levels) if name not in ("framing", "side")]
 
     def add(self, label: str, rejected: bool, score: float, measures: Sequence[float] = ()) -> None:
         """Takes in one whole part: its best class, its decision, its score and its `measure`."""
-        if self._rejects:
-            self._rejects.add(rejected)
+        for name, event in (("framing", False), ("reject_rate", rejected)):
+            if name in self._rates:
+                self._rates[name].add(event)
         for name, value in (("score", score), *zip(MEASURES, measures, strict=False)):
             if name in self._levels:
                 self._levels[name].add(value, label)
 
-    def add_frame(self, whole: bool) -> None:
-        """Takes in whether a frame that is not empty shows one whole part."""
-        self._framing.add(whole)
-
-    def add_light(self, measures: Sequence[float]) -> None:
-        """Takes in a frame without a whole part, which tells of the lamp and of nothing else."""
-        if "brightness" in self._levels:
+    def add_flawed(self, flaw: str, measures: Sequence[float] = ()) -> None:
+        """Takes in a part that is not in full view, which tells of the lamp and of nothing else."""
+        self._rates["framing"].add(True)
+        self._flaw = flaw
+        if len(measures) and "brightness" in self._levels:
             self._levels["brightness"].add(measures[0], "")
+
+    def state(self) -> dict[str, Any]:
+        """Returns what it has seen, as plain values for `restore`."""
+        watchers = (self._levels | self._rates).items()
+        seen = {name: {k: v for k, v in vars(w).items() if k[0] != "_"} for name, w in watchers}
+        return {"flaw": self._flaw, "seen": seen}
+
+    def restore(self, state: Mapping[str, Any]) -> None:
+        """Goes on from the `state` of a monitor of the same export."""
+        self._flaw = state["flaw"]
+        for name, watcher in (self._levels | self._rates).items():
+            vars(watcher).update(state["seen"].get(name, {}))
 
     def alarms(self) -> list[Alarm]:
         """Returns the alarms that stand now, causes before their effects."""
-        changes = {name: level.change for name, level in self._levels.items() if level.raised}
-        found = []
+        changes = {name: level.level for name, level in self._levels.items() if level.level}
+        raised = {name: rate for name, rate in self._rates.items() if rate.raised}
+        found: list[Alarm] = []
+
+        def add(watcher: str, message: str, cause: str) -> None:
+            is_over = (self._levels | self._rates)[watcher].is_recovering
+            name = "size" if watcher == "side" else watcher
+            found.append(
+                Alarm(name, message, _RECOVERING if is_over else cause, recovering=is_over)
+            )
+
         if change := changes.get("brightness"):
-            cause = "The lamp is failing or covered" if change < 0 else "Stray light falls in"
-            message = f"Pictures are {_by(change, 'darker', 'brighter')} than in training"
-            found.append(Alarm("brightness", message, f"{cause}, or the exposure has changed."))
+            message = f"Pictures are {_by(change, 'darker', 'brighter')} than usual"
+            add("brightness", message, "The light or the exposure has changed.")
+        if change := changes.get("colour"):
+            message = f"Pictures are {'redder' if change > 0 else 'bluer'} than usual"
+            add("colour", message, "The lamp, the white balance or the belt has changed.")
         if changes.get("sharpness", 0) < 0:
-            cause = "The lens is dirty or out of focus, or the belt runs too fast."
-            found.append(Alarm("sharpness", "Pictures are more blurred than in training", cause))
-        if change := changes.get("size") or changes.get("side"):
-            message = f"Parts look {_by(change, 'smaller', 'larger')} than in training"
-            found.append(Alarm("size", message, "The camera has moved, or its zoom has changed."))
-        if self._framing.raised:
-            cause = "There is a mark on the lens or the belt, or the camera or its trigger is off."
-            found.append(Alarm("framing", "Few frames show one whole part", cause))
-        camera = f"The change in {found[0].name} is the likely cause." if found else None
-        if self._rejects and self._rejects.raised:
-            message = f"{self._rejects} were rejected, where {self._rejects.usual:.0%} is usual"
-            cause = camera or "A part that the model does not know is on the line. See Review."
-            found.append(Alarm("reject_rate", message, cause))
+            cause = "Check the lens, its focus, and the speed of the belt."
+            add("sharpness", "Pictures are more blurred than usual", cause)
+        if changes.get("noise", 0) > 0:
+            add("noise", "Pictures are noisier than usual", "Check the camera's gain and the belt.")
+        known = [alarm.name for alarm in found if not alarm.recovering]
+        if size := next((name for name in ("size", "side") if name in changes), None):
+            message = f"Parts look {_by(changes[size], 'smaller', 'larger')} than usual"
+            add(size, message, "The camera or its zoom has moved, or these are other parts.")
+        if rate := raised.get("framing"):
+            cause = f"The newest: {self._flaw}. Check the camera, its trigger and the feeder."
+            add("framing", f"{rate} were not in full view", cause)
+        cause = "The cause is not known. Review shows the rejected parts."
+        cause = f"The change in {known[0]} is the likely cause." if known else cause
+        if rate := raised.get("reject_rate"):
+            add(
+                "reject_rate",
+                f"{rate} were rejected, where {self._usual_rejects:.0%} is usual",
+                cause,
+            )
         if changes.get("score", 0) > 0:
-            cause = camera or "There is a new part, batch or finish, or the belt is dirty."
-            found.append(Alarm("score", "The model is less sure than usual", cause))
+            add("score", "The model is less sure than usual", cause)
         return found
 
 

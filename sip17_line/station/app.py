@@ -1,15 +1,16 @@
 """The FastAPI application: the routes, the pages, and one shape for every refusal."""
 
+import contextlib
 import importlib.resources
 import sqlite3
 from concurrent.futures import Executor
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Query, Request, Response
 from fastapi.exceptions import RequestValidationError
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.types import ASGIApp
+from starlette.types import ASGIApp, Scope
 
 from metrics.errors import Sip17Error
 from sip17_line.station import (
@@ -20,7 +21,9 @@ from sip17_line.station import (
     review_routes,
     schemas,
 )
+from sip17_line.station.alarms import MOST_KEPT
 from sip17_line.station.refusal import Refusal
+from sip17_line.station.settings import MB
 from sip17_line.station.station import Station
 from sip17_line.station.update import Updater
 
@@ -28,16 +31,16 @@ _PAGES = importlib.resources.files("sip17_line.station") / "pages"
 # Not `mimetypes`, which on Windows often calls a script text/plain.
 _KINDS = {"html": "text/html", "css": "text/css", "js": "text/javascript", "svg": "image/svg+xml"}
 _REFUSALS = {
-    400: "The form is malformed.",
+    400: "The body is malformed.",
     401: "The token is missing or wrong.",
     403: "The request comes from another site's page.",
     404: "There is no such thing.",
-    408: "The body stalled.",
+    408: "The body stalled, or came too slowly.",
     409: "The station's state does not allow it.",
     413: "The body is too large.",
     422: "The image or a value is not usable.",
     503: "The station is overloaded. Try again after `Retry-After` seconds.",
-    507: "The disk is full or failing.",
+    507: "The disk is full, or the store is damaged.",
 }
 _YEAR = 365 * 24 * 3600
 
@@ -46,11 +49,10 @@ def build(
     station: Station,
     updater: Updater,
     deciders: Executor,
-    token: str | None,
-    max_image_bytes: int,
     demo: schemas.Controls | None = None,
 ) -> ASGIApp:
     """Returns the application behind its guard."""
+    token = station.settings.token
     app = FastAPI(
         title="SIP-17 station",
         version="1",
@@ -68,13 +70,22 @@ def build(
 
     @app.get("/v1/status", tags=["station"])
     def status() -> schemas.Status:
-        """Returns the live model, the alarms and the audit."""
+        """Returns whether parts are flowing, the live model, the alarms and the audit."""
         return station.status(demo.scene if demo else None)
 
     @app.get("/v1/live", response_model=schemas.Live, tags=["station"])
     def live() -> Response:
         """Returns the latest decisions and the rates."""
-        return decision_routes.as_json(station.live())
+        return decision_routes.as_json(
+            station.activity.live() | {"last_hour": station.log.last_hour()}
+        )
+
+    @app.get("/v1/alarms", tags=["station"])
+    def alarms(limit: Annotated[int, Query(ge=1, le=MOST_KEPT)] = 100) -> list[schemas.Alarm]:
+        """Returns the alarms that stand or stood, the newest first."""
+        with contextlib.suppress(sqlite3.Error):
+            station.alarms.save()
+        return station.alarms.history(limit)
 
     text = {200: {"content": {"text/plain": {"schema": {"type": "string"}}}}}
 
@@ -102,18 +113,24 @@ def build(
     _add_pages(app)
     _describe_token(app, required=token is not None)
 
-    def refuse(error: Exception) -> Response:
-        refusal = _refusal(error)
+    def refuse(scope: Scope, error: Exception) -> Response:
+        refusal = _refusal(error, station.database.damage)
+        if guard.is_frame(scope) and refusal.status not in (
+            401,
+            403,
+        ):  # Strangers count for nothing.
+            late = refusal.status in (408, 503)
+            station.turn_away("late" if late else "refused", str(refusal))
         metrics.refusals.labels(refusal.status).inc()
         return guard.response(refusal)
 
-    async def handle(_: Request, error: Exception) -> Response:
-        return refuse(error)
+    async def handle(request: Request, error: Exception) -> Response:
+        return refuse(request.scope, error)
 
     foreseen = (Sip17Error, HTTPException, RequestValidationError, ClientDisconnect)
-    for kind in (*foreseen, OSError, sqlite3.OperationalError):
+    for kind in (*foreseen, OSError, sqlite3.Error):
         app.add_exception_handler(kind, handle)
-    return guard.Guard(app, token, max_image_bytes, refuse)
+    return guard.Guard(app, token, station.settings.max_image_mb * MB, refuse)
 
 
 def _add_pages(app: FastAPI) -> None:
@@ -146,7 +163,7 @@ def _describe_token(app: FastAPI, required: bool) -> None:
     app.openapi = described  # type: ignore[method-assign]
 
 
-def _refusal(error: Exception) -> Refusal:
+def _refusal(error: Exception, damage: str | None) -> Refusal:
     if isinstance(error, HTTPException) and isinstance(error.__cause__, Refusal):
         return error.__cause__  # FastAPI wraps whatever reading a JSON body raises.
     if isinstance(error, Refusal):
@@ -160,4 +177,6 @@ def _refusal(error: Exception) -> Refusal:
         return Refusal(400, "The caller left before the body was whole.")
     if isinstance(error, Sip17Error):
         return Refusal(409, str(error))
+    if damage and isinstance(error, sqlite3.Error):
+        return Refusal(507, f"Nothing was saved: {damage}.")
     return Refusal(507, f"Nothing was saved ({error}); free some space on the station's disk.")

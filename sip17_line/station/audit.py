@@ -1,6 +1,6 @@
 """The line's true error rate, from a random sample that people labelled blind."""
 
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 
 from metrics.policy import interval
 from sip17_line.exports.manifest import Manifest
@@ -14,11 +14,13 @@ def share(count: int, of: int) -> Share:
     return Share(count=count, of=of, value=count / of if of else None, low=low, high=high)
 
 
-def summarise(tallies: Iterable[Tally], model: str, manifest: Manifest) -> Audit:
-    """Returns what the audit says of one model, against what its export promised."""
+def summarise(
+    tallies: Iterable[Tally], model: str, classes: Container[str], manifest: Manifest | None
+) -> Audit:
+    """Returns what the audit says of a model of these classes, against what it promised."""
     audited = [t for t in tallies if t.audit and t.model == model]
     answered = [t for t in audited if t.answer != "unclear"]
-    known = [t for t in answered if t.label in manifest.class_names]
+    known = [t for t in answered if t.label in classes]
 
     def count(some: Iterable[Tally], accepted: bool = False, wrong: bool = False) -> int:
         return sum(
@@ -28,7 +30,7 @@ def summarise(tallies: Iterable[Tally], model: str, manifest: Manifest) -> Audit
         )
 
     error = share(count(answered, True, True), count(answered, True))
-    bound, promise = _promise(manifest)
+    bound, promise = _promise(manifest) if manifest else (1.0, "What it promised is lost.")
     verdict = "broken" if error.low > bound else "kept" if error.high <= bound else "open"
     return Audit(
         labelled=count(answered),

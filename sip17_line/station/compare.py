@@ -1,12 +1,13 @@
 """A new model beside the live one, on the same photos."""
 
 import collections
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from PIL import Image
 
 from sip17_line.exports.evaluate import CHECKED, RIGHT, WRONG, fate
 from sip17_line.frames.finder import Box
+from sip17_line.station.classes import Classes
 from sip17_line.station.model import Model
 from sip17_line.station.reviews import Labelled
 from sip17_line.station.schemas import Compared, Comparison, Outcome
@@ -21,21 +22,21 @@ _RANKS = {WRONG: -1, CHECKED: 0, RIGHT: 1}
 
 
 def both(
-    station: Station, new: Model, test: Iterable[Photo], say: Callable[[str], None]
+    station: Station, new: Model, own: Mapping[str, Iterable[Photo]], say: Callable[[str], None]
 ) -> Comparison:
-    """Runs both models on the test photos and on the newest labelled ones.
+    """Runs both models on the user's photos and on the newest labelled ones.
 
     Args:
         station: It has the live model and the labels.
         new: The other model.
-        test: Photos that neither model trained on.
+        own: The `test` and the `unknown` photos, which neither model trained on.
         say: Gets a line of progress after each photo.
     """
     old, sets = station.versions.live, []
-    for name, photos in ({"test": test} | _labelled(station)).items():
+    for name, photos in {**own, **_labelled(station)}.items():
         ranks = []
         for photo in photos:
-            ranks.append((_rank(old, *photo), _rank(new, *photo)))
+            ranks.append((_rank(station.classes, old, photo), _rank(station.classes, new, photo)))
             say(f"Comparing with the live model: {len(ranks):,} {name.replace('_', ' ')} photos")
         if ranks:
             sets.append(
@@ -60,12 +61,14 @@ def _labelled(station: Station) -> dict[str, Iterator[Photo]]:
     }
 
 
-def _rank(model: Model, image: bytes | Image.Image, label: str | None, box: Box | None) -> int:
+def _rank(classes: Classes, model: Model, photo: Photo) -> int:
+    image, label, box = photo
     try:
         parts = model.parts_at(model.read(image) if isinstance(image, bytes) else image, box)
     except DataError:
         parts = []
-    return _RANKS[fate(model.classifier.answer(parts), label)]
+    answer = model.classifier.answer(list(map(classes.named, parts)))
+    return _RANKS[fate(answer, label and classes.current(label))]
 
 
 def _outcome(ranks: Iterable[int]) -> Outcome:

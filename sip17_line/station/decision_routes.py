@@ -1,50 +1,41 @@
 """`/v1/decisions`: make one, look one up, list them."""
 
 import asyncio
-import csv
 import datetime
-import io
-import sys
-import typing
-from collections.abc import Iterator
+import zoneinfo
 from concurrent.futures import Executor
 from typing import Annotated, Any, Literal
 
 import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
-from starlette.datastructures import UploadFile
-from starlette.formparsers import MultiPartException, MultiPartParser
 
-from metrics.storage import files
-from sip17_line.station import log, schemas
-from sip17_line.station.model import preview
+from sip17_line.station import log, previews, schemas, spreadsheet, uploads
 from sip17_line.station.refusal import Refusal
+from sip17_line.station.settings import MB
 from sip17_line.station.station import Station
 
 Number = Annotated[int, Path(alias="id", ge=1, lt=2**63)]
+Before = Annotated[int | None, Query(ge=1, lt=2**63)]
 
-_FIRST = ["id", "time", "part_id"]
-_COLUMNS = [
-    *_FIRST,
-    *(name for name in typing.get_type_hints(schemas.Record) if name not in _FIRST),
-]
 _BINARY = {"type": "string", "format": "binary"}
 _PART_ID = {"type": "string", "maxLength": schemas.MAX_PART_ID}
-# By hand, since the route reads its request itself: either kind of body, and no copy of it.
+
+
+def _fields(image: dict[str, str]) -> dict[str, Any]:
+    properties = {"image": image, "part_id": _PART_ID}
+    return {"schema": {"type": "object", "properties": properties, "required": ["image"]}}
+
+
+# By hand, since the route reads its request itself.
 _UPLOAD = {
     "parameters": [{"name": "part_id", "in": "query", "schema": _PART_ID}],
     "requestBody": {
         "required": True,
         "content": {
             "application/octet-stream": {"schema": _BINARY},
-            "multipart/form-data": {
-                "schema": {
-                    "type": "object",
-                    "properties": {"image": _BINARY, "part_id": _PART_ID},
-                    "required": ["image"],
-                }
-            },
+            "multipart/form-data": _fields(_BINARY),
+            "application/json": _fields({"type": "string", "contentEncoding": "base64"}),
         },
     },
 }
@@ -61,13 +52,17 @@ def router(station: Station, deciders: Executor) -> APIRouter:
 
     @routes.post("/v1/decisions", response_model=schemas.Record, openapi_extra=_UPLOAD)
     async def decide(request: Request) -> Response:
-        """Decides on an image, sent as the body or as a form's one file.
+        """Decides on an image, sent as the body, as a form's one file, or as base64 in JSON.
 
         The same image with the same `part_id` gets its first answer again, so a retry is safe.
         """
-        data, part_id = await _upload(request)
-        loop = asyncio.get_running_loop()
-        return as_json(await loop.run_in_executor(deciders, station.decide, data, part_id))
+        body, most_bytes = await request.body(), station.settings.max_image_mb * MB
+
+        def work() -> log.Record:
+            query = request.scope["query_string"]
+            return station.decide(*uploads.read(body, request.headers, query, most_bytes))
+
+        return as_json(await asyncio.get_running_loop().run_in_executor(deciders, work))
 
     @routes.get(
         "/v1/decisions",
@@ -83,16 +78,21 @@ def router(station: Station, deciders: Executor) -> APIRouter:
         decision: schemas.Verdict | None = None,
         model: str | None = None,
         parts: Annotated[bool, Query(description="List parts in place of `multiple`.")] = False,
-        before: Annotated[int | None, Query(ge=1, lt=2**63)] = None,
+        name: Annotated[
+            str | None, Query(description="A class that the model or a person gave, by any name.")
+        ] = None,
+        before: Before = None,
         limit: Annotated[int, Query(ge=1, le=1000)] = 100,
         format: Literal["json", "csv"] | None = None,
+        zone: Annotated[str | None, Query(description="For CSV, such as Asia/Tokyo.")] = None,
     ) -> Response:
-        """Lists decisions, the newest first. A time without a zone is in UTC.
+        """Lists decisions, the last to arrive first. A time without a zone is in UTC.
 
         As CSV, by `format` or the `Accept` header, it holds all that match unless `limit` is given.
         """
         times = (_milliseconds(since), _milliseconds(until))
-        wanted = log.Filter(*times, part_id, label, decision, model, parts)
+        names = station.classes.aliases(name) if name else ()
+        wanted = log.Filter(*times, part_id, label, decision, model, parts, names)
         if format == "json" or not (format or "text/csv" in request.headers.get("accept", "")):
             found = station.log.find(wanted, limit + 1, before)
             after = found[limit - 1]["id"] if len(found) > limit else None
@@ -101,7 +101,8 @@ def router(station: Station, deciders: Executor) -> APIRouter:
         if "limit" in request.query_params:
             pages = iter([station.log.find(wanted, limit, before)])
         headers = {"Content-Disposition": 'attachment; filename="decisions.csv"'}
-        return StreamingResponse(_csv(pages), headers=headers, media_type="text/csv")
+        rows = spreadsheet.rows(pages, _zone(zone) if zone else None)
+        return StreamingResponse(rows, headers=headers, media_type="text/csv")
 
     @routes.get("/v1/decisions/{id}", response_model=schemas.Record)
     def get(number: Number) -> Response:
@@ -113,14 +114,20 @@ def router(station: Station, deciders: Executor) -> APIRouter:
         response_class=Response,
         responses={200: {"content": {"image/jpeg": {}, "application/octet-stream": {}}}},
     )
-    def image(number: Number, view: Literal["original", "frame", "part"] = "original") -> Response:
+    async def image(
+        number: Number, view: Literal["original", "frame", "part"] = "original"
+    ) -> Response:
         """Returns the file as it was sent, or a JPEG of the whole frame or of the part."""
-        record, data = recorded(station, number), kept_image(station, number)
-        if view == "original":
-            return Response(data, media_type="application/octet-stream")
-        scale = station.versions.manifest(record["model"]).pixel_scale
-        jpeg = preview(data, record, scale, view == "part")
-        return Response(jpeg, 200, {"Cache-Control": "private, max-age=60"}, "image/jpeg")
+
+        def work() -> Response:
+            record, data = recorded(station, number), kept_image(station, number)
+            if view == "original":
+                return Response(data, media_type="application/octet-stream")
+            manifest = station.versions.manifest(record["model"]) or station.versions.live.manifest
+            jpeg = previews.preview(data, record, manifest.pixel_scale, view == "part")
+            return Response(jpeg, 200, {"Cache-Control": "private, max-age=60"}, "image/jpeg")
+
+        return await previews.in_turn(work)
 
     return routes
 
@@ -139,43 +146,14 @@ def kept_image(station: Station, number: int) -> bytes:
     raise Refusal(404, f"The image of decision {number} is not kept.")
 
 
-async def _upload(request: Request) -> tuple[bytes, str | None]:
-    part_id: Any = request.query_params.get("part_id")
-    if request.headers.get("content-type", "").lower().startswith("multipart/form-data"):
-        parser = MultiPartParser(request.headers, request.stream(), max_files=1, max_fields=20)
-        parser.spool_max_size = sys.maxsize  # Never on a disk, which may be full.
-        try:
-            form = await parser.parse()
-        except MultiPartException as error:
-            raise Refusal(400, f"The form is malformed: {error.message}") from error
-        uploads = [value for _, value in form.multi_items() if isinstance(value, UploadFile)]
-        data = await uploads[0].read() if uploads else b""
-        part_id = part_id or form.get("part_id")
-        await form.close()
-    else:
-        data = await request.body()
-    if not data:
-        raise Refusal(422, "No image came; send it as the body, or as a form's file.")
-    if part_id and not (isinstance(part_id, str) and len(part_id) <= schemas.MAX_PART_ID):
-        raise Refusal(422, f"part_id must be text of at most {schemas.MAX_PART_ID} characters.")
-    return data, part_id or None
-
-
 def _milliseconds(moment: datetime.datetime | None) -> int | None:
     if moment is None:
         return None
     return round(moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp() * 1000)
 
 
-def _csv(pages: Iterator[list[log.Record]]) -> Iterator[str]:
-    yield ",".join(_COLUMNS) + "\r\n"
-    for page in pages:
-        text = io.StringIO()
-        csv.writer(text).writerows([_cell(row.get(name)) for name in _COLUMNS] for row in page)
-        yield text.getvalue()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, list | dict):
-        return msgspec.json.encode(value).decode() if value else None
-    return files.spreadsheet_text(value) if isinstance(value, str) else value
+def _zone(name: str) -> datetime.tzinfo:
+    try:
+        return zoneinfo.ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise Refusal(422, f"zone={name!r:.60} is unknown; give one such as Asia/Tokyo.") from None

@@ -14,7 +14,7 @@ from scipy.spatial.transform import Rotation
 
 from metrics.errors import UsageError
 from sip17_line.exports.manifest import MANIFEST
-from sip17_line.station import update
+from sip17_line.station import fit_process
 from sip17_line.station.schemas import Controls, Scene
 from sip17_line.station.station import Station
 from sip17_tfds.rendered_parts.renderer import Renderer
@@ -97,7 +97,7 @@ def prepare(belt: Belt, folder: Path) -> Path:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(belt.frame(parts))
     flags = [f"--background={empty}", f"--output_dir={export.parent}"]
-    command = [*update.FIT, str(photos.absolute()), *flags]
+    command = fit_process.command(str(photos.absolute()), *flags)
     # Where the backbone cannot be downloaded, the small model still can be trained.
     if subprocess.run(command).returncode and subprocess.run([*command, "--small"]).returncode:
         raise UsageError("The demo's model could not be fitted; the lines above say why.")

@@ -15,9 +15,11 @@ from sip17_line.station.refusal import Refusal
 
 MAX_EXPORT_BYTES = 2**30
 MAX_IN_FLIGHT = 32
-BODY_SECONDS = 10.0  # The longest pause within a body.
+BODY_SECONDS = 10.0  # The longest pause within a body, and how far it may fall behind this rate:
+LEAST_BYTES_A_SECOND = 2**14
 
 _MAX_JSON_BYTES = 2**16
+_MAX_HELD_BYTES = 2**28  # Of all the images that are arriving or waiting.
 # The empty frame of the pages, which asks for the token.
 _OPEN = ("/", "/v1/session")
 _HEADERS = [
@@ -60,9 +62,10 @@ class Guard:
         app: ASGIApp,
         token: str | None,
         max_image_bytes: int,
-        refuse: Callable[[Refusal], ASGIApp],
+        refuse: Callable[[Scope, Refusal], ASGIApp],
     ) -> None:
-        self._app, self._token, self._refuse, self._in_flight = app, token, refuse, 0
+        self._app, self._token, self._refuse = app, token, refuse
+        self._in_flight = self._held = 0
         self._limits = {"/v1/decisions": max_image_bytes, "/v1/models": MAX_EXPORT_BYTES}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -75,20 +78,32 @@ class Guard:
             await send(message)
 
         headers, limit = Headers(scope=scope), self._limits.get(scope["path"], _MAX_JSON_BYTES)
-        decides = scope["path"] == "/v1/decisions" and scope["method"] == "POST"
         try:
             self._check_caller(scope, headers)
             if int(headers.get("content-length", 0)) > limit:
                 raise _too_large(scope, limit)
-            if decides and self._in_flight >= MAX_IN_FLIGHT:
-                raise Refusal(503, f"{MAX_IN_FLIGHT} images are waiting; send this one again.")
         except Refusal as refusal:
-            return await self._refuse(refusal)(scope, receive, send_with_headers)
-        self._in_flight += decides
+            return await self._refuse(scope, refusal)(scope, receive, send_with_headers)
+        receive, held, is_waiting = _limited(scope, receive, limit), 0, False
+
+        async def receive_image() -> Message:
+            """Only a whole image takes one of the places, so that slow callers block nobody."""
+            nonlocal held, is_waiting
+            message = await receive()
+            size = len(message.get("body", b""))
+            held, self._held = held + size, self._held + size
+            if self._held > max(_MAX_HELD_BYTES, limit):
+                raise Refusal(503, "Too many large images are waiting; send this one again.")
+            if not (message.get("more_body") or is_waiting):
+                if self._in_flight >= MAX_IN_FLIGHT:
+                    raise Refusal(503, f"{MAX_IN_FLIGHT} images are waiting; send this one again.")
+                self._in_flight, is_waiting = self._in_flight + 1, True
+            return message
+
         try:
-            await self._app(scope, _limited(scope, receive, limit), send_with_headers)
+            await self._app(scope, receive_image if is_frame(scope) else receive, send_with_headers)
         finally:
-            self._in_flight -= decides
+            self._in_flight, self._held = self._in_flight - is_waiting, self._held - held
 
     def _check_caller(self, scope: Scope, headers: Headers) -> None:
         host, origin = headers.get("host", ""), headers.get("origin")
@@ -96,7 +111,9 @@ class Guard:
             # A site can point its own name at 127.0.0.1, and its pages would then be same-origin.
             name = host[1 : host.find("]")] if host.startswith("[") else host.partition(":")[0]
             if not is_loopback(name.lower()):
-                raise Refusal(403, "Without --token, call the station as 127.0.0.1 or localhost.")
+                raise Refusal(
+                    403, "Without --token, the `Host` header must be 127.0.0.1 or localhost."
+                )
         elif not (scope["path"] in _OPEN or scope["path"].startswith("/pages/")):
             name, value = session(self._token)
             scheme, _, bearer = headers.get("authorization", "").partition(" ")
@@ -106,33 +123,47 @@ class Guard:
                     401, "This station needs its token: send `Authorization: Bearer ...`."
                 )
         # Browsers send `Sec-Fetch-Site` only to localhost and over HTTPS, and `Origin` anywhere.
+        # Another site's page cannot add a header, so ours counts where a proxy changes `Host`.
+        if scope["method"] == "GET" and scope["path"] == "/":
+            return
         if site := headers.get("sec-fetch-site"):
-            foreign = site not in ("same-origin", "none")
-        else:
-            foreign = origin is not None and origin.partition("://")[2] != host
-        if foreign and not (scope["method"] == "GET" and scope["path"] == "/"):
-            raise Refusal(403, "Another site's page may not use the station.")
+            if site not in ("same-origin", "none"):
+                raise Refusal(403, "Another site's page may not use the station.")
+        elif origin is not None and origin.partition("://")[2] != host:
+            is_script = scope["method"] == "GET" and scope["path"].startswith("/pages/")
+            if not (is_script or "x-sip17-page" in headers):
+                raise Refusal(
+                    403, "Another site's page may not use the station: `Origin` is not `Host`."
+                )
+
+
+def is_frame(scope: Scope) -> bool:
+    """Returns whether a request brings an image to decide on."""
+    return scope["path"] == "/v1/decisions" and scope["method"] == "POST"
 
 
 def response(refusal: Refusal) -> JSONResponse:
     """Returns a refusal as `schemas.Problem`."""
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
-    detail = str(refusal).encode(errors="backslashreplace").decode()
-    return JSONResponse({"detail": detail}, refusal.status, headers.get(refusal.status))
+    headers = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}}
+    headers[503] = {"Retry-After": "1"}
+    return JSONResponse({"detail": str(refusal)}, refusal.status, headers.get(refusal.status))
 
 
 def _limited(scope: Scope, receive: Receive, limit: int) -> Receive:
-    """Holds a body to the limit also where no header declares its length."""
-    left, whole = limit, False
+    """Holds a body to the limit also where no header declares its length, and to the least rate."""
+    left, whole, clock = limit, False, asyncio.get_running_loop().time
+    deadline = clock() + BODY_SECONDS
 
     async def counted() -> Message:
-        nonlocal left, whole
+        nonlocal left, whole, deadline
         try:
-            async with asyncio.timeout(None if whole else BODY_SECONDS):
+            async with asyncio.timeout_at(None if whole else deadline):
                 message = await receive()
         except TimeoutError:
-            raise Refusal(408, f"The body stalled for {BODY_SECONDS:g} s; send it again.") from None
-        left, whole = left - len(message.get("body", b"")), not message.get("more_body")
+            raise Refusal(408, "The body stalled, or came too slowly; send it again.") from None
+        size = len(message.get("body", b""))
+        deadline = min(deadline + size / LEAST_BYTES_A_SECOND, clock() + BODY_SECONDS)
+        left, whole = left - size, not message.get("more_body")
         if left < 0:
             raise _too_large(scope, limit)
         return message

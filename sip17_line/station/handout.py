@@ -7,9 +7,11 @@ import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from PIL import Image, UnidentifiedImageError
+from PIL import Image
 
+from sip17_line.station import normal
 from sip17_line.station.station import Station
+from sip17_tfds.errors import DataError
 from sip17_tfds.layouts.walking import is_junk
 
 # What some file system refuses or drops, what hides a folder, and the escape itself.
@@ -24,43 +26,54 @@ def folder_name(label: str) -> str:
     return f"%{ord(name[0]):02X}{name[1:]}" if is_reserved else name
 
 
-def photos(station: Station) -> Iterator[tuple[str, bytes]]:
-    """Yields each labelled photo's path and its bytes as the camera sent them.
+def photos(station: Station) -> Iterator[tuple[int, str, bytes]]:
+    """Yields each labelled part's id, its path, and its frame's bytes as the camera sent them.
 
-    Only the audit's random sample goes to validation: rejects would make it harder than the line.
-    An audited part joins train only while nothing else would teach its class. Of a photo that was
-    sent twice, the later answer counts. One of several parts has its box in the name, after `@`.
+    Only fair samples go to validation, the audit's and a new normal's: rejects would make it harder
+    than the line. They join train only while nothing else would teach their class. Of a photo that
+    was sent twice, the later answer counts. One of several parts has `@` and its box in the name.
     """
-    labelled = station.reviews.labelled()
-    taught = {*station.versions.source().class_names, *(p.label for p in labelled if not p.audit)}
+    classes, fair = station.classes, set(normal.in_force(station.versions.live.manifest))
+    labelled = [p for p in station.reviews.labelled() if p.label not in classes.retired]
+    fair |= {part.id for part in labelled if part.audit}
+    # A class keeps the name that it has in the training photos, which these are to join.
+    folders = {classes.current(name): name for name in station.versions.source().class_names}
+    taught = {*folders, *(part.label for part in labelled if part.id not in fair)}
     seen = set()
     for part in reversed(labelled):
         data = station.log.image(part.id) or b""
         box = f"@{','.join(map(str, part.box))}" if part.box else ""
-        if not data or (key := (hashlib.sha256(data).digest(), box)) in seen:
+        if (key := (hashlib.sha256(data).digest(), box)) in seen and data:
             continue
         seen.add(key)
         if part.label is None:
             folder = "ood/not_ours"
         else:
-            split = "validation" if part.audit and part.label in taught else "train"
-            folder = f"{split}/{folder_name(part.label)}"
-        yield f"{folder}/{part.id}{box}.{_extension(data)}", data
+            split = "validation" if part.id in fair and part.label in taught else "train"
+            folder = f"{split}/{folder_name(folders.get(part.label, part.label))}"
+        yield part.id, f"{folder}/{part.id}{box}.{_extension(data)}", data
 
 
-def write(station: Station, folder: Path) -> None:
-    """Writes the photos into a new folder."""
+def write(station: Station, folder: Path) -> list[int]:
+    """Writes the photos into a new folder, and returns the ids of those that are damaged."""
     folder.mkdir(parents=True)
-    for name, data in photos(station):
+    damaged = []
+    for number, name, data in photos(station):
+        try:
+            station.versions.live.read(data)
+        except DataError:
+            damaged.append(number)
+            continue
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
+    return damaged
 
 
 def zipped(station: Station) -> Iterator[bytes]:
     """Yields a zip of the photos in pieces, with one photo in memory at a time."""
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as archive:
-        for name, data in photos(station):
+        for _, name, data in photos(station):
             archive.writestr(f"reviewed/{name}", data)
             yield pipe.drain()
     yield pipe.drain()
@@ -85,6 +98,6 @@ def _extension(data: bytes) -> str:
     try:
         with Image.open(io.BytesIO(data)) as picture:
             kind = (picture.format or "").lower()
-    except UnidentifiedImageError:  # The decoder goes by the contents, so any picture's name does.
+    except Exception:  # The decoder goes by the contents, and says what is wrong with them.
         return "tif"
     return {"jpeg": "jpg", "mpo": "jpg"}.get(kind, kind)

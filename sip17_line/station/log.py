@@ -1,24 +1,63 @@
 """The record of which model decided what and when, with the images that fit under the cap."""
 
+import collections
 import dataclasses
 import datetime
 import sqlite3
 import time
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
 
-from sip17_line.station.database import AUDIT, LABELLED, PLAIN, REJECT, Database
+from sip17_line.station.database import Database
+from sip17_line.station.tables import AUDIT, LABELLED, PLAIN, REJECT
 
 Record = dict[str, Any]  # As `schemas.Record` describes it.
 
 _SELECT = """
-    SELECT d.id, d.time, d.part_id, d.frame, d.fields, i.kind, l.answer, l.label, l.audit
-    FROM decisions d {} LEFT JOIN images i ON i.id = coalesce(d.frame, d.id)
-    LEFT JOIN labels l ON l.id = d.id"""
-_INSERT = "INSERT INTO decisions VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"
+    SELECT d.id, d.time, d.part_id, d.frame, d.fields, i.kind, l.answer, l.label, l.audit, l.key
+    FROM {} LEFT JOIN images i ON i.id = coalesce(d.frame, d.id)"""
+_FROM_DECISIONS = "decisions d {} LEFT JOIN labels l ON l.id = d.id"
+_FROM_LABELS = "labels l INDEXED BY by_class CROSS JOIN decisions d ON l.id = d.id"
+_INSERT = """
+    INSERT INTO decisions (time, part_id, digest, model, decision, label, fields, frame)
+    VALUES (?, ?, ?, ?, ?, ?, ?, ?)"""
+# The last row before an id, and the first row of its run.
+_RUN = """
+    SELECT first.id, first.time, last.time
+    FROM (SELECT id, time FROM decisions WHERE id < ? ORDER BY id DESC LIMIT 1) last,
+        decisions first
+    WHERE first.id = (SELECT min(id) FROM decisions
+        WHERE id >= (SELECT max(first) FROM runs WHERE first <= last.id))"""
+_NEVER = 2**62
+_PRUNED_AT_ONCE = 2000
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    """A frame's decision on its way into the log.
+
+    Attributes:
+        fields: Those of its `Decision`. Any that is added is logged too.
+        part_id: The sender's name for the frame.
+        digest: With `part_id`, what tells a retry from another frame.
+        image: The file as it was sent.
+        queued: Each part's kind and embedding.
+        time: When it was decided, in milliseconds.
+    """
+
+    fields: Record
+    part_id: str | None = None
+    digest: bytes | None = None
+    image: bytes = b""
+    queued: Sequence[tuple[int, np.ndarray]] = ()
+    time: int = 0
+
+    def unlogged(self) -> Record:
+        """Returns its record while it has no row."""
+        return _record(None, self.time, self.part_id, self.fields)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -32,6 +71,14 @@ class Filter:
     decision: str | None = None
     model: str | None = None
     parts: bool = False  # Whether a frame with several parts gives way to them.
+    names: Sequence[str] = ()  # In place of `label`: the model or a person gave one of these.
+
+
+class Total(NamedTuple):
+    """The parts of one kind, and the bytes of the images of that kind."""
+
+    parts: int = 0
+    size: int = 0
 
 
 def now() -> int:
@@ -45,82 +92,92 @@ def iso(milliseconds: int) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def record_of(number: int | None, when: int, part_id: str | None, fields: Record) -> Record:
-    """Returns the record of a decision that has no image and no review."""
+def _record(number: int | None, when: int, part_id: str | None, fields: Record) -> Record:
     head = {"id": number, "time": iso(when), "part_id": part_id}
-    parts = [record_of(None, when, part_id, part) for part in fields["parts"]]
+    parts = [_record(None, when, part_id, part) for part in fields["parts"]]
     return head | fields | {"parts": parts, "has_image": False, "review": None, "frame": None}
 
 
 class Log:
-    """Adds and finds decisions. No query's cost grows with the number of rows."""
+    """Adds and finds decisions. No query's cost grows with the number of rows.
 
-    def __init__(self, database: Database, image_cap: int) -> None:
-        self._database, self.image_cap = database, image_cap
+    Args:
+        database: The store.
+        image_cap: The most bytes of images to keep.
+        current: Gives a class's name of today, in which people's labels are shown.
+    """
 
-    def add(
-        self,
-        fields: Record,
-        part_id: str | None,
-        digest: bytes | None,
-        image: bytes,
-        queued: Sequence[tuple[int, np.ndarray]],
-    ) -> Record | None:
-        """Returns a frame's stored record, or None if the same id and image have just got one.
+    def __init__(self, database: Database, image_cap: int, current: Callable[[str], str]) -> None:
+        self._database, self.image_cap, self._current = database, image_cap, current
+        self._pruned = 0
 
-        `queued` holds each part's kind and embedding.
-        """
+    def add(self, entry: Entry) -> Record:
+        """Returns a frame's stored record. It raises what `Database.write` does."""
+        fields, image = entry.fields, entry.image
         with self._database.write() as store:
-            when = now()
 
             def insert(row: Record, digest: bytes | None, frame: int | None) -> int | None:
                 text = msgspec.json.encode(row | {"parts": []}).decode()
                 values = (row["model"], row["decision"], row["label"], text, frame)
-                added = store.execute(_INSERT, (when, part_id, digest, *values))
-                return added.lastrowid if added.rowcount else None
+                return store.execute(
+                    _INSERT, (entry.time, entry.part_id, digest, *values)
+                ).lastrowid
 
-            if not (number := insert(fields, digest, None)):
-                return None
+            number = insert(fields, entry.digest, None)
             ids = [insert(part, None, number) for part in fields["parts"]]
+            part_ids = ids or [number]
             if kept := bool(image) and self._make_room(store, len(image)):
                 store.execute("INSERT INTO images VALUES (?, ?, ?)", (number, PLAIN, len(image)))
                 store.execute("INSERT INTO contents VALUES (?, NULL, ?)", (number, image))
-                for id_, (kind, embedding) in zip(ids or [number], queued, strict=False):
+                for id_, (kind, embedding) in zip(part_ids, entry.queued, strict=False):
                     if kind != PLAIN:
                         values = (id_, number, kind, embedding.astype(np.float16).tobytes())
                         store.execute("INSERT INTO reviews VALUES (?, ?, ?, ?)", values)
-        record = record_of(number, when, part_id, fields) | {"has_image": kept}
+        record = entry.unlogged() | {"id": number, "has_image": kept}
         for part, id_ in zip(record["parts"], ids, strict=True):
             part.update(id=id_, has_image=kept, frame=number)
         return record
 
+    def count(self, counts: Mapping[tuple[int, str], int]) -> None:
+        """Adds frames that have no row to the counts by minute and outcome."""
+        with self._database.write() as store:
+            store.executemany(
+                "INSERT INTO minutes VALUES (?, ?, 0, ?) ON CONFLICT (minute, outcome, crowded) "
+                "DO UPDATE SET count = count + excluded.count",
+                [(*key, count) for key, count in counts.items()],
+            )
+
     def get(self, number: int) -> Record | None:
         """Returns the decision with an id."""
-        return next(self._records("", "WHERE d.id = ?", number), None)
+        return next(self._records("WHERE d.id = ?", number), None)
 
     def earlier(self, part_id: str, digest: bytes) -> Record | None:
         """Returns the decision that this part and image already have."""
-        return next(self._records("", "WHERE part_id = ? AND digest = ?", part_id, digest), None)
+        return next(self._records("WHERE part_id = ? AND digest = ?", part_id, digest), None)
+
+    def after(self, number: int, limit: int) -> list[Record]:
+        """Returns the frames that came after an id, the oldest first."""
+        return [
+            *self._records("WHERE d.id > ? AND frame IS NULL ORDER BY d.id LIMIT ?", number, limit)
+        ]
+
+    def newest(self) -> int:
+        """Returns the highest id, or 0."""
+        return self._database.value("SELECT max(id) FROM decisions") or 0
 
     def find(self, wanted: Filter, limit: int, before: int | None = None) -> list[Record]:
-        """Returns the newest decisions that match, going on from the one with the id `before`."""
-        tests = {
-            "d.time >= ?": wanted.since,
-            "d.part_id = ?": wanted.part_id,
-            "d.label = ?": wanted.label,
-            "d.decision = ?": wanted.decision,
-            "d.model = ?": wanted.model,
-        }
-        # One upper bound, so that the index can seek to it.
-        end = (2**62 if wanted.until is None else wanted.until, 0)
-        if before is not None:
-            last = self._database.rows("SELECT time, id FROM decisions WHERE id = ?", before)
-            end = min(end, tuple(last[0])) if last else (0, 0)
-        used = {test: value for test, value in tests.items() if value is not None}
-        unit = "d.decision != 'multiple'" if wanted.parts else "d.frame IS NULL"
-        where = " AND ".join([*used, unit, "d.time <= ?", "(d.time < ? OR d.id < ?)"])
-        rest = f"WHERE {where} ORDER BY d.time DESC, d.id DESC LIMIT ?"
-        return list(self._records(_index(wanted), rest, *used.values(), end[0], *end, limit))
+        """Returns the decisions that match and came before an id, the last to arrive first."""
+        before = before or _NEVER
+        if not wanted.names:
+            return self._find(wanted, limit, before)
+        found: dict[int, Record] = {}
+        for name in wanted.names:
+            tests = _tests(dataclasses.replace(wanted, label=None)) | {"l.label = ?": name}
+            rest = f"WHERE {_where(wanted, tests)} AND l.id < ? ORDER BY l.id DESC LIMIT ?"
+            given = self._records(rest, *tests.values(), before, limit, source=_FROM_LABELS)
+            guessed = self._find(dataclasses.replace(wanted, label=name), limit, before)
+            found |= {record["id"]: record for record in (*given, *guessed)}
+        return [found[number] for number in sorted(found, reverse=True)[:limit]]
 
     def everything(self, wanted: Filter, before: int | None = None) -> Iterator[list[Record]]:
         """Yields all that `find` would, in pages, without holding a transaction open."""
@@ -131,32 +188,76 @@ class Log:
     def image(self, number: int) -> bytes | None:
         """Returns a decision's frame as it was sent, if it is still kept."""
         frame = "SELECT coalesce(frame, id) FROM decisions WHERE id = ?"
-        found = self._database.rows(f"SELECT data FROM contents WHERE id = ({frame})", number)
-        return found[0][0] if found else None
+        return self._database.value(f"SELECT data FROM contents WHERE id = ({frame})", number)
 
-    def totals(self) -> dict[int, sqlite3.Row]:
-        """Returns the `count` of the parts, and the `size` of the images, of each kind."""
-        return {row["kind"]: row for row in self._database.rows("SELECT * FROM totals")}
+    def totals(self) -> Mapping[int, Total]:
+        """Returns the total of each kind."""
+        rows = self._database.rows("SELECT kind, count, size FROM totals")
+        return collections.defaultdict(Total, {kind: Total(*rest) for kind, *rest in rows})
 
     def last_hour(self) -> list[dict[str, int]]:
-        """Returns the count of each decision in each of the last 60 minutes, the oldest first."""
+        """Returns the frames of each outcome in each of the last 60 minutes, the oldest first."""
         first = now() // 60000 - 59
         minutes: list[dict[str, int]] = [{} for _ in range(60)]
         query = "SELECT * FROM minutes WHERE minute BETWEEN ? AND ? AND NOT crowded"
-        for minute, decision, _, count in self._database.rows(query, first, first + 59):
-            minutes[minute - first][decision] = count
+        for minute, outcome, _, count in self._database.rows(query, first, first + 59):
+            minutes[minute - first][outcome] = count
         return minutes
 
-    def _records(self, index: str, rest: str, *values: Any) -> Iterator[Record]:
-        for row in self._database.rows(f"{_SELECT.format(index)} {rest}", *values):
+    def prune(self, keep: int) -> None:
+        """Deletes some of the rows before the newest `keep`, but no frame that has a label."""
+        first = self._database.value("SELECT min(id) FROM decisions WHERE id >= ?", self._pruned)
+        end = self._database.value(  # At a frame's own row, so that none loses some of its parts.
+            "SELECT id FROM decisions WHERE id <= ? AND frame IS NULL ORDER BY id DESC LIMIT 1",
+            min((first or 0) + _PRUNED_AT_ONCE, self.newest() - keep + 1),
+        )
+        if not (first and end and first < end):
+            return
+        span = {"first": first, "end": end, "labelled": LABELLED}
+        with self._database.write() as store:
+            for statement in (
+                "DELETE FROM images WHERE id >= :first AND id < :end AND +kind != :labelled",
+                "DELETE FROM decisions WHERE id >= :first AND id < :end "
+                "AND coalesce(frame, id) NOT IN (SELECT id FROM images)",
+                "DELETE FROM labels WHERE id >= :first AND id < :end "
+                "AND id NOT IN (SELECT id FROM decisions)",
+                "DELETE FROM minutes "
+                "WHERE minute < (SELECT time / 60000 - 60 FROM decisions WHERE id = :end)",
+            ):
+                store.execute(statement, span)
+        self._pruned = end
+
+    def _find(self, wanted: Filter, limit: int, before: int) -> list[Record]:
+        """The indexes are by time, so it goes back through the runs in which time only rises."""
+        found: list[Record] = []
+        while len(found) < limit and (run := self._database.rows(_RUN, before)):
+            first, start, end = run[0]
+            # One bound on each side, so that the index can seek to them.
+            since = max(start, -_NEVER if wanted.since is None else wanted.since)
+            until = min(end + 1, _NEVER if wanted.until is None else wanted.until)
+            tests = _tests(dataclasses.replace(wanted, since=since, until=until))
+            tests |= {"+d.id >= ?": first, "+d.id < ?": before}
+            rest = f"WHERE {_where(wanted, tests)} ORDER BY d.time DESC, d.id DESC LIMIT ?"
+            source = _FROM_DECISIONS.format(f"INDEXED BY {_index(wanted)}")
+            found += self._records(rest, *tests.values(), limit - len(found), source=source)
+            before = first
+        return found
+
+    def _records(self, rest: str, *values: Any, source: str = "") -> Iterator[Record]:
+        select = _SELECT.format(source or _FROM_DECISIONS.format(""))
+        for row in self._database.rows(f"{select} {rest}", *values):
             fields = msgspec.json.decode(row["fields"])
-            record = record_of(row["id"], row["time"], row["part_id"], fields)
+            record = _record(row["id"], row["time"], row["part_id"], fields)
             record.update(has_image=row["kind"] is not None, frame=row["frame"])
             if record["decision"] == "multiple":
-                record["parts"] = [*self._records("", "WHERE frame = ? ORDER BY d.id", row["id"])]
+                record["parts"] = [*self._records("WHERE frame = ? ORDER BY d.id", row["id"])]
             if row["answer"]:
-                review = {"answer": row["answer"], "label": row["label"]}
-                record["review"] = review | {"audit": bool(row["audit"])}
+                record["review"] = {
+                    "answer": row["answer"],
+                    "label": row["label"] and self._current(row["label"]),
+                    "audit": bool(row["audit"]),
+                    "key": row["key"],
+                }
             yield record
 
     def _make_room(self, store: sqlite3.Connection, needed: int) -> bool:
@@ -176,12 +277,32 @@ class Log:
         return False
 
 
+def _tests(wanted: Filter) -> dict[str, Any]:
+    """Returns each condition that the filter sets, with its value."""
+    tests: dict[str, Any] = {
+        "d.time >= ?": wanted.since,
+        "d.time < ?": wanted.until,
+        "d.label = ?": wanted.label,
+        "d.decision = ?": wanted.decision,
+        "d.model = ?": wanted.model,
+    }
+    if wanted.part_id is not None:  # Scanners and PLCs pad an id with what nobody can see.
+        bare = wanted.part_id.rstrip()
+        tests |= {"d.part_id >= ?": bare, "d.part_id < ?": f"{bare}!"}
+        tests |= {"rtrim(d.part_id, char(9, 10, 13, 32)) = ?": bare}
+    return {test: value for test, value in tests.items() if value is not None}
+
+
+def _where(wanted: Filter, tests: Mapping[str, Any]) -> str:
+    return " AND ".join([*tests, "d.decision != 'multiple'" if wanted.parts else "d.frame IS NULL"])
+
+
 def _index(wanted: Filter) -> str:
     """Names the narrowest index, which the planner has no statistics to choose."""
     if wanted.part_id is not None:
-        return "INDEXED BY by_part"
+        return "by_part"
     if wanted.label is not None:
-        return "INDEXED BY by_label" if wanted.decision is None else "INDEXED BY by_both"
+        return "by_label" if wanted.decision is None else "by_both"
     if wanted.decision is not None:
-        return "INDEXED BY by_decision"
-    return "INDEXED BY by_time" if wanted.model is None else "INDEXED BY by_model"
+        return "by_decision"
+    return "by_time" if wanted.model is None else "by_model"

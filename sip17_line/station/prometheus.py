@@ -48,6 +48,9 @@ class Metrics:
         status = self._station.status()
         yield InfoMetricFamily("sip17_model", "The live export.", {"id": status.model})
         yield GaugeMetricFamily("sip17_image_bytes", "Kept images.", status.image_bytes)
+        is_running = status.flow.state == "running"
+        yield GaugeMetricFamily("sip17_running", "1 while parts arrive and are judged.", is_running)
+        yield GaugeMetricFamily("sip17_backlog", "Files that wait to be decided.", status.backlog)
         standing, error = {alarm.name for alarm in status.alarms}, status.audit.error
         for name, text, label, values in (
             ("alarm", "1 while it stands.", "name", {name: name in standing for name in NAMES}),

@@ -7,5 +7,5 @@ class Refusal(Sip17Error):
     """A request that cannot be met, with its HTTP status and one line on why."""
 
     def __init__(self, status: int, detail: str) -> None:
-        super().__init__(detail)
+        super().__init__(detail.encode(errors="backslashreplace").decode())
         self.status = status

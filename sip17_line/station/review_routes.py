@@ -1,17 +1,19 @@
-"""`/v1/review` and `/v1/labels`: what waits for a person, and their answers."""
+"""`/v1/review`, `/v1/labels` and `/v1/classes`: what waits for a person, and their answers."""
 
 import base64
 
 from fastapi import APIRouter
 from fastapi.responses import StreamingResponse
 
-from sip17_line.station import handout, reviews, schemas
-from sip17_line.station.decision_routes import Number, kept_image, recorded
+from sip17_line.station import handout, previews, reviews, schemas
+from sip17_line.station.decision_routes import Before, Number, kept_image, recorded
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.station import Station
+from sip17_line.station.tables import AUDIT, REJECT
 
 _NEIGHBOURS = 4
 _AUDITS = 50
+_ALIKE = 24
 _MOST_FOLDER_BYTES = 255
 
 
@@ -20,25 +22,42 @@ def router(station: Station) -> APIRouter:
     routes = APIRouter(tags=["review"])
 
     @routes.get("/v1/review")
-    def queue() -> schemas.Queue:
+    def queue(before: Before = None) -> schemas.Queue:
         """Returns the newest rejects in groups that look alike, and the audit's newest parts."""
+        rejects = station.reviews.waiting(REJECT, reviews.MOST_GROUPED, before)
+        audits = station.reviews.waiting(AUDIT, _AUDITS, before)
+
+        def older(kind: int, ids: list[int]) -> int | None:
+            return ids[-1] if ids and station.reviews.waiting(kind, 1, ids[-1]) else None
+
         return schemas.Queue(
-            groups=station.reviews.groups(station.versions.live.radius),
-            audits=station.reviews.audits(_AUDITS),
+            groups=station.reviews.groups(rejects, station.versions.live.radius),
+            audits=audits,
+            next={"rejects": older(REJECT, rejects), "audits": older(AUDIT, audits)},
             waiting=station.waiting(),
-            classes=station.classes(),
+            classes=station.class_names(),
         )
 
+    @routes.post("/v1/review/alike")
+    def alike(given: schemas.Examples) -> schemas.Alike:
+        """Finds more parts of one kind among the rejects. It changes nothing."""
+        found = station.reviews.like(given.ids, given.left_out)[:_ALIKE]
+        return schemas.Alike(ids=[i for i, _ in found], likely=[i for i, is_so in found if is_so])
+
     @routes.get("/v1/decisions/{id}/nearest")
-    def nearest(number: Number) -> list[schemas.Neighbour]:
+    async def nearest(number: Number) -> list[schemas.Neighbour]:
         """Returns the training photos that the live model finds most like a part, if it has any."""
-        box = recorded(station, number)["box"]
-        found = station.versions.live.nearest(kept_image(station, number), box, _NEIGHBOURS)
+
+        def work() -> list[tuple[str, bytes]]:
+            box = recorded(station, number)["box"]
+            return station.versions.live.nearest(kept_image(station, number), box, _NEIGHBOURS)
+
         return [
             schemas.Neighbour(
-                label=label, image=f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"
+                label=station.classes.current(label),
+                image=f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}",
             )
-            for label, jpeg in found
+            for label, jpeg in await previews.in_turn(work)
         ]
 
     @routes.post("/v1/labels")
@@ -47,19 +66,43 @@ def router(station: Station) -> APIRouter:
         if (given.answer == "class") != (given.label is not None):
             raise Refusal(422, "Give a label with the answer `class`, and with no other.")
         if given.label is not None:
-            given.label = reviews.class_name(given.label, station.classes())
-            if len(handout.folder_name(given.label).encode()) > _MOST_FOLDER_BYTES:
-                raise Refusal(422, "The class's name is too long for a folder; shorten it.")
-        station.reviews.save(given.ids, given.answer, given.label)
-        station.check_audit()
+            given.label = _fitting(station.classes.meant(given.label, station.class_names()))
+        answers = dict.fromkeys(given.ids, (given.answer, given.label))
+        given.key = station.reviews.save(answers, given.key, given.replaces)
+        station.labels_changed()
         return given
 
     @routes.post("/v1/labels/undo")
-    def undo(given: schemas.Parts) -> schemas.Parts:
+    def undo(given: schemas.Saved) -> schemas.Undone:
         """Removes some parts' labels. Rejected and audited parts wait for review again."""
-        station.reviews.undo(given.ids)
-        station.check_audit()
-        return given
+        undone = station.reviews.undo(given.ids, given.key)
+        station.labels_changed()
+        return schemas.Undone(ids=undone)
+
+    @routes.get("/v1/classes")
+    def classes() -> schemas.Classes:
+        """Returns the live model's classes, and those that people have added or given up."""
+        station.labels_changed()
+        own = station.classes
+        return schemas.Classes(names=station.class_names(), retired=own.retired, merged=own.merged)
+
+    @routes.post("/v1/classes/rename")
+    def rename(given: schemas.Renaming) -> schemas.Classes:
+        """Renames a class or merges it into another, in all labels and in decisions from now on."""
+        station.classes.rename(given.name, _fitting(given.to), station.class_names(), given.merge)
+        return classes()
+
+    @routes.post("/v1/classes/retire")
+    def retire(given: schemas.Class) -> schemas.Classes:
+        """Rejects a class's parts from now on, and leaves it out of updates."""
+        station.classes.retire(given.name, station.class_names())
+        return classes()
+
+    @routes.post("/v1/classes/restore")
+    def restore(given: schemas.Class) -> schemas.Classes:
+        """Takes back a merge or a retirement."""
+        station.classes.restore(given.name)
+        return classes()
 
     @routes.get(
         "/v1/labels/photos.zip",
@@ -72,3 +115,9 @@ def router(station: Station) -> APIRouter:
         return StreamingResponse(handout.zipped(station), 200, headers, "application/zip")
 
     return routes
+
+
+def _fitting(name: str) -> str:
+    if len(handout.folder_name(name).encode()) > _MOST_FOLDER_BYTES:
+        raise Refusal(422, "The class's name is too long for a folder; shorten it.")
+    return name

@@ -4,21 +4,29 @@ import collections
 import dataclasses
 import functools
 import json
-import unicodedata
-from collections.abc import Iterable, Sequence
+import sqlite3
+import uuid
+from collections.abc import Callable, Mapping, Sequence
 from typing import Literal
 
 import numpy as np
-from scipy.cluster import hierarchy
 
 from sip17_line.frames.finder import Box
-from sip17_line.station.database import AUDIT, LABELLED, PLAIN, REJECT, Database
+from sip17_line.station import likeness
+from sip17_line.station.database import Database
 from sip17_line.station.log import now
 from sip17_line.station.refusal import Refusal
+from sip17_line.station.tables import AUDIT, LABELLED, PLAIN, REJECT
 
 Answer = Literal["class", "not_ours", "unclear"]
 
 MOST_GROUPED = 200
+MOST_SEARCHED = 1000
+
+_EMBEDDED = "SELECT id, model, embedding FROM reviews JOIN decisions USING (id)"
+_PART = """
+    SELECT i.id AS image, r.kind, decision, key FROM decisions d LEFT JOIN reviews r USING (id)
+    LEFT JOIN labels USING (id) JOIN images i ON i.id = coalesce(frame, d.id) WHERE d.id = ?"""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,72 +56,99 @@ class Tally:
 
 
 class Reviews:
-    """The queue of rejects, the audit's queue, and the labels."""
+    """The queue of rejects, the audit's queue, and the labels, in `current` names."""
 
-    def __init__(self, database: Database) -> None:
-        self._database, self._changes = database, 0
+    def __init__(self, database: Database, current: Callable[[str], str]) -> None:
+        self._database, self._current, self._changes = database, current, 0
         self._tallies = functools.lru_cache(maxsize=1)(self._count)
 
-    def audits(self, limit: int) -> list[int]:
-        """Returns the newest parts that were drawn for the audit."""
-        query = "SELECT id FROM reviews WHERE kind = ? ORDER BY id DESC LIMIT ?"
-        return [row[0] for row in self._database.rows(query, AUDIT, limit)]
+    def waiting(self, kind: int, limit: int, before: int | None = None) -> list[int]:
+        """Returns the newest parts that came before an id, of the `REJECT` or the `AUDIT` queue."""
+        query = "SELECT id FROM reviews WHERE kind = ? AND id < ? ORDER BY id DESC LIMIT ?"
+        return [row[0] for row in self._database.rows(query, kind, before or 2**62, limit)]
 
-    def groups(self, radius: float) -> list[list[int]]:
-        """Returns the newest rejects in groups that look alike, the largest first.
+    def groups(self, ids: Sequence[int], radius: float) -> list[list[int]]:
+        """Returns parts in groups that look alike, the largest first.
 
         Args:
+            ids: The parts.
             radius: The mean cosine distance up to which two groups are one.
         """
-        rows = self._database.rows(
-            "SELECT id, model, embedding FROM reviews JOIN decisions USING (id) "
-            "WHERE kind = ? ORDER BY reviews.id DESC LIMIT ?",
-            REJECT,
-            MOST_GROUPED,
-        )
-        groups = [[row["id"]] for row in rows if not row["embedding"]]
-        for model in {row["model"] for row in rows if row["embedding"]}:  # Each has its own space.
-            own = [row for row in rows if row["model"] == model and row["embedding"]]
-            vectors = np.stack([np.frombuffer(row["embedding"], np.float16) for row in own])
-            groups += [[own[i]["id"] for i in g] for g in cluster(vectors, radius)]
+        groups: list[list[int]] = []
+        for space in self._spaces(ids):
+            own = list(space)
+            groups += [[own[i] for i in g] for g in likeness.cluster([*space.values()], radius)]
+        groups += [[id_] for id_ in set(ids).difference(*groups)]
         return sorted(groups, key=lambda group: (-len(group), -max(group)))
 
-    def save(self, ids: Sequence[int], answer: Answer, label: str | None) -> None:
-        """Stores one answer for all these parts, or for none of them."""
+    def like(self, ids: Sequence[int], left_out: Sequence[int]) -> list[tuple[int, bool]]:
+        """Returns waiting rejects, the most like `ids` first, and whether each seems to be one."""
+        known = {*ids, *left_out}
+        # From a little after the newest example back, so that an old page's parts are found too.
+        near = self.waiting(REJECT, MOST_SEARCHED, max(ids) + MOST_SEARCHED // 2)
+        for space in self._spaces([*known.union(near, self.waiting(REJECT, MOST_GROUPED))]):
+            if ids[0] in space:
+                own = np.array(list(space))
+                signs = np.isin(own, ids).astype(float) - np.isin(own, left_out)
+                scores = likeness.spread([*space.values()], signs)
+                best = [i for i in np.argsort(-scores) if own[i] not in known]
+                return [(int(own[i]), bool(scores[i] > 0)) for i in best]
+        return []
+
+    def save(
+        self,
+        answers: Mapping[int, tuple[Answer, str | None]],
+        key: str | None = None,
+        replaces: Sequence[str] = (),
+    ) -> str:
+        """Stores the answers for all these parts, or for none of them, and returns their key.
+
+        Args:
+            answers: Each part's answer and class.
+            key: Names this save, so that it can be sent twice. With it, a part that has another
+                save's answer is refused.
+            replaces: The keys of the answers that the person saw, and means to replace.
+        """
+        own = key or uuid.uuid4().hex
         with self._database.write(flush=True) as store:
-            for number in ids:
-                found = store.execute(
-                    "SELECT i.id, r.kind, decision FROM decisions d LEFT JOIN reviews r USING (id) "
-                    "JOIN images i ON i.id = coalesce(frame, d.id) WHERE d.id = ?",
-                    (number,),
-                ).fetchone()
-                if not found:
-                    raise Refusal(404, f"Decision {number} has no kept image to label.")
-                if found["decision"] not in ("accept", "reject"):
-                    raise Refusal(409, f"Decision {number} does not show one part to label.")
+            for number, (answer, label) in answers.items():
+                found = _part(store, number)
+                if key and found["key"] not in (None, key, *replaces):
+                    raise Refusal(
+                        409, "Someone else has just answered for this. Nothing was saved."
+                    )
                 store.execute(
-                    "INSERT INTO labels VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
-                    "SET time = excluded.time, answer = excluded.answer, label = excluded.label",
-                    (number, now(), found["kind"] == AUDIT, answer, label),
+                    "INSERT INTO labels VALUES (?, ?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE "
+                    "SET time = excluded.time, answer = excluded.answer, label = excluded.label, "
+                    "key = excluded.key",
+                    (number, now(), found["kind"] == AUDIT, answer, label, own),
                 )
-                kind = PLAIN if answer == "unclear" else LABELLED
                 store.execute(
                     "INSERT INTO reviews VALUES (?, ?, ?, NULL) "
                     "ON CONFLICT (id) DO UPDATE SET kind = excluded.kind",
-                    (number, found["id"], kind),
+                    (number, found["image"], PLAIN if answer == "unclear" else LABELLED),
                 )
         self._changes += 1
+        return own
 
-    def undo(self, ids: Sequence[int]) -> None:
-        """Removes these parts' labels, and puts the parts back where they waited."""
+    def undo(self, ids: Sequence[int], key: str | None = None) -> list[int]:
+        """Removes labels, with a `key` only that save's, and returns the parts that now have none.
+
+        Rejected and audited parts wait for review again.
+        """
+        query = "SELECT audit, decision, key FROM labels JOIN decisions USING (id) WHERE id = ?"
+        kept = set()
         with self._database.write(flush=True) as store:
             for number in ids:
-                query = "SELECT audit, decision FROM labels JOIN decisions USING (id) WHERE id = ?"
-                for audit, decision in store.execute(query, (number,)).fetchall():
+                for audit, decision, own in store.execute(query, (number,)).fetchall():
+                    if key not in (None, own):
+                        kept.add(number)
+                        continue
                     kind = AUDIT if audit else REJECT if decision == "reject" else PLAIN
                     store.execute("UPDATE reviews SET kind = ? WHERE id = ?", (kind, number))
-                store.execute("DELETE FROM labels WHERE id = ?", (number,))
+                    store.execute("DELETE FROM labels WHERE id = ?", (number,))
         self._changes += 1
+        return [number for number in ids if number not in kept]
 
     def labelled(self) -> list[Labelled]:
         """Returns every part that a person has named or called not ours, the oldest first."""
@@ -121,11 +156,18 @@ class Reviews:
             "SELECT id, audit, l.label, iif(frame, json_extract(fields, '$.box'), 'null') "
             "FROM labels l CROSS JOIN decisions USING (id) WHERE answer != 'unclear' ORDER BY id"
         )
-        return [Labelled(id_, bool(audit), name, json.loads(box)) for id_, audit, name, box in rows]
+        return [
+            Labelled(id_, bool(audit), name and self._current(name), json.loads(box))
+            for id_, audit, name, box in rows
+        ]
 
     def tallies(self) -> list[Tally]:
         """Returns the counts of all answers. They are counted again only after a change."""
-        return self._tallies(self._changes)
+        name = self._current
+        return [
+            Tally(model, audit, decision, guess and name(guess), answer, label and name(label), n)
+            for model, audit, decision, guess, answer, label, n in self._tallies(self._changes)
+        ]
 
     def classes(self) -> collections.Counter[str]:
         """Returns how many photos people have given to each class."""
@@ -135,38 +177,24 @@ class Reviews:
                 counts[tally.label] += tally.count
         return counts
 
-    def _count(self, _: int) -> list[Tally]:
-        rows = self._database.rows(
+    def _spaces(self, ids: Sequence[int]) -> list[dict[int, np.ndarray]]:
+        """Returns the parts' embeddings by model, since each model has a space of its own."""
+        query = f"{_EMBEDDED} WHERE id IN (SELECT value FROM json_each(?)) AND embedding NOTNULL"
+        spaces: dict[str, dict[int, np.ndarray]] = {}
+        for id_, model, embedding in self._database.rows(query, json.dumps(list(ids))):
+            spaces.setdefault(model, {})[id_] = np.frombuffer(embedding, np.float16)
+        return list(spaces.values())
+
+    def _count(self, _: int) -> Sequence[sqlite3.Row]:
+        return self._database.rows(
             "SELECT model, audit, decision, d.label, answer, l.label, count(*) "
             "FROM labels l CROSS JOIN decisions d USING (id) GROUP BY 1, 2, 3, 4, 5, 6"
         )
-        return [Tally(*row) for row in rows]
 
 
-def cluster(vectors: np.ndarray, radius: float) -> list[list[int]]:
-    """Returns the rows of `vectors` in groups by average linkage, the most typical first."""
-    if len(vectors) == 1:
-        return [[0]]
-    units = np.nan_to_num(vectors.astype(np.float32))
-    units /= np.maximum(np.linalg.norm(units, axis=1, keepdims=True), 1e-12)
-    distances = (1 - units @ units.T).clip(0)
-    tree = hierarchy.linkage(distances[np.triu_indices(len(units), 1)], "average")
-    numbers = hierarchy.fcluster(tree, radius, "distance")
-    members = (np.flatnonzero(numbers == number) for number in np.unique(numbers))
-    return [m[np.argsort(distances[np.ix_(m, m)].sum(axis=1))].tolist() for m in members]
-
-
-def class_name(typed: str, known: Iterable[str]) -> str:
-    """Returns the class that a person means: a known one in any letter case, or a new one.
-
-    Raises:
-        Refusal: The name is blank, or holds a control character.
-    """
-    if typed in (known := list(known)):
-        return typed
-    name = " ".join(unicodedata.normalize("NFC", typed).split())
-    kinds = set(map(unicodedata.category, name))
-    if kinds <= {"Cf", "Zs"} or "Cc" in kinds:
-        raise Refusal(422, f"{typed!r} cannot name a class; type visible characters.")
-    # Two classes that differ in case alone would share a folder on Windows.
-    return next((other for other in known if other.casefold() == name.casefold()), name)
+def _part(store: sqlite3.Connection, number: int) -> sqlite3.Row:
+    if not (found := store.execute(_PART, (number,)).fetchone()):
+        raise Refusal(404, f"Decision {number} has no kept image to label.")
+    if found["decision"] not in ("accept", "reject"):
+        raise Refusal(409, f"Decision {number} does not show one part to label.")
+    return found

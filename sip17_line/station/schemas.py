@@ -12,6 +12,8 @@ from sip17_line.station.reviews import Answer
 MAX_PART_ID = 200
 
 Id = Annotated[int, Field(ge=1, lt=2**63)]
+Key = Annotated[str, Field(max_length=64)]
+Name = Annotated[str, Field(max_length=200)]
 Verdict = Literal["accept", "reject", "empty", "multiple", "error"]
 Scene = Literal["normal", "new_part", "dim_lamp", "dirty_lens", "camera_moved", "stopped"]
 
@@ -23,11 +25,12 @@ class Problem(BaseModel):
 
 
 class Review(BaseModel):
-    """A person's answer. `audit` says that the part was drawn at random."""
+    """A person's answer. `audit` says that the part was drawn at random. `key` names the save."""
 
     answer: Answer
     label: str | None
     audit: bool
+    key: str
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -55,9 +58,10 @@ class Page(BaseModel):
 
 @dataclasses.dataclass(frozen=True)
 class Alarm(drift.Alarm):
-    """Something that needs a person: what was seen, its likely cause, and since when."""
+    """Something that needs a person: what was seen, its cause if known, and from when to when."""
 
     since: str
+    until: str | None = None
 
 
 class Share(BaseModel):
@@ -92,12 +96,26 @@ class Waiting(BaseModel):
     audits: int
 
 
+class Flow(BaseModel):
+    """Whether parts are arriving and being judged."""
+
+    state: Literal["running", "no_parts", "idle"] = Field(
+        description="`no_parts`: frames come, but are empty or cannot be judged. `idle`: none come."
+    )
+    last_frame: str | None
+    last_part: str | None
+    last_outcome: str | None = Field(description="A `decision`, `refused` or `late`.")
+    reason: str | None = Field(description="Why the last frame could not be judged, if so.")
+
+
 class Status(BaseModel):
     """The station now."""
 
     model: str = Field(description="The id of the live export.")
     version: int = Field(description="Its number on the Models page.")
     classes: list[str]
+    flow: Flow
+    backlog: int = Field(description="Files in the watched folder that wait to be decided.")
     alarms: list[Alarm]
     watched: list[str] = Field(description="The drift alarms that this export's data allows.")
     recording: bool
@@ -115,6 +133,8 @@ class Live(BaseModel):
 
     latest: list[Record]
     recent: dict[str, int] = Field(description="Of the last 200 frames that were not empty.")
+    frames: dict[str, int] = Field(description="Of the last 200 of all, with `refused` and `late`.")
+    parts: dict[str, int] = Field(description="Of the last 200 parts.")
     per_minute: float
     last_hour: list[dict[str, int]]
 
@@ -124,6 +144,9 @@ class Queue(BaseModel):
 
     groups: list[list[int]] = Field(description="The ids of rejects that look alike.")
     audits: list[int]
+    next: dict[str, int | None] = Field(
+        description="The `before` for older `rejects` and `audits`."
+    )
     waiting: Waiting
     classes: list[str]
 
@@ -141,11 +164,76 @@ class Parts(BaseModel):
     ids: list[Id] = Field(min_length=1, max_length=1000)
 
 
-class Labels(Parts):
-    """One answer for some parts. `label` goes with the answer `class`, and may be a new one."""
+class Saved(Parts):
+    """Parts, and the save that labelled them. With a `key`, only its own labels are meant."""
+
+    key: Key | None = None
+
+
+class Labels(Saved):
+    """One answer for some parts. `label` goes with the answer `class`, and may be a new one.
+
+    With a `key` of your own making, the request is safe to repeat, and is refused if a part has an
+    answer other than those that it `replaces`.
+    """
 
     answer: Answer = "class"
-    label: str | None = Field(None, max_length=200)
+    label: Name | None = None
+    replaces: list[Key] = []
+
+
+class Undone(BaseModel):
+    """The parts that now have no label."""
+
+    ids: list[int]
+
+
+class Examples(Parts):
+    """Parts of one kind, and others that a person has seen not to be of it."""
+
+    left_out: list[Id] = Field([], max_length=1000)
+
+
+class Alike(BaseModel):
+    """Waiting rejects, those most like the examples first, and the ones that seem of their kind."""
+
+    ids: list[int]
+    likely: list[int]
+
+
+class Named(BaseModel):
+    """A part, its class, and the `key` of the label that it has already, if any."""
+
+    id: Id
+    label: Name
+    key: Key | None = None
+
+
+class Normal(BaseModel):
+    """A fair sample of the parts since a planned change, each under its right name."""
+
+    parts: list[Named] = Field(max_length=1000)
+
+
+class Class(BaseModel):
+    """A class, by today's name."""
+
+    name: Name
+
+
+class Renaming(Class):
+    """Its new name. Only with `merge` may that be another class's."""
+
+    to: Name
+    merge: bool = False
+
+
+class Classes(BaseModel):
+    """The classes in the order of their keys on the Review page, and those that were given up."""
+
+    names: list[str]
+    retired: list[str]
+    merged: dict[str, str] = Field(description="Each with the class that it is now part of.")
 
 
 class Outcome(BaseModel):
@@ -159,7 +247,7 @@ class Outcome(BaseModel):
 class Compared(BaseModel):
     """Two models on the same photos, and on how many each did better than the other."""
 
-    photos: Literal["test", "audit", "reviewed", "not_ours"]
+    photos: Literal["test", "unknown", "audit", "reviewed", "not_ours"]
     old: Outcome
     new: Outcome
     better: int
@@ -173,24 +261,39 @@ class Comparison(BaseModel):
     sets: list[Compared]
 
 
-class Version(BaseModel):
+class Figures(BaseModel):
+    """What an export says of itself. A damaged one may say nothing."""
+
+    classes: list[str] = []
+    figures_on: str = Field("", description="The split that `by_class` is from.")
+    by_class: list[Outcome | None] = Field([], description="In the order of `classes`.")
+    overall: Outcome = Outcome(images=0, accepted=0, wrong=0)
+    unknown: Outcome | None = None
+    threshold: float | None = None
+    warnings: list[str] = []
+
+
+class Version(Figures):
     """An export that the station holds."""
 
     id: str
     version: int
     time: str
-    origin: Literal["start", "update", "upload"]
+    origin: Literal["start", "update", "upload", "normal"]
     live: bool
-    classes: list[str]
-    figures_on: str = Field(description="The split that `by_class` is from.")
-    by_class: list[Outcome | None] = Field(description="In the order of `classes`.")
-    overall: Outcome
+    damage: str | None = Field(description="Why it cannot go live, if it cannot.")
     audit: Audit
     comparison: Comparison | None
 
 
+class Switch(BaseModel):
+    """The model that the caller has seen live. If another one is by now, nothing changes."""
+
+    live: str | None = None
+
+
 class Job(BaseModel):
-    """The last update or comparison."""
+    """The last update, comparison or new normal."""
 
     state: Literal["idle", "running", "done", "failed"] = "idle"
     message: str = ""

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import os
 import socket
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -13,14 +14,18 @@ import uvicorn
 
 from metrics.errors import UsageError
 from metrics.storage import folder
-from sip17_line.station import app, guard, schemas
+from sip17_line.station import app, connections, guard, schemas
 from sip17_line.station.mqtt import Publisher
 from sip17_line.station.settings import Settings
 from sip17_line.station.station import Station
 from sip17_line.station.update import Updater
 from sip17_line.station.watch import Watcher
 
-_MB = 2**20
+# The inputs and outputs beside HTTP, by the flag that turns each on. That is also its name as a
+# source of alarms and in the store's memory. Each has `run(stop)`, and a thread of its own.
+_LINKS: dict[str, Callable[[Station], Watcher | Publisher]] = {"mqtt": Publisher, "watch": Watcher}
+# uvicorn's own choice on Windows closes the port for good after one aborted accept (CPython 93821).
+_LOOP = "asyncio:SelectorEventLoop" if os.name == "nt" else "auto"
 _LEAST_TOKEN = 8
 
 
@@ -42,54 +47,53 @@ def opened(settings: Settings) -> Iterator[Running]:
         Sip17Error: A setting, the export or the state folder cannot be used.
     """
     _check(settings)
-    state_dir, max_bytes = Path(settings.state_dir), settings.max_image_mb * _MB
+    state_dir = Path(settings.state_dir)
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_bind(settings.host, settings.port))
         identity = {"demo": settings.demo}
         stack.enter_context(folder.claim(state_dir, "station.json", identity, flag="--state_dir"))
-        stop = threading.Event()
-        tasks: list[Callable[[], None]] = []
+        tasks: list[Callable[[threading.Event], None]] = []
         controls = schemas.Controls() if settings.demo else None
         if controls:
             from sip17_line.station import demo  # It brings the renderer.
 
             belt = demo.Belt(controls)
             model_dir = demo.prepare(belt, state_dir / "demo")
-            tasks.append(lambda: belt.run(station, stop))
         else:
             model_dir = Path(settings.model_dir or "")
-        station: Station = Station(
-            model_dir, state_dir, settings.audit_share, settings.keep_images_mb * _MB
-        )
-        stack.callback(station.database.close)
-        if settings.mqtt:
-            publisher = Publisher(settings.mqtt, station.alarms)
-            station.listeners.append(lambda record, _: publisher.decision(record))
-            station.alarms.listeners.append(publisher.alarms)
-            publisher.start()
-            stack.callback(publisher.close)
-        if settings.watch:
-            watcher = Watcher(station, Path(settings.watch), max_bytes)
-            tasks.append(lambda: watcher.run(stop))
-        updater = Updater(station, state_dir / "update", settings.photos)
-        stack.callback(updater.close)
+        station = stack.enter_context(contextlib.closing(Station(settings, model_dir)))
+        tasks.append(station.run)
+        for flag, link in _LINKS.items():
+            if getattr(settings, flag):
+                tasks.append(link(station).run)
+            else:
+                station.alarms.set(flag, [])
+                if station.database.recall(flag) is not None:
+                    with contextlib.suppress(sqlite3.Error):
+                        station.database.remember(flag, None)
+        if controls:
+            tasks.append(lambda stop: belt.run(station, stop))
+        for task in tasks:  # They stop in the opposite order, inputs before outputs.
+            stop = threading.Event()
+            thread = threading.Thread(target=task, args=[stop], daemon=True)
+            thread.start()
+            stack.callback(thread.join)
+            stack.callback(stop.set)
+        updater = stack.enter_context(contextlib.closing(Updater(station)))
         deciders = stack.enter_context(ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "decider"))
         config = uvicorn.Config(
-            app.build(station, updater, deciders, settings.token, max_bytes, controls),
+            app.build(station, updater, deciders, controls),
+            loop=_LOOP,
+            http=connections.Connection,
             log_config=None,
             access_log=False,
             lifespan="off",
             proxy_headers=False,
             server_header=False,
-            timeout_keep_alive=75,
+            timeout_keep_alive=connections.IDLE_SECONDS,
             timeout_graceful_shutdown=5,
         )
         server = uvicorn.Server(config)
-        for task in tasks:
-            thread = threading.Thread(target=task, daemon=True)
-            thread.start()
-            stack.callback(thread.join)
-        stack.callback(stop.set)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         listener.listen(config.backlog)
@@ -113,6 +117,8 @@ def _check(settings: Settings) -> None:
     state_dir = Path(settings.state_dir).resolve()
     if settings.watch and state_dir.is_relative_to(Path(settings.watch).resolve()):
         raise UsageError(f"--state_dir lies inside --watch={settings.watch}; keep them apart.")
+    if settings.mqtt_ca and not (settings.mqtt or "").startswith("mqtts://"):
+        raise UsageError("--mqtt_ca serves only a broker with TLS; give --mqtt=mqtts://... too.")
     if settings.photos and not Path(settings.photos).exists():
         raise UsageError(f"--photos={settings.photos} does not exist; check the path.")
 

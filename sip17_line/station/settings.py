@@ -1,21 +1,45 @@
-"""What a station is started with. It imports nothing of the `station` extra."""
+"""What a station is started with. It imports nothing that would slow `--help`."""
 
 import dataclasses
 
+from sip17_line.options.fields import check, option
 
-@dataclasses.dataclass(frozen=True)
+MB = 2**20
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The flags of `sip17 serve`, which `--help` describes."""
+    """The flags of `sip17 serve`."""
 
-    state_dir: str
-    model_dir: str | None = None
-    host: str = "127.0.0.1"
-    port: int = 8017
-    token: str | None = None
-    watch: str | None = None
-    mqtt: str | None = None
-    photos: str | None = None
-    audit_share: float = 0.02
-    keep_images_mb: int = 2048
-    max_image_mb: int = 32
-    demo: bool = False
+    model_dir: str | None = option(None, "The export to put live.")
+    state_dir: str = option("", "A folder for the log, images, labels and models.")
+    port: int = option(8017, "With 0, any free one.", low=0, high=65535)
+    host: str = option("127.0.0.1", "The address to bind. Any other than this needs a token.")
+    token: str | None = option(
+        None, "What callers and pages must give. Prefer SIP17_TOKEN, which others cannot list."
+    )
+    watch: str | None = option(None, "A folder in which to decide each image that a camera drops.")
+    mqtt: str | None = option(
+        None, "Where to publish: mqtt://[user:password@]host[:port][/prefix], or mqtts://."
+    )
+    mqtt_ca: str | None = option(None, "The PEM file of a private CA that mqtts:// is to trust.")
+    photos: str | None = option(
+        None, "The training photos for updates, if they are no longer where sip17 fit read them."
+    )
+    audit_share: float = option(
+        0.02, "The share of parts that a person labels blind.", low=0, high=1
+    )
+    silence_minutes: float = option(
+        0.0, "Raise an alarm when no frame comes for this long. With 0, never.", low=0
+    )
+    empty_frames: int = option(
+        100, "Raise an alarm after this many empty frames in a row. With 0, never.", low=0
+    )
+    keep_images_mb: int = option(2048, "The cap on kept images.", low=1)
+    keep_decisions: int = option(10_000_000, "The most rows that the log keeps.", low=1)
+    keep_models: int = option(10, "The most versions of the model to keep.", low=3)
+    max_image_mb: int = option(32, "The largest upload.", low=1, high=512)
+    demo: bool = option(False, "Show it all on rendered parts, with a simulated belt.")
+
+    def __post_init__(self) -> None:
+        check(self)

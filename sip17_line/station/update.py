@@ -1,48 +1,48 @@
-"""Fits again with the labelled photos, beside the running line. Nothing here puts a model live."""
+"""Makes new versions beside the running line, one job at a time."""
 
 import collections
 import contextlib
 import logging
 import os
 import shutil
+import sqlite3
 import subprocess
-import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-
-import psutil
 
 from metrics.errors import Sip17Error, UsageError
 from metrics.storage.formats import validated
 from sip17_line.exports.manifest import MANIFEST
-from sip17_line.station import compare, handout
+from sip17_line.station import compare, fit_process, handout, normal
 from sip17_line.station.compare import Photo
 from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
-from sip17_line.station.schemas import Job
+from sip17_line.station.schemas import Comparison, Job
 from sip17_line.station.station import Station
+from sip17_tfds import reading
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.image_folder import layout
 from sip17_tfds.source import Source, is_arrays
 
-# A process of its own: its memory goes back afterwards, and its crash is not the line's.
-# With -P, no folder that happens to be the current one can stand in for a package.
-FIT = (sys.executable, "-P", "-m", "sip17_launch.main", "fit")
+_INTERRUPTED = Job(state="failed", message="Interrupted; the live model is unchanged.")
 
 _log = logging.getLogger(__name__)
 
 
 class Updater:
-    """Runs one job at a time in the background.
+    """Runs an update, a comparison or a new normal in the background.
 
     Attributes:
-        job: The state of the last one.
+        job: The state of the last one, also from before a restart.
     """
 
-    def __init__(self, station: Station, folder: Path, photos: str | None) -> None:
-        self._station, self._folder, self._photos = station, folder.absolute(), photos
-        self.job = Job()
+    def __init__(self, station: Station) -> None:
+        self._station, self._photos = station, station.settings.photos
+        self._folder = Path(station.settings.state_dir, "update").absolute()
+        self.job = Job(**station.database.recall("job", {}))
+        if self.job.state == "running":
+            self.job = _INTERRUPTED
+        self._tidy()
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._process: subprocess.Popen[str] | None = None
         self._thread: threading.Thread | None = None
@@ -51,6 +51,8 @@ class Updater:
         """Returns why `update` cannot run here, and the way around it."""
         around = "Download the labelled photos, run sip17 fit elsewhere, and upload its export."
         arguments = self._arguments()
+        if damage := self._station.database.damage:
+            return f"{damage}, so an update might miss labels."
         if not arguments:
             return f"The station does not know the training photos, which --photos names. {around}"
         if not Path(arguments[0]).exists():
@@ -66,11 +68,30 @@ class Updater:
         """Starts a fit, and then a comparison of its result with the live model."""
         if obstacle := self.obstacle():
             raise Refusal(409, obstacle)
-        return self._start("Collecting the labelled photos", self._fit)
+        return self._start("Collecting the labelled photos", self._update)
 
     def compare(self, model: str) -> Job:
         """Starts a comparison of a version with the live model."""
-        return self._start("Loading the model", lambda: self._station.versions.load(model))
+
+        def work() -> Job:
+            new = self._station.versions.load(model)
+            if comparison := self._compared(new):
+                self._station.versions.keep_comparison(new.id, comparison)
+            return self._ready(new, comparison)
+
+        return self._start("Loading the model", work)
+
+    def renew(self, ids: Sequence[int]) -> Job:
+        """Starts making these labelled parts the new normal. That version goes live by itself."""
+        station, old = self._station, self._station.versions.live
+
+        def work() -> Job:
+            normal.renew(station, old, ids, self._folder / "normal")
+            new = station.versions.add(self._folder / "normal", "normal")
+            station.activate(new.id, old.id)
+            return Job(state="done", message=f"Version {new.number} is live.", model=new.id)
+
+        return self._start("Setting the threshold and the alarms anew", work)
 
     def close(self) -> None:
         """Ends the job that is running."""
@@ -83,28 +104,38 @@ class Updater:
 
     def _arguments(self) -> list[str]:
         """Returns the photos and the flags of the fit that the updates repeat."""
-        source = self._station.versions.source().source
-        photos = self._photos or source.get("photos")
-        return [str(Path(photos).absolute()), *source.get("arguments", [])] if photos else []
+        manifest, classes = self._station.versions.source(), self._station.classes
+        if not (photos := self._photos or manifest.source.get("photos")):
+            return []
+        flags = list(manifest.source.get("arguments", []))
+        if retired := [n for n in manifest.class_names if classes.current(n) in classes.retired]:
+            earlier = manifest.source.get("data", {}).get("ood_classes", [])
+            flags = [flag for flag in flags if not flag.startswith("--ood_classes=")]
+            flags.append(f"--ood_classes={','.join([*earlier, *retired])}")
+        return [str(Path(photos).absolute()), *flags]
 
-    def _test_photos(self) -> Iterator[Photo]:
-        """Yields some of the user's own test folder, on which no fit trains."""
+    def _own_photos(self, split: str) -> Iterator[Photo]:
+        """Yields some of the user's own `test` or `ood` folder, on which no fit trains."""
         manifest, arguments = self._station.versions.source(), self._arguments()
         if not (arguments and Path(arguments[0]).exists()) or is_arrays(arguments[0]):
             return
         stored = manifest.source.get("data", {}) | {"manual_dir": arguments[0]}
-        catalog = layout.find(validated(MANIFEST, stored, Source))
-        items = [item for item in catalog.items if item.split == "test"]
+        catalog = reading.find(validated(MANIFEST, stored, Source))
+        items = [item for item in catalog.items if item.split == split]
         with catalog.opened() as fetch:
             for item in items[:: 1 + len(items) // compare.MOST_PHOTOS]:
                 with contextlib.suppress(DataError):  # The fit has named the damaged ones.
                     yield catalog.picture(fetch, item, manifest.pixel_scale), item.part, None
 
-    def _start(self, message: str, make: Callable[[], Model]) -> Job:
+    def _start(self, message: str, work: Callable[[], Job]) -> Job:
         with self._lock:
             self.check_idle()
-            job = self.job = Job(state="running", message=message)
-            self._thread = threading.Thread(target=self._run, args=[make], daemon=True)
+            job = Job(state="running", message=message)
+            self._station.database.remember("job", job.model_dump(), flush=True)
+            self.job, self._thread = (
+                job,
+                threading.Thread(target=self._run, args=[work], daemon=True),
+            )
             self._thread.start()
         return job
 
@@ -113,36 +144,73 @@ class Updater:
             raise UsageError("The station was stopped.")
         self.job = Job(state="running", message=message)
 
-    def _run(self, make: Callable[[], Model]) -> None:
-        versions = self._station.versions
+    def _run(self, work: Callable[[], Job]) -> None:
         try:
-            new = make()
-            if new.id == versions.live.id:
-                self.job = Job(state="done", message="That is the live model. Nothing has changed.")
-                return
-            found = compare.both(self._station, new, self._test_photos(), self._say)
-            versions.keep_comparison(new.id, found)
-            message = (
-                f"Version {versions.number(new.id)} is ready. It is not live until you say so."
-            )
-            # The comparison cannot show it where no labelled photo is of that class.
-            if lost := sorted({*versions.live.manifest.class_names} - {*new.manifest.class_names}):
-                message += f" Unlike the live model, it does not know {some(lost)}."
-            self.job = Job(state="done", message=message, model=new.id)
+            job = work()
         except Exception as error:  # The line goes on, and the page says what happened.
-            _log.warning(f"The update failed: {error}", exc_info=not isinstance(error, Sip17Error))
-            self.job = Job(state="failed", message=f"{error} The live model is unchanged.")
+            job = Job(state="failed", message=f"{error} The live model is unchanged.")
+            job = _INTERRUPTED if self._closing.is_set() else job
+            _log.warning(job.message, exc_info=not isinstance(error, Sip17Error))
+        self._tidy()
+        with contextlib.suppress(sqlite3.Error):
+            self._station.database.remember("job", job.model_dump())
+        self.job = job
 
-    def _fit(self) -> Model:
-        reviewed, output = self._folder / "reviewed", self._folder / "fit"
-        shutil.rmtree(self._folder, ignore_errors=True)
-        handout.write(self._station, reviewed)
-        flags = [f"--reviewed_dir={reviewed}", f"--output_dir={output}"]
+    def _tidy(self) -> None:
+        """Leaves the last fit's log alone. The store has the photos, and `Versions` the export."""
+        for name in ("reviewed", "fit", "normal"):
+            shutil.rmtree(self._folder / name, ignore_errors=True)
+
+    def _update(self) -> Job:
+        station, export = self._station, self._folder / "fit" / "export"
+        damaged = handout.write(station, self._folder / "reviewed")
+        self._fit()
+        # Else the threshold and the alarms would go back to the photos from before the change.
+        if ids := normal.in_force(station.versions.live.manifest):
+            self._say("Setting the threshold on the parts of the new normal")
+            normal.renew(station, Model(export), ids, export := self._folder / "normal")
+        comparison = self._compared(Model(export))
+        job = self._ready(station.versions.add(export, "update", comparison), comparison)
+        if damaged:
+            job.message += (
+                f" The images of the decisions {some(damaged)} are damaged, and left out."
+            )
+        return job
+
+    def _compared(self, new: Model) -> Comparison | None:
+        if new.id == self._station.versions.live.id:
+            return None
+        own = {"test": self._own_photos("test"), "unknown": self._own_photos("ood")}
+        return compare.both(self._station, new, own, self._say)
+
+    def _ready(self, new: Model, comparison: Comparison | None) -> Job:
+        if not comparison:
+            return Job(state="done", message="That is the live model. Nothing has changed.")
+        message = f"Version {new.number} is ready. It is not live until you say so."
+        for found in comparison.sets:
+            if found.photos == "unknown" and found.new.wrong > found.old.wrong:
+                message += (
+                    f" It lets {found.new.wrong:,} of {found.new.images:,} unknown parts through, "
+                    f"where the live model lets {found.old.wrong:,}."
+                )
+        # The comparison cannot show it where no labelled photo is of that class.
+        listed, live = self._station.classes.listed, self._station.versions.live
+        if lost := sorted(
+            {*listed(live.manifest.class_names)} - {*listed(new.manifest.class_names)}
+        ):
+            message += f" Unlike the live model, it does not know {some(lost)}."
+        return Job(state="done", message=message, model=new.id)
+
+    def _fit(self) -> None:
+        flags = [
+            f"--reviewed_dir={self._folder / 'reviewed'}",
+            f"--output_dir={self._folder / 'fit'}",
+        ]
         last: collections.deque[str] = collections.deque(["It printed nothing."], maxlen=1)
         with self._lock:
             self._say("Starting to train")
             self._process = process = subprocess.Popen(
-                [*FIT, *self._arguments(), *flags],
+                fit_process.command(*self._arguments(), *flags),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
@@ -151,7 +219,6 @@ class Updater:
                 errors="replace",
             )
         with process, (self._folder / "fit.log").open("w", encoding="utf-8") as log:
-            _lower_priority(process.pid)
             for line in process.stdout or ():
                 log.write(line)
                 if line.strip():
@@ -159,11 +226,3 @@ class Updater:
                     self._say(last[0])
         if process.returncode:
             raise UsageError(f"Training failed: {last[0].removeprefix('Error: ')}")
-        shutil.rmtree(reviewed)  # The store has them, under its cap.
-        return self._station.versions.add(output / "export", "update")
-
-
-def _lower_priority(pid: int) -> None:
-    """Leaves the processor to the line whenever the line wants it."""
-    with contextlib.suppress(psutil.Error):
-        psutil.Process(pid).nice(getattr(psutil, "IDLE_PRIORITY_CLASS", 10))

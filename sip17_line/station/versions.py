@@ -1,5 +1,6 @@
 """The exports that the station holds, and which of them is live."""
 
+import contextlib
 import functools
 import re
 import shutil
@@ -21,34 +22,48 @@ from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.schemas import Comparison
 
+FOLDER = "models"
+
 _MAX_UNPACKED_BYTES = 2**31
 _NEEDED = re.compile(r"[a-z_]+\.[a-z]+")  # An export's own files, without its folders.
+_FROM_OUTSIDE = ("start", "upload")
 
 
 class Versions:
     """Keeps its own copy of each export, so that a rollback never depends on another folder.
 
+    Of a deleted version the number and `export.json` stay, since the log refers to them.
+
     Attributes:
         live: The model that decides. A request keeps the one that it began with.
+        stand_in: Why `live` is not the model that people chose, if it is not.
     """
 
-    def __init__(self, database: Database, state_dir: Path, model_dir: Path) -> None:
+    def __init__(self, database: Database, state_dir: Path, model_dir: Path, most: int) -> None:
         """Puts `model_dir` live, unless the last start named it too: then people's choice holds."""
-        self._database, self._folder = database, state_dir / "models"
-        self._lock = threading.RLock()
+        self._database, self._folder, self._most = database, state_dir / FOLDER, most
+        self._lock, self.stand_in = threading.RLock(), ""
+        self._damage: dict[str, str] = {}
         self.scratch = state_dir / "scratch"
         shutil.rmtree(self.scratch, ignore_errors=True)
         for folder in (self._folder, self.scratch):
             folder.mkdir(exist_ok=True)
-        self.manifest = functools.cache(lambda model: Manifest.load(self._folder / model))
-        given = self.add(model_dir, "start")
+        self._manifest = functools.lru_cache(100)(lambda id_: Manifest.load(self._folder / id_))
+        listed = {row["id"] for row in self.rows()}
         switches = database.rows("SELECT * FROM switches ORDER BY rowid DESC")
+        if database.damage:  # Which model is to decide is then not known.
+            raise InputError(f"{database.damage}; restore {database.path} from a backup.")
+        for orphan in {path.name for path in self._folder.iterdir()} - listed:
+            shutil.rmtree(self._folder / orphan, ignore_errors=True)
+        self.live = given = self.add(model_dir, "start")
         started = next((row["model"] for row in switches if row["cause"] == "start"), None)
         if started != given.id:
             self._switch(given, "start")
-        else:
-            last = switches[0]["model"]
-            self.live = given if last == given.id else self.load(last)
+        elif (last := switches[0]["model"]) != given.id:
+            try:
+                self.live = self.load(last)
+            except Refusal as error:
+                self.stand_in = str(error)
 
     def rows(self) -> Sequence[sqlite3.Row]:
         """Returns the rows of the table `models`, the newest first."""
@@ -56,34 +71,62 @@ class Versions:
 
     def number(self, model: str) -> int:
         """Returns a model's version, or refuses an id that the station does not hold."""
-        found = self._database.rows("SELECT number FROM models WHERE id = ?", model)
-        if not found:
+        query = "SELECT number FROM models WHERE id = ? AND NOT deleted"
+        if not (found := self._database.value(query, model)):
             raise Refusal(404, f"The station holds no model {model!r:.40}; /v1/models lists them.")
-        return found[0][0]
+        return found
+
+    def manifest(self, model: str) -> Manifest | None:
+        """Returns a version's manifest, if it can still be read."""
+        if model == self.live.id:
+            return self.live.manifest
+        with contextlib.suppress(InputError):
+            return self._manifest(model)
+        return None
+
+    def damage(self, model: str) -> str | None:
+        """Returns why a version cannot go live, as far as that shows without loading it."""
+        manifest = self.manifest(model)
+        names = [MANIFEST, *own_files(manifest)] if manifest else [MANIFEST]
+        if missing := [name for name in names if not (self._folder / model / name).exists()]:
+            return f"Its file {missing[0]} is missing."
+        return self._damage.get(model) if manifest else f"Its {MANIFEST} is damaged."
 
     def load(self, model: str) -> Model:
-        """Opens a version."""
-        self.number(model)
-        return Model(self._folder / model)
+        """Opens a version, or marks it as damaged and refuses."""
+        number = self.number(model)
+        try:
+            return Model(self._folder / model, number)
+        except Sip17Error as error:
+            self._damage[model] = str(error)
+            raise Refusal(409, f"Version {number} is damaged: {error}") from error
 
-    def add(self, export: Path, origin: str) -> Model:
-        """Checks and copies an export, which does not go live. It returns the model."""
-        export = export_folder(export)
-        manifest = Manifest.load(export)
-        names, copy = list(filter(_NEEDED.fullmatch, manifest.sha256)), self._folder / manifest.id
-        manifest.verify(export, *names)
+    def add(self, export: Path, origin: str, comparison: Comparison | None = None) -> Model:
+        """Tries and copies an export, which does not go live. It returns the model."""
+        model = Model(export_folder(export))
+        manifest, source, copy = model.manifest, model.classifier.folder, self._folder / model.id
+        manifest.verify(source, *own_files(manifest))
         with self._lock:
             try:
-                Manifest.load(copy).verify(copy, *names)
-            except InputError:  # Not there yet, or half copied.
-                for name in (*names, MANIFEST):
-                    with (export / name).open("rb") as old, files.atomic_write(copy / name) as new:
+                Manifest.load(copy).verify(copy, *own_files(manifest))
+            except InputError:  # Not there yet, half copied, or damaged.
+                for name in (*own_files(manifest), MANIFEST):
+                    with (source / name).open("rb") as old, files.atomic_write(copy / name) as new:
                         shutil.copyfileobj(old, new)
-            model = Model(copy)
-            if model.id not in [row["id"] for row in self.rows()]:
+            self._damage.pop(model.id, None)
+            if model.id not in [row["id"] for row in self.rows() if not row["deleted"]]:
                 with self._database.write(flush=True) as store:
-                    values = (model.id, now(), origin)
-                    store.execute("INSERT INTO models VALUES (NULL, ?, ?, ?, NULL)", values)
+                    store.execute(
+                        "INSERT INTO models VALUES (NULL, ?, ?, ?, NULL, 0) "
+                        "ON CONFLICT (id) DO UPDATE SET deleted = 0",
+                        (model.id, now(), origin),
+                    )
+                    _compared(store, model.id, comparison)
+                if origin != "start":
+                    self._make_room(model.id)
+            elif comparison:
+                self.keep_comparison(model.id, comparison)
+            model.classifier.folder, model.number = copy, self.number(model.id)
         return model
 
     def add_zip(self, archive: Path) -> Model:
@@ -97,34 +140,80 @@ class Versions:
             except Sip17Error as error:
                 raise Refusal(422, str(error).replace(unpacked, "export")) from error
 
-    def activate(self, model: str) -> None:
-        """Loads a version beside the live one, and then swaps the two in one step."""
+    def activate(self, model: str, seen: str | None = None) -> None:
+        """Loads a version beside the live one, and then swaps the two in one step.
+
+        Args:
+            model: The version's id.
+            seen: The model that the person saw live. If another is by now, it refuses.
+        """
         with self._lock:
-            if model != self.live.id:
-                self._switch(self.load(model), "person")
+            if model == self.live.id and not self.stand_in:
+                return
+            if seen not in (None, self.live.id):
+                raise Refusal(409, f"Version {self.live.number} has gone live since. Look again.")
+            self._switch(self.load(model), "person")
+
+    def delete(self, model: str) -> None:
+        """Removes a version's files."""
+        with self._lock:
+            if model == self.live.id:
+                raise Refusal(409, "That version is live; put another one live first.")
+            if model not in [row["id"] for row in self.rows()]:
+                self.number(model)
+            with self._database.write(flush=True) as store:
+                store.execute("UPDATE models SET deleted = 1 WHERE id = ?", (model,))
+            for path in (self._folder / model).glob("*"):
+                if path.name != MANIFEST:
+                    path.unlink()
 
     def previous(self) -> str | None:
-        """Returns the model that was live before this one."""
-        query = "SELECT model FROM switches WHERE model != ? ORDER BY rowid DESC LIMIT 1"
-        return next((row[0] for row in self._database.rows(query, self.live.id)), None)
+        """Returns the model that was live before this one, of those that are still held."""
+        return self._database.value(
+            "SELECT model FROM switches s CROSS JOIN models ON id = model "
+            "WHERE model != ? AND NOT deleted ORDER BY s.rowid DESC LIMIT 1",
+            self.live.id,
+        )
 
     def source(self) -> Manifest:
-        """Returns the last export that came from outside, on whose photos the updates build."""
-        origins = {row["id"]: row["origin"] for row in self.rows()}
-        switches = self._database.rows("SELECT model FROM switches ORDER BY rowid DESC")
-        return self.manifest(next(m for (m,) in switches if origins[m] != "update"))
+        """Returns the export from outside on whose photos the updates build.
+
+        That is the last one to have gone live whose photos are on this PC, or else the last of all.
+        """
+        rows = self._database.rows(
+            "SELECT model FROM switches s JOIN models ON id = model WHERE origin IN (?, ?) "
+            "GROUP BY model ORDER BY max(s.rowid) DESC",
+            *_FROM_OUTSIDE,
+        )
+        found = [manifest for (id_,) in rows if (manifest := self.manifest(id_))]
+        here = [m for m in found if m.source.get("photos") and Path(m.source["photos"]).exists()]
+        return (here or found or [self.live.manifest])[0]
 
     def keep_comparison(self, model: str, comparison: Comparison) -> None:
         """Stores how a version did beside the live one."""
         with self._database.write() as store:
-            query = "UPDATE models SET comparison = ? WHERE id = ?"
-            store.execute(query, (comparison.model_dump_json(), model))
+            _compared(store, model, comparison)
+
+    def _make_room(self, added: str) -> None:
+        needed = {added, self.live.id, self.previous()}
+        spare = [row["id"] for row in self.rows() if not row["deleted"] and row["id"] not in needed]
+        for model in spare[max(self._most - len(needed - {None}), 0) :]:
+            self.delete(model)
 
     def _switch(self, model: Model, cause: str) -> None:
         with self._database.write(flush=True) as store:
             store.execute("INSERT INTO switches VALUES (?, ?, ?)", (now(), model.id, cause))
-        model.restart_monitor()
-        self.live = model
+        self.live, self.stand_in = model, ""
+
+
+def own_files(manifest: Manifest) -> list[str]:
+    """Returns the files of an export that the station needs, apart from its manifest."""
+    return list(filter(_NEEDED.fullmatch, manifest.sha256))
+
+
+def _compared(store: sqlite3.Connection, model: str, comparison: Comparison | None) -> None:
+    text = comparison and comparison.model_dump_json()
+    store.execute("UPDATE models SET comparison = ? WHERE id = ?", (text, model))
 
 
 def _unpack(archive: Path, folder: Path) -> None:

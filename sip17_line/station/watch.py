@@ -1,34 +1,50 @@
 """Decides each file that a camera drops in a folder: once, and not before it is whole."""
 
 import contextlib
+import dataclasses
+import hashlib
+import heapq
 import os
 import signal
 import sqlite3
 import sys
 import threading
 import time
-from collections.abc import Iterator
 from pathlib import Path
 
 import watchfiles
 
 from sip17_line.exports.drift import Alarm
 from sip17_line.station.refusal import Refusal
+from sip17_line.station.settings import MB
 from sip17_line.station.station import Station
-from sip17_tfds.layouts.files import is_picture
+from sip17_tfds.layouts.files import is_photo, is_picture
+from sip17_tfds.layouts.walking import walk
 
 SETTLE_SECONDS = 0.3  # A file must stay as it is for this long,
 PATIENCE_SECONDS = 10.0  # and for this long before it is called damaged.
+FORGET_SECONDS = 3600.0  # A file that has been gone for this long was deleted, and not moved.
+BATCH = 25  # With more files than this waiting, the newest go first.
 _RESCAN_SECONDS = 2.0  # At the least. A network share sends no events.
+
+
+@dataclasses.dataclass
+class _Pending:
+    stamp: str
+    since: float  # When it was first seen with that stamp.
+    due: float
 
 
 class Watcher:
     """Leaves the files as they are. The store remembers them, so a restart repeats none."""
 
-    def __init__(self, station: Station, folder: Path, max_bytes: int) -> None:
-        self._station, self._folder, self._max_bytes = station, folder.resolve(), max_bytes
-        self._pending: dict[Path, tuple[str, float]] = {}  # Its stamp, and since when it has it.
-        self._unrecorded: dict[Path, str] = {}
+    def __init__(self, station: Station) -> None:
+        self._station, self._given = station, Path(station.settings.watch or "")
+        self._folder, self._most_mb = self._given.resolve(), station.settings.max_image_mb
+        self._pending: dict[Path, _Pending] = {}
+        # The stamp and the content of files that are done, until the store has their decisions.
+        self._unsaved: dict[Path, tuple[str, str]] = {}
+        self._missing: dict[bytes, float] = {}
 
     def run(self, stop: threading.Event) -> None:
         """Watches until `stop` is set, also across a time in which the folder is gone."""
@@ -37,100 +53,140 @@ class Watcher:
                 self._follow(stop)
             except Exception as error:  # Whatever it is, a dead watcher must not be silent.
                 cause = f"{getattr(error, 'strerror', None) or error}. Check the folder or share."
-                alarm = Alarm("watch", f"{self._folder} cannot be watched", cause)
+                alarm = Alarm("watch", f"{self._given} cannot be watched", cause)
                 self._station.alarms.set("watch", [alarm])
                 stop.wait(1)
 
     def _follow(self, stop: threading.Event) -> None:
-        due, place = 0.0, self._folder.stat().st_ino
+        self._folder, self._pending = self._given.resolve(), {}
+        due, place = 0.0, self._folder.stat()
         for changes in watchfiles.watch(
             self._folder,
             watch_filter=None,
             debounce=100,
             step=20,
-            rust_timeout=100,
+            rust_timeout=40,
             yield_on_timeout=True,
             stop_event=stop,
             raise_interrupt=False,
+            ignore_permission_denied=True,
         ):
-            if self._folder.stat().st_ino != place:  # Made anew, so its events do not reach us.
+            if not os.path.samestat(self._given.stat(), place):  # Made anew, or a link repointed.
                 return
-            for _, name in changes:
-                self._notice(Path(name))
-            if (start := time.monotonic()) > due:
-                for path in _files(self._folder):
+            for path in {Path(name) for _, name in changes}.difference(self._pending):
+                if is_photo(self._folder, path):
                     self._notice(path)
-                self._station.alarms.set("watch", [])
+            if (start := time.monotonic()) > due:
+                self._scan()
                 due = time.monotonic() + max(_RESCAN_SECONDS, 50 * (time.monotonic() - start))
-            for path in sorted(self._pending, key=self._pending.__getitem__):  # The oldest first.
-                if stop.is_set():
-                    return
+            ready = [path for path, file in self._pending.items() if file.due <= start]
+            newest = heapq.nlargest(BATCH, ready, key=lambda path: self._pending[path].stamp)
+            for path in newest if len(ready) > BATCH else reversed(newest):
+                if stop.is_set() or self._station.recorder.is_full:
+                    break
                 self._attend(path)
+                self._save()
+            self._save()
+            self._station.backlog["watch"] = len(self._pending)
+
+    def _scan(self) -> None:
+        os.scandir(
+            self._folder
+        ).close()  # If the folder itself cannot be listed, that is the fault.
+        faults: list[str] = []
+        names = walk(str(self._folder), lambda _, reason: faults.append(reason))
+        paths = [self._folder / name for name in names if is_picture(name)]
+        for path in paths:
+            self._notice(path)
+        message = f"A part of {self._given} cannot be watched; the rest is"
+        self._station.alarms.set("watch", [Alarm("watch", message, why) for why in faults[:1]])
+        if not faults:
+            self._forget(set(map(os.fsencode, paths)))
+
+    def _forget(self, present: set[bytes]) -> None:
+        database, now = self._station.database, time.monotonic()
+        gone = (
+            row[0] for row in database.rows("SELECT path FROM watched") if row[0] not in present
+        )
+        self._missing = {path: self._missing.get(path, now) for path in gone}
+        if old := [(p,) for p, since in self._missing.items() if now - since >= FORGET_SECONDS]:
+            with contextlib.suppress(sqlite3.Error), database.write() as store:
+                store.executemany("DELETE FROM watched WHERE path = ?", old)
 
     def _notice(self, path: Path) -> None:
-        hidden = any(part.startswith(".") for part in path.relative_to(self._folder).parts)
-        if path in self._pending or hidden or not is_picture(path.name):
-            return
-        query = "SELECT 1 FROM watched WHERE path = ? AND stamp = ?"
-        stamp = _stamp(path)
-        if not stamp or self._unrecorded.get(path) == stamp:
-            return
-        if not self._station.database.rows(query, os.fsencode(path), stamp):
-            self._pending[path] = (stamp, time.monotonic())
+        if path not in self._pending and (stamp := _stamp(path)) not in ("", self._done(path)[0]):
+            now = time.monotonic()
+            self._pending[path] = _Pending(stamp, now, now + SETTLE_SECONDS)
+
+    def _done(self, path: Path) -> tuple[str, str]:
+        """Returns the stamp and the content that a file had when it was decided, if it was."""
+        query = "SELECT stamp, content FROM watched WHERE path = ?"
+        rows = self._station.database.rows(query, os.fsencode(path))
+        return self._unsaved.get(path) or (tuple(rows[0]) if rows else ("", ""))
 
     def _attend(self, path: Path) -> None:
-        stamp, since = self._pending[path]
-        current, waited = _stamp(path), time.monotonic() - since
-        if not current:
-            del self._pending[path]
-        elif current != stamp:
-            self._pending[path] = (current, time.monotonic())
-        elif waited > SETTLE_SECONDS and self._decide(path, stamp, waited > PATIENCE_SECONDS):
-            del self._pending[path]
-            try:
-                with self._station.database.write() as store:
-                    values = (os.fsencode(path), stamp)
-                    store.execute("INSERT OR REPLACE INTO watched VALUES (?, ?)", values)
-            except sqlite3.Error:
-                self._unrecorded[path] = stamp
+        file, now = self._pending.pop(path), time.monotonic()
+        if _stamp(path) != file.stamp:
+            self._notice(path)
+        elif content := self._decide(path, file.stamp, now - file.since > PATIENCE_SECONDS):
+            self._unsaved[path] = (file.stamp, content)
+        else:
+            self._pending[path] = dataclasses.replace(file, due=now + SETTLE_SECONDS)
 
-    def _decide(self, path: Path, stamp: str, last_try: bool) -> bool:
-        """Returns whether the file is done with. The name makes a repeat after a crash safe."""
+    def _save(self) -> None:
+        if self._unsaved and self._station.recorder.is_recording:
+            rows = [(os.fsencode(path), *done) for path, done in self._unsaved.items()]
+            with contextlib.suppress(sqlite3.Error):
+                with self._station.database.write() as store:
+                    store.executemany("INSERT OR REPLACE INTO watched VALUES (?, ?, ?)", rows)
+                self._unsaved.clear()
+
+    def _decide(self, path: Path, stamp: str, last_try: bool) -> str | None:
+        """Returns what stands for the file's content under any name, once the file is done with."""
         full, name = (
             text.encode(errors="backslashreplace").decode()
             for text in (str(path), path.relative_to(self._folder).as_posix())
         )
+        content = written = stamp.partition(":")[2]
         try:
             with path.open("rb") as file:
                 # Not for ever: some shares refuse every lease, and some cameras never close.
                 if not last_try and _is_open_for_writing(file.fileno()):
-                    return False
-                too_large = os.fstat(file.fileno()).st_size > self._max_bytes
+                    return None
+                too_large = os.fstat(file.fileno()).st_size > self._most_mb * MB
                 data = b"" if too_large else file.read()
-            if too_large:
-                raise Refusal(413, f"over {self._max_bytes // 2**20} MB; raise --max_image_mb")
             if _stamp(path) != stamp:
-                return False
-            self._station.decide(data, name, full)
+                return None
+            content += f":{hashlib.sha256(data).hexdigest()[:32]}"
+            if self._was_moved(path, content):
+                return content
+            if too_large:
+                raise Refusal(413, f"over {self._most_mb} MB; raise --max_image_mb")
+            self._station.decide(data, name, full)  # The name makes a repeat after a crash safe.
         except (Refusal, OSError) as error:
             if not last_try:
-                return False
-            self._station.record_error(str(error), name, full, stamp.encode())
-        return True
+                return None
+            self._station.record_error(str(error), name, full, written.encode())
+        return content
 
-
-def _files(folder: Path) -> Iterator[Path]:
-    os.scandir(folder).close()  # `walk` passes over a folder that it cannot list.
-    for parent, _, names in os.walk(folder):
-        yield from (Path(parent, name) for name in names)
+    def _was_moved(self, path: Path, content: str) -> bool:
+        """Returns whether this file was decided where it lay before. A copy is another file."""
+        rows = self._station.database.rows("SELECT path FROM watched WHERE content = ?", content)
+        earlier = [Path(os.fsdecode(row[0])) for row in rows]
+        earlier += [other for other, done in self._unsaved.items() if done[1] == content]
+        return any(other == path or not other.exists() for other in earlier)
 
 
 def _stamp(path: Path) -> str:
-    """Returns what changes when a file is written, in order of time, or "" if it is no file."""
+    """Returns what changes when a file is written or replaced, or "" if it is no file.
+
+    Stamps sort by the time of that change. After the first colon is what a move leaves alone.
+    """
     with contextlib.suppress(OSError):
         if path.is_file():
             status = path.stat()
-            return f"{status.st_mtime_ns:020}:{status.st_size}"
+            changed = max(status.st_ctime_ns, status.st_mtime_ns * (os.name == "nt"))
+            return f"{changed:020}-{status.st_ino}:{status.st_mtime_ns:020}:{status.st_size}"
     return ""
 
 

@@ -1,29 +1,72 @@
-// One decision in full, as a dialog.
+// One decision in full, as a dialog in which its label can be changed.
 
-import { api, clock, complain, day, dialog, h, name, percent, photoOf, reviewed, sentence, verdict }
-  from "./shared.js";
+import { api, label, unlabel } from "./api.js";
+import { dialog, fill, h, oneAtATime } from "./dom.js";
+import { ANSWERS, clock, day, name, percent, photoOf, reviewed, sentence, verdict } from "./shared.js";
 
-/** Shows a record. `changed` is called if its label is removed. */
-export async function showDecision(record, changed) {
-  const { versions } = await api("models").catch(() => ({ versions: [] }));
-  const version = versions.find(({ id }) => id === record.model)?.version;
-  const remove = () => api("labels/undo", { ids: [record.id] }).then(() => {
-    box.close();
-    changed?.();
-  }, complain);
-  const facts = {
-    Decision: verdict(record.decision),
-    Class: record.label && `${record.label} (${percent(record.confidence, 1, 0)})`,
-    Reason: sentence(record.reason),
-    Parts: record.parts?.length ? record.parts.map((part) => h("p", verdict(part.decision), " ", name(part))) : null,
-    "Runner-up": record.runner_up,
-    Score: record.score?.toPrecision(3),
-    Time: `${day(record.time)}, ${clock(record.time)}`,
-    "Part id": record.part_id,
-    Model: [version && `Version ${version} `, h("code", record.model)],
-    "A person said": record.review && [reviewed(record), " ", h("button", { onclick: remove }, "Remove label")],
-  };
-  const box = dialog(record.id ? `Decision ${record.id}` : "Not recorded", h("div.detail",
-    photoOf(record, "frame"),
-    h("dl", Object.entries(facts).map(([term, value]) => value ? [h("dt", term), h("dd", value)] : null))));
+/** The score beside the threshold, with a scale on which that lies in the middle. */
+function margin(score, threshold) {
+  const gap = score - threshold, reach = Math.max(Math.abs(threshold), Math.abs(gap), 1e-9);
+  return [
+    `${score.toPrecision(3)}, which is ${Math.abs(gap).toPrecision(2)} ${gap < 0 ? "below" : "above"} ` +
+      `the threshold of ${threshold.toPrecision(3)}`,
+    h("div.scale", { "aria-hidden": "true" }, h("i", { style: { left: `${50 + (50 * gap) / reach}%` } })),
+  ];
+}
+
+/** Shows a record. `changed` is called when its label has been. */
+export function showDecision(first, changed) {
+  const facts = h("dl");
+  const act = oneAtATime([facts], 300);
+  let record = first, version = null, classes = null;
+
+  const change = (action) => act(async () => {
+    try {
+      await action();
+    } finally {  // Also after a refusal, to show the answer that stands.
+      record = await api(`decisions/${record.id}`);
+      draw();
+      changed?.();
+    }
+  });
+
+  function answer() {
+    const { id, review } = record;
+    if (!(classes && record.has_image && record.label != null)) return reviewed(record);
+    const answers = [...classes.map((value) => [value, { label: value }]),
+      ...Object.entries(ANSWERS).map(([value, title]) => [title, { answer: value }])];
+    const menu = h("select", { "aria-label": "Label" }, answers.map(([title]) => h("option", title)));
+    menu.selectedIndex = answers.findIndex(([title]) => title === reviewed(record));
+    const save = () => menu.selectedIndex >= 0 &&
+      change(() => label([id], answers[menu.selectedIndex][1], review ? [review.key] : []));
+    return [h("p", h("strong", reviewed(record) ?? "Nothing yet")), menu, h("div.row",
+      h("button", { onclick: save }, "Save label"),
+      review && h("button", { onclick: () => change(() => unlabel([id], review.key)) }, "Remove label"))];
+  }
+
+  function draw() {
+    const { score, parts } = record;
+    fill(facts, Object.entries({
+      Decision: verdict(record.decision),
+      Class: record.label && `${record.label} (${percent(record.confidence, 1, 0)})`,
+      Reason: sentence(record.reason),
+      Parts: parts.length > 0 && parts.map((part) =>
+        h("button.part", { onclick: () => showDecision(part, changed) }, verdict(part.decision), name(part))),
+      "Runner-up": record.runner_up,
+      Score: score != null && (version?.threshold == null ? score.toPrecision(3) : margin(score, version.threshold)),
+      Time: `${day(record.time)}, ${clock(record.time)}`,
+      "Part id": record.part_id,
+      Model: [version && `Version ${version.version} `, h("code", record.model)],
+      "A person said": answer(),
+    }).map(([term, value]) => value ? [h("dt", term), h("dd", value)] : null));
+  }
+
+  draw();
+  dialog(record.id ? `Decision ${record.id}` : "Not recorded", h("div.detail", photoOf(record, "frame"), facts));
+  act(async () => {
+    const [{ versions }, { names }, fresh] =
+      await Promise.all([api("models"), api("classes"), record.id && api(`decisions/${record.id}`)]);
+    [version, classes, record] = [versions.find(({ id }) => id === record.model), names, fresh ?? record];
+    draw();
+  });
 }

@@ -1,28 +1,56 @@
 // History: find a decision by time, part id or class.
 
+import { api } from "./api.js";
 import { showDecision } from "./decision.js";
-import {
-  VERDICTS, api, clock, complain, day, fill, h, name, nothing, photoOf, reviewed, sentence, verdict,
-} from "./shared.js";
+import { complain, dialog, fill, h, table } from "./dom.js";
+import { VERDICTS, clock, day, moment, name, nothing, photoOf, reviewed, sentence, verdict } from "./shared.js";
 
 const PAGE = 25;
+
+/** Returns the query for what the form shows. A day without a time counts whole. */
+function queryOf(form) {
+  const { since, sinceTime, until, untilTime, ...fields } = Object.fromEntries(new FormData(form));
+  const start = (date, time) => new Date(`${date}T${time || "00:00"}`);
+  if (since) fields.since = start(since, sinceTime).toISOString();
+  if (until) {
+    const end = start(until, untilTime);
+    if (!untilTime) end.setDate(end.getDate() + 1);
+    fields.until = end.toISOString();
+  }
+  fields.part_id = fields.part_id.trim();
+  return new URLSearchParams([...Object.entries(fields).filter(([, value]) => value), ["parts", true]]);
+}
+
+async function showAlarms() {
+  const alarms = await api("alarms");
+  dialog("Alarms", !alarms.length ? h("p.quiet", "There has been none.") : table("past", ["From", "Until", "What"],
+    alarms.map(({ since, until, message, cause }) => h("tr", h("td", moment(since)),
+      h("td", until ? moment(until) : h("strong", "It stands")), h("td", message, h("small", cause))))));
+}
 
 export default function history(root) {
   const select = (field, options) => h("select", { name: field },
     h("option", { value: "" }, "Any"), options.map(([value, title]) => h("option", { value }, title)));
-  const classes = select("label", []);
-  const download = h("a.button", { download: true }, "Download CSV");
+  const when = (field, title) => h("div.when", h("label", title, h("input", { name: field, type: "date", max: "9999-12-30" })),
+    h("input", { name: `${field}Time`, type: "time", "aria-label": `Time of day, ${title.toLowerCase()}` }));
+  const classes = select("name", []);
   const onsubmit = (event) => {
     event.preventDefault();
+    search([]);
+  };
+  const download = () => {
+    if (!form.reportValidity()) return;
+    const zone = new URLSearchParams({ zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
+    h("a", { href: `v1/decisions?format=csv&${queryOf(form)}&${zone}`, download: true }).click();
     search([]);
   };
   const form = h("form.card.filters", { onsubmit, role: "search" },
     h("label", "Part id", h("input", { name: "part_id", type: "search", autocomplete: "off" })),
     h("label", "Class", classes),
     h("label", "Decision", select("decision", Object.entries(VERDICTS).map(([key, [, word]]) => [key, word]))),
-    h("label", "From", h("input", { name: "since", type: "datetime-local" })),
-    h("label", "Until", h("input", { name: "until", type: "datetime-local" })),
-    h("div.row", h("button.primary", "Find"), download));
+    h("div.row", h("button.primary", "Find"), h("button", { type: "button", onclick: download }, "Download CSV")),
+    when("since", "From"), when("until", "Until"),
+    h("button", { type: "button", onclick: () => showAlarms().catch(complain) }, "Past alarms"));
   for (const menu of form.querySelectorAll("select")) menu.addEventListener("change", onsubmit);
   const results = h("div");
   fill(root, form, results);
@@ -30,13 +58,7 @@ export default function history(root) {
 
   /** Shows one page. `trail` holds the id after which each page so far began. */
   async function search(trail) {
-    const query = new URLSearchParams();
-    for (const [field, value] of new FormData(form)) {
-      if (value) query.set(field, ["since", "until"].includes(field) ? new Date(value).toISOString() : value);
-    }
-    const filtered = query.size > 0, turn = ++asked;
-    query.set("parts", true);
-    download.href = `v1/decisions?format=csv&${query}`;
+    const query = queryOf(form), filtered = query.size > 1, turn = ++asked;
     query.set("limit", PAGE);
     if (trail.length) query.set("before", trail.at(-1));
     const page = await api(`decisions?${query}`).catch(complain);
@@ -47,10 +69,8 @@ export default function history(root) {
     }
     const turnTo = (to) => () => search(to).then(() => scrollTo(0, 0));
     fill(results,
-      h("div.card", h("table.log",
-        h("thead", h("tr", ["Image", "Time", "Part id", "Decision", "Class", "Reason", "A person said"]
-          .map((title) => h("th", title)))),
-        h("tbody", page.decisions.map((record) => row(record, () => search(trail)))))),
+      h("div.card", table("log", ["Image", "Time", "Part id", "Decision", "Class", "Reason", "A person said"],
+        page.decisions.map((record) => row(record, () => search(trail))))),
       h("div.spread",
         h("button", { disabled: !trail.length, onclick: turnTo(trail.slice(0, -1)) }, "‹ Newer"),
         h("button", { disabled: !page.next, onclick: turnTo([...trail, page.next]) }, "Older ›")));
@@ -60,9 +80,9 @@ export default function history(root) {
   return {
     async tick() {
       if (started) return;
-      const [{ versions }] = await Promise.all([api("models"), search([])]);
-      const names = [...new Set(versions.flatMap((version) => version.classes))];
-      classes.append(...names.map((value) => h("option", { value }, value)));
+      const [{ versions }, { names, retired }] = await Promise.all([api("models"), api("classes"), search([])]);
+      const all = new Set([...names, ...retired, ...versions.flatMap((version) => version.classes)]);
+      classes.append(...[...all].map((value) => h("option", { value }, value)));
       started = true;
     },
   };

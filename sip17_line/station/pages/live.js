@@ -1,11 +1,18 @@
 // Live: the latest parts and the rates, large enough to read from across the line.
 
+import { api } from "./api.js";
 import { showDecision } from "./decision.js";
+import { complain, fill, h, loaded, redraw } from "./dom.js";
+import { normalButton } from "./normal.js";
 import {
-  api, auditSummary, clock, complain, count, fill, h, name, nothing, number, percent, photoOf, redraw,
-  sentence, verdict,
+  auditSummary, count, moment, name, nothing, number, photoOf, sentence, verdict,
 } from "./shared.js";
 
+const OUTCOMES = {
+  accept: "accepted", reject: "rejected", multiple: "with several parts", empty: "empty",
+  error: "unreadable", refused: "refused", late: "late",
+};
+const HOLD = 3000;  // How long the tiles stay as they are after a touch.
 const SCENES = {
   normal: "Normal",
   new_part: "New part",
@@ -15,15 +22,17 @@ const SCENES = {
   stopped: "Stopped",
 };
 
+const sum = (counts) => Object.values(counts).reduce((total, value) => total + value, 0);
+
 function latest(record) {
   if (!record) {
     return nothing("Waiting for the first part", "Post an image to ",
       h("code", new URL("v1/decisions", location.href).href));
   }
   return h(`div.card.latest.${record.decision}`, photoOf(record),
-    h("div", verdict(record.decision), h("h1", name(record)),
+    h("div", verdict(record.decision), h(name(record).length > 20 ? "h1.long" : "h1", name(record)),
       record.reason && h("p.reason", sentence(record.reason)),
-      h("p.quiet", [clock(record.time), record.part_id].filter(Boolean).join(" · "))));
+      h("p.quiet", [moment(record.time), record.part_id].filter(Boolean).join(" · "))));
 }
 
 function figure(value, caption, href) {
@@ -31,48 +40,54 @@ function figure(value, caption, href) {
 }
 
 function chart(minutes) {
-  const totals = minutes.map((m) => [m.accept ?? 0, (m.reject ?? 0) + (m.multiple ?? 0) + (m.error ?? 0)]);
+  const totals = minutes.map(({ accept = 0, empty, ...rest }) => [accept, sum(rest)]);
   const most = Math.max(1, ...totals.map(([accepted, others]) => accepted + others));
-  const [accepted, others] = [0, 1].map((i) => totals.reduce((sum, pair) => sum + pair[i], 0));
+  const [accepted, others] = [0, 1].map((i) => sum(totals.map((pair) => pair[i])));
   const bar = (kind, value) => h(`i.${kind}`, { style: { height: `${(100 * value) / most}%` } });
   return [
     h("div.spread", h("h2", "Last hour"), h("span.legend",
       h("i.solid"), `${number(accepted)} accepted`, h("i.hatched"), `${number(others)} not`)),
-    h("div.bars", { role: "img", "aria-label": "Parts in each minute of the last hour" },
+    h("div.bars", { role: "img", "aria-label": "Frames that were not empty in each minute of the last hour" },
       totals.map(([a, o]) => h("span", bar("hatched", o), bar("solid", a)))),
   ];
 }
 
 export default function live(root, refresh) {
-  const [now, figures, hour, audit, earlier, demo] =
-    ["now", "figures", "card.hour", "card.audited", "earlier", "demo"].map((kind) => h(`div.${kind}`));
-  fill(root, now, figures, earlier, hour, audit, demo);
-  const key = (record) => record.id ?? record.time;
-  let tiles = new Map(), shown = null;
+  const [now, figures, hour, audit, earlier, demo, tally] =
+    ["now", "figures", "card.hour", "card.audited", "earlier", "demo", "spread.tally"].map((kind) => h(`div.${kind}`));
+  const [frames, normal] = [h("p"), normalButton()];
+  fill(root, now, figures, fill(tally, frames, normal), earlier, hour, audit, demo);
+  const key = (record) => record.id ?? `${record.time} ${record.part_id}`;
+  let tiles = new Map(), newest = null, touched = -Infinity;
+  for (const kind of ["pointerdown", "pointermove"]) earlier.addEventListener(kind, () => (touched = performance.now()));
+  const isHeld = () => performance.now() < touched + HOLD || earlier.matches(":active, :has(:focus-visible)");
 
   const tile = (record) => tiles.get(key(record)) ??
     h(`button.card.tile.${record.decision}`, { onclick: () => showDecision(record) },
       photoOf(record), verdict(record.decision), h("span.name", name(record)));
 
+  async function drawParts([first, ...rest]) {
+    if (newest?.key !== (first && key(first)) || !newest) newest = { key: first && key(first), card: latest(first) };
+    tiles = new Map(rest.map((record) => [key(record), tile(record)]));
+    await loaded([newest.card, ...tiles.values()], 1500);  // So that nothing blinks.
+    redraw(now, [newest.key], () => newest.card);
+    if (!earlier.classList.toggle("held", isHeld())) redraw(earlier, [...tiles.keys()], () => [...tiles.values()]);
+  }
+
   async function tick(status) {
-    const { latest: records, recent, per_minute: rate, last_hour: minutes } = await api("live");
-    if (shown !== String(records.map(key))) {
-      shown = String(records.map(key));
-      const newest = latest(records[0]);
-      tiles = new Map(records.slice(1).map((record) => [key(record), tile(record)]));
-      // Swapped in only when their images are there, so that nothing blinks.
-      await Promise.allSettled([newest, ...tiles.values()].map((e) => e.querySelector("img")?.decode()));
-      fill(now, newest);
-      fill(earlier, [...tiles.values()]);
-    }
-    const parts = Object.values(recent).reduce((sum, value) => sum + value, 0);
+    const { latest: records, parts, frames: outcomes, per_minute: rate, last_hour: minutes } = await api("live");
+    await drawParts(records);
+    const judged = sum(parts), accepted = Math.round((100 * (parts.accept ?? 0)) / judged);
     const waiting = status.waiting.rejects + status.waiting.audits;
-    redraw(figures, [recent, Math.round(rate), waiting], () => [
-      figure(percent(recent.accept ?? 0, parts, 0), parts ? `accepted, of the last ${number(parts)}` : "accepted"),
-      figure(percent(recent.reject ?? 0, parts, 0), "rejected"),
+    redraw(figures, [parts, Math.round(rate), waiting], () => [
+      figure(judged ? `${accepted}%` : "–", judged ? `accepted, of the last ${number(judged)}` : "accepted"),
+      figure(judged ? `${100 - accepted}%` : "–", "rejected"),
       figure(number(rate), "parts a minute"),
       figure(number(waiting), "to review ›", "#review"),
     ]);
+    redraw(frames, outcomes, () => sum(outcomes) > 0 && [h("strong", `Last ${count(sum(outcomes), "frame")}: `),
+      Object.entries(OUTCOMES).filter(([kind]) => outcomes[kind]).map(([kind, word]) => `${outcomes[kind]} ${word}`).join(" · ")]);
+    normal.hidden = !status.alarms.some(({ name: alarm }) => status.watched.includes(alarm));
     redraw(hour, minutes, () => chart(minutes));
     redraw(audit, [status.audit, status.waiting.audits], () => [
       h("div.spread", h("h2", "Audit"), h("span.quiet", status.audit_share

@@ -1,13 +1,16 @@
 // The frame: which screen shows, the alarms above it, and the token.
 
+import { api } from "./api.js";
+import { complain, fill, h, redraw } from "./dom.js";
 import history from "./history.js";
 import live from "./live.js";
 import models from "./models.js";
 import review from "./review.js";
-import { api, clock, complain, fill, h, number, redraw } from "./shared.js";
+import { count, moment, number } from "./shared.js";
 
 // A screen draws itself into an element, and returns {tick(status), key(event)}, both optional.
 const SCREENS = { live, review, history, models };
+const FEW_FILES = 25;  // So many wait in a watched folder that is keeping up.
 const byId = (id) => document.getElementById(id);
 let screen = null;
 let locked = false;
@@ -30,17 +33,33 @@ function show() {
 
 function banner(kind, sign, title, text, since) {
   return h(`div.banner.${kind}`, h("b", { "aria-hidden": "true" }, sign),
-    h("div", h("strong", title), text && h("span", text)), since && h("small", `since ${clock(since)}`));
+    h("div", h("strong", title), text && h("span", text)), since && h("small", `since ${moment(since)}`));
 }
 
-function showStatus({ alarms, waiting, version, model }) {
+/** Green only while parts are arriving and being judged. */
+function flowBanner({ state, last_frame: frame, last_part: part, reason }, alarms, backlog) {
+  if (state === "idle") return banner("idle", "–", frame ? `Paused: no frame since ${moment(frame)}` : "No frame has come yet");
+  if (state === "no_parts") {
+    return banner("warning", "!", `Frames arrive, but no part was judged${part ? ` since ${moment(part)}` : ""}`,
+      reason ?? "They are empty.");
+  }
+  if (backlog) return banner("warning", "!", `${count(backlog, "file")} wait in the folder`, "The newest go first.");
+  return !alarms.length && banner("calm", "✓", "Running, with no alarms");
+}
+
+function showStatus({ alarms, flow, backlog, waiting, version, model }) {
   const total = waiting.rejects + waiting.audits;
   Object.assign(byId("waiting"), { textContent: number(total), hidden: !total });
   Object.assign(byId("version"), { textContent: `Model version ${version}`, title: model });
   document.title = alarms.length ? `⚠ ${alarms[0].message}` : "Station";
-  redraw(byId("alarms"), alarms, () => alarms.length
-    ? alarms.map((alarm) => banner("alarm", "⚠", alarm.message, alarm.cause, alarm.since))
-    : banner("calm", "✓", "No alarms"));
+  document.body.dataset.flow = flow.state;
+  const state = flowBanner(flow, alarms, backlog > FEW_FILES ? backlog : 0);
+  redraw(byId("alarms"), [alarms, state && state.textContent], () => [
+    alarms.map(({ message, cause, since, recovering }) =>
+      banner(recovering ? "warning" : "alarm", "⚠", message, cause, since)),
+    state,
+    alarms.length > 1 && h("a.more", { href: "#live" }, `and ${alarms.length - 1} more ›`),
+  ]);
 }
 
 function askForToken() {
@@ -77,6 +96,7 @@ function refresh() {
 
 addEventListener("hashchange", show);
 addEventListener("keydown", (event) => {
+  if (event.repeat && event.key === "Enter") event.preventDefault();  // It would tap again and again.
   const busy = document.querySelector("dialog[open]") || event.target.matches("input, select");
   if (!(busy || locked || event.repeat || event.ctrlKey || event.metaKey || event.altKey)) {
     screen.key?.(event);

@@ -1,24 +1,27 @@
 // Models: the versions, an update beside the live model, and the way back.
 
-import { api, auditSummary, clock, complain, count, day, fill, h, number, percent, redraw } from "./shared.js";
+import { api, insist } from "./api.js";
+import { classList } from "./classes.js";
+import { dialog, fill, h, oneAtATime, redraw, table } from "./dom.js";
+import { normalButton } from "./normal.js";
+import { auditSummary, clock, count, day, number, percent } from "./shared.js";
 
-const ORIGINS = { start: "Given at the start", update: "Updated here", upload: "Uploaded" };
+const ORIGINS = { start: "Given at the start", update: "Updated here", upload: "Uploaded", normal: "A new normal" };
 const PHOTOS = {
   test: ["Test photos", "Set aside when the first model was made"],
+  unknown: ["Unknown parts", "Set aside too. One accepted under another name is wrong"],
   audit: ["Audited parts", "A random sample of this line"],
   reviewed: ["Reviewed parts", "An update trains on these, which flatters it"],
   not_ours: ["Not parts of ours", "Each one accepted is wrong"],
 };
 
-const table = (kind, titles, rows) => h("div.scroll", h(`table.${kind}`,
-  h("thead", h("tr", titles.map((title) => h("th", title)))), h("tbody", rows)));
-
-function byClass({ classes, by_class: figures, overall, figures_on: split }) {
+function byClass({ classes, by_class: figures, overall, unknown, figures_on: split }) {
   const row = (title, outcome) => h("tr", h("th", title), outcome
     ? [number(outcome.images), percent(outcome.accepted, outcome.images), number(outcome.wrong)].map((v) => h("td", v))
     : h("td.quiet", { colspan: 3 }, "No figures"));
   return table("numbers", ["Class", `Photos (${split})`, "Accepted", "Wrongly accepted"],
-    [classes.map((label, i) => row(label, figures[i])), row(h("strong", "All"), overall)]);
+    [classes.map((label, i) => row(label, figures[i])), row(h("strong", "All"), overall),
+      unknown && row(h("strong", "Unknown parts"), unknown)]);
 }
 
 function comparison({ sets }, against) {
@@ -30,57 +33,75 @@ function comparison({ sets }, against) {
       sets.map(({ photos, old, new: next, better, worse }) => h("tr",
         h("th", PHOTOS[photos][0], h("small", PHOTOS[photos][1])), h("td", number(old.images)),
         change(percent(old.accepted, old.images, 0), percent(next.accepted, next.images, 0)),
-        change(number(old.wrong), number(next.wrong)), h("td", number(better)), h("td", number(worse))))),
+        change(number(old.wrong), number(next.wrong)), h("td", number(better)), h(worse ? "td.worse" : "td", number(worse))))),
   ];
 }
 
 export default function models(root, refresh) {
-  const [update, progress, list] = [h("div"), h("div", { role: "status" }), h("div.versions")];
-  fill(root, h("div.card.update", update, progress), list);
-  const post = (path, body = {}) => () => api(path, body).then(refresh, complain);
+  const [update, progress, classes, list] =
+    [h("div"), h("div", { role: "status" }), h("div.card.classes"), h("div.versions")];
+  fill(root, h("div.card.update", update, progress), list, classes);
+  const inTurn = oneAtATime([root], 1000);
+  const act = (change) => inTurn(() => change().finally(refresh));
+  const post = (path) => () => act(() => api(path, {}));
   const picker = h("input", { type: "file", accept: ".zip", hidden: true, onchange: async () => {
-    if (picker.files.length) await post("models", picker.files[0])();
+    if (picker.files.length) await act(() => api("models", picker.files[0]));
     picker.value = "";
   } });
 
-  function drawUpdate({ labelled, cannot_update: obstacle, previous }, running, numberOf) {
+  const activate = (version, live) => () => act(() => insist(`models/${version.id}/activate`, { live: live.id }));
+
+  function remove({ id, version }) {
+    const onclick = () => (box.close(), act(() => insist(`models/${id}`, undefined, "DELETE")));
+    const box = dialog(`Delete version ${version}?`, h("form.naming",
+      h("p", "It cannot go live again. Its decisions stay in History."), h("button.primary", { type: "button", onclick }, "Delete")));
+  }
+
+  function drawUpdate({ labelled, cannot_update: obstacle, previous, versions }, live, running) {
     const photos = Object.values(labelled).reduce((sum, value) => sum + value, 0);
+    // Only ever to an older version, so that a second tap cannot undo the first.
+    const back = versions.find(({ id, version, damage }) => id === previous && version < live.version && !damage);
     return [
       h("h2", photos ? `People have labelled ${count(photos, "photo")}` : "No photos are labelled yet"),
-      h("p.chips", Object.entries(labelled).map(([label, value]) => h("span", label, h("b", number(value))))),
       h("p.quiet", obstacle ?? "An update learns from them while the line runs. It goes live only when you say so."),
       h("div.row",
-        !obstacle && h("button.primary", { disabled: running || !photos, onclick: post("models/update") }, "Update the model"),
-        previous && h("button", { onclick: post(`models/${previous}/activate`) }, `↶ Roll back to version ${numberOf(previous)}`),
+        !obstacle && h("button.primary", { disabled: running, onclick: post("models/update") }, "Update the model"),
+        normalButton(),
         photos > 0 && h("a.button", { href: "v1/labels/photos.zip", download: true }, "Download labelled photos"),
-        h("button", { disabled: running, onclick: () => picker.click() }, "Upload an export…"), picker),
+        h("button", { disabled: running, onclick: () => picker.click() }, "Upload an export…"), picker,
+        back && h("button", { onclick: activate(back, live) }, `↶ Roll back to version ${back.version}`)),
     ];
   }
 
-  function drawVersion(version, liveId, running, numberOf) {
-    const compared = version.comparison && (version.live || version.comparison.against === liveId);
+  function drawVersion(version, live, running, versions) {
+    const against = versions.find(({ id }) => id === version.comparison?.against);
+    const figures = h("div.halves", h("div", h("h3", "When it was made"), byClass(version)),
+      h("div", h("h3", "On this line, by the audit"), auditSummary(version.audit), h("p.quiet", version.audit.promise)));
     return h(`section.card.version${version.live ? ".current" : ""}`,
       h("div.spread",
-        h("div", h("h2", `Version ${version.version} `, version.live && h("span.verdict.accept", h("b", "✓"), "Live")),
-          h("p.quiet", `${ORIGINS[version.origin]}, ${day(version.time)}, ${clock(version.time)} · `, h("code", version.id))),
+        h("div", h("h2", `Version ${version.version} `, version.live && h("span.verdict.accept", h("b", "✓"), "Live"),
+          version.damage && h("span.verdict.error", h("b", "!"), "Damaged")),
+        h("p.quiet", `${ORIGINS[version.origin]}, ${day(version.time)}, ${clock(version.time)} · `, h("code", version.id))),
         !version.live && h("div.row",
-          h("button", { disabled: running, onclick: post(`models/${version.id}/compare`) }, "Compare with live"),
-          h("button.primary", { onclick: post(`models/${version.id}/activate`) }, `Put version ${version.version} live`))),
-      compared && comparison(version.comparison, numberOf(version.comparison.against)),
-      h("div.halves", h("div", h("h3", "When it was made"), byClass(version)),
-        h("div", h("h3", "On this line, by the audit"), auditSummary(version.audit),
-          h("p.quiet", version.audit.promise))));
+          h("button", { "aria-label": `Delete version ${version.version}`, onclick: () => remove(version) }, "Delete…"),
+          !version.damage && [
+            h("button", { disabled: running, onclick: post(`models/${version.id}/compare`) }, "Compare with live"),
+            h("button.primary", { onclick: activate(version, live) }, `Put version ${version.version} live`)])),
+      [version.damage, ...version.warnings].filter(Boolean).map((text) => h("p.caution", "⚠ ", text)),
+      against && (version.live || against.live) && comparison(version.comparison, against.version),
+      version.classes.length > 0 && figures);
   }
 
   return {
     async tick() {
-      const { job, ...state } = await api("models");
-      const running = job.state === "running";
-      const numberOf = (id) => state.versions.find((version) => version.id === id).version;
-      const liveId = state.versions.find((version) => version.live)?.id;
-      redraw(update, [state, running], () => drawUpdate(state, running, numberOf));
-      redraw(list, [state, running], () => state.versions.map((v) => drawVersion(v, liveId, running, numberOf)));
-      const over = job.state === "idle" || (job.state === "done" && job.model === liveId);
+      const [{ job, ...state }, named] = await Promise.all([api("models"), api("classes")]);
+      const running = job.state === "running", { versions } = state;
+      const live = versions.find((version) => version.live);
+      redraw(update, [state, running], () => drawUpdate(state, live, running));
+      redraw(classes, [named, state.labelled], () => classList(named, state.labelled, act));
+      redraw(list, [state, running], () => versions.map((version) => drawVersion(version, live, running, versions)));
+      const made = versions.find(({ id }) => id === job.model);
+      const over = job.state === "idle" || (job.model && (!made || made.live !== (made.origin === "normal")));
       redraw(progress, [job, over], () => !over && h(`p.job.${job.state}`,
         running ? h("progress") : h("b", job.state === "done" ? "✓" : "⚠"), job.message));
     },

@@ -1,70 +1,6 @@
-// What every screen uses. Text enters the page only as text nodes, so no name can be markup.
+// The words and the pieces that several screens use.
 
-/** Returns an element: h("p.quiet", {title: "…", onclick}, "text", child, [more]). */
-export function h(name, ...rest) {
-  const [tag, ...classes] = name.split(".");
-  const element = document.createElement(tag);
-  element.classList.add(...classes);
-  const attributes = rest[0]?.constructor === Object ? rest.shift() : {};
-  for (const [key, value] of Object.entries(attributes)) {
-    if (key.startsWith("on")) element.addEventListener(key.slice(2), value);
-    else if (key === "style") Object.assign(element.style, value);
-    else if (value !== false && value != null) element.setAttribute(key, value === true ? "" : value);
-  }
-  return fill(element, rest);
-}
-
-/** Replaces an element's children, leaving out `false`, `null` and `undefined`. */
-export function fill(element, ...children) {
-  element.replaceChildren(...children.flat(Infinity).filter((c) => c !== false && c != null));
-  return element;
-}
-
-const drawn = new WeakMap();
-
-/** Redraws an element only if its data has changed, so that polling steals no tap and no focus. */
-export function redraw(element, data, children) {
-  const key = JSON.stringify(data);
-  if (drawn.get(element) !== key) fill(element, children());
-  drawn.set(element, key);
-}
-
-/** Asks the station. With a body it posts. It throws an error that has the station's words. */
-export async function api(path, body) {
-  const isFile = body instanceof Blob;
-  const request = body === undefined ? { signal: AbortSignal.timeout(8000) } : {
-    method: "POST",
-    headers: { "Content-Type": isFile ? "application/zip" : "application/json" },
-    body: isFile ? body : JSON.stringify(body),
-  };
-  const response = await fetch(`v1/${path}`, request).catch(() => {
-    throw new Error("The station does not answer.");
-  });
-  const answer = await response.json().catch(() => null);
-  if (response.ok) return answer;
-  const detail = answer?.detail ?? `The station failed with status ${response.status}.`;
-  throw Object.assign(new Error(detail), { status: response.status });
-}
-
-let toastTimer;
-
-/** Shows what went wrong for a few seconds. */
-export function complain(error) {
-  const toast = fill(document.getElementById("toast"), `⚠ ${error.message}`);
-  toast.hidden = false;
-  clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (toast.hidden = true), 8000);
-}
-
-/** Opens a modal dialog, which is removed when it closes. */
-export function dialog(title, ...children) {
-  const close = h("button", { type: "button", onclick: () => box.close() }, "Close");
-  const box = h("dialog", { "aria-label": title, onclose: () => box.remove() },
-    h("div.spread", h("h2", title), close), children);
-  document.body.append(box);
-  box.showModal();
-  return box;
-}
+import { h } from "./dom.js";
 
 export const number = (value) => Math.round(value).toLocaleString("en");
 export const count = (value, noun) => `${number(value)} ${noun}${value === 1 ? "" : "s"}`;
@@ -121,7 +57,19 @@ export function auditSummary(audit) {
   ];
 }
 
-export function reviewed({ review }) {
-  if (!review) return null;
-  return review.label ?? { not_ours: "Not a part of ours", unclear: "Could not tell" }[review.answer];
+export const ANSWERS = { not_ours: "Not a part of ours", unclear: "Cannot tell" };
+
+export const reviewed = ({ review }) => review && (review.label ?? ANSWERS[review.answer]);
+
+/** A time, with its day unless that is today. */
+export const moment = (time) => day(time) === day(Date.now()) ? clock(time) : `${day(time)}, ${clock(time)}`;
+
+/** A photo that a tap takes into the set `chosen` or out of it. */
+export function choice(id, chosen, title, changed) {
+  const onclick = ({ currentTarget: button }) => {
+    if (!chosen.delete(id)) chosen.add(id);
+    button.setAttribute("aria-pressed", String(chosen.has(id)));
+    changed(id);
+  };
+  return h("button.choice", { "aria-pressed": String(chosen.has(id)), "aria-label": title, onclick }, photo(id));
 }

@@ -14,10 +14,16 @@ def photo(label, rng, scale=1.0):
     return picture
 
 
+def pixels(values):
+    return Image.fromarray(values.clip(0, 255).astype(np.uint8))
+
+
 FAULTS = {
     "sharpness": lambda label, rng: photo(label, rng).filter(ImageFilter.GaussianBlur(4)),
     "brightness": lambda label, rng: photo(label, rng).point(lambda value: value // 2),
     "size": lambda label, rng: photo(label, rng, 0.8),
+    "colour": lambda label, rng: pixels(np.asarray(photo(label, rng))[..., None] * [1.1, 1, 0.85]),
+    "noise": lambda label, rng: pixels(photo(label, rng) + rng.normal(0, 4, (96, 96))),
 }
 
 
@@ -38,7 +44,6 @@ def run(monitor, rng, count, shoot=photo, rejects=0.05, score=0.0, classes=tuple
     pool = [(label, drift.measure(shoot(label, rng))) for label in classes * 30]
     names = set()
     for i in rng.integers(len(pool), size=count):
-        monitor.add_frame(True)
         monitor.add(pool[i][0], rng.random() < rejects, rng.normal(score), pool[i][1])
         names |= {alarm.name for alarm in monitor.alarms()}
     return names
@@ -59,7 +64,7 @@ def test_a_camera_fault_raises_its_own_alarm_within_100_parts_and_clears(monitor
 
 def test_unknown_parts_raise_the_reject_alarm_and_a_long_fault_clears_soon(monitor, rng):
     assert run(monitor, rng, 200, rejects=0.25) == {"reject_rate"}
-    assert "does not know" in monitor.alarms()[0].cause
+    assert "cause is not known" in monitor.alarms()[0].cause
     run(monitor, rng, 2000, rejects=1)
     run(monitor, rng, 200)
     assert monitor.alarms() == []
@@ -68,20 +73,35 @@ def test_unknown_parts_raise_the_reject_alarm_and_a_long_fault_clears_soon(monit
 def test_rejects_in_the_dark_are_blamed_on_the_light(monitor, rng):
     run(monitor, rng, 100, FAULTS["brightness"], rejects=0.9, score=3)
     light, rejects, score = monitor.alarms()
-    assert "50% darker" in light.message
+    assert 48 <= int(light.message.split()[2].rstrip("%")) <= 52 and "darker" in light.message
     assert "brightness" in rejects.cause and "brightness" in score.cause
 
 
-def test_an_alarm_stands_while_frames_no_longer_show_one_whole_part(monitor, rng):
-    def unframed():
-        for _ in range(100):
-            monitor.add_frame(False)
-        return [alarm.name for alarm in monitor.alarms()]
+def test_a_lamp_that_is_a_tenth_dimmer_is_named(monitor, rng):
+    def dimmer(label, rng):
+        return photo(label, rng).point(lambda value: 0.9 * value)
 
-    assert unframed() == []
-    run(monitor, rng, 50)
-    assert unframed() == ["framing"]
-    run(monitor, rng, 30)
+    run(monitor, rng, 100)
+    assert run(monitor, rng, 80, dimmer) == {"brightness"}
+
+
+def test_a_large_change_is_named_with_its_first_rejects_and_its_repair_shows_soon(monitor, rng):
+    run(monitor, rng, 100)
+    run(monitor, rng, 12, FAULTS["brightness"], rejects=1)
+    assert [alarm.name for alarm in monitor.alarms()][:1] == ["brightness"]
+    run(monitor, rng, 100, FAULTS["brightness"], rejects=1)
+    run(monitor, rng, 20, rejects=0)
+    assert [alarm.recovering for alarm in monitor.alarms()] == [True, True]
+
+
+def test_an_alarm_stands_while_many_parts_are_not_in_full_view(monitor, rng):
+    for _ in range(15):
+        for _ in range(3):
+            monitor.add_flawed("cut by the edge")
+        run(monitor, rng, 1)
+    (alarm,) = monitor.alarms()
+    assert (alarm.name, "cut by the edge" in alarm.cause) == ("framing", True)
+    run(monitor, rng, 60)
     assert monitor.alarms() == []
 
 

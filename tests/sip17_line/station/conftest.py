@@ -6,8 +6,10 @@ import io
 import json
 import re
 import shutil
+import sqlite3
 import threading
 import time
+import types
 import zipfile
 from pathlib import Path
 
@@ -16,7 +18,7 @@ import jsonschema
 import pytest
 
 from sip17_line import Classifier
-from sip17_line.station import server
+from sip17_line.station import log, server
 from sip17_line.station.settings import Settings
 
 OLD_EXPORT = Path(__file__).resolve().parents[2] / "format_1" / "export"
@@ -60,6 +62,14 @@ class Client(httpx.Client):
         given = {"ids": ids, "label": label, "answer": answer}
         return self.post("/v1/labels", json=given).raise_for_status().json()
 
+    def feed(self, images, count=None):
+        """Decides on some images, over and over up to a count, without the cost of HTTP."""
+        data = [image if isinstance(image, bytes) else image.read_bytes() for image in images]
+        return [self.station.decide(data[i % len(data)]) for i in range(count or len(data))]
+
+    def tell(self, path, **body):
+        return self.post(path, json=body).raise_for_status().json()
+
     def alarms(self):
         return [alarm["name"] for alarm in self.json("/v1/status")["alarms"]]
 
@@ -69,11 +79,11 @@ class Client(httpx.Client):
         return self.json("/v1/models")["job"]
 
 
-def eventually(test, seconds=60):
+def eventually(test, seconds=20):
     deadline = time.monotonic() + seconds
     while not (result := test()):
         assert time.monotonic() < deadline, "It never happened."
-        time.sleep(0.1)
+        time.sleep(0.03)
     return result
 
 
@@ -111,7 +121,47 @@ def serve(tmp_path):
             client.station = running.station
             return client
 
+        start.stop = stack.close
         yield start
+
+
+@pytest.fixture(scope="session")
+def format_2():
+    return OLD_EXPORT.parents[1] / "format_2"
+
+
+@pytest.fixture(scope="session")
+def frames(format_2):
+    """Gives a frame for `format_2/frame_fit`: a disc, a cross, two parts, a cut one, or empty."""
+    return lambda name: (format_2 / "samples" / f"frame_{name}.png").read_bytes()
+
+
+@pytest.fixture
+def later(monkeypatch):
+    """Moves the station's clock by some seconds."""
+    real = time.time_ns
+
+    def move(seconds):
+        clock = types.SimpleNamespace(time_ns=lambda: real() + int(seconds * 1e9))
+        monkeypatch.setattr(log, "time", clock)
+
+    return move
+
+
+@pytest.fixture
+def full_disk(monkeypatch):
+    """Gives a block in which a station's store takes no writes."""
+
+    def refuse(flush=False):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    @contextlib.contextmanager
+    def block(station):
+        with monkeypatch.context() as patch:
+            patch.setattr(station.database, "write", refuse)
+            yield
+
+    return block
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,16 @@
+import base64
 import csv
+import datetime
+import gzip
 import io
+import json
 from concurrent.futures import ThreadPoolExecutor
 
 import openapi_spec_validator
-from PIL import Image, ImageOps
 from prometheus_client.parser import text_string_to_metric_families
 
 from sip17_line import Classifier
+from sip17_line.station import log
 
 ODD = "=1+1'); DROP TABLE decisions;-- <b>螺栓</b>/#"
 
@@ -61,12 +65,56 @@ def test_csv_holds_every_match_and_no_formula(serve, parts):
     client.decide(parts("bar")[0], part_id=ODD)
     empty = {"model": "m", "decision": "empty", "label": None, "parts": []}
     for _ in range(1001):
-        client.station.log.add(empty, *[None] * 4)
+        client.station.recorder.add(log.Entry(empty))
     rows = list(csv.DictReader(io.StringIO(client.get("/v1/decisions?format=csv").text)))
     assert [int(row["id"]) for row in rows] == list(range(1002, 0, -1))
     assert (rows[-1]["part_id"], rows[-1]["label"]) == (f"'{ODD}", "bar")
     few = client.get("/v1/decisions?limit=3", headers={"Accept": "text/csv"})
     assert len(few.text.splitlines()) == 4
+
+    local = client.get("/v1/decisions?format=csv&limit=1&zone=Asia/Tokyo").content
+    (row,) = csv.DictReader(io.StringIO(local.decode("utf-8-sig")))
+    there = datetime.datetime.fromisoformat(rows[0]["time"]) + datetime.timedelta(hours=9)
+    assert local.startswith(b"\xef\xbb\xbf") and row["local_time"] == f"{there:%Y-%m-%d %H:%M:%S}"
+    assert row["time"].startswith(f"{there:%Y-%m-%dT%H}") and row["time"].endswith("+09:00")
+
+
+def test_an_image_is_read_in_each_form_that_clients_send(serve, parts):
+    client, png = serve(), parts("ring")[0].read_bytes()
+    text, own = base64.b64encode(png).decode(), {"part_id": "7"}
+    java = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AAEA"}
+    requests = [
+        {"json": {"image": text, "part_id": 7}},
+        {"json": {"image": f"data:image/png;base64,{text}"} | own},
+        {"json": {"image": base64.urlsafe_b64encode(png).decode().rstrip("=")} | own},
+        {"json": {"image": {"type": "Buffer", "data": list(png)}} | own},
+        {"content": b"\xef\xbb\xbf" + json.dumps({"image": text} | own).encode()},
+        {"content": base64.encodebytes(png), "params": own},
+        {"content": f"part_id=7&image={text}"},
+        {"data": {"image": text} | own},
+        {"files": {"image": (None, png), "part_id": ("blob", b"7")}},
+        {"files": {"image": (None, text)}, "data": own},
+        {"content": gzip.compress(png), "params": own, "headers": {"Content-Encoding": "gzip"}},
+        {"content": png, "params": own, "headers": java},
+    ]
+    first = client.decide(png, **own)
+    for request in requests:  # Each is a retry of the first only if its bytes and its id are read.
+        assert client.post("/v1/decisions", **request).json() == first, request.keys()
+
+
+def test_the_log_is_in_order_of_arrival_whatever_the_clock_does(serve, parts, later):
+    client = serve()
+    for years in (0, 0, 1, 1, 0, 0, -1, 0):
+        later(years * 365 * 24 * 3600)
+        last = client.decide(parts("bar")[0], part_id="padded \r" * (years < 0))
+
+    def ids(**filters):
+        return [record["id"] for record in client.json("/v1/decisions", **filters)["decisions"]]
+
+    assert ids() == ids(label="bar") == [8, 7, 6, 5, 4, 3, 2, 1]
+    assert ids(before=6, limit=3) == [5, 4, 3]
+    assert ids(since=client.json("/v1/decisions/2")["time"], until=last["time"]) == [6, 5, 2]
+    assert ids(part_id="padded") == ids(part_id="padded ") == [7]
 
 
 def test_a_bad_upload_is_refused_in_words_and_not_logged(serve, parts):
@@ -79,11 +127,20 @@ def test_a_bad_upload_is_refused_in_words_and_not_logged(serve, parts):
         ({"files": {"a": b"x", "b": b"y"}}, 400, "Too many files"),
         ({"content": b"x", "headers": {"Content-Type": form}}, 400, "boundary"),
         ({"content": b"junk", "headers": {"Content-Type": f"{form}; boundary=a"}}, 400, "form"),
+        ({"content": b'{"image": '}, 400, "JSON is malformed"),
+        ({"json": {"photo": "abc"}}, 422, "in base64 as `image`"),
+        ({"json": {"image": ["a"]}}, 422, "neither a file nor base64"),
+        (
+            {"content": gzip.compress(bytes(2**21)), "headers": {"Content-Encoding": "gzip"}},
+            413,
+            "unpacks",
+        ),
         ({"content": bytes(2**20 + 1)}, 413, "1,048,576 bytes"),
         ({"content": [bytes(2**19)] * 3}, 413, "--max_image_mb"),
     ]:
         response = client.post("/v1/decisions", **request)
         assert response.status_code == status and words in response.json()["detail"], response.text
+    assert "not UTF-8" in client.post("/v1/decisions?part_id=A%E4", content=b"x").text
     assert client.json("/v1/status")["decisions"] == 0
 
 
@@ -99,10 +156,7 @@ def test_bad_values_are_refused_by_name(serve):
 
 def test_an_alarm_shows_in_the_status_and_the_metrics_and_clears(serve, parts):
     client = serve()
-    with Image.open(parts("cross")[0]) as picture:
-        ImageOps.invert(picture).save(odd := io.BytesIO(), "PNG")
-    for _ in range(30):
-        client.station.decide(odd.getvalue())
+    client.feed(parts("cross"), 30)
     assert client.alarms() == client.json("/v1/status")["watched"] == ["reject_rate"]
     samples = [
         s for m in text_string_to_metric_families(client.get("/metrics").text) for s in m.samples
@@ -111,8 +165,7 @@ def test_an_alarm_shows_in_the_status_and_the_metrics_and_clears(serve, parts):
     assert [s.labels for s in samples if s.name == "sip17_alarm" and s.value] == [
         {"name": "reject_rate"}
     ]
-    for _ in range(100):
-        client.station.decide(parts("bar")[0].read_bytes())
+    client.feed(parts("bar"), 100)
     assert client.alarms() == []
     assert client.json("/v1/live")["recent"] == {"reject": 30, "accept": 100}
 
@@ -126,6 +179,11 @@ def test_the_description_is_valid_and_every_route_keeps_to_it(serve, parts, leni
         "/v1/labels": {"json": {"ids": [1], "label": "cross"}},
         "/v1/labels/undo": {"json": {"ids": [2]}},
         "/v1/models": {"content": lenient_zip},
+        "/v1/review/alike": {"json": {"ids": [1]}},
+        "/v1/classes/rename": {"json": {"name": "bar", "to": "rod"}},
+        "/v1/classes/retire": {"json": {"name": "rod"}},
+        "/v1/classes/restore": {"json": {"name": "rod"}},
+        "/v1/models/normal": {"json": {"parts": []}},
         "/v1/session": {"json": {"token": "any"}},
     }
     model = client.json("/v1/status")["model"]
@@ -135,6 +193,7 @@ def test_the_description_is_valid_and_every_route_keeps_to_it(serve, parts, leni
             response = client.request(
                 method, url, **bodies.get(path, {}) if method == "post" else {}
             )
-            assert response.is_success or path == "/v1/models/update", (path, response.text)
+            is_untimely = response.status_code == 409 and path.startswith("/v1/models/")
+            assert response.is_success or is_untimely, (path, response.text)
             assert (path, method) in client.called
             client.job()

@@ -1,11 +1,13 @@
 """The watched folder, and a real MQTT broker."""
 
 import contextlib
+import getpass
 import json
 import os
 import shutil
 import socket
 import subprocess
+import threading
 import time
 
 import paho.mqtt.client as paho
@@ -13,7 +15,7 @@ import pytest
 from PIL import Image
 
 from metrics.errors import UsageError
-from sip17_line.station import watch
+from sip17_line.station import mqtt, watch
 
 
 def logged(client):
@@ -62,28 +64,102 @@ def test_each_dropped_file_is_decided_once_and_only_when_whole(
 
 
 @pytest.fixture
-def broker(tmp_path, eventually):
-    """Gives a port, and a block within which mosquitto listens on it."""
+def drop(tmp_path, monkeypatch):
+    monkeypatch.setattr(watch, "SETTLE_SECONDS", 0.01)
+    monkeypatch.setattr(watch, "_RESCAN_SECONDS", 0.05)
+    (tmp_path / "drop" / "a").mkdir(parents=True)
+    return tmp_path / "drop"
+
+
+def test_a_moved_file_is_not_decided_again_and_a_replaced_or_copied_one_is(
+    serve, parts, drop, tmp_path, eventually, monkeypatch
+):
+    def save(name, path):
+        Image.open(parts(name)[0]).save(path)
+        os.utime(path, (1e9, 1e9))
+
+    save("bar", drop / "a/1.bmp")
+    (link := tmp_path / "link").symlink_to(drop)
+    client = serve(watch=link)
+    eventually(lambda: logged(client) == [("a/1.bmp", "bar")])
+    (drop / "a").rename(drop / "b")
+    shutil.copytree(drop / "b", drop / "@eaDir")
+    eventually(lambda: client.station.database.value("SELECT count(*) FROM watched") == 2)
+    save("ring", drop / "b/1.bmp")  # With the same size and time.
+    eventually(lambda: logged(client)[1:] == [("b/1.bmp", "ring")])
+    shutil.copy2(drop / "b/1.bmp", drop / "b/2.bmp")
+    eventually(lambda: logged(client)[2:] == [("b/2.bmp", "ring")])
+
+    (tmp_path / "other").mkdir()
+    save("disc", tmp_path / "other/1.bmp")
+    monkeypatch.setattr(watch, "FORGET_SECONDS", 0)
+    link.unlink()
+    link.symlink_to(tmp_path / "other")
+    eventually(lambda: logged(client)[3:] == [("1.bmp", "disc")])
+    eventually(lambda: client.station.database.value("SELECT count(*) FROM watched") == 1)
+
+
+def test_the_newest_files_pass_a_backlog_and_an_unreadable_folder_stops_nothing(
+    serve, parts, drop, eventually, monkeypatch
+):
+    def scandir(path, real=os.scandir):
+        if str(path) == str(drop / "a"):
+            raise PermissionError(13, "Permission denied")
+        return real(path)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    monkeypatch.setattr(watch, "BATCH", 2)
+    for i in range(7):
+        shutil.copy(parts("bar")[i], drop / f"{i}.png")
+        time.sleep(0.01)  # A file's times move in steps.
+    client = serve(watch=drop)
+    eventually(lambda: len(logged(client)) == 7 and not client.json("/v1/status")["backlog"])
+    assert [name[0] for name, _ in logged(client)] == list("6543210")
+    assert "Permission denied" in client.json("/v1/status")["alarms"][0]["cause"]
+
+
+def test_files_that_come_while_the_disk_is_full_are_decided_and_logged_once(
+    serve, parts, drop, eventually, full_disk
+):
+    client, told = serve(watch=drop), []
+    client.station.listeners.append(lambda record, _: told.append(record["part_id"]))
+    with full_disk(client.station):
+        for i in range(3):
+            shutil.copy(parts("bar")[i], drop / f"{i}.png")
+        eventually(lambda: len(told) == 3)
+        assert (logged(client), client.alarms()) == ([], ["recording"])
+    eventually(lambda: client.station.database.value("SELECT count(*) FROM watched") == 3)
+    assert sorted(told) == sorted(name for name, _ in logged(client)) == ["0.png", "1.png", "2.png"]
+    assert client.alarms() == []
+
+
+@pytest.fixture
+def broker(tmp_path):
+    """Gives a port, and a block within which mosquitto listens on it, and with TLS on another."""
     program = shutil.which("mosquitto", path=f"{os.environ['PATH']}{os.pathsep}/usr/sbin")
     if not program:
         pytest.skip("needs mosquitto")
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    (tmp_path / "broker.conf").write_text(f"listener {port} 127.0.0.1\nallow_anonymous true\n")
+    port, conf = free_port(), tmp_path / "broker.conf"
 
     @contextlib.contextmanager
-    def running():
+    def running(more=""):
         """Yields the messages by topic, as they arrive."""
+        conf.write_text(
+            f"user {getpass.getuser()}\nallow_anonymous true\nlistener {port} 127.0.0.1\n{more}"
+        )
         messages, listener = {}, paho.Client(paho.CallbackAPIVersion.VERSION2)
         listener.on_connect = lambda *_: listener.subscribe("#", qos=1)
         listener.on_subscribe = lambda *_: messages.setdefault("ready", True)
         listener.on_message = lambda _, __, message: messages.setdefault(message.topic, []).append(
             json.loads(message.payload)
         )
-        with subprocess.Popen([program, "-c", tmp_path / "broker.conf"]) as mosquitto:
+        with subprocess.Popen([program, "-c", conf], stderr=subprocess.PIPE) as mosquitto:
             try:
-                listener.reconnect_delay_set(0.02, 0.02)
-                listener.connect_async("127.0.0.1", port)
+                while b"running" not in (line := mosquitto.stderr.readline()):
+                    assert line, "mosquitto did not start"
+                listener.connect("127.0.0.1", port)
+                while "ready" not in messages:
+                    listener.loop(0.1)
                 listener.loop_start()
                 yield messages
             finally:
@@ -94,25 +170,70 @@ def broker(tmp_path, eventually):
     return port, running
 
 
-def test_decisions_and_alarms_reach_the_broker_also_after_it_was_down(
-    serve, parts, broker, eventually
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        return free.getsockname()[1]
+
+
+def test_each_decision_reaches_the_broker_once_across_its_absence_a_stop_and_a_full_disk(
+    serve, parts, broker, eventually, full_disk
 ):
     port, running = broker
-    client = serve(mqtt=f"mqtt://line:s3cret@127.0.0.1:{port}/plant/line 1")
-    early = client.decide(parts("bar")[0], part_id="a/+/#")
+    url, topic = f"mqtt://line:s3cret@127.0.0.1:{port}/plant/line 1", "plant/line 1/"
+    client = serve(mqtt=url)
+    made = [client.decide(parts("bar")[0], part_id="a/+/#")]
     eventually(lambda: client.alarms() == ["mqtt"])
     assert "s3cret" not in client.get("/v1/status").text
+    serve.stop()
 
     with running() as messages:
-        eventually(lambda: messages.get("plant/line 1/decisions") == [early])
+        client = serve(mqtt=url)
+        eventually(lambda: messages.get(f"{topic}decisions") == made)
         assert client.alarms() == []
-        later = [client.decide(parts("cross")[0]) for _ in range(20)]
-        eventually(lambda: messages["plant/line 1/decisions"] == [early, *later])
-        alarms = messages["plant/line 1/alarms"]
-        eventually(lambda: [alarm["name"] for alarm in alarms[-1]] == ["reject_rate"])
-        assert messages["plant/line 1/online"] == [True]
+        with full_disk(client.station):
+            made.append(client.decide(parts("bar")[1]))
+            eventually(lambda: messages[f"{topic}decisions"] == made)
+        made += [client.decide(path) for path in parts("cross")[:5] * 4]
+        eventually(lambda: [a["name"] for a in messages[f"{topic}alarms"][-1]] == ["reject_rate"])
+        client = serve(mqtt=url)
+        made.append(client.decide(parts("bar")[2]))
+        eventually(lambda: made[-1] in messages[f"{topic}decisions"])
+        assert (messages[f"{topic}decisions"], messages[f"{topic}online"]) == (
+            made,
+            [True, False, True],
+        )
     eventually(lambda: "mqtt" in client.alarms())
-    assert client.decide(parts("bar")[0])["decision"] == "accept"
+    assert "mqtt" not in serve().alarms()
+
+
+def test_a_new_connection_ends_the_old_session_before_it_says_online(serve, broker, eventually):
+    port, running = broker
+    with running() as messages:
+        station = serve(mqtt=f"mqtt://127.0.0.1:{port}").station
+        eventually(lambda: messages.get("sip17/online") == [True])
+        # To the broker, a link that has dropped unnoticed looks like this twin's older session.
+        stop = threading.Event()
+        twin = threading.Thread(target=mqtt.Publisher(station).run, args=[stop])
+        twin.start()
+        try:
+            eventually(lambda: messages["sip17/online"][:3] == [True, False, True])
+        finally:
+            stop.set()
+            twin.join()
+
+
+def test_a_private_ca_is_named_and_can_be_given(serve, broker, eventually, tmp_path):
+    (key, pem), secure = (tmp_path / "key.pem", tmp_path / "ca.pem"), free_port()
+    made = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=line"
+    subprocess.run(
+        [*made.split(), "-addext", "subjectAltName=IP:127.0.0.1", "-keyout", key, "-out", pem],
+        check=True,
+    )
+    with broker[1](f"listener {secure} 127.0.0.1\ncertfile {pem}\nkeyfile {key}\n") as messages:
+        client = serve(mqtt=f"mqtts://127.0.0.1:{secure}")
+        assert "--mqtt_ca" in eventually(lambda: client.json("/v1/status")["alarms"])[0]["cause"]
+        serve(mqtt=f"mqtts://127.0.0.1:{secure}", mqtt_ca=pem)
+        eventually(lambda: messages.get("sip17/online") == [True])
 
 
 @pytest.mark.parametrize("url", ["localhost", "http://localhost:1", "mqtt://localhost/a/#"])

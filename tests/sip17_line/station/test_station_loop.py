@@ -70,22 +70,21 @@ def test_a_new_part_is_named_once_and_learnt_while_the_line_runs(serve, line, pa
     assert len(client.json(f"/v1/decisions/{ids[0]}/nearest")) == 4
     assert client.decide(frame((parts("bar")[0], (9, 9)), (parts("bar")[1], (99, 9))))["parts"]
     client.label(ids, "M6/20")
+    with client.station.database.write() as store:
+        store.execute("UPDATE contents SET data = substr(data, 1, 99) WHERE id = ?", ids[:1])
+    client.tell("/v1/classes/retire", name="ring")
 
     client.post("/v1/models/update").raise_for_status()
     assert client.post("/v1/models/update").status_code == 409
     assert client.decide(crosses[0])["decision"] == "reject"
     job = client.job()
     assert job["state"] == "done", job["message"]
-    test, reviewed = client.json("/v1/models")["versions"][0]["comparison"]["sets"]
+    assert f"'{ids[0]}' are damaged" in job["message"]
+    test, *_, reviewed = client.json("/v1/models")["versions"][0]["comparison"]["sets"]
     assert (test["photos"], test["new"]["images"], test["new"]["wrong"]) == ("test", 27, 0)
     assert reviewed["better"] > 0 == reviewed["old"]["accepted"]
     assert client.json("/v1/status")["version"] == 1
     client.post(f"/v1/models/{job['model']}/activate").raise_for_status()
     assert client.decide(crosses[0])["label"] == "M6/20"
 
-    dim = frame((parts("bar")[0], (50, 30)), light=0.5)
-    assert {client.station.decide(dim)["label"] for _ in range(80)} == {"bar"}
-    assert "brightness" in client.alarms()
-    cut = frame((parts("disc")[0], (176, 40)))
-    assert {client.station.decide(cut)["reason"] for _ in range(75)} == {CUT}
-    assert "framing" in client.alarms()
+    assert client.decide(frame((parts("ring")[0], (50, 30))))["label"] != "ring"

@@ -1,8 +1,11 @@
 import io
+import json
+import shutil
 import threading
 import zipfile
 
 import pytest
+from PIL import Image
 
 
 def test_an_upload_is_compared_and_goes_live_only_on_a_word(serve, parts, lenient_zip):
@@ -53,6 +56,77 @@ def rezipped(data, change):
     return file.getvalue()
 
 
+def restated(files, **fields):
+    manifest = json.loads(files["export/export.json"]) | fields
+    return files | {"export/export.json": json.dumps(manifest)}
+
+
+def test_a_damaged_version_is_marked_and_old_ones_are_deleted(serve, lenient_zip, tmp_path):
+    client, ids = serve(keep_models=3), []
+    for threshold in (1, 2, 3):
+        zipped = rezipped(lenient_zip, lambda files, t=threshold: restated(files, threshold=t))
+        client.post("/v1/models", content=zipped).raise_for_status()
+        ids.append(client.job()["model"])
+
+    def listed():
+        return {v["version"]: bool(v["damage"]) for v in client.json("/v1/models")["versions"]}
+
+    assert listed() == {4: False, 3: False, 1: False}
+    assert [path.name for path in (tmp_path / "state/models" / ids[0]).iterdir()] == ["export.json"]
+    stale = client.post(f"/v1/models/{ids[1]}/activate", json={"live": ids[2]})
+    assert (stale.status_code, client.json("/v1/status")["version"]) == (409, 1)
+
+    client.tell(f"/v1/models/{ids[1]}/activate")
+    shutil.rmtree(tmp_path / "state/models" / ids[1])
+    client = serve()
+    assert (listed(), client.alarms()) == ({4: False, 3: True, 1: False}, ["model"])
+    assert client.post(f"/v1/models/{ids[1]}/activate").status_code == 409
+    client.tell(f"/v1/models/{ids[2]}/activate")
+    assert client.delete(f"/v1/models/{ids[2]}").status_code == 409
+    client.delete(f"/v1/models/{ids[1]}").raise_for_status()
+    assert (listed(), client.alarms()) == ({4: False, 1: False}, [])
+
+
+def test_an_export_from_elsewhere_keeps_the_photos_and_unknown_parts_have_a_row(
+    serve, lenient_zip, old_export, photos, tmp_path
+):
+    here = shutil.copytree(old_export, tmp_path / "export")
+    manifest = json.loads((here / "export.json").read_text())
+    (here / "export.json").write_text(json.dumps(manifest | {"source": {"photos": str(photos)}}))
+    client = serve(here)
+    zipped = rezipped(lenient_zip, lambda files: restated(files, source={"photos": "/elsewhere"}))
+    client.post("/v1/models", content=zipped).raise_for_status()
+    job = client.job()
+    assert "lets 26 of 26 unknown parts through" in job["message"]
+    models = client.tell(f"/v1/models/{job['model']}/activate")
+    test, unknown = models["versions"][0]["comparison"]["sets"]
+    assert (test["photos"], unknown["photos"], models["cannot_update"]) == ("test", "unknown", None)
+    assert unknown["worse"] == 26 - unknown["old"]["wrong"] > 0
+
+
+def test_a_new_normal_brings_the_parts_back_and_ends_the_alarms(serve, format_2, photos):
+    def dim(path):
+        Image.open(path).point(lambda value: 0.6 * value).save(file := io.BytesIO(), "PNG")
+        return file.getvalue()
+
+    client = serve(format_2 / "fit")
+    paths = sorted(photos.glob("[tv][ae]*/*/*.png"), key=lambda path: path.name)
+    truth = {
+        r["id"]: p.parent.name for r, p in zip(client.feed(map(dim, paths)), paths, strict=True)
+    }
+    assert {"brightness", "reject_rate"} <= set(client.alarms())
+    sample = [
+        part | {"label": truth[part["id"]]} for part in client.json("/v1/models/normal")["parts"]
+    ]
+    assert client.post("/v1/models/normal", json={"parts": sample[:5]}).status_code == 409
+    client.tell("/v1/models/normal", parts=sample)
+    assert client.job()["message"] == "Version 2 is live."
+    again = client.feed(map(dim, paths))
+    assert sum(record["decision"] == "accept" for record in again) > 0.85 * len(paths)
+    assert client.alarms() == []
+    assert "set anew on 60 parts" in client.json("/v1/models")["versions"][0]["warnings"][-1]
+
+
 def test_a_class_that_the_new_version_lacks_is_named(serve, lenient_zip):
     def renamed(files):
         return files | {
@@ -70,6 +144,7 @@ def test_a_class_that_the_new_version_lacks_is_named(serve, lenient_zip):
         (None, "cannot be read"),
         (lambda files: {"photo.jpg": b""}, "holds 0 exports"),
         (lambda files: files | {"export/model.tflite": b"other"}, "export/model.tflite is damaged"),
+        (lambda files: restated(files, outcomes={}), "does not run"),
     ],
 )
 def test_a_bad_export_is_refused_and_leaves_nothing(serve, lenient_zip, tmp_path, change, words):

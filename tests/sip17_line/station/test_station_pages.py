@@ -14,7 +14,7 @@ QUIET = [
 MARKUP = "<img src=x onerror=alert(1)>"
 TABLET = {"viewport": {"width": 768, "height": 1024}, "has_touch": True}
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=20_000)
 
 
 @pytest.fixture(scope="module")
@@ -51,24 +51,26 @@ def button(page, name):
 
 def test_an_operator_watches_reviews_and_looks_up_by_touch(serve, visit, parts):
     client = serve(token="correct-horse")
-    page = visit(client.url, **TABLET)
+    page = visit(client.url, timezone_id="Asia/Tokyo", **TABLET)
     page.get_by_label("Token").fill("correct-horse")
     button(page, "Open").tap()
     expect(page.get_by_text("Waiting for the first part")).to_be_visible()
     client.decide(parts("ring")[0], part_id=MARKUP)
     expect(page.locator(".latest")).to_contain_text("Acceptring")
     expect(page.locator(".latest")).to_contain_text(MARKUP)
-    for _ in range(15):
-        client.decide(parts("cross")[0])
-    expect(page.locator("#alarms")).to_contain_text("A part that the model does not know")
+    expect(page.locator("#alarms")).to_have_text("✓Running, with no alarms")
+    client.feed(parts("cross")[:1], 15)
+    expect(page.locator("#alarms")).to_contain_text("were rejected")
 
     page.get_by_role("link", name="Review 15").tap()
     button(page, "Part 15").tap()
-    expect(page.get_by_text("14 of 15 similar parts")).to_be_visible()
+    expect(page.get_by_text("14 of 15 get your answer")).to_be_visible()
     for control in page.locator("button:visible, nav a").all():
         assert min(control.bounding_box()[side] for side in ("width", "height")) >= 44
     assert page.evaluate("document.documentElement.scrollWidth") == 768
     button(page, "New class").tap()
+    page.get_by_label("Name", exact=True).fill("rnig")
+    expect(page.locator(".hint")).to_have_text("Did you meanring")
     page.get_by_label("Name", exact=True).fill(MARKUP)
     button(page, "Label 14 parts").tap()
     expect(page.get_by_text(f"Saved 14 parts: {MARKUP}")).to_be_visible()
@@ -84,6 +86,19 @@ def test_an_operator_watches_reviews_and_looks_up_by_touch(serve, visit, parts):
     button(page, "Open decision 1").tap()
     expect(page.get_by_role("dialog")).to_contain_text(client.json("/v1/status")["model"])
     expect(page.locator("dialog img")).to_have_js_property("naturalWidth", 48)
+    expect(page.get_by_role("dialog")).to_contain_text("below the threshold")
+    page.get_by_label("Label", exact=True).select_option("disc")
+    button(page, "Save label").tap()
+    expect(page.locator(".log tbody tr")).to_contain_text("disc")
+
+    page.keyboard.press("Escape")
+    page.get_by_label("Part id").fill("")
+    day = page.evaluate("new Date().toLocaleDateString('sv')")
+    for field, rows in (("From", 16), ("Until", 16), ("Time of day, until", 0)):
+        page.get_by_label(field, exact=True).fill(day if rows else "00:00")
+        with page.expect_download() as file:
+            button(page, "Download CSV").tap()
+        assert file.value.path().read_text().count("+09:00") == rows
 
 
 def test_the_audit_is_blind_and_works_by_keyboard(serve, visit, parts):
@@ -93,8 +108,9 @@ def test_the_audit_is_blind_and_works_by_keyboard(serve, visit, parts):
     page = visit(f"{client.url}/#review")
 
     def press(key, waiting):
-        expect(page.locator(".review")).to_have_attribute("aria-busy", "false")
+        expect(button(page, "Skip")).to_be_enabled()
         page.keyboard.press(key)
+        page.keyboard.press(key)  # Which must not reach the next part.
         expect(button(page, f"Audit ({waiting})")).to_be_visible()
 
     expect(page.get_by_text("Which part is this?")).to_be_visible()
@@ -121,11 +137,13 @@ def test_no_tap_labels_a_part_that_was_not_shown(serve, visit, parts):
     page = visit(f"{client.url}/#review")
     button(page, "Audit (2)").click()
     expect(page.get_by_text("Which part is this?")).to_be_visible()
-    button(page, "bar").click()
-    expect(button(page, "Audit (1)")).to_be_visible()
-    expect(page.locator(".review")).to_have_attribute("aria-busy", "false")
-    button(page, "bar").dispatch_event("click", {"detail": 2})
-    expect(page.locator(".review")).to_have_attribute("aria-busy", "false")
+    expect(button(page, "bar")).to_be_enabled()
+    button(page, "bar").focus()
+    page.keyboard.down("Enter")
+    expect(button(page, "Audit (1)")).to_be_enabled()
+    page.keyboard.down("Enter")  # It is still held.
+    page.keyboard.up("Enter")
+    expect(button(page, "bar")).to_be_enabled()
     assert client.json("/v1/models")["labelled"] == {"bar": 1}
 
     page.route("**/v1/decisions/3", lambda route: route.abort())
@@ -133,7 +151,7 @@ def test_no_tap_labels_a_part_that_was_not_shown(serve, visit, parts):
     expect(page.locator("#toast")).to_contain_text("does not answer")
     expect(button(page, "bar")).to_be_hidden()
     page.unroute_all()
-    expect(page.get_by_text("Nearest training photos")).to_be_visible()
+    expect(page.get_by_alt_text("The rejected part")).to_be_visible()
 
 
 def test_a_new_model_goes_live_and_back_with_one_tap_each(serve, visit, parts, lenient_zip):
@@ -148,6 +166,86 @@ def test_a_new_model_goes_live_and_back_with_one_tap_each(serve, visit, parts, l
     expect(page.locator("#version")).to_have_text("Model version 2")
     button(page, "Roll back to version 1").click()
     expect(page.locator("#version")).to_have_text("Model version 1")
+    expect(button(page, "Roll back")).to_be_hidden()  # So a second tap cannot undo it.
+
+    button(page, "ring").click()
+    page.get_by_label("Name", exact=True).fill("washer")
+    button(page, "Rename").click()
+    expect(button(page, "washer")).to_be_visible()
+    assert client.json("/v1/status")["classes"] == ["bar", "disc", "washer"]
+
+
+def test_live_is_green_only_while_parts_are_judged(serve, visit, format_2, frames, later):
+    client = serve(format_2 / "frame_fit", empty_frames=5)
+    page = visit(client.url)
+    banners = page.locator("#alarms")
+
+    def shows(text):
+        expect(banners).to_contain_text(text)
+        assert page.locator(".calm").count() == ("Running" in text)
+
+    shows("No frame has come yet")
+    client.feed([frames("empty")], 5)
+    shows("The last 5 frames were empty")
+    client.feed([frames("disc"), frames("two")])
+    shows("Running")
+    expect(page.locator(".figures")).to_contain_text("67%accepted, of the last 333%rejected")
+    later(7 * 60)
+    shows("Paused: no frame since")
+    expect(page.locator(".latest")).to_have_css("opacity", "0.5")
+    for _ in range(5):
+        client.post("/v1/decisions", content=frames("disc")[:200])
+    shows("5 of the last 12 frames could not be judged")
+    expect(page.locator(".tally")).to_contain_text("with several parts · 5 empty · 5 refused")
+
+    # The station stops during a comparison, and while the page waits for a photo.
+    page.route("**/image?*", lambda route: None)
+    client.feed([frames("cross")])
+    client.station.database.remember("job", {"state": "running"})
+    serve.stop()
+    shows("The station does not answer")
+    serve(format_2 / "frame_fit", port=client.base_url.port)
+    shows("5 of the last 13 frames could not be judged")
+    page.get_by_role("link", name="Models").click()
+    expect(page.locator(".job")).to_contain_text("Interrupted; the live model is unchanged")
+
+
+def test_the_tiles_hold_still_while_one_has_the_focus(serve, visit, parts):
+    client = serve()
+    client.feed(parts("bar")[:2])
+    page = visit(client.url)
+    page.locator(".tile").focus()
+    client.feed(parts("ring")[:2])
+    expect(page.locator(".latest")).to_contain_text("ring")
+    expect(page.locator(".tile")).to_have_text(["✓Acceptbar"])
+    page.locator(".tile").dblclick()
+    expect(page.get_by_role("dialog")).to_have_accessible_name("Decision 1")
+
+
+def test_two_reviewers_and_saves_that_hang_or_lose_their_reply(serve, visit, parts):
+    client = serve()
+    client.feed(parts("cross")[:1], 2)
+    one, other = (visit(f"{client.url}/#review") for _ in range(2))
+    expect(other.get_by_text("2 of 2 get your answer")).to_be_visible()
+
+    def lose_the_reply(route):
+        route.fetch()
+        route.abort()
+
+    one.route("**/v1/labels", lose_the_reply, times=1)
+    button(one, "bar").click()
+    expect(one.locator("#toast")).to_contain_text("not known whether that was saved")
+    expect(one.get_by_text("Saved 2 parts: bar")).to_be_visible()
+    button(other, "disc").click()
+    expect(other.locator("#toast")).to_contain_text("Someone else has just answered")
+    expect(other.get_by_text("Nothing to review")).to_be_visible()
+    client.label([2], "ring")
+
+    one.evaluate("AbortSignal.timeout = AbortSignal.timeout.bind(AbortSignal, 1000), 0")
+    one.route("**/v1/labels/undo", lambda route: None, times=1)
+    button(one, "Undo").click()
+    expect(one.locator("#toast")).to_contain_text("theirs stays")
+    assert client.json("/v1/models")["labelled"] == {"ring": 1}
 
 
 def test_another_sites_page_cannot_use_an_operators_browser(serve, visit, parts):

@@ -9,7 +9,7 @@ import scipy.stats
 from PIL import Image
 
 from metrics.errors import InputError
-from sip17_line.station import database, handout, reviews
+from sip17_line.station import database, handout, likeness, reviews, tables
 
 
 def waiting(client):
@@ -45,18 +45,53 @@ def test_a_bad_answer_saves_nothing(serve, parts):
     assert waiting(client) == ([1], [])
 
 
+def test_an_answer_applies_to_what_was_seen_and_undo_takes_back_only_its_own(serve, parts):
+    client = serve()
+    client.feed(parts("cross")[:3])
+    first = {"ids": [1, 2], "label": "bar", "key": "first"}
+    assert client.tell("/v1/labels", **first) == client.tell("/v1/labels", **first)
+    second = {"ids": [2, 3], "label": "disc", "key": "second"}
+    refused = client.post("/v1/labels", json=second)
+    assert (refused.status_code, waiting(client)) == (409, ([3], []))
+    client.tell("/v1/labels", **second, replaces=["first"])
+    assert client.tell("/v1/labels/undo", ids=[1, 2], key="first") == {"ids": [1]}
+    assert client.json("/v1/models")["labelled"] == {"disc": 2}
+    assert [r["id"] for r in client.json("/v1/decisions", name="disc")["decisions"]][:2] == [3, 2]
+
+
+def test_every_waiting_part_is_on_some_page(serve, parts, monkeypatch):
+    monkeypatch.setattr(reviews, "MOST_GROUPED", 2)
+    client, pages, before = serve(), [], {}
+    client.feed(parts("cross")[:5])
+    while before.get("before", True):
+        page = client.json("/v1/review", **before)
+        pages.append(sorted(id_ for group in page["groups"] for id_ in group))
+        before = {"before": page["next"]["rejects"]}
+    assert pages == [[4, 5], [2, 3], [1]]
+
+
+def test_what_was_left_out_teaches_which_parts_are_alike():
+    rng = np.random.default_rng(0)
+    kinds, colours = np.arange(80) % 2, rng.integers(2, size=80)
+    vectors = rng.normal(0, 0.05, (80, 8))
+    vectors[:, 0] += 3 * colours  # What parts differ most in says nothing of their kind.
+    vectors[:, 1] += kinds
+    signs = np.where(np.arange(80) < 16, 2.0 * kinds - 1, 0)
+    assert ((likeness.spread(vectors, signs) > 0) == kinds).all()
+
+
 def test_look_alikes_share_a_group():
     rng = np.random.default_rng(0)
     kinds = np.array([0, 1, 0, 2, 1, 0])
     vectors = rng.normal(size=(3, 32))[kinds] + rng.normal(0, 0.1, (6, 32))
-    assert sorted(map(sorted, reviews.cluster(vectors, 0.2))) == [[0, 2, 5], [1, 4], [3]]
+    assert sorted(map(sorted, likeness.cluster(vectors, 0.2))) == [[0, 2, 5], [1, 4], [3]]
 
 
 def test_the_audit_draws_its_share_of_all_parts(serve, parts):
     client = serve(audit_share=0.5)
     for path in [parts("bar")[0], parts("cross")[0]] * 100:
         client.station.decide(path.read_bytes())
-    drawn = client.station.reviews.audits(200)
+    drawn = client.station.reviews.waiting(tables.AUDIT, 200)
     # Each count is binomial(100, 0.5), which leaves this range once in a billion runs.
     assert all(19 <= sum(id_ % 2 == odd for id_ in drawn) <= 81 for odd in (0, 1))
     assert not set(drawn) & set(waiting(client)[0])

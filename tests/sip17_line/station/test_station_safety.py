@@ -1,15 +1,18 @@
+import contextlib
 import os
 import resource
+import select
 import socket
 import subprocess
 import sys
 import threading
 
 import httpx
+import psutil
 import pytest
 
 from metrics.errors import UsageError
-from sip17_line.station import guard, server, settings
+from sip17_line.station import connections, guard, server, settings
 
 TOKEN = "correct-horse"
 # As on a line PC: what only training needs cannot be imported.
@@ -26,8 +29,8 @@ def process(tmp_path, old_export, connect):
     """Starts `sip17 serve` as a process of its own, and gives it with a client."""
     started = []
 
-    def start():
-        flags = [f"--model_dir={old_export}", f"--state_dir={tmp_path}/state", "--port=0"]
+    def start(*more):
+        flags = [f"--model_dir={old_export}", f"--state_dir={tmp_path}/state", "--port=0", *more]
         command = [sys.executable, "-c", LINE_PC, "serve", *flags]
         environment = os.environ | {"SIP17_TOKEN": TOKEN}
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE, env=environment))
@@ -40,25 +43,31 @@ def process(tmp_path, old_export, connect):
 
 
 def test_what_was_answered_survives_a_kill_and_a_full_disk_stops_no_decision(
-    process, parts, eventually
+    process, parts, photos, eventually
 ):
-    running, client = process()
+    running, client = process(f"--photos={photos}")
     answered, labelled = [], []
 
     def work():
         with pytest.raises(httpx.TransportError):
-            for _ in range(2000):
+            for _ in range(20000):
                 answered.append(client.decide(parts("cross")[0]))
                 labelled.extend(client.label([answered[-1]["id"]], "cross")["ids"])
 
     thread = threading.Thread(target=work)
     thread.start()
     eventually(lambda: len(labelled) > 20)
+    client.tell("/v1/models/update")
+    (fit,) = eventually(psutil.Process(running.pid).children)
+    eventually(lambda: fit.nice() >= 10)
     running.kill()
     thread.join()
     running.wait()
+    with contextlib.suppress(psutil.NoSuchProcess):
+        eventually(lambda: fit.status() == psutil.STATUS_ZOMBIE, 10)
 
     running, client = process()
+    assert client.job()["message"] == "Interrupted; the live model is unchanged."
     stored = {r["id"]: r for r in client.json("/v1/decisions", limit=1000)["decisions"]}
     assert [stored[record["id"]] | {"review": None} for record in answered] == answered
     assert {stored[id_]["review"]["label"] for id_ in labelled} == {"cross"}
@@ -71,7 +80,8 @@ def test_what_was_answered_survives_a_kill_and_a_full_disk_stops_no_decision(
     assert client.post("/v1/decisions", files=large).json()["label"] == "bar"
     assert client.post("/v1/labels", json={"ids": [1], "label": "bar"}).status_code == 507
     resource.prlimit(running.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
-    assert client.decide(parts("bar")[0])["id"] == len(stored) + 1
+    assert client.decide(parts("bar")[0])["id"] == len(stored) + 3
+    assert client.decide(parts("bar")[0], part_id="full")["id"] == len(stored) + 1
     assert "recording" not in client.alarms()
 
     running.terminate()
@@ -119,18 +129,46 @@ def test_another_sites_page_cannot_act_or_read(serve, parts):
     assert client.json("/v1/status")["decisions"] == 0
 
 
-def test_overload_is_refused_at_once_and_a_stalled_upload_gives_way(
-    serve, parts, monkeypatch, eventually
-):
+def test_the_pages_log_in_through_a_proxy_that_rewrites_the_host(serve):
+    client, origin = serve(token=TOKEN), {"Origin": "http://line-1.example"}
+    login = {"url": "/v1/session", "json": {"token": TOKEN}}
+    assert "`Host`" in client.post(**login, headers=origin).json()["detail"]
+    assert client.post(**login, headers=origin | {"X-Sip17-Page": "1"}).status_code == 204
+    assert client.get("/pages/main.js", headers=origin).is_success
+
+
+def test_overload_is_refused_at_once_and_raises_an_alarm(serve, parts, monkeypatch):
+    client = serve()
+    with monkeypatch.context() as patch:
+        patch.setattr(guard, "MAX_IN_FLIGHT", 0)
+        for _ in range(5):
+            refused = client.post("/v1/decisions", content=b"x")
+    assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
+    assert (client.alarms(), client.json("/v1/live")["frames"]) == (["refused"], {"late": 5})
+    assert client.decide(parts("bar")[0])["label"] == "bar"
+
+
+def test_a_slow_upload_holds_no_place_and_is_cut_off(serve, parts, monkeypatch):
     monkeypatch.setattr(guard, "MAX_IN_FLIGHT", 1)
     monkeypatch.setattr(guard, "BODY_SECONDS", 1)
     client = serve()
-    with socket.create_connection(("127.0.0.1", client.base_url.port)) as stalled:
-        stalled.sendall(b"POST /v1/decisions HTTP/1.1\r\nHost: localhost\r\n")
-        stalled.sendall(b"Content-Length: 9\r\nExpect: 100-continue\r\n\r\n")
-        assert b" 100 " in stalled.recv(1000)
-        refused = client.post("/v1/decisions", content=b"x")
-        assert (refused.status_code, refused.headers["retry-after"]) == (503, "1")
-        assert client.get("/v1/status").is_success
-        assert b" 408 " in stalled.recv(1000)
-    assert client.decide(parts("bar")[0])["label"] == "bar"
+    with socket.create_connection(("127.0.0.1", client.base_url.port)) as slow:
+        slow.sendall(b"POST /v1/decisions HTTP/1.1\r\nHost: localhost\r\n")
+        slow.sendall(b"Content-Length: 99\r\nExpect: 100-continue\r\n\r\n")
+        assert b" 100 " in slow.recv(1000)
+        assert client.decide(parts("bar")[0])["label"] == "bar"
+        while not select.select([slow], [], [], 0.3)[0]:
+            slow.sendall(b"x")
+        assert b" 408 " in slow.recv(1000)
+
+
+def test_idle_connections_make_way_and_expire(serve, parts, monkeypatch):
+    monkeypatch.setattr(connections, "MOST_OPEN", 3)
+    client = serve()
+    with contextlib.ExitStack() as stack:
+        address = ("127.0.0.1", client.base_url.port)
+        idle = [stack.enter_context(socket.create_connection(address, 60)) for _ in range(6)]
+        assert [each.recv(1) for each in idle[:3]] == [b""] * 3
+        assert client.decide(parts("bar")[0])["label"] == "bar"
+        monkeypatch.setattr(connections, "IDLE_SECONDS", 0.1)
+        assert stack.enter_context(socket.create_connection(address, 60)).recv(1) == b""

@@ -1,0 +1,72 @@
+// Naming a class, and the card on which classes are renamed, merged and retired.
+
+import { insist } from "./api.js";
+import { dialog, fill, h } from "./dom.js";
+import { number } from "./shared.js";
+
+const bare = (name) => [...name.normalize("NFKD").toLowerCase().replace(/[^\p{L}\p{N}]/gu, "")];
+
+/** Whether two names differ in at most two letters, apart from case, accents and signs. */
+function nearlyEqual(one, other) {
+  const [a, b] = [bare(one), bare(other)];
+  let row = [...Array(b.length + 1).keys()];
+  for (const letter of a) {
+    const above = row;
+    row = [above[0] + 1];
+    b.forEach((theirs, j) => row.push(Math.min(row[j] + 1, above[j + 1] + 1, above[j] + (letter !== theirs))));
+  }
+  return row.at(-1) <= Math.min(2, a.length / 2);
+}
+
+/** Asks for a name, and points out the `known` ones that are nearly the same. */
+export function askName({ title, value = "", known, action, done, more }) {
+  const [hint, submit] = [h("div.hint", { role: "status" }), h("button.primary", action(value))];
+  const oninput = () => {
+    const near = known.filter((name) => name !== input.value && nearlyEqual(input.value, name)).slice(0, 3);
+    fill(hint, near.length > 0 && "Did you mean", near.map((name) =>
+      h("button", { type: "button", onclick: () => ((input.value = name), oninput()) }, name)));
+    fill(submit, action(input.value));
+  };
+  const input = h("input", { value, required: true, maxlength: 100, autocomplete: "off", oninput });
+  const onsubmit = (event) => {
+    event.preventDefault();
+    box.close();
+    done(input.value);
+  };
+  const box = dialog(title, h("form.naming", { onsubmit }, h("label", "Name", input), submit, hint), more);
+  input.select();
+  return box;
+}
+
+/** The classes with their labelled photos. `act` runs a change. */
+export function classList({ names, retired, merged }, labelled, act) {
+  const change = (route, body) => act(() => insist(`classes/${route}`, body));
+
+  function edit(name) {
+    const others = names.filter((other) => other !== name);
+    const into = h("select", { "aria-label": "The same part as" }, others.map((value) => h("option", { value }, value)));
+    const then = (action) => () => (box.close(), action());
+    const box = askName({
+      title: name,
+      value: name,
+      known: others,
+      action: (to) => others.includes(to) ? "Merge" : "Rename",
+      done: (to) => change("rename", { name, to, merge: others.includes(to) }),
+      more: h("div.naming",
+        others.length > 0 && [h("label", "It is the same part as", into),
+          h("button", { onclick: then(() => change("rename", { name, to: into.value, merge: true })) }, "Merge into that")],
+        h("p.quiet", "A retired part goes to a person, and updates leave it out."),
+        h("button", { onclick: then(() => change("retire", { name })) }, "Retire")),
+    });
+  }
+
+  const givenUp = [...retired.map((name) => [name, "is retired"]),
+    ...Object.entries(merged).map(([name, into]) => [name, `is part of ${into}`])];
+  return [
+    h("div.spread", h("h2", "Classes"), h("span.quiet", "Tap one to rename, merge or retire it")),
+    h("div.chips", names.map((name) => h("button", { onclick: () => edit(name) },
+      h("span", name), Object.hasOwn(labelled, name) && h("b", { title: "Labelled photos" }, number(labelled[name]))))),
+    givenUp.map(([name, fate]) => h("div.spread", h("span", h("strong", name), ` ${fate}`),
+      h("button", { "aria-label": `Bring back ${name}`, onclick: () => change("restore", { name }) }, "Bring back"))),
+  ];
+}

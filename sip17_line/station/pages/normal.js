@@ -1,0 +1,26 @@
+// "This is the new normal": a person checks the names of the newest parts, and one tap does the rest.
+
+import { api } from "./api.js";
+import { complain, dialog, fill, h, oneAtATime } from "./dom.js";
+import { choice, count } from "./shared.js";
+
+export const normalButton = () => h("button", { onclick: () => ask().catch(complain) }, "This is the new normal…");
+
+async function ask() {
+  const { parts } = await api("models/normal");
+  const chosen = new Set(parts.map(({ id }) => id));
+  const confirm = h("button.primary", { onclick: () => act(async () => {
+    await api("models/normal", { parts: parts.filter(({ id }) => chosen.has(id)) });
+    box.close();
+    location.hash = "models";  // Which shows how it goes.
+  }) });
+  const act = oneAtATime([confirm], 0);
+  const retitle = () => fill(confirm, `Make ${count(chosen.size, "part")} the new normal`);
+  const names = [...new Set(parts.map(({ label }) => label))].sort();
+  const box = dialog("This is the new normal",
+    h("p", "After a planned change of lamp or camera, the newest parts set the threshold and what the alarms " +
+      "compare with. Tap any that is under a wrong name, to leave it out."),
+    h("div.sample", names.map((name) => h("section", h("h3", name), h("div.members",
+      parts.filter(({ label }) => label === name).map(({ id }) => choice(id, chosen, `Part ${id}`, retitle)))))),
+    retitle());
+}
