@@ -27,7 +27,7 @@ from sip17_line.fitting.threshold import TOLERATED_ERROR
 _LEAST_GAIN = 0.005
 _SECOND, _WEAK = "facebook/dinov2-small", 0.9
 _WEIGHTS = (0.3, 0.45, 0.6, 0.75, 0.9, 1.0)
-_COPIES = 600  # Of each kind, turned or recoloured. More photos than this need none.
+_FEW, _COPIES = 600, 800  # Up to so many photos get up to so many copies of each kind.
 _SURE_BELOW, _PRICE_OF_SPEED = (0.5, 0.25, 0.0), 0.002
 
 # What a design changes for each known photo's accuracy, and each unknown one's share of the AUROC.
@@ -77,14 +77,13 @@ class Chooser:
         """Returns the best design. The first canvas and the first colour are the defaults."""
         design = Design(backbone or DEFAULT, canvases[0], colors[0], match_light=True)
         design = self._best("Views", design, [{"views": views} for views in list(VIEWS)[1:]])
-        design = self._what_may_vary(self._input(design, canvases, colors))
-        if count := _COPIES // train_size:
-            kinds = {"turned": min(count, 3)}, {"recoloured": min(count, 2)}
-            design = self._best("Copies", design, [*kinds, kinds[0] | kinds[1]], errors=0.5)
-        design = design if backbone else self._backbone(design)
+        design, lies_any_way = self._input(design, canvases, colors), 1 in design.views
+        design = self._what_may_vary(design if backbone else self._backbone(design))
         if 4 not in design.views and 2 * train_size <= MAX_ANCHORS:
             design = self._best("Mirror images", design, [{"mirror": True}], least=0, errors=1)
         design = self._best("Outliers", design, [{"outliers": True}])
+        if train_size <= _FEW:
+            design = self._copies(design, lies_any_way, _COPIES // train_size)
         design = self._scored("Distance", design, [{"angle": angle} for angle in (0.0, 0.5)])
         design = self._scored("Score", design, [{"margin": weight} for weight in (0.0, 0.6)])
         return self._quickest(design)
@@ -115,6 +114,13 @@ class Chooser:
         ).items():
             design = self._best(question, design, [{"borne": design.borne - {key}}], least=0.02)
         return design
+
+    def _copies(self, design: Design, lies_any_way: bool, most: int) -> Design:
+        """Turned copies win a tie where parts lie any way. Recoloured ones never do."""
+        counts = [min(most, 3), 0][:: 1 if lies_any_way else -1]
+        design = dataclasses.replace(design, turned=counts[0])
+        design = self._best("Turned copies", design, [{"turned": counts[1]}], errors=1)
+        return self._best("Recoloured copies", design, [{"recoloured": min(most, 4)}], errors=0.5)
 
     def _backbone(self, design: Design) -> Design:
         """Where the ResNet is weak, tries one view of DINOv2, which takes about as long as four."""

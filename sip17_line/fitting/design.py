@@ -56,7 +56,6 @@ class Design:
         """Returns each answer as a user is told it."""
         canvases = {0: "stretched to a square", 1: "proportions kept"}
         borne = {key: "may vary" if key in self.borne else "a cue" for key in changes.EVERYDAY}
-        copies = {"turned": self.turned, "recoloured": self.recoloured}
         weight, sure = self.score.margin, self.score.sure_below
         return {
             "Backbone": self.backbone,
@@ -68,7 +67,8 @@ class Design:
             "Light": "matched by the belt at the rim" if self.match_light else borne["light"],
             "Sharpness and grain": borne["texture"],
             "A few per cent of size": borne["size"],
-            "Copies": " and ".join(f"{n} {kind}" for kind, n in copies.items() if n) or "none",
+            "Turned copies": f"{self.turned} of each photo" if self.turned else "none",
+            "Recoloured copies": f"{self.recoloured} of each" if self.recoloured else "none",
             "Mirror images": "the same part" if self.mirror or 4 in self.views else "not learnt",
             "Outliers": "stretched photos are learnt as no part" if self.outliers else "none",
             "Distance": f"{self.score.angle:.0%} by angle" if self.score.angle else "plain",
@@ -106,13 +106,15 @@ class Design:
         return Lessons(photos, extra, moves, int(photos.labels.max()) + 1, features.kinds)
 
     def _copies(self, features: Features, images: np.ndarray) -> list[np.ndarray]:
-        made = [changes.turned(90 * (i + 1) / (self.turned + 1)) for i in range(self.turned)]
-        made += [changes.recoloured] * self.recoloured
-        # Counted from the end, so that the recoloured are the same with and without the turned.
-        return [
-            features(changes.copies(images, change, number), self.views)
-            for number, change in enumerate(reversed(made))
-        ]
+        turns = [changes.turned(90 * (i + 1) / (self.turned + 1)) for i in range(self.turned)]
+        made = [changes.copies(images, turn) for turn in turns]
+        for number in range(self.recoloured):
+            source = images
+            if self.turned:  # At angles between those of the turned copies.
+                turn = changes.turned(90 * (number + 0.5) / self.recoloured)
+                source = changes.copies(images, turn)
+            made.append(changes.copies(source, changes.recoloured, number))
+        return [features(copies, self.views) for copies in made]
 
     def _everyday_moves(self, features: Features, images: np.ndarray) -> list[np.ndarray]:
         """Returns arrays `[N, F]`. One view of a copy is enough, and the copies take turns."""
