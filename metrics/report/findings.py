@@ -41,7 +41,7 @@ def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
     if few := [group for group in groups if len(group.runs) < MIN_SEEDS]:
         who = "each configuration" if len(few) == len(groups) else _names(few)
         text = f"An interval needs {MIN_SEEDS} seeds. There are fewer for {who}; "
-        fixes = {"fit again with each --seed" if g.method == FIT else "raise --seeds" for g in few}
+        fixes = {"fit with another --seed" if g.method == FIT else "raise --seeds" for g in few}
         found.append(Finding("Seeds", f"{text}{_join(sorted(fixes))}."))
     return [*found, *_warnings(groups)]
 
@@ -53,18 +53,14 @@ def _beats(first: Group, second: Group, criteria: Sequence[Criterion]) -> bool:
 
 
 def _best(unbeaten: Sequence[Group], groups: Sequence[Group], criteria: Sequence[Criterion]) -> str:
-    first, measures = unbeaten[0], _join([criterion.name for criterion in criteria])
-    rule = f"better in at least one of {measures}, and worse in none"
-    open_to = [g for g in groups if g is not first and not _beats(first, g, criteria)]
-    if not open_to:
-        return f"{first.label}. Against each other configuration it is {rule}."
-    if len(unbeaten) == len(groups):
-        return f"These runs show no best one. None is ahead of all others, that is, {rule}."
-    beaten = [group for group in groups if group not in unbeaten]
-    return (
-        f"These runs show no single best. Nothing beats {_names(unbeaten)}, while {_names(beaten)} "
-        f"{'is' if len(beaten) == 1 else 'are'} beaten: another is {rule}."
-    )
+    names = _join([criterion.name for criterion in criteria])
+    first, beaten = unbeaten[0], [group for group in groups if group not in unbeaten]
+    if all(_beats(first, group, criteria) for group in groups if group is not first):
+        text = f"{first.label}. It beats every other configuration."
+    else:
+        text = "These runs show no single best."
+        text += f" They rule out {_names(beaten)}, and leave {_names(unbeaten)}." if beaten else ""
+    return f"{text} To beat another is to be better in one of {names}, and worse in none."
 
 
 def _lead(study: Comparison, criterion: Criterion) -> str:

@@ -12,6 +12,7 @@ from tqdm import tqdm
 
 from metrics.report.measures import Score, measure
 from metrics.report.sources import Entry, load_runs
+from metrics.runs import FIT
 
 METHOD_NAMES = {
     "single": "Single",
@@ -125,6 +126,8 @@ def load(paths: Sequence[Path], own_scores: Mapping[str, Score] | None = None) -
     """Reads, scores and groups the runs under `paths`."""
     runs, unfinished = load_runs(paths)
     notes = [f"{short_path(path)} is unfinished and was left out." for path in unfinished]
+    if any(run.method == FIT for run in runs):
+        notes.append("A fit starts from pretrained weights, so it has no cost that would compare.")
     pooled: dict[str, Group] = {}
     # An older run lacks the newer options, and the newer runs say which values it had.
     before = {run.method: run.record.before for run in runs if run.record and run.record.before}

@@ -29,8 +29,9 @@ _COLORS = {
     "snapshot": "#e69f00",
     "batchensemble": "#009e73",
     "mimo": "#cc79a7",
+    "fit": "#332288",
 }
-_SPARE_COLORS = ("#d55e00", "#56b4e9", "#332288", "#999933", "#882255", "#aa4499", "#117733")
+_SPARE_COLORS = ("#d55e00", "#56b4e9", "#999933", "#882255", "#aa4499", "#117733")
 # Their counts share no factor, so 35 configurations all look different without their colour.
 _LINES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
 _MARKERS = "osD^vPX"

@@ -9,6 +9,7 @@ from metrics.report.costs import NOT_COMPARABLE, Costs
 from metrics.report.measures import BETAS, MAX_STACKING_WEIGHTS, NUM_BINS
 from metrics.report.study import Comparison, Estimate, differing_options, option_text, score_title
 from metrics.report.table import Cell, Column, Table
+from metrics.runs import FIT
 from metrics.uncertainty import ALL_SCORES
 from metrics.voting import RULES
 
@@ -258,7 +259,7 @@ def shift(study: Comparison) -> Table | None:
 
 def configurations(study: Comparison) -> Table:
     """Seeds, devices and the options that set each configuration apart."""
-    options = differing_options([group for group in study.groups if group.runs[0].record])
+    options = differing_options([g for g in study.groups if g.runs[0].record and g.method != FIT])
     rows: list[list[Cell]] = []
     for group in study.groups:
         seeds = (str(run.config["seed"]) for run in group.runs if "seed" in run.config)

@@ -76,12 +76,7 @@ def test_a_one_member_ensemble_is_the_single_network(finished_run, splits, tmp_p
 
 def test_seeds_differ_and_the_stock_call_trains_to_the_same_logits(splits, tmp_path):
     def logits(name, **options):
-        train(
-            BatchEnsemble(ensemble_size=2, train_epochs=2, **options),
-            splits,
-            tmp_path / name,
-            QUIET,
-        )
+        train(Single(train_epochs=2, **options), splits, tmp_path / name, QUIET)
         return logits_of(tmp_path / name)
 
     fast = logits("fast")

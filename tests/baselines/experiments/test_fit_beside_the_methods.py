@@ -52,3 +52,5 @@ def test_a_report_shows_a_fit_beside_the_five_methods(
     stored = Record.load(tmp_path / "fit/run").metrics
     assert (dq["Fit"], nra["Fit"]) == pytest.approx((stored["dq1"], 100 * stored["nra"]))
     assert "Fit" not in column("cost", "Parameters")
+    page = (tmp_path / "report/report.html").read_text("utf-8")
+    assert "pretrained weights" in page and "num_bins" not in page  # All five methods share that.

@@ -26,7 +26,8 @@ def data(pretrained, splits):
     return splits
 
 
-@pytest.mark.parametrize("name", backbones.NAMES)
+# ResNet-50 adds no operation, and how they are joined is the same code for both forms.
+@pytest.mark.parametrize("name", [backbones.DEFAULT, "facebook/dinov2-small"])
 def test_the_tensorflow_form_gives_the_publishers_features(name, pretrained):
     published = np.load(TESTS / "sip17_line/backbones/publishers.npz")
     features = tensorflow_ops.forward(pretrained(name), published["image"][None] / np.float32(255))

@@ -203,7 +203,7 @@ def test_findings_name_the_best_the_best_value_and_what_is_level(tmp_path, make_
         noise = np.array([-0.002, 0, 0.002]) * (group.method == "deep")
         group.measures = [{"accuracy": accuracy + e, "nll": nll + e} for e in noise]
     said = dict(findings(study, costs.compare(study, WEIGHTS)))
-    assert said["Best"].startswith("Deep M=2. Against each other configuration it is better")
+    assert said["Best"].startswith("Deep M=2. It beats every other")
     assert said["Best value"].startswith("MIMO M=2 is the cheapest")
     assert said["Best value"].endswith("at 21% of its weighted cost.")  # 1.7 of 8.
     assert said["Accuracy"].endswith("It is level with MIMO M=2 (+0.20 pt, from -0.30 to +0.70).")
@@ -214,10 +214,10 @@ def test_findings_name_the_best_the_best_value_and_what_is_level(tmp_path, make_
     ("deep", "mimo", "text"),
     [
         # The best means, from one lucky seed.
-        ([(0.99, 0.1), (0.89, 0.5), (0.9, 0.5)], [(0.9, 0.5)] * 3, "These runs show no best one"),
+        ([(0.99, 0.1), (0.89, 0.5), (0.9, 0.5)], [(0.9, 0.5)] * 3, "no single best. To beat"),
         # More accurate, at a worse NLL.
-        ([(0.99, 0.9)] * 3, [(0.9, 0.5)] * 3, "These runs show no best one"),
-        ([(0.99, 0.1)] * 3, [(0.99, 0.11)] * 3, "beats Deep M=2 and MIMO M=2, while Single is"),
+        ([(0.99, 0.9)] * 3, [(0.9, 0.5)] * 3, "no single best. To beat"),
+        ([(0.99, 0.1)] * 3, [(0.99, 0.11)] * 3, "rule out Single, and leave Deep M=2 and MIMO"),
     ],
 )
 def test_the_best_needs_intervals_and_not_only_means(deep, mimo, text, tmp_path, make_run):
