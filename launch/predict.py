@@ -36,6 +36,9 @@ class Options:
     review_dir: str | None = option(
         None, "A folder that collects the rejected images, with a gallery page."
     )
+    boxes_dir: str | None = option(
+        None, "A folder that gets a copy of each image with its parts' boxes and names."
+    )
 
     def __post_init__(self) -> None:
         check(self)
@@ -57,6 +60,12 @@ def main(given: flags.Given) -> int:
             from sip17_line.exports import review
 
             sinks.append(stack.enter_context(review.collector(review_dir, classifier.manifest)))
+        if options.boxes_dir:
+            from sip17_line.exports import boxes
+
+            sinks.append(
+                stack.enter_context(boxes.saver(Path(options.boxes_dir), classifier.manifest))
+            )
         # The row comes last, since whoever reads it may move the file at once.
         sinks.append(stack.enter_context(rows.writer(output, form)))
         for row in _decisions(classifier, given.paths):

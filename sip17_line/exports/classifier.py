@@ -13,7 +13,7 @@ from PIL import Image
 from metrics import uncertainty
 from metrics.neighbours import Reference
 from metrics.storage import files
-from sip17_line.exports import networks
+from sip17_line.exports import drift, networks
 from sip17_line.exports.learnt import Learnt
 from sip17_line.exports.manifest import FINDER, LEARNT, NEIGHBOURS, REFERENCE, Manifest
 from sip17_line.exports.thumbnails import Thumbnails
@@ -218,8 +218,10 @@ class Classifier:
         entropies = uncertainty.decompose(outputs.probs)
         reason = found.flaw if found else None
         if not (reason or score < manifest.threshold):
-            is_ambiguous = outputs.is_ambiguous(manifest.score).item()
-            reason = f"between {label} and {runner_up}" if is_ambiguous else UNFAMILIAR
+            reason = f"between {label} and {runner_up}"
+            if not outputs.is_ambiguous(manifest.score).item():
+                oddity = drift.oddity(picture, manifest.usual, label)
+                reason = f"{UNFAMILIAR}: {oddity}" if oddity else UNFAMILIAR
         decision = Decision(
             label=label,
             decision="reject" if reason else "accept",

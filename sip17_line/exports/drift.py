@@ -26,6 +26,7 @@ MEASURES = {
     "colour": 0.1,
     "noise": 0.4,
 }
+CHROMA = "chroma"  # No alarm watches it, as it is the parts' own.
 WINDOW = 80
 
 _RECENT = 10  # A large change shows in this many parts, and so does its repair.
@@ -40,6 +41,13 @@ _RATE_CHANGE = 0.08
 _RATE_EVIDENCE = 70.0
 _MOST_FLAWED = 0.3
 _LEAST_OF_CLASS = 5
+# The change that is plain in a single picture, and the words for less and for more.
+_PLAIN = {
+    "brightness": (0.4, "darker", "brighter"),
+    "sharpness": (0.4, "softer", "sharper"),
+    "side": (0.4, "smaller", "larger"),
+    "noise": (1.2, "smoother", "noisier"),
+}
 _RECOVERING = "Recovering: the newest parts are as usual again."
 
 
@@ -139,6 +147,27 @@ def usual_measures(measures: Sequence[np.ndarray], labels: Sequence[str]) -> dic
     """Returns the `usual` of each of the `MEASURES`, from one `measure` for each photo."""
     columns = zip(MEASURES, np.reshape(measures, (-1, len(MEASURES))).T, strict=True)
     return {k: v for name, values in columns for k, v in usual(name, values, labels).items()}
+
+
+def chroma(picture: Image.Image) -> float:
+    """Returns how far apart the channels are where the picture has most colour, 0 to 255."""
+    dots = np.asarray(picture.resize((20, 20), Image.Resampling.NEAREST).convert("RGB"))
+    return float(np.ptp(dots, axis=-1).max())
+
+
+def oddity(picture: Image.Image, usual: Mapping[str, Usual], label: str) -> str | None:
+    """Returns what plainly sets one picture apart from the training photos of its best class."""
+    if CHROMA not in usual:  # An export from before it was measured keeps its reasons.
+        return None
+    if chroma(picture) <= 1 and usual[CHROMA].overall > 10:
+        return "the picture has no colour"
+    for name, value in zip(MEASURES, measure(picture), strict=True):
+        if name in _PLAIN and (own := usual.get(name)):
+            least, *words = _PLAIN[name]
+            apart = value - own.by_class.get(label, own.overall)
+            if abs(apart) > max(least, 2.5 * own.spread):
+                return f"the picture is much {words[int(apart > 0)]}"
+    return None
 
 
 def renewed(
@@ -257,7 +286,7 @@ class Monitor:
                 self._levels[name].add(value, label)
 
     def add_flawed(self, flaw: str, measures: Sequence[float] = ()) -> None:
-        """Takes in a part that is not in full view, which tells of the lamp and of nothing else."""
+        """Takes in a part that the finder rejects, which tells of the lamp and of nothing else."""
         self._rates["framing"].add(True)
         self._flaw = flaw
         if len(measures) and "brightness" in self._levels:
@@ -290,10 +319,10 @@ class Monitor:
 
         if change := changes.get("brightness"):
             message = f"Pictures are {_by(change, 'darker', 'brighter')} than usual"
-            add("brightness", message, "The light or the exposure has changed.")
+            add("brightness", message, "Check the lamp, stray light and the exposure.")
         if change := changes.get("colour"):
             message = f"Pictures are {'redder' if change > 0 else 'bluer'} than usual"
-            add("colour", message, "The lamp, the white balance or the belt has changed.")
+            add("colour", message, "Check the lamp, the white balance and the belt.")
         if changes.get("sharpness", 0) < 0:
             cause = "Check the lens, its focus, and the speed of the belt."
             add("sharpness", "Pictures are more blurred than usual", cause)
@@ -304,10 +333,10 @@ class Monitor:
             message = f"Parts look {_by(changes[size], 'smaller', 'larger')} than usual"
             add(size, message, "The camera or its zoom has moved, or these are other parts.")
         if rate := raised.get("framing"):
-            cause = f"The newest: {self._flaw}. Check the camera, its trigger and the feeder."
-            add("framing", f"{rate} were not in full view", cause)
+            cause = f"For the newest, its reason is: {self._flaw}."
+            add("framing", f"{rate} were rejected by the part finder", cause)
         cause = "The cause is not known. Review shows the rejected parts."
-        cause = f"The change in {known[0]} is the likely cause." if known else cause
+        cause = f"The {known[0]} has changed too, which may be why." if known else cause
         if rate := raised.get("reject_rate"):
             add(
                 "reject_rate",

@@ -17,6 +17,7 @@ def usual(
     """Returns what a sample of these photos of known parts looks like, for the drift alarms."""
     measures: list[np.ndarray] = []
     parts: list[str] = []
+    chromas: list[float] = []
     with catalog.opened() as fetch:
         for item in items[:: 1 + len(items) // _MOST_MEASURED]:
             picture = catalog.picture(fetch, item, pixel_scale)
@@ -25,5 +26,6 @@ def usual(
                 whole = (found for found in finder.find(picture) if not found.flaw)
                 pictures = [finder.crop(picture, found, relight=False) for found in whole]
             measures += map(drift.measure, pictures)
+            chromas += map(drift.chroma, pictures)
             parts += [item.part] * len(pictures)
-    return drift.usual_measures(measures, parts)
+    return drift.usual_measures(measures, parts) | drift.usual(drift.CHROMA, chromas, parts)

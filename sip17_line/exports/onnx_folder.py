@@ -14,7 +14,8 @@ from metrics.storage import files
 from sip17_line import onnx_model
 from sip17_line.backbones.graph import Graph
 from sip17_line.exports import networks
-from sip17_line.exports.manifest import FITTED_SCORE, ONNX, ONNX_MODEL, Manifest
+from sip17_line.exports.learnt import SCORE_TOLERANCE
+from sip17_line.exports.manifest import FITTED_SCORE, NETWORK, ONNX, ONNX_MODEL, Manifest
 
 VECTORS = f"{ONNX}/vectors"
 
@@ -72,7 +73,13 @@ def write(manifest: Manifest, staged: Path, network: bytes, samples: np.ndarray)
     names = [
         f"    {i} {json.dumps(n, ensure_ascii=False)}" for i, n in enumerate(manifest.class_names)
     ]
-    text = text.format(m=manifest, channels=channels, classes=len(names), names="\n".join(names))
+    text = text.format(
+        m=manifest,
+        tolerance=SCORE_TOLERANCE if manifest.network == NETWORK else _SCORE_TOLERANCE,
+        channels=channels,
+        classes=len(names),
+        names="\n".join(names),
+    )
     (staged / ONNX / "README.md").write_text(text, "utf-8", "backslashreplace")
 
 

@@ -2,7 +2,6 @@
 
 import csv
 import dataclasses
-import importlib
 import json
 import os
 import shutil
@@ -12,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from metrics.errors import Sip17Error
 from metrics.policy import AcceptRate, LeastCost, MaxError
@@ -25,21 +24,11 @@ from sip17_line.exports import card
 from sip17_line.exports.calibrate import calibrate
 from sip17_line.exports.evaluate import evaluate
 from sip17_line.exports.manifest import Manifest
+from sip17_line.exports.networks import Outputs
 from sip17_line.exports.outcomes import Judged
 from sip17_line.fitting import Options, fit, threshold
 
 QUICK = Options(image_size=48, backbone=DEFAULT)
-
-
-@pytest.fixture
-def command(monkeypatch, capsys):
-    def run(name, *arguments):
-        monkeypatch.setattr(sys, "argv", [name, *map(str, arguments)])
-        with pytest.raises(SystemExit) as stop:
-            importlib.import_module(f"sip17_launch.{name}").command()
-        return stop.value.code, *capsys.readouterr()
-
-    return run
 
 
 @pytest.fixture(scope="module")
@@ -84,13 +73,64 @@ def test_the_export_decides_as_its_figures_say(fitted, photos):
     assert classifier.manifest.outcomes["test"]["wrong"] == 0
     assert classifier.manifest.outcomes["ood"]["accepted"] == 0
     row = classifier.decide(photos / "ood/wedge/0.png")
-    assert (row.reason, row.model) == ("unlike any training photo", classifier.id)
+    assert (row.reason.split(":")[0], row.model) == ("unlike any training photo", classifier.id)
     assert "Views: " in done.stderr
     assert "AUROC of the fitted score: 1.000" in done.stderr
     assert "100.0% (13 of 13) [75.3%, 100.0%]" in done.stdout
     text = (folder / "export/model_card.md").read_text()
     assert "timm/resnet18.a1_in1k, licence apache-2.0" in text
     assert "data:image/jpeg" in (folder / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda picture: picture.point(lambda value: 0.7 * value),
+        lambda picture: picture.filter(ImageFilter.GaussianBlur(0.5)),
+        lambda picture: np.asarray(picture) + np.random.default_rng(0).normal(0, 2, (48, 48)),
+    ],
+    ids=["dimmer", "soft", "noisy"],
+)
+def test_an_everyday_change_costs_few_parts_and_lets_no_unknown_one_pass(fitted, photos, change):
+    classifier = Classifier.load(fitted[0])
+
+    def accepted(split, change):
+        pictures = (change(Image.open(file)) for file in photos.glob(f"{split}/*/*"))
+        rows = classifier.predict(np.clip(x, 0, 255).astype(np.uint8) for x in pictures)
+        return np.mean([row.decision == "accept" for row in rows])
+
+    assert accepted("validation", change) >= accepted("validation", np.asarray) - 0.1
+    assert accepted("ood", change) == 0
+    assert "How much change it bears" in (fitted[0] / "report.html").read_text()
+
+
+def test_a_reject_names_what_is_wrong_with_the_picture(fitted, photos):
+    wedge = Image.open(photos / "ood/wedge/0.png")
+    pictures = wedge.resize((24, 24)), wedge.point(lambda value: value // 5)
+    reasons = [
+        row.reason.partition(": ")[2] for row in Classifier.load(fitted[0]).predict(pictures)
+    ]
+    assert reasons == ["the picture is much smaller", "the picture is much darker"]
+
+
+def test_a_pc_that_computes_other_scores_refuses_the_export(fitted, monkeypatch):
+    scores = Outputs.scores
+    monkeypatch.setattr(Outputs, "scores", lambda *arguments: scores(*arguments) + 0.4)
+    with pytest.raises(Sip17Error, match="on this PC"):
+        Classifier.load(fitted[0])
+
+
+def test_a_weak_model_hands_parts_to_a_person_unless_a_rate_is_given():
+    parts = np.array(["bar", "disc", "ring", "ring"] * 50)
+    labels = np.where((np.arange(200) >= 120) & (parts == "disc"), "ring", parts)
+    held = Judged(parts, labels, np.arange(200.0))
+    splits = (held, held[np.arange(0)], ["bar", "disc", "ring"])
+    policy, _, notes = threshold.basis(None, *splits)
+    outcome = held.outcome(policy.threshold(held.scores, held.correct))
+    assert outcome["accepted"] > 120
+    assert outcome["wrong"] <= 0.02 * outcome["accepted"]
+    assert "Add photos of 'disc', 'ring', in" in notes["warnings"][0]
+    assert threshold.basis(AcceptRate(0.95), *splits).policy == AcceptRate(0.95)
 
 
 def test_the_nearest_training_photos_are_of_the_same_part(fitted, photos):
@@ -116,18 +156,18 @@ def assert_vectors_hold(export):
 
 
 def test_calibrate_makes_a_new_export_and_evaluate_compares_the_two(
-    fitted, photos, command, tmp_path
+    fitted, photos, sip17, tmp_path
 ):
     old, new = fitted[0] / "export", tmp_path / "new"
     flags = [f"--model_dir={old}", f"--output_dir={new}", "--accept_rate=0.5"]
-    assert command("calibrate", photos / "test", *flags)[0] == 0
+    assert sip17("calibrate", photos / "test", *flags)[0] == 0
     assert Manifest.load(new).outcomes["validation"]["accepted"] == 14  # Half of 27 + 1.
     assert Manifest.load(new).id != Manifest.load(old).id
     assert_vectors_hold(old)
     assert_vectors_hold(new)
 
     flags = [f"--model_dir={old}", f"--model_dir={new}", f"--output={tmp_path}/rows.csv"]
-    status, printed, _ = command("evaluate", photos, *flags)
+    status, printed, _ = sip17("evaluate", photos, *flags)
     lost = Manifest.load(old).outcomes["test"]["accepted"] - 14
     assert status == 0
     assert f"Sorted right by A alone: {lost}; by B alone: 0 (p = {2 / 2**lost:.2g}" in printed
@@ -168,14 +208,14 @@ def test_a_class_of_nothing_but_copies_does_not_let_unknown_parts_pass(
 
 
 def test_twelve_photos_of_each_part_all_train_and_the_promise_is_modest(
-    fitted, twelve, photos, command, tmp_path, monkeypatch
+    fitted, twelve, photos, sip17, tmp_path, monkeypatch
 ):
     with pytest.raises(Sip17Error, match="from 36 photos; at least 300"):
         fit(twelve, tmp_path / "out", MaxError(0.01), QUICK)
     passes = []
     run = extractor._run
     monkeypatch.setattr(extractor, "_run", lambda *args: passes.append(1) or run(*args))
-    status, printed, _ = command(
+    status, printed, _ = sip17(
         "fit", twelve, f"--output_dir={tmp_path}/out", "--image_size=48", f"--backbone={DEFAULT}"
     )
     assert (status, passes) == (0, [])
@@ -188,7 +228,7 @@ def test_twelve_photos_of_each_part_all_train_and_the_promise_is_modest(
 
 
 def test_a_reviewed_class_is_learnt_named_as_uncertified_and_compared(
-    fitted, photos, command, tmp_path
+    fitted, photos, sip17, tmp_path
 ):
     name = "<i>wedge"
     shutil.copytree(photos / "ood/wedge", tmp_path / "reviewed/train" / name)
@@ -200,7 +240,7 @@ def test_a_reviewed_class_is_learnt_named_as_uncertified_and_compared(
     assert made.outcomes["validation"]["images"] == 60 + 13
     assert name not in (tmp_path / "out/report.html").read_text()
     models = [f"--model_dir={fitted[0]}", f"--model_dir={tmp_path}/out"]
-    assert f"Only B knows '{name}'" in command("evaluate", photos / "test", *models)[1]
+    assert f"Only B knows '{name}'" in sip17("evaluate", photos / "test", *models)[1]
 
 
 def test_reviewed_photos_of_a_known_class_do_not_set_the_threshold(

@@ -1,16 +1,22 @@
 """The ensemble, its folds and its score, on features that the tests draw."""
 
+import dataclasses
+
 import numpy as np
 import pytest
+import scipy.linalg
 from sklearn.kernel_ridge import KernelRidge
 from sklearn.metrics.pairwise import cosine_distances
 
-from metrics.policy import MaxError
+from metrics.policy import AcceptRate, MaxError
 from sip17_line.backbones import Extractor
 from sip17_line.backbones.graph import Graph
 from sip17_line.exports import networks
-from sip17_line.fitting import choices, folds, head, network
+from sip17_line.fitting import choices, folds, head, light
+from sip17_line.fitting.features import Features
 from sip17_line.fitting.head import Head, Raw, Rows
+from sip17_line.fitting.lessons import Damping, Lessons
+from sip17_line.fitting.network import Network
 from sip17_line.fitting.signals import Score
 
 
@@ -20,6 +26,11 @@ def drawn(count, seed=0):
         np.random.default_rng(seed).normal(size=(count, 16)) + np.tile(np.eye(3, 4), 4)[labels] * 4
     )
     return Rows(features.astype(np.float32), labels, np.arange(count))
+
+
+def plain(rows, extra=None, kinds=2):
+    none = rows.take(np.arange(0))
+    return Lessons(rows, extra or none, none, 3, kinds)
 
 
 def test_a_member_is_kernel_ridge_and_the_distance_is_mahalanobis():
@@ -53,38 +64,68 @@ def test_rows_beyond_the_anchors_still_teach(monkeypatch):
     assert errors[0] < 0.8 * errors[1]
 
 
-def test_a_backbone_that_rounds_by_its_batch_ships_with_the_features_that_were_learnt():
-    g = Graph()  # Gives the top row of pixels, rounded as the products of a DINOv2 are.
+def test_damping_is_the_inverse_root_of_the_moves_covariance():
+    rows, rng = drawn(200), np.random.default_rng(1)
+    moves = (rng.normal(size=(300, 3)) @ rng.normal(size=(3, 16))).astype(np.float32)
+    spread = rows.features.std(axis=0) + 0.1 * rows.features.std(axis=0).mean()
+    covariance = (moves / spread).T @ (moves / spread) / len(moves)
+    root = scipy.linalg.inv(scipy.linalg.sqrtm(np.eye(16) + 8 * covariance))
+    damped = Damping.fit(rows.features, moves)(rows.features)
+    np.testing.assert_allclose(damped / spread, rows.features / spread @ root, atol=0.01)
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+def test_the_onnx_file_matches_the_light_and_stops_at_the_same_view_as_the_fit(channels):
+    g = Graph()  # Gives the top row of pixels, rounded by its batch as a DINOv2's products are.
     row = g("Slice", g("Flatten", g.cast("images", np.float32)), [0], [24], [1])
-    g("DynamicQuantizeLinear", g("Exp", g("Div", row, 2.0)), name="bytes")
+    g("DynamicQuantizeLinear", g("Exp", g("Div", row, 60.0)), name="bytes")
     g.nodes[-1].output.extend(["step", "zero"])
     g("Log", g("Add", g("DequantizeLinear", "bytes", "step", "zero"), 1.0), name="features")
     ends = {"images": (np.uint8, ["B", 8, 8, 3])}, {"features": (np.float32, ["B", 24])}
-    backbone, views = g.model(*ends).SerializeToString(), (0, 2)
-    images = np.random.default_rng(0).integers(0, 8, (12, 8, 8, 3), np.uint8)
-    images[:, -1] += 20
-    features = Extractor(backbone, None).features(images, views).mean(axis=1)
-    fitted = Head.fit(Rows(features, np.arange(12) % 3, np.arange(12)), 3, 2, seed=0)
-    shipped = networks.from_onnx(network.build(backbone, (8, 8, 3), views, fitted, Score(), 1.0))
-    np.testing.assert_allclose(shipped(images[0]).logits, fitted(features[:1]).votes, atol=1e-3)
-    new = np.roll(images[:1], 1, axis=2)
-    raw = fitted(Extractor(backbone, None).features(new, views).mean(axis=1))
-    for name, values in Score().signals(raw).items():
-        np.testing.assert_allclose(shipped(new[0]).signals[name], values, atol=1e-3)
+    extractor, views = Extractor(g.model(*ends).SerializeToString(), None), (0, 2, 1)
+    features = Features(extractor, belt=(96, 128, 20)[:channels])
+    images = np.random.default_rng(0).integers(0, 200, (50, 8, 8, channels), np.uint8)
+    rows = Rows(features(images[:30], views), np.arange(30) % 3, np.arange(30))
+    moves = rows._replace(features=features(images[:30], views[:1]) - rows.features)
+    ensemble = dataclasses.replace(plain(rows), moves=moves).learn(seed=0)
+    looks = [ensemble(features(images[30:], views[: i + 1])) for i in range(3)]
+    score = Score(sure_below=-0.1).scaled_to(looks)
+    network = Network(features, views, ensemble, score, 2.0)
+    shipped = networks.from_onnx(network.to_onnx(images.shape[1:]))
+    found = networks.Outputs.joined([shipped(image) for image in images[30:]])
+
+    each = np.array([score.signals(raw, i)["fitted"] for i, raw in enumerate(looks)]).T
+    stops = [next((i for i, s in enumerate(scores) if s < -0.1), 2) for scores in each]
+    assert set(stops) == {0, 1, 2}
+    np.testing.assert_allclose(found.signals["fitted"], each[np.arange(20), stops], atol=5e-3)
+    np.testing.assert_allclose(found.logits, network(images[30:]).logits, atol=5e-3)
+    for name, values in network(images[30:]).signals.items():
+        np.testing.assert_allclose(found.signals[name], values, atol=5e-3)
+
+
+def test_another_lamp_is_undone_by_the_rim_unless_the_belt_is_dark():
+    image = np.full((1, 9, 9, 3), (160, 208, 16), np.uint8)
+    image[0, 3:6, 3:] = 80, 40, 120  # A part that reaches the rim.
+    lamp = (image * np.array([0.5, 0.75, 0.75])).astype(np.uint8)
+    np.testing.assert_array_equal(light.matched(lamp, light.belt_of(image)), image)
+    assert light.belt_of(image // 8) == ()
 
 
 def test_no_photo_is_scored_by_a_head_that_saw_its_group():
     rows = drawn(30)
     twice = rows.plus(rows)
-    raw = folds.out_of_fold(twice, rows, classes=3, kinds=2, count=5, seed=0)
+    assigned = folds.assign(twice.labels, twice.groups, 5, seed=0)
+    (raw,) = folds.out_of_fold(plain(twice, rows), twice.features[:, None], assigned, seed=0)
     assert np.exp(raw.log_distance).min() > 0.05
     assert np.mean(raw.votes.mean(1).argmax(-1) == twice.labels) > 0.9
 
 
-@pytest.mark.parametrize(("policy", "leans"), [(None, False), (MaxError(0.05), True)])
+@pytest.mark.parametrize(
+    ("policy", "leans"), [(AcceptRate(), False), (MaxError(0.05), True), (None, True)]
+)
 def test_an_error_bound_makes_the_score_rank_mistakes(policy, leans):
     rng = np.random.default_rng(0)
     lead = rng.uniform(size=1000)
     labels = (lead < 0.2) & (rng.uniform(size=1000) < 0.5)
     raw = Raw(np.c_[lead, 0 * lead][:, None], *rng.normal(size=(1000, 2)).T, 0, 0)
-    assert (choices.for_policy(Score(), policy, raw, labels).margin > 0.5) == leans
+    assert (choices.for_policy(Score(), policy, [raw], labels).margin > 0.4) == leans

@@ -1,0 +1,44 @@
+"""Saves images with their parts' boxes and names, for a person to look at."""
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from metrics.storage import files, folder
+from sip17_line.exports.classifier import Decision
+from sip17_line.exports.manifest import Manifest
+from sip17_line.frames import drawing
+from sip17_tfds.pixels.images import read_picture
+
+_SIDE, _LONGEST_STEM = 1600, 50
+
+
+@contextlib.contextmanager
+def saver(boxes_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decision], None]]:
+    """Yields a function that saves a decision's image, numbered as its row is.
+
+    Raises:
+        UsageError: The folder holds other files or another export's pictures, or is in use.
+    """
+    numbers = itertools.count(1)
+
+    def save(row: Decision) -> None:
+        number = next(numbers)
+        if row.decision == "error" or row.path is None:
+            return
+        frame = read_picture(row.path, manifest.pixel_scale)
+        parts = row.parts or [row] * bool(row.label)
+        picture = drawing.draw(
+            frame,
+            [part.box or (0, 0, *frame.size) for part in parts],
+            [part.reason or part.label for part in parts],
+            [part.decision != "accept" for part in parts],
+            _SIDE,
+        )
+        name = f"{number:06}_{Path(row.path).stem[:_LONGEST_STEM]}.jpg"
+        with files.atomic_write(boxes_dir / name) as file:
+            picture.save(file, "JPEG", quality=90)
+
+    with folder.claim(boxes_dir, "boxes.json", {"model": manifest.id}, flag="--boxes_dir"):
+        yield save
