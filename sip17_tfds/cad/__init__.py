@@ -1,0 +1,1 @@
+"""Parts from CAD files: meshes, their renders, and what photos tell of the scene."""
