@@ -1,0 +1,61 @@
+"""What is known of a line: its camera, its belt, its parts' colours, and how crops are framed."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from sip17_tfds.errors import DataError
+
+Range = tuple[float, float]
+
+MAX_TILT = 80
+
+
+class Framing(NamedTuple):
+    """The size of a crop, from that of the part's box.
+
+    Along each axis it is `own` times the box's side, plus `longer` times the box's longer side,
+    plus `pixels`. So `Framing(0, 0, (640, 480), 0)` is a fixed size.
+    """
+
+    own: float = 1.3
+    longer: float = 0.0
+    pixels: tuple[float, float] = (0.0, 0.0)
+    spread: float = 0.05  # The standard deviation of a side, as a share of it.
+    shift: float = 0.1  # That of the part's place, as a share of the room around it.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Scene:
+    """What renders imitate. Each render draws its own value from a range.
+
+    Attributes:
+        pixels_per_mm: The scale at the part.
+        camera_tilt: Degrees from straight down. The camera looks towards the top of the picture.
+        belts: Patches of the empty belt, uint8 `[H, W, 3]`; one pixel will do. Without any, each
+            render has a plain belt of its own.
+        colours: The parts' colours as photographed, RGB. Without any, all colours.
+        framing: How a crop lies around its part.
+        blur: The standard deviation of the lens's blur, in pixels.
+        noise: That of the sensor's noise, in levels out of 255.
+    """
+
+    pixels_per_mm: Range
+    camera_tilt: Range = (0.0, 50.0)
+    belts: tuple[np.ndarray, ...] = ()
+    colours: tuple[tuple[int, int, int], ...] = ()
+    framing: Framing = dataclasses.field(default_factory=Framing)
+    blur: Range = (0.4, 1.1)
+    noise: Range = (0.5, 3.0)
+
+    def __post_init__(self) -> None:
+        low, high = self.pixels_per_mm
+        if not 0 < low <= high < np.inf:
+            raise DataError(f"--pixels_per_mm={low:g} is no scale; use a number above 0.")
+        low, high = self.camera_tilt
+        if not 0 <= low <= high <= MAX_TILT:
+            raise DataError(
+                f"--camera_tilt={low if low < 0 else high:g} is out of range; use 0 to {MAX_TILT} "
+                "degrees from straight down."
+            )
