@@ -49,6 +49,7 @@ class Fitted:
         outputs: What it gives for `validation`, `test` and `ood`.
         crossed: The rows of train that were cross-validated.
         out_of_fold: What they got from models that had not seen them.
+        blocks: A number for each of those, which is shared by photos that were held out together.
         score: The name of the score.
         signals: The weights of the fitted score, if there is one.
         onnx: The network in ONNX, if there is that form.
@@ -63,6 +64,7 @@ class Fitted:
     outputs: Mapping[str, Outputs]
     crossed: np.ndarray
     out_of_fold: Outputs
+    blocks: np.ndarray | None = None
     score: str
     signals: dict[str, float] = dataclasses.field(default_factory=dict)
     onnx: bytes | None

@@ -23,7 +23,7 @@ from sip17_tfds.layouts.files import find_images
 from sip17_tfds.pixels import formats, scale
 from sip17_tfds.pixels.images import read_picture
 
-# The station names a reviewed frame after the one part in it that the label is for.
+# The station names a frame after the one part in it that the label is for.
 _ONE_PART = re.compile(r"@(\d+),(\d+),(\d+),(\d+)\.\w+$")
 _SETTLING = 24
 
@@ -86,8 +86,11 @@ class Framed:
         if background and not shots:
             raise UsageError(f"--background={background} holds no images; check it.")
         self._catalog, items = catalog, sorted(catalog.items, key=lambda item: item.id)
-        # Not the reviewed frames, which are mostly odd, and would void the cache at each update.
-        train = [item for item in items if item.split == "train" and not item.is_fixed]
+        # Reviewed frames are mostly odd, and would void the cache at each update. So they only
+        # teach the shapes of new parts.
+        train = [item for item in items if item.split == "train"]
+        known = {item.part for item in train if not item.is_fixed}
+        train = [item for item in train if not (item.is_fixed and item.part in known)]
         with catalog.opened() as fetch:
             self.pixel_scale = pixel_scale or _settled(train, fetch)
             empty = [read_picture(shot, self.pixel_scale) for shot in shots]
@@ -173,11 +176,16 @@ class Framed:
         found: list[Found] = []
         try:
             found = self.finder.find(Catalog.picture(fetch, item, self.pixel_scale))
-            named = _ONE_PART.search(item.name) if item.is_fixed else None
+            named = _ONE_PART.search(item.name)
             parts = sound(_at(found, np.array(named.groups(), int)) if named else found)
         except DataError as error:
             return Frame(item, found, reason=str(error))
         return Frame(item, found, parts)
+
+
+def are_frames(items: Sequence[Item]) -> bool:
+    """Returns whether the photos' names say that they are whole frames, as the station's do."""
+    return bool(items) and all(_ONE_PART.search(item.name) for item in items if not item.is_fixed)
 
 
 def _at(found: list[Found], box: np.ndarray) -> list[Found]:

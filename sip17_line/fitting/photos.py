@@ -11,7 +11,7 @@ import numpy as np
 from metrics.policy import Policy
 from sip17_line.exports import drift, frames
 from sip17_line.fitting import cameras, sittings
-from sip17_line.fitting.framed import Framed
+from sip17_line.fitting.framed import Framed, are_frames
 from sip17_line.fitting.options import Options
 from sip17_tfds import Source, Splits, reading
 from sip17_tfds.catalog import Item, check_classes, digest
@@ -37,7 +37,7 @@ class Photos:
             catalog = reading.with_training_photos(catalog, options.reviewed_dir, source)
         check_classes(catalog.items)
         self._whole, self._frames = catalog, {item.name: item for item in catalog.items}
-        learn = options.frames or bool(options.background)
+        learn = options.frames or bool(options.background) or are_frames(catalog.items)
         if learn or options.roi:
             self.framed = Framed(
                 catalog, options.background, options.roi, learn, source.pixel_scale

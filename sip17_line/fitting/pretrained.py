@@ -84,6 +84,7 @@ def train(task: Task) -> Fitted:
         outputs=held,
         crossed=crossed,
         out_of_fold=network.outputs(unseen),
+        blocks=blocks[crossed],
         score=name,
         signals=score.sums[FITTED_SCORE],
         onnx=model,

@@ -33,6 +33,7 @@ def basis(
     unseen: Judged,
     class_names: Sequence[str],
     new: Sequence[str] = (),
+    blocks: np.ndarray | None = None,
 ) -> Basis:
     """Returns what sets the threshold.
 
@@ -42,6 +43,7 @@ def basis(
         unseen: The out-of-fold answers for train, which may be empty.
         class_names: The known parts.
         new: Those that only reviewed photos teach, which no audit may have drawn yet.
+        blocks: The sitting, frame or group of copies of each of `unseen`.
 
     Raises:
         CannotCertifyError: Validation lacks a class, and nothing may stand in for it.
@@ -65,7 +67,10 @@ def basis(
     notes = {"basis": card.OUT_OF_FOLD, "advice": advice}
     if not policy:
         is_first_day = len(pooled) < _FEW * len(class_names) and not is_enough
-        return _by_default(_FIRST_DAY if is_first_day else AcceptRate(), pooled, notes)
+        most = _FIRST_DAY if is_first_day else AcceptRate()
+        if blocks is not None and not is_enough:
+            most = _in_a_new_block(most, unseen.scores, blocks, advice)
+        return _by_default(most, pooled, notes)
     if len(pooled) < images_needed(policy):
         raise CannotCertifyError(
             f"Cannot certify the target ({policy}) from {len(pooled):,} photos; at least "
@@ -85,6 +90,31 @@ def check_classes(
 
 def _uncertified(absent: Sequence[str]) -> str:
     return f"Cannot certify the threshold: validation has no image of {some(absent)}."
+
+
+def _in_a_new_block(
+    wanted: AcceptRate, scores: np.ndarray, blocks: np.ndarray, advice: list[str]
+) -> AcceptRate:
+    """Raises the rate until the other blocks' threshold gives the average block what is wanted.
+
+    The parts of one frame or sitting score alike, so a few blocks understate how a new one differs.
+    """
+    names = np.unique(blocks)
+    if not 2 < len(names) <= len(blocks) / 4:
+        return wanted
+    rates = np.arange(round(100 * wanted.accept_rate), 100) / 100
+    passed = [
+        (scores[blocks == name, None] <= np.quantile(scores[blocks != name], rates)).mean(axis=0)
+        for name in names
+    ]
+    is_short = np.mean(passed, axis=0) < wanted.accept_rate - 0.005
+    rate = float(rates[min(is_short.sum(), len(rates) - 1)])
+    if rate > wanted.accept_rate:
+        advice.append(
+            f"The photos are of {len(names)} frames or sittings, so the threshold accepts "
+            f"{rate:.0%} of them, for about {wanted.accept_rate:.0%} of a new one."
+        )
+    return AcceptRate(rate)
 
 
 def _by_default(most: AcceptRate, held: Judged, notes: dict[str, Any]) -> Basis:

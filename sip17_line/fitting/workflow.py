@@ -132,9 +132,10 @@ def _draft(
     reviewed = photos.is_reviewed(data.train.ids)
     new = photos.new_classes(data)
     unseen = fitted.judged("train")
-    unseen = unseen[~reviewed[fitted.crossed] | np.isin(unseen.parts, new)]
+    counts = ~reviewed[fitted.crossed] | np.isin(unseen.parts, new)
+    blocks = None if fitted.blocks is None else fitted.blocks[counts]
     policy, held, notes = threshold.basis(
-        task.policy, judged["validation"], unseen, data.class_names, new
+        task.policy, judged["validation"], unseen[counts], data.class_names, new, blocks
     )
     measured = getattr(data, fitted.measured_on)
     day = sittings.describe(

@@ -35,6 +35,7 @@ from metrics.policy import CannotCertifyError, MaxError
 from sip17_line import Classifier, backbones, onnx_model
 from sip17_line.backbones import integer
 from sip17_line.fitting import Options, features, pretrained, threshold
+from sip17_line.fitting.fitted import Task
 from sip17_line.fitting.photos import Photos
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
@@ -75,7 +76,8 @@ def trained(scratch, photos, seed, policy=None):
     options = Options(seed=seed)
     with tempfile.TemporaryDirectory() as staged:
         found = Photos(source(scratch, photos), options)
-        return pretrained.train(found, options, policy, Path(staged), lambda line: None)
+        task = Task(found, options, policy, Path(staged), False, Path, lambda line: None)
+        return pretrained.train(task)
 
 
 def probe(scratch, photos):
