@@ -29,6 +29,10 @@ def composite(layers: Layers, scene: Scene, rng: np.random.Generator) -> Render:
     # Apart, so that the same seed gives every part the same belt and colour.
     for_belt, for_colour, for_frame, for_camera = rng.spawn(4)
     zoom = np.exp(rng.uniform(*np.log(scene.pixels_per_mm))) / layers.pixels_per_mm
+    if scene.framing.resized_to:
+        zoom = rng.uniform(*scene.framing.resized_to) / tracing.SIDE
+    turned = (np.ascontiguousarray(np.rot90(each, scene.quarter_turns)) for each in layers[:2])
+    layers = Layers(next(turned), next(turned), layers.pixels_per_mm)
     traced = np.array(layers.part.shape[1::-1])
     zoom = min(zoom, MAX_SIDE / 2 / traced.max())
     own = np.rint(traced * zoom).astype(int).clip(1)
@@ -37,7 +41,7 @@ def composite(layers: Layers, scene: Scene, rng: np.random.Generator) -> Render:
     tint = np.square(np.array(cv2.mean(belt)[:3]) / 255)
 
     step = tracing.SHADOW_STEP * zoom
-    x, y = corner - tracing.SHADOW_RIM * zoom + (step - 1) / 2
+    x, y = corner + (own - 1 - step * (np.array(layers.shadow.shape[::-1]) - 1)) / 2
     matrix = np.array([[step, 0, x], [0, step, y]])
     shadow = cv2.warpAffine(layers.shadow, matrix, size.tolist(), borderValue=128)
     picture = cv2.multiply(belt, cv2.merge([shadow] * 3), scale=1 / 128)

@@ -24,6 +24,8 @@ class Framing(NamedTuple):
     pixels: tuple[float, float] = (0.0, 0.0)
     spread: float = 0.05  # The standard deviation of a side, as a share of it.
     shift: float = 0.1  # That of the part's place, as a share of the room around it.
+    # For crops that were resized, which have no scale: the box's longer side in pixels.
+    resized_to: Range | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -32,13 +34,14 @@ class Scene:
 
     Attributes:
         pixels_per_mm: The scale at the part.
-        camera_tilt: Degrees from straight down. The camera looks towards the top of the picture.
+        camera_tilt: Degrees from straight down.
         belts: Patches of the empty belt, uint8 `[H, W, 3]`; one pixel will do. Without any, each
             render has a plain belt of its own.
         colours: The parts' colours as photographed, RGB. Without any, all colours.
         framing: How a crop lies around its part.
         blur: The standard deviation of the lens's blur, in pixels.
         noise: That of the sensor's noise, in levels out of 255.
+        quarter_turns: Of the picture, anticlockwise. With none, the far side is at the top.
     """
 
     pixels_per_mm: Range
@@ -48,6 +51,7 @@ class Scene:
     framing: Framing = dataclasses.field(default_factory=Framing)
     blur: Range = (0.4, 1.1)
     noise: Range = (0.5, 3.0)
+    quarter_turns: int = 0
 
     def __post_init__(self) -> None:
         low, high = self.pixels_per_mm

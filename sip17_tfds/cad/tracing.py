@@ -17,7 +17,7 @@ from sip17_tfds.cad.views import View
 
 SIDE = 120  # Pixels along the longer side of the part's box.
 RIM = 2  # Pixels around that box.
-SHADOW_STEP, SHADOW_RIM = 4, 40  # The shadow's pixel and its reach, in the part's pixels.
+SHADOW_STEP, _SHADOW_RIM = 4, 40  # The shadow's pixel and its reach, in the part's pixels.
 
 _METAL_SHARE = 0.2
 _TILE = 4
@@ -34,7 +34,7 @@ class Layers(NamedTuple):
     Attributes:
         part: uint8 `[H, W, 4]`: 255 on the part; the light that takes the part's colour; the light
             that takes it twice, from the part's other faces; and the gloss, which takes none.
-        shadow: uint8 `[h, w]`, the light on the belt around it.
+        shadow: uint8 `[h, w]`, the light on the belt around it, with the same middle.
         pixels_per_mm: The scale of `part`.
     """
 
@@ -70,8 +70,8 @@ class Tracer:
         corner, size = low - RIM / scale, np.ceil(extent * scale).astype(int) + 2 * RIM
         light = _light(view, rng)
         part = self._part(view, light, _rays(view, corner, size, 1 / scale), size, rng)
-        size = -(-(size + 2 * SHADOW_RIM) // SHADOW_STEP)
-        rays = _rays(view, corner - SHADOW_RIM / scale, size, SHADOW_STEP / scale)
+        middle, size = corner + size / 2 / scale, (size + 2 * _SHADOW_RIM) // SHADOW_STEP
+        rays = _rays(view, middle - size / 2 * SHADOW_STEP / scale, size, SHADOW_STEP / scale)
         return Layers(part, self._shadow(view, light, rays, size), scale)
 
     def _part(

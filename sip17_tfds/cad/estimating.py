@@ -1,0 +1,204 @@
+"""Estimates a scene from crops of the line, whether or not their classes are known."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import TypeVar
+
+import numpy as np
+from PIL import Image
+
+from sip17_tfds.cad import matching
+from sip17_tfds.cad.meshes import Mesh
+from sip17_tfds.cad.scene import MAX_TILT, Framing, Range, Scene
+from sip17_tfds.cad.sightings import Sighting, empty_belt, sight
+
+MOST_PHOTOS = 200
+
+_BELTS = 32
+_LEAST_OUTLINES = 3
+_TILT_RANGE, _GIVEN_TILT_RANGE = 10, 7  # Degrees to either side: a lens sees from many angles.
+_USUAL_PIXELS = 120  # Along a middling part, where nothing tells the scale.
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """A scene, and where it comes from.
+
+    Attributes:
+        scene: What to render.
+        pixels_per_mm: The scale as given or found, or None where nothing tells it.
+        camera_tilt: The same for the tilt.
+        given: The names of those two that were given.
+        photos: How many photos showed a part.
+        warnings: What the user should check, as sentences.
+    """
+
+    scene: Scene
+    pixels_per_mm: float | None
+    camera_tilt: float | None
+    given: frozenset[str]
+    photos: int
+    warnings: tuple[str, ...]
+
+    def words(self) -> dict[str, str]:
+        """Returns each finding as a user is told it."""
+        scene, framing = self.scene, self.scene.framing
+
+        def told(name: str, unit: str) -> str:
+            if (value := getattr(self, name)) is None:
+                return "unknown, so renders take {:.3g} to {:.3g} {}".format(
+                    *getattr(scene, name), unit
+                )
+            return f"{value:.3g} {unit}, " + (
+                "as given" if name in self.given else "from the photos"
+            )
+
+        far_side = ("", "left", "bottom", "right")[scene.quarter_turns]
+        is_fixed = not (framing.own or framing.longer)
+        belt = np.mean([each.mean(axis=(0, 1)) for each in scene.belts] or [[0] * 3], axis=0)
+        return {
+            "Scale": "none, since the crops were resized"
+            if framing.resized_to
+            else told("pixels_per_mm", "pixels a millimetre"),
+            "Camera tilt": told("camera_tilt", "degrees")
+            + (f", looking towards the picture's {far_side}" if far_side else ""),
+            "Belt": f"about #{bytes(belt.astype(np.uint8)).hex()}, from {len(scene.belts)} photos"
+            if scene.belts
+            else "unknown, so each render has its own",
+            "Crops": "{:.0f}x{:.0f} pixels".format(*framing.pixels)
+            if is_fixed
+            else f"{'cut' if framing.own else 'square'} around the part",
+        }
+
+
+def estimate(
+    meshes: Sequence[Mesh],
+    photos: Sequence[Image.Image] = (),
+    labels: Sequence[str | None] | None = None,
+    pixels_per_mm: float | None = None,
+    camera_tilt: float | None = None,
+) -> Estimate:
+    """Returns the scene that makes renders of the meshes look like the photos.
+
+    Args:
+        meshes: The parts. Any may be absent from the photos, and the photos may show others.
+        photos: Crops with one part each, at the camera's own size. `MOST_PHOTOS` are used.
+        labels: Each photo's class, or None. One without a mesh tells nothing of scale and tilt.
+        pixels_per_mm: Settles the scale.
+        camera_tilt: Settles the tilt, in degrees from straight down.
+    """
+    given = {"pixels_per_mm": pixels_per_mm, "camera_tilt": camera_tilt}
+    given = {name: value for name, value in given.items() if value is not None}
+    Scene((given.get("pixels_per_mm", 1),) * 2, (camera_tilt or 0,) * 2)  # type: ignore[arg-type]
+    rows = _evenly(range(len(photos)), MOST_PHOTOS)
+    seen = [
+        (s, labels[row] if labels is not None else None)
+        for row in rows
+        if (s := sight(photos[row]))
+    ]
+    whole = [(each, label) for each, label in seen if each.is_whole]
+    index = {None: -1} | {mesh.name: number for number, mesh in enumerate(meshes)}
+    usable = [(each.outline, index[label]) for each, label in whole if label in index]
+
+    scale, tilt, spread, warnings = pixels_per_mm, camera_tilt, 0.05, []
+    tilts, turns = (tilt, tilt) if tilt is not None else None, 0
+    if len(usable) >= _LEAST_OUTLINES:
+        outlines, classes = zip(*usable, strict=True)
+        found = matching.match(meshes, outlines, classes, pixels_per_mm, camera_tilt)
+        scale, spread, tilt, tilts, turns = pixels_per_mm or found[0], *found[1:5]
+        warnings = _doubts(found, "pixels_per_mm" in given)
+    elif len(photos) and len(given) < 2:
+        warnings = [
+            f"Only {len(usable)} of the photos show a whole part that may have a CAD file, which is "
+            "too few to find the scale and the tilt; add some, or give --pixels_per_mm and "
+            "--camera_tilt."
+        ]
+
+    sightings = [each for each, _ in whole or seen]
+    if scale:
+        scales = scale * np.exp(-1.5 * spread), scale * np.exp(1.5 * spread)
+    else:
+        lengths = [np.ptp(each.outline, axis=0).max() for each in sightings] or [_USUAL_PIXELS]
+        guess = np.median(lengths) / np.median([mesh.size[0] for mesh in meshes])
+        scales = guess / 1.5, guess * 1.5
+    scene = Scene((float(scales[0]), float(scales[1])), quarter_turns=turns)
+    if tilts:
+        reach = _GIVEN_TILT_RANGE if "camera_tilt" in given else _TILT_RANGE
+        low, high = min(tilts[0], tilt - reach), max(tilts[1], tilt + reach)  # type: ignore[operator]
+        scene = dataclasses.replace(scene, camera_tilt=(max(0, low), min(MAX_TILT, high)))
+    if sightings:
+        scene = _with_looks(scene, sightings, "pixels_per_mm" not in given and spread > 0.1)
+    if scene.framing.resized_to:
+        scale, warnings = None, []
+    return Estimate(scene, scale, tilt, frozenset(given), len(seen), tuple(warnings))
+
+
+def _doubts(found: matching.Match, is_scale_given: bool) -> list[str]:
+    if found.explained < 0.5:
+        fix = "check --pixels_per_mm" if is_scale_given else "give --pixels_per_mm"
+        return [
+            f"Only {found.explained:.0%} of the photos have the outline of a CAD file; check that "
+            f"each shows one of these parts on a plain belt, and {fix}."
+        ]
+    if found.rival:
+        return [
+            f"The photos fit {found.rival:.3g} pixels a millimetre about as well as "
+            f"{found.pixels_per_mm:.3g}; give --pixels_per_mm, or label a few photos."
+        ]
+    return []
+
+
+def _with_looks(scene: Scene, sightings: list[Sighting], may_be_resized: bool) -> Scene:
+    """Returns the scene with the belt, the colours, the framing and the camera of the photos."""
+    # A small patch would be mirrored many times behind a large part.
+    by_area = sorted(sightings, key=lambda each: each.photo.width * each.photo.height)
+    larger = by_area[min(len(by_area) // 3, max(0, len(by_area) - _BELTS)) :]
+    belts, noises = zip(*map(empty_belt, _evenly(larger, _BELTS)), strict=True)
+    noise, blur = float(np.median(noises)), float(np.median([each.blur for each in sightings]))
+    return dataclasses.replace(
+        scene,
+        belts=belts,
+        colours=tuple(each.colour for each in sightings),
+        framing=_framing(sightings, may_be_resized),
+        blur=(0.6 * blur, 1.2 * blur),
+        noise=(0.3 * noise, noise),  # The belts bring their own.
+    )
+
+
+def _framing(sightings: list[Sighting], may_be_resized: bool) -> Framing:
+    """Returns the simplest rule that gives the crops' sizes from the parts' boxes."""
+    sizes = np.array([each.photo.size for each in sightings], float)  # [N, 2]
+    boxes = np.array([np.ptp(each.outline, axis=0) for each in sightings], float)
+    corners = np.array([each.outline.min(axis=0) for each in sightings])
+    shift = _deviation((corners - (sizes - boxes) / 2) / (sizes - boxes).clip(4))
+    usual, longer = np.median(sizes, axis=0), boxes.max(axis=1, keepdims=True)
+    if len(sizes) > 1 and (sizes == usual).all(axis=1).mean() > 0.8:
+        low, high = np.percentile(longer, [15, 85]).tolist()
+        resized_to: Range | None = (low, high) if may_be_resized and high < 1.2 * low else None
+        return Framing(0, 0, (usual[0], usual[1]), 0, shift, resized_to)
+
+    is_square = (abs(sizes[:, 0] - sizes[:, 1]) <= 1).mean() > 0.8
+    terms = [np.broadcast_to(x, boxes.shape).ravel() for x in (boxes * (not is_square), longer, 1)]
+    shares = np.transpose(terms) / sizes.reshape(-1, 1)
+    plain = float(np.median(sizes / (longer if is_square else boxes)))
+    rule = start = np.array([0, plain, 0] if is_square else [plain, 0, 0])
+    # Least absolute errors, held near a plain margin where the photos say little.
+    prior = np.diag([0.3, 0.3, 0.3 / longer.mean()])
+    for _ in range(10):
+        weights = 1 / abs(shares @ rule - 1).clip(0.02)
+        gram = shares.T @ (weights[:, None] * shares) + prior**2
+        rule = start + np.linalg.solve(gram, shares.T @ (weights * (1 - shares @ start)))
+    own, along, pixels = rule.tolist()
+    return Framing(own, along, (pixels, pixels), _deviation(shares @ rule - 1), shift)
+
+
+def _deviation(errors: np.ndarray) -> float:
+    """Returns a standard deviation about 0 that a fifth of wild values do not change."""
+    return float(np.percentile(abs(errors), 68))
+
+
+def _evenly(items: Sequence[T], most: int) -> list[T]:
+    count = min(most, len(items))
+    return [items[number * len(items) // count] for number in range(count)]
