@@ -14,7 +14,7 @@ from metrics import scores
 from metrics.runs import Record
 from sip17_line.exports.manifest import DEFAULT_SCORE
 from sip17_line.options import flags
-from sip17_tfds import Source, Splits, summary
+from sip17_tfds import CadSource, Splits, summary
 
 _FIGURES = {
     "accuracy": "Accuracy",
@@ -38,7 +38,7 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
 
     def main(given: flags.Given) -> None:
         method = given.build(method_class)
-        source = recipes.source_of(given.of(Source), method.backbone)
+        source = recipes.source_of(given.of(CadSource), method.backbone)
         runtime = given.build(Runtime).caching_beside(source)
         # Only now, so that --help and a wrong flag do not wait for TensorFlow.
         from baselines import backend
@@ -59,7 +59,7 @@ def run(method_class: type[Method], usage: str | None) -> NoReturn:
         record = runner.train(method, data, output_dir, runtime)
         print(_table(record, output_dir), f"Run: {output_dir}", sep="\n")
 
-    flags.run(main, usage, _Output, Source, method_class, Runtime)
+    flags.run(main, usage, _Output, CadSource, method_class, Runtime)
 
 
 def describe(data: Splits) -> str:

@@ -22,7 +22,7 @@ from metrics.errors import UsageError
 from metrics.runs import Record
 from sip17_line.options import flags
 from sip17_line.options.fields import option
-from sip17_tfds import Source
+from sip17_tfds import CadSource
 
 _COLUMNS = {"accuracy": "Accuracy", "nll": "NLL", "dq1": "DQ1", "ood_auroc": "Unknown AUROC"}
 
@@ -53,7 +53,7 @@ def main(given: flags.Given) -> int:
         Configuration.parse(name)
     result = run_study(
         study,
-        recipes.source_of(given.of(Source), given.values.get("backbone")),
+        recipes.source_of(given.of(CadSource), given.values.get("backbone")),
         options.output_dir,
         settings=given.of(Method),
         tuned=_read_tuned(options.tuned),
@@ -110,7 +110,7 @@ def _table(records: dict[str, list[Record]]) -> str:
 
 def command() -> None:
     """The entry point of `sip17 study`."""
-    classes = (Options, Study, Search, Placement, Source, Method, Runtime)
+    classes = (Options, Study, Search, Placement, CadSource, Method, Runtime)
     flags.run(main, __doc__, *classes, exclude=PER_RUN)
 
 

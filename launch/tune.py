@@ -20,7 +20,7 @@ from baselines.options.runtime import Runtime
 from metrics.errors import Sip17Error
 from sip17_line.options import flags
 from sip17_line.options.fields import kinds, option
-from sip17_tfds import Source
+from sip17_tfds import CadSource
 
 # A trial sees no images but those of train and validation.
 _NOT_FOR_TRIALS = ("eval_shift", "shift_dir")
@@ -63,7 +63,7 @@ def main(given: flags.Given) -> None:
     chosen = given.build(Options)
     result = run_search(
         chosen.method,
-        recipes.source_of(given.of(Source), given.values.get("backbone")),
+        recipes.source_of(given.of(CadSource), given.values.get("backbone")),
         chosen.output_dir,
         given.build(Search),
         settings=given.of(_method_options()),
@@ -76,7 +76,7 @@ def main(given: flags.Given) -> None:
 
 def command() -> None:
     """The entry point of `sip17 tune`."""
-    classes = (Options, Search, Placement, Source, _method_options(), Runtime)
+    classes = (Options, Search, Placement, CadSource, _method_options(), Runtime)
     flags.run(main, __doc__, *classes, exclude=_NOT_FOR_TRIALS)
 
 

@@ -1,4 +1,4 @@
-"""What the three TFDS builders share: features, staleness, locking and reading back."""
+"""What the TFDS builders share: features, staleness, locking and reading back."""
 
 import contextlib
 import dataclasses
@@ -37,6 +37,7 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
     """
 
     VERSION = tfds.core.Version("1.0.0")
+    SOURCE = Source
     _delegate: "PartsBuilder | None" = None
 
     def __init__(
@@ -54,12 +55,12 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
             )
         self._arguments = {"version": version, "file_format": file_format, **options}
         # `tfds build` names the manual folder only when it prepares.
-        self._needs_manual_dir = self.name != "rendered_parts" and _lacks_files(self.name, options)
+        self._needs_manual_dir = _lacks_files(self.name, options)
         if self._needs_manual_dir:
             self.source = source = Source(**options)
             self.catalog = Catalog([], contextlib.nullcontext)  # type: ignore[arg-type]
         else:
-            source = Source(dataset=self.name, **options)
+            source = self.SOURCE(dataset=self.name, **options)
             self.catalog = reading.find(source)
             check_classes(self.catalog.items)
             decoding.check_memory(len(self.catalog.items), source)
@@ -206,6 +207,6 @@ class PartsBuilder(tfds.core.GeneratorBasedBuilder):
 
 
 def _lacks_files(name: str, options: dict[str, Any]) -> bool:
-    if options.get("manual_dir") or options.get("labels"):
+    if name in ("rendered_parts", "cad") or options.get("manual_dir") or options.get("labels"):
         return False
     return name != "sip17" or not sip17.is_present(Source(**options))

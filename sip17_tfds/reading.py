@@ -18,7 +18,7 @@ from sip17_tfds.layouts.files import Listing
 from sip17_tfds.layouts.words import plain_split
 from sip17_tfds.pixels.decoding import Crop
 from sip17_tfds.sip17 import layout as sip17
-from sip17_tfds.source import LAYOUT_FIELDS, TFDS_PREFIX, Source, is_arrays
+from sip17_tfds.source import LAYOUT_FIELDS, TFDS_PREFIX, CadSource, Source, is_arrays
 from sip17_tfds.splits import SPLITS, Split, Splits
 from sip17_tfds.splitting import preparing
 
@@ -29,6 +29,8 @@ _log = logging.getLogger(__name__)
 
 def resolve(source: Source) -> Source:
     """Returns the source with its data set named."""
+    if isinstance(source, CadSource):
+        return dataclasses.replace(source, dataset="cad")
     if is_arrays(source.manual_dir) and source.dataset is None:
         return dataclasses.replace(source, dataset=source.manual_dir, manual_dir=None)
     if source.dataset:
@@ -55,9 +57,13 @@ def find(source: Source) -> Catalog:
         from sip17_tfds.rendered_parts import layout as rendered
 
         catalog = rendered.find(source)
+    elif isinstance(source, CadSource):
+        from sip17_tfds.cad import layout as cad
+
+        catalog = cad.find(source, find(source.photos) if source.photos else None)
     else:
         catalog = arrays.find(source)
-    if source.dataset != "image_folder":
+    if source.dataset not in ("image_folder", "cad"):
         items = layout.without_ignored(catalog.items, source.ignore)
         catalog = dataclasses.replace(catalog, items=items)
     warn(catalog.left_out)

@@ -9,11 +9,12 @@ from typing import Any
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.pixels import scale
 
-DATASETS = ("sip17", "image_folder", "rendered_parts")
+DATASETS = ("sip17", "image_folder", "rendered_parts", "cad")
 VARIANTS = ("Syn_O", "Syn_R", "Real")
 USE_CASES = (1, 2, 3, 4)
 MIN_IMAGE_SIZE, MAX_IMAGE_SIZE = 16, 256
 AUTO_CANVAS, MAX_CANVAS = -1, 100_000
+MAX_RENDERS = 20_000
 LAYOUTS = ("folders", "subfolders", "names")
 TFDS_PREFIX = "tfds:"
 # The fields that say how to read a folder of photos, and mean nothing for other data.
@@ -60,6 +61,9 @@ class Source:
         None,
         "One SIP-17 use case by itself, 1 to 4. By default 1 is known and 2 to 4 are "
         "unknown, as in the paper.",
+    )
+    test_on_real: bool = _flag(
+        False, "With SIP-17, train on the synthetic --variant, and take test and ood from Real."
     )
     skip_damaged: bool = _flag(False, "Leave out images that cannot be read, instead of stopping.")
     labels: str | None = _flag(
@@ -143,6 +147,10 @@ class Source:
     def _check_combination(self) -> None:
         if self.dataset == "image_folder" and not (self.manual_dir or self.labels):
             raise DataError("--dataset=image_folder needs photos; name them with --manual_dir.")
+        if self.dataset == "cad" and not getattr(self, "cad", None):
+            raise DataError("--dataset=cad needs CAD files; name their folder with --cad.")
+        if self.test_on_real and self.variant == "Real":
+            raise DataError("--test_on_real trains on a synthetic variant; drop --variant=Real.")
         if self.labels and self.layout:
             raise DataError(f"--labels would ignore --layout={self.layout}; drop one of the two.")
         stated = [name for name in LAYOUT_FIELDS if getattr(self, name)]
@@ -151,14 +159,17 @@ class Source:
                 f"--{stated[0]}={getattr(self, stated[0])} is for a folder of your own photos; "
                 "name one with --manual_dir, or drop the flag."
             )
-        if self.dataset not in (None, "sip17", "image_folder") and self.manual_dir is not None:
+        if (
+            self.dataset not in (None, "sip17", "image_folder", "cad")
+            and self.manual_dir is not None
+        ):
             raise DataError(
                 f"--dataset={self.dataset} would ignore --manual_dir={self.manual_dir}; "
                 "drop one of the two."
             )
         if self.dataset not in (None, "sip17") and self.selects_within_sip17:
             raise DataError(
-                f"--dataset={self.dataset} has no --variant or --use_case; "
+                f"--dataset={self.dataset} has no --variant, --use_case or --test_on_real; "
                 "drop them or use --dataset=sip17."
             )
 
@@ -166,12 +177,12 @@ class Source:
     def names_photos(self) -> bool:
         """Whether this may be a folder of the user's own photos."""
         is_named = bool(self.manual_dir or self.labels) and not is_arrays(self.manual_dir)
-        return is_named and self.dataset in (None, "image_folder")
+        return is_named and self.dataset in (None, "image_folder", "cad")
 
     @property
     def selects_within_sip17(self) -> bool:
         """Whether a field that only SIP-17 has is set."""
-        return self.variant != VARIANTS[0] or self.use_case is not None
+        return self.variant != VARIANTS[0] or self.use_case is not None or self.test_on_real
 
     @property
     def image_shape(self) -> tuple[int, int, int]:
@@ -183,6 +194,42 @@ class Source:
         """`data_dir`, or TFDS's default for it."""
         folder = self.data_dir or os.environ.get("TFDS_DATA_DIR") or "~/tensorflow_datasets"
         return Path(folder).expanduser().absolute()
+
+
+@dataclasses.dataclass(frozen=True)
+class CadSource(Source):
+    """Renders of CAD files to train on. The photos of `manual_dir`, if any, are tested on."""
+
+    cad: str | None = _flag(
+        None,
+        "A folder of STL, OBJ, PLY, 3MF or STEP files, each named after its class. Their renders "
+        "are trained on, and the photos in --manual_dir are test and ood.",
+    )
+    renders: int = _flag(600, "With --cad, the renders of each part, for train and validation.")
+    pixels_per_mm: float | None = _flag(None, "With --cad, the scale. By default the photos'.")
+    camera_tilt: float | None = _flag(
+        None, "With --cad, the camera's degrees from straight down. By default the photos'."
+    )
+
+    def __post_init__(self) -> None:
+        if not self.cad:
+            raise DataError(
+                "--renders, --pixels_per_mm and --camera_tilt serve only CAD files; name their "
+                "folder with --cad."
+            )
+        if self.dataset not in (None, "cad"):
+            raise DataError(f"--dataset={self.dataset} would ignore --cad={self.cad}; drop one.")
+        if self.renders not in range(3, MAX_RENDERS + 1):
+            raise DataError(f"--renders={self.renders} is out of range; use 3 to {MAX_RENDERS}.")
+        object.__setattr__(self, "cad", os.fspath(self.cad))
+        super().__post_init__()
+
+    @property
+    def photos(self) -> Source | None:
+        """The photos by themselves, with no class held out."""
+        own = {field.name: getattr(self, field.name) for field in dataclasses.fields(Source)}
+        own |= {"dataset": "image_folder", "ood_classes": ()}
+        return Source(**own) if self.names_photos else None
 
 
 def is_arrays(name: str | None) -> bool:

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
-from sip17_tfds.source import AUTO_CANVAS, Source
+from sip17_tfds.source import AUTO_CANVAS, CadSource, Source
 
 
 def table_6(epochs: int, rate: float, l2: float) -> dict[str, Any]:
@@ -69,7 +69,8 @@ def source_of(typed: Mapping[str, Any], backbone: str | None) -> Source:
     defaults: dict[str, Any] = (
         {"image_size": 112, "color": True, "canvas": AUTO_CANVAS} if backbone else {}
     )
-    return Source(**defaults | dict(typed))
+    is_plain = typed.keys() <= Source.__dataclass_fields__.keys()
+    return (Source if is_plain else CadSource)(**defaults | dict(typed))
 
 
 def with_canvas(source: Source, recipe: str) -> Source:

@@ -92,7 +92,7 @@ def estimate(
     given = {"pixels_per_mm": pixels_per_mm, "camera_tilt": camera_tilt}
     given = {name: value for name, value in given.items() if value is not None}
     Scene((given.get("pixels_per_mm", 1),) * 2, (camera_tilt or 0,) * 2)  # type: ignore[arg-type]
-    rows = _evenly(range(len(photos)), MOST_PHOTOS)
+    rows = evenly(range(len(photos)))
     seen = [
         (s, labels[row] if labels is not None else None)
         for row in rows
@@ -155,7 +155,7 @@ def _with_looks(scene: Scene, sightings: list[Sighting], may_be_resized: bool) -
     # A small patch would be mirrored many times behind a large part.
     by_area = sorted(sightings, key=lambda each: each.photo.width * each.photo.height)
     larger = by_area[min(len(by_area) // 3, max(0, len(by_area) - _BELTS)) :]
-    belts, noises = zip(*map(empty_belt, _evenly(larger, _BELTS)), strict=True)
+    belts, noises = zip(*map(empty_belt, evenly(larger, _BELTS)), strict=True)
     noise, blur = float(np.median(noises)), float(np.median([each.blur for each in sightings]))
     return dataclasses.replace(
         scene,
@@ -199,6 +199,7 @@ def _deviation(errors: np.ndarray) -> float:
     return float(np.percentile(abs(errors), 68))
 
 
-def _evenly(items: Sequence[T], most: int) -> list[T]:
+def evenly(items: Sequence[T], most: int = MOST_PHOTOS) -> list[T]:
+    """Returns up to `most` of the items, at even steps."""
     count = min(most, len(items))
     return [items[number * len(items) // count] for number in range(count)]

@@ -62,11 +62,7 @@ def render(
 
 
 class Renderer:
-    """Gives one mesh's renders by their number. Threads may share it.
-
-    Attributes:
-        traced: How many were not in the cache so far.
-    """
+    """Gives one mesh's renders by their number. Threads may share it."""
 
     def __init__(self, mesh: Mesh, scene: Scene, seed: int, cache_dir: Path | None = None) -> None:
         self._mesh, self._scene, self._seed, self._tracer = mesh, scene, seed, Tracer(mesh)
@@ -74,19 +70,17 @@ class Renderer:
         self._layers = _load(self._path) if self._path else {}
         self._stored = len(self._layers)
 
-    @property
-    def traced(self) -> int:
-        return len(self._layers) - self._stored
-
     def __call__(self, number: int) -> Render:
-        if number not in self._layers:
+        if (layers := self._layers.get(number)) is None:
             view = views.view(self._mesh, self._scene.camera_tilt, self._seed, number)
-            self._layers[number] = self._tracer.layers(view, self._rng(2, number))
-        return composite(self._layers[number], self._scene, self._rng(3, number))
+            layers = self._tracer.layers(view, self._rng(2, number))
+            if self._path:
+                self._layers[number] = layers
+        return composite(layers, self._scene, self._rng(3, number))
 
     def save(self) -> None:
         """Adds what was traced to the cache."""
-        if not (self._path and self.traced):
+        if not self._path or len(self._layers) == self._stored:
             return
         parts, shadows, scales = zip(*self._layers.values(), strict=True)
         arrays = {

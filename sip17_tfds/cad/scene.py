@@ -1,6 +1,7 @@
 """What is known of a line: its camera, its belt, its parts' colours, and how crops are framed."""
 
 import dataclasses
+import hashlib
 from typing import NamedTuple
 
 import numpy as np
@@ -63,3 +64,11 @@ class Scene:
                 f"--camera_tilt={low if low < 0 else high:g} is out of range; use 0 to {MAX_TILT} "
                 "degrees from straight down."
             )
+
+    @property
+    def digest(self) -> str:
+        """A hash of all its fields."""
+        hasher = hashlib.sha256(repr(dataclasses.replace(self, belts=())).encode())
+        for belt in self.belts:
+            hasher.update(repr(belt.shape).encode() + belt.tobytes())
+        return hasher.hexdigest()[:16]

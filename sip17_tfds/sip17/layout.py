@@ -47,6 +47,7 @@ def is_present(source: Source) -> bool:
 def name(source: Source) -> str:
     """Returns `sip17`, followed by the variant and use case where they are not the default."""
     variant = f"/{source.variant}" if source.variant != VARIANTS[0] else ""
+    variant += "/test_on_real" if source.test_on_real else ""
     return "sip17" + variant + (f"/use_case_{source.use_case}" if source.use_case else "")
 
 
@@ -57,7 +58,8 @@ def find(source: Source) -> Catalog:
     photos have no training images, so they are pooled and split afresh.
     """
     listing = _locate(source)
-    folders = _folders_of_variant(listing, source.variant)
+    folders = _folders_of_variant(listing, source.variant, f"--variant={source.variant}")
+    real = _folders_of_variant(listing, "Real", "--test_on_real") if source.test_on_real else {}
     (known, unknown), items = _parts(source), []
     for part in known + unknown:
         splits = _images_by_split(listing, {f: n for f, n in folders.items() if f.part == part})
@@ -67,8 +69,13 @@ def find(source: Source) -> Catalog:
             train = splits.get("train") or splits.get("", [])
             # Beside `val`, the authors' code keeps the real photos in `test`.
             held_out = splits.get("validation") or splits.get("test", [])
+        if real:
+            splits = _images_by_split(listing, {f: n for f, n in real.items() if f.part == part})
+            held_out = [image for images in splits.values() for image in images]
         if part in unknown:
-            items += [Item(image, part, "ood") for image in held_out or train]
+            items += [
+                Item(image, part, "ood") for image in (held_out if real else held_out or train)
+            ]
         elif train:
             items += [Item(image, part, "train") for image in train]
             items += [Item(image, part, "test") for image in held_out]
@@ -77,13 +84,18 @@ def find(source: Source) -> Catalog:
                 f"{listing.root} has no {source.variant} training images of {part}; "
                 f"download all of SIP-17 from {URL}."
             )
+    if real and not any(item.split == "test" for item in items):
+        raise DataError(
+            f"{listing.root} has no Real images of {', '.join(known)}; download all of SIP-17 "
+            f"from {URL}, or drop --test_on_real."
+        )
     catalog = Catalog.of_files(listing, Found(items, "SIP-17's classes, splits and variants"))
     return dataclasses.replace(catalog, may_hold_copies=source.variant == "Real")
 
 
 def follows_paper(source: Source, splits: dict[str, Split]) -> bool:
     """Returns whether these are the paper's use cases and counts; warns if the counts differ."""
-    if source.variant == "Real" or source.ood_classes:
+    if source.variant == "Real" or source.ood_classes or source.test_on_real:
         return False
     (known, unknown), found, paper, odd_parts = _parts(source), [], [], set()
     for split, each in _PAPER_IMAGES_PER_PART.items():
@@ -172,7 +184,7 @@ def _parse(path: str) -> _Folder:
     return found
 
 
-def _folders_of_variant(listing: Listing, variant: str) -> dict[_Folder, list[str]]:
+def _folders_of_variant(listing: Listing, variant: str, flag: str) -> dict[_Folder, list[str]]:
     """Returns the class folders of a variant, with their images."""
     parsed = {folder: _parse(folder) for folder in ("", *listing.folders)}
     folders = collections.defaultdict(list)
@@ -194,7 +206,7 @@ def _folders_of_variant(listing: Listing, variant: str) -> dict[_Folder, list[st
         return {f: images for f, images in folders.items() if not f.variant}
     others = some(sorted(present - {""})) or "no variant folders with images"
     raise DataError(
-        f"--variant={variant} has no images in {listing.root}, which has {others}; "
+        f"{flag} has no images in {listing.root}, which has {others}; "
         "choose another, or name the whole download with --manual_dir."
     )
 
