@@ -2,6 +2,8 @@
 
     sip17 predict --model_dir=export FILE_OR_FOLDER... --output=decisions.csv
 
+A video file gets a row for each part that passes in it.
+
 The exit status is 0 if every image was read, 2 if some were not, and 1 if the command failed.
 """
 
@@ -18,10 +20,24 @@ from sip17_line import Classifier, Decision
 from sip17_line.exports import rows
 from sip17_line.options import flags
 from sip17_line.options.fields import check, option
-from sip17_tfds.errors import some
+from sip17_tfds.errors import DataError, some
 from sip17_tfds.layouts.files import find_images
 
 SOME_UNREADABLE = 2
+
+_VIDEOS = (
+    ".avi",
+    ".m4v",
+    ".mjpeg",
+    ".mjpg",
+    ".mkv",
+    ".mov",
+    ".mp4",
+    ".mpg",
+    ".ts",
+    ".webm",
+    ".wmv",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,27 +82,27 @@ def main(given: flags.Given) -> int:
             sinks.append(
                 stack.enter_context(boxes.saver(Path(options.boxes_dir), classifier.manifest))
             )
-        # The row comes last, since whoever reads it may move the file at once.
-        sinks.append(stack.enter_context(rows.writer(output, form)))
-        for row in _decisions(classifier, given.paths):
+        write = stack.enter_context(rows.writer(output, form))
+        for row, still in _decisions(classifier, given.paths):
             counts[row.decision] += 1
             for sink in sinks:
-                sink(row)
+                sink(row, still)
+            write(row)  # Last, since whoever reads the row may move the file at once.
         if not counts:
             raise UsageError(f"No images were found in {some(given.paths)}; check the path.")
     gallery = f"; review them at {review_dir / review.PAGE}" if review_dir else ""
     frames = f"{counts['empty']:,} empty, {counts['multiple']:,} with several parts, "
     print(
         f"{counts['accept']:,} accepted, {counts['error']:,} unreadable, "
-        f"{frames if classifier.finder else ''}"
+        f"{frames if classifier.finder or counts['empty'] else ''}"
         f"{counts['reject']:,} rejected{gallery}",
         file=sys.stderr,
     )
     return SOME_UNREADABLE if counts["error"] else 0
 
 
-def _decisions(classifier: Classifier, paths: Sequence[str]) -> Iterator[Decision]:
-    """Yields a row for each image, and for each folder that cannot be listed."""
+def _decisions(classifier: Classifier, paths: Sequence[str]) -> Iterator[tuple[Decision, bytes]]:
+    """Yields a row for each image and each folder that cannot be listed, and a video's rows."""
     errors: list[Decision] = []
 
     def note(path: Path, reason: str) -> None:
@@ -94,9 +110,29 @@ def _decisions(classifier: Classifier, paths: Sequence[str]) -> Iterator[Decisio
 
     for path in paths:
         is_folder = os.path.isdir(path)  # noqa: PTH112 (`Path` raises where it may not look.)
-        yield from map(classifier.decide, find_images(path, note) if is_folder else [path])
-        yield from errors
+        if not is_folder and path.lower().endswith(_VIDEOS):
+            yield from _filmed(classifier, path)
+            continue
+        for image in find_images(path, note) if is_folder else [path]:
+            yield classifier.decide(image), b""
+        yield from ((error, b"") for error in errors)
         errors.clear()
+
+
+def _filmed(classifier: Classifier, path: str) -> Iterator[tuple[Decision, bytes]]:
+    """Yields a row for each part with the frame that decided it, or one row that says why not."""
+    from sip17_line.exports import video
+
+    row = None
+    try:
+        for frame, part in video.parts(classifier, path):
+            row = dataclasses.replace(part.decision, path=f"{path}#t={frame.time:.3f}")
+            yield row, frame.jpeg
+    except DataError as error:
+        yield Decision(path=path, decision="error", reason=str(error), model=classifier.id), b""
+    else:
+        if not row:
+            yield Decision(path=path, decision="empty", model=classifier.id), b""
 
 
 def _load_quietly(model_dir: str) -> Classifier:

@@ -1,6 +1,7 @@
 """Saves images with their parts' boxes and names, for a person to look at."""
 
 import contextlib
+import io
 import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -15,19 +16,21 @@ _SIDE, _LONGEST_STEM = 1600, 50
 
 
 @contextlib.contextmanager
-def saver(boxes_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decision], None]]:
+def saver(boxes_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decision, bytes], None]]:
     """Yields a function that saves a decision's image, numbered as its row is.
+
+    That is the file at its path, unless a video's frame is given with it.
 
     Raises:
         UsageError: The folder holds other files or another export's pictures, or is in use.
     """
     numbers = itertools.count(1)
 
-    def save(row: Decision) -> None:
+    def save(row: Decision, still: bytes = b"") -> None:
         number = next(numbers)
         if row.decision == "error" or row.path is None:
             return
-        frame = read_picture(row.path, manifest.pixel_scale)
+        frame = read_picture(io.BytesIO(still) if still else row.path, manifest.pixel_scale)
         parts = row.parts or [row] * bool(row.label)
         picture = drawing.draw(
             frame,
@@ -36,7 +39,8 @@ def saver(boxes_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decision], 
             [part.decision != "accept" for part in parts],
             _SIDE,
         )
-        name = f"{number:06}_{Path(row.path).stem[:_LONGEST_STEM]}.jpg"
+        stem = Path(row.path.rpartition("#")[0] if still else row.path).stem
+        name = f"{number:06}_{stem[:_LONGEST_STEM]}.jpg"
         with files.atomic_write(boxes_dir / name) as file:
             picture.save(file, "JPEG", quality=90)
 

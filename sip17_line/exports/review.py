@@ -48,8 +48,8 @@ _CARD = Format(_Card)
 
 
 @contextlib.contextmanager
-def collector(review_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decision], None]]:
-    """Yields a function that keeps a rejected file, and writes the page when the block ends.
+def collector(review_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decision, bytes], None]]:
+    """Yields a function that keeps a rejected file or a video's frame, and ends with the page.
 
     The folder grows from run to run. An image is collected once, also if a person has since moved
     its copy away. A failed write is raised only when the block ends, so that it costs no row.
@@ -69,10 +69,10 @@ def collector(review_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decisi
         stack.callback(_write_page, review_dir, manifest)
         faults: list[OSError] = []
 
-        def keep(row: Decision) -> None:
+        def keep(row: Decision, still: bytes = b"") -> None:
             if row.decision == "reject" and row.path is not None:
                 try:
-                    _collect(review_dir, row, manifest)
+                    _collect(review_dir, row, still, manifest)
                 except OSError as error:
                     faults[:] = faults or [error]
 
@@ -81,11 +81,11 @@ def collector(review_dir: Path, manifest: Manifest) -> Iterator[Callable[[Decisi
             raise faults[0]
 
 
-def _collect(review_dir: Path, row: Decision, manifest: Manifest) -> None:
-    source = Path(str(row.path))
+def _collect(review_dir: Path, row: Decision, still: bytes, manifest: Manifest) -> None:
+    source = Path(f"{row.path}.jpg" if still else str(row.path))
     try:
         # Read once, since a camera or a consumer may change the file at any moment.
-        contents = source.read_bytes()
+        contents = still or source.read_bytes()
         key = hashlib.sha256(contents).hexdigest()[:16]
         card = review_dir / _CARDS / f"{key}.json"
         if _read_card(card):
