@@ -125,9 +125,9 @@ def _filmed(classifier: Classifier, path: str) -> Iterator[tuple[Decision, bytes
 
     row = None
     try:
-        for frame, part in video.parts(classifier, path):
-            row = dataclasses.replace(part.decision, path=f"{path}#t={frame.time:.3f}")
-            yield row, frame.jpeg
+        for sight, part in video.parts(classifier, path):
+            row = dataclasses.replace(part.decision, path=f"{path}#t={sight.frame.time:.3f}")
+            yield row, sight.frame.jpeg
     except DataError as error:
         yield Decision(path=path, decision="error", reason=str(error), model=classifier.id), b""
     else:

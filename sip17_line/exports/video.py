@@ -7,7 +7,6 @@ from sip17_line.exports.classifier import Classifier, Part
 from sip17_line.frames import cameras
 from sip17_line.frames.cameras import Frame
 from sip17_line.frames.following import Sight
-from sip17_line.frames.found import with_margin
 from sip17_line.frames.lookout import Lookout
 
 
@@ -15,30 +14,30 @@ def judge(classifier: Classifier, sight: Sight) -> Part:
     """Decides on a part in one frame, shown to the export as its training photos were."""
     picture, found, finder = sight.frame.picture, sight.found, classifier.finder
     if not finder:
-        return classifier.judge(picture.crop(with_margin(found.box, (0, 0, *picture.size))), found)
-    if not finder.size.size and not finder.belt:  # The region is the part.
+        return classifier.judge(sight.cut_out().picture, found)
+    if not finder.finds_parts:
         found = dataclasses.replace(finder.find(picture)[0], flaw=found.flaw)
     return classifier.judge(picture, found)
 
 
-def decide(classifier: Classifier, sights: Sequence[Sight]) -> tuple[Frame, Part]:
-    """Returns the answer that most of a part's three best frames give, and a frame that gives it.
+def decide(classifier: Classifier, sights: Sequence[Sight]) -> tuple[Sight, Part]:
+    """Returns the answer that most of a part's three best frames give, and a sight that gives it.
 
     The third is judged only where the first two differ. Taking the surest of the three would let
     more unknown parts through than the threshold was set for.
     """
-    judged: list[tuple[Frame, Part]] = []
+    judged: list[tuple[Sight, Part]] = []
     for sight in sights[:3]:
         part = judge(classifier, sight)
         answer = (part.decision.label, part.decision.decision)
-        for frame, earlier in judged:
+        for first, earlier in judged:
             if (earlier.decision.label, earlier.decision.decision) == answer:
-                return frame, earlier
-        judged.append((sight.frame, part))
+                return first, earlier
+        judged.append((sight, part))
     return max(judged, key=lambda one: one[1].decision.score or 0)
 
 
-def parts(classifier: Classifier, path: str) -> Iterator[tuple[Frame, Part]]:
+def parts(classifier: Classifier, path: str) -> Iterator[tuple[Sight, Part]]:
     """Yields each part of a video file as the station would decide it. No frame is skipped.
 
     Raises:

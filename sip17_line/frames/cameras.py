@@ -37,7 +37,7 @@ os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
 
 
 class Shot(NamedTuple):
-    """BGR or grey pixels, and when they were taken: by `time.monotonic`, or into a recording."""
+    """BGR or grey pixels, and when they are taken: by `time.monotonic`, or into a recording."""
 
     pixels: np.ndarray
     time: float

@@ -155,6 +155,11 @@ class Finder:
         return relit(picture, found.gain) if relight else picture
 
     @property
+    def finds_parts(self) -> bool:
+        """Whether it knows the belt. If not, the region is the part."""
+        return bool(self.belt or self.size.size)
+
+    @property
     def key(self) -> str:
         """A hash of all that affects a crop."""
         digest = hashlib.sha256()

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from sip17_line.frames.cameras import Frame
-from sip17_line.frames.found import BLIND, Box, Found
+from sip17_line.frames.found import BLIND, Box, Found, with_margin
 
 _LEAST_OVERLAP, _SURE_OVERLAP, _SAME_BOX = 0.2, 0.7, 0.8  # As intersection over union.
 _INSIDE = 0.6  # A box lies in another if this share of it does.
@@ -29,6 +29,11 @@ class Sight:
 
     frame: Frame
     found: Found
+
+    def cut_out(self) -> Frame:
+        """Returns the part with a margin, as a photo of it alone would show it."""
+        left, top, right, bottom = with_margin(self.found.box, (0, 0, *self.frame.picture.size))
+        return dataclasses.replace(self.frame, pixels=self.frame.pixels[top:bottom, left:right])
 
 
 @dataclasses.dataclass(eq=False)

@@ -80,6 +80,13 @@ def with_margin(box: Box, region: Box) -> Box:
     )
 
 
+def overlap(one: Box, other: Box) -> float:
+    """Returns the intersection of two boxes over their union."""
+    a, b = np.reshape(one, (2, 2)), np.reshape(other, (2, 2))
+    shared = (np.minimum(a[1], b[1]) - np.maximum(a[0], b[0])).clip(0).prod()
+    return float(shared / ((a[1] - a[0]).prod() + (b[1] - b[0]).prod() - shared))
+
+
 def relit(picture: Image.Image, gain: tuple[float, ...]) -> Image.Image:
     """Returns a crop as it would look in the belt's usual light."""
     gains = gain if picture.mode == "RGB" else [float(np.mean(gain))]

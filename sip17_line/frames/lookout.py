@@ -37,6 +37,10 @@ class Lookout:
         self._samples: list[Image.Image] = []
         self._sampled_at = self._clear_at = 0.0
 
+    def forget_parts(self) -> None:
+        """Takes the parts in the next frame for new ones."""
+        self._follower = Follower()
+
     @property
     def is_blind(self) -> bool:
         """Whether the last frame showed no belt."""
@@ -55,7 +59,7 @@ class Lookout:
         Raises:
             DataError: The frame does not fit the finder or the region.
         """
-        if finder and (finder.belt or (finder.format_1 and finder.size.size)):
+        if finder and finder.finds_parts:
             self.finder = finder
         else:
             self.finder = self._learning(frame, finder.roi.tolist() if finder else list(roi))
@@ -75,10 +79,12 @@ class Lookout:
 
     def _learning(self, frame: Frame, roi: list[int]) -> Finder:
         finder, samples, picture = self._learnt, self._samples, frame.picture
-        if not finder or finder.roi.tolist() != roi or tuple(finder.size) != picture.size:
+        if not finder or tuple(finder.size) != picture.size:
             finder = Finder.fit((), [picture], roi)
             self._samples, self._sampled_at, self._clear_at = [picture], frame.time, frame.time
-        elif samples and frame.time - self._sampled_at >= _SAMPLE_SECONDS:
+        elif finder.roi.tolist() != roi:
+            finder = Finder.fit((), samples, roi)
+        elif len(samples) < _SAMPLES and frame.time - self._sampled_at >= _SAMPLE_SECONDS:
             bare, self._sampled_at = picture.copy(), frame.time
             for part in finder.find(picture):
                 if part.flaw != BLIND:
@@ -87,6 +93,5 @@ class Lookout:
             samples.append(bare)
             if len(samples) == _SAMPLES:
                 finder = Finder.fit((), samples, roi)
-                samples.clear()
         self._learnt = finder
         return finder

@@ -20,11 +20,13 @@ from sip17_line.station import (
     prometheus,
     review_routes,
     schemas,
+    teach_routes,
 )
 from sip17_line.station.alarms import MOST_KEPT
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.settings import MB
 from sip17_line.station.station import Station
+from sip17_line.station.teach import Teacher
 from sip17_line.station.update import Updater
 
 _PAGES = importlib.resources.files("sip17_line.station") / "pages"
@@ -48,6 +50,7 @@ _YEAR = 365 * 24 * 3600
 def build(
     station: Station,
     updater: Updater,
+    teacher: Teacher,
     deciders: Executor,
     demo: schemas.Controls | None = None,
 ) -> ASGIApp:
@@ -67,6 +70,7 @@ def build(
     app.include_router(decision_routes.router(station, deciders))
     app.include_router(review_routes.router(station))
     app.include_router(model_routes.router(station, updater))
+    app.include_router(teach_routes.router(station, updater, teacher))
 
     @app.get("/v1/status", tags=["station"])
     def status() -> schemas.Status:

@@ -1,10 +1,12 @@
 """The labelled photos as folders: `train/<class>`, `validation/<class>` and `ood/not_ours`."""
 
+import contextlib
 import hashlib
 import io
 import re
+import shutil
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from PIL import Image
@@ -13,6 +15,7 @@ from sip17_line.station import normal
 from sip17_line.station.station import Station
 from sip17_tfds.errors import DataError
 from sip17_tfds.layouts.walking import is_junk
+from sip17_tfds.pixels.images import read_picture
 
 # What some file system refuses or drops, what hides a folder, and the escape itself.
 _UNSAFE = re.compile(r'[\x00-\x1f\\/:*?"<>|%]|^[. ~]|[. ]$')
@@ -33,12 +36,12 @@ def photos(station: Station) -> Iterator[tuple[int, str, bytes]]:
     than the line. They join train only while nothing else would teach their class. Of a photo that
     was sent twice, the later answer counts. One of several parts has `@` and its box in the name.
     """
-    classes, fair = station.classes, set(normal.in_force(station.versions.live.manifest))
+    classes, fair = station.classes, set(normal.in_force(station.versions.current))
     labelled = [p for p in station.reviews.labelled() if p.label not in classes.retired]
     fair |= {part.id for part in labelled if part.audit}
-    # A class keeps the name that it has in the training photos, which these are to join.
-    folders = {classes.current(name): name for name in station.versions.source().class_names}
-    taught = {*folders, *(part.label for part in labelled if part.id not in fair)}
+    folders = _trained_names(station)
+    known = folders or map(classes.current, station.versions.class_names)
+    taught = {*known, *(part.label for part in labelled if part.id not in fair)}
     seen = set()
     for part in reversed(labelled):
         data = station.log.image(part.id) or b""
@@ -51,16 +54,16 @@ def photos(station: Station) -> Iterator[tuple[int, str, bytes]]:
         else:
             split = "validation" if part.id in fair and part.label in taught else "train"
             folder = f"{split}/{folder_name(folders.get(part.label, part.label))}"
-        yield part.id, f"{folder}/{part.id}{box}.{_extension(data)}", data
+        yield part.id, f"{folder}/{part.id}{box}.{extension(data)}", data
 
 
 def write(station: Station, folder: Path) -> list[int]:
     """Writes the photos into a new folder, and returns the ids of those that are damaged."""
     folder.mkdir(parents=True)
-    damaged = []
+    damaged, live = [], station.versions.current
     for number, name, data in photos(station):
         try:
-            station.versions.live.read(data)
+            read_picture(io.BytesIO(data), live.manifest.pixel_scale if live else None)
         except DataError:
             damaged.append(number)
             continue
@@ -69,14 +72,36 @@ def write(station: Station, folder: Path) -> list[int]:
     return damaged
 
 
+def write_taught(station: Station, taught: Iterable[tuple[str, Path]], folder: Path) -> None:
+    """Puts pictures, each given with its class, into `train/<class>` of a folder."""
+    folders = _trained_names(station)
+    for number, (label, path) in enumerate(taught):
+        home = folder / "train" / folder_name(folders.get(label, label))
+        home.mkdir(parents=True, exist_ok=True)
+        name = f"{number}_{path.name}" if (home / path.name).exists() else path.name
+        with contextlib.suppress(FileNotFoundError):  # A person has just dropped it.
+            shutil.copy2(path, home / name)  # With its time, which tells the sittings apart.
+
+
 def zipped(station: Station) -> Iterator[bytes]:
-    """Yields a zip of the photos in pieces, with one photo in memory at a time."""
+    """Yields a zip of the labelled photos."""
+    return zip_of((f"reviewed/{name}", data) for _, name, data in photos(station))
+
+
+def zip_of(named: Iterable[tuple[str, bytes]]) -> Iterator[bytes]:
+    """Yields a zip in pieces, with one file in memory at a time."""
     pipe = _Pipe()
     with zipfile.ZipFile(pipe, "w") as archive:
-        for _, name, data in photos(station):
-            archive.writestr(f"reviewed/{name}", data)
+        for name, data in named:
+            archive.writestr(name, data)
             yield pipe.drain()
     yield pipe.drain()
+
+
+def _trained_names(station: Station) -> dict[str, str]:
+    """Returns the name that each class has in the training photos, which these are to join."""
+    source = station.versions.source()
+    return {station.classes.current(name): name for name in source.class_names} if source else {}
 
 
 class _Pipe(io.RawIOBase):
@@ -94,7 +119,8 @@ class _Pipe(io.RawIOBase):
         return b"".join(pieces)
 
 
-def _extension(data: bytes) -> str:
+def extension(data: bytes) -> str:
+    """Returns the ending that suits an image file's contents."""
     try:
         with Image.open(io.BytesIO(data)) as picture:
             kind = (picture.format or "").lower()

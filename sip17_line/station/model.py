@@ -14,6 +14,7 @@ from sip17_line.exports import card, drift
 from sip17_line.exports.classifier import Classifier, Part
 from sip17_line.exports.manifest import Manifest
 from sip17_line.frames import finder
+from sip17_line.frames.found import overlap
 from sip17_line.station import audit, schemas
 from sip17_tfds.errors import DataError
 from sip17_tfds.pixels.images import read_picture
@@ -66,10 +67,14 @@ class Model:
     def see(self, frame: Image.Image) -> Seen:
         """Decides on a frame's parts and measures them, or raises `DataError`."""
         try:
-            parts, is_watched = self.classifier.parts(frame), "brightness" in self.manifest.usual
-            return Seen(parts, [self.measure(frame, part) if is_watched else [] for part in parts])
+            return self.measured(frame, self.classifier.parts(frame))
         except MemoryError as error:
             raise DataError("too large for the memory that is left; scale it down") from error
+
+    def measured(self, frame: Image.Image, parts: Sequence[Part]) -> Seen:
+        """Returns some of a frame's parts with what the monitor needs of them."""
+        is_watched = "brightness" in self.manifest.usual
+        return Seen(parts, [self.measure(frame, part) if is_watched else [] for part in parts])
 
     def watch(self, seen: Seen) -> None:
         """Gives a frame's parts to the monitor. One thread at a time."""
@@ -88,8 +93,8 @@ class Model:
             return self.classifier.parts(frame)
         if not self.classifier.finder:
             return [self.classifier.judge(frame.crop(finder.with_margin(box, (0, 0, *frame.size))))]
-        there = [found for found in self.classifier.finder.find(frame) if _overlap(found.box, box)]
-        best = max(there, key=lambda found: _overlap(found.box, box), default=None)
+        there = [found for found in self.classifier.finder.find(frame) if overlap(found.box, box)]
+        best = max(there, key=lambda found: overlap(found.box, box), default=None)
         return [self.classifier.judge(frame, best)] if best else []
 
     def nearest(self, data: bytes, box: finder.Box | None, count: int) -> list[tuple[str, bytes]]:
@@ -112,13 +117,6 @@ class Model:
         distances = 1 - (points @ points.T)[np.triu_indices(len(points), 1)]
         # One pair in K is of one class, and those pairs are the nearest.
         return float(np.quantile(distances, _ALIKE / len(self.manifest.class_names)))
-
-
-def _overlap(one: finder.Box, other: finder.Box) -> float:
-    """Returns the intersection of two boxes over their union."""
-    a, b = np.reshape(one, (2, 2)), np.reshape(other, (2, 2))
-    shared = (np.minimum(a[1], b[1]) - np.maximum(a[0], b[0])).clip(0).prod()
-    return float(shared / ((a[1] - a[0]).prod() + (b[1] - b[0]).prod() - shared))
 
 
 def figures(manifest: Manifest) -> dict[str, Any]:

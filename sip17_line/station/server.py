@@ -14,10 +14,13 @@ import uvicorn
 
 from metrics.errors import UsageError
 from metrics.storage import folder
+from sip17_line.frames import cameras
 from sip17_line.station import app, connections, guard, schemas
+from sip17_line.station.camera import CameraInput
 from sip17_line.station.mqtt import Publisher
 from sip17_line.station.settings import Settings
 from sip17_line.station.station import Station
+from sip17_line.station.teach import Teacher
 from sip17_line.station.update import Updater
 from sip17_line.station.watch import Watcher
 
@@ -48,21 +51,24 @@ def opened(settings: Settings) -> Iterator[Running]:
     """
     _check(settings)
     state_dir = Path(settings.state_dir)
+    source = cameras.source(settings.camera) if settings.camera else None
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(_bind(settings.host, settings.port))
         identity = {"demo": settings.demo}
         stack.enter_context(folder.claim(state_dir, "station.json", identity, flag="--state_dir"))
         tasks: list[Callable[[threading.Event], None]] = []
         controls = schemas.Controls() if settings.demo else None
+        model_dir: Path | None
         if controls:
             from sip17_line.station import demo  # It brings the renderer.
 
             belt = demo.Belt(controls)
-            model_dir = demo.prepare(belt, state_dir / "demo")
+            model_dir, source = demo.prepare(belt, state_dir / "demo"), belt.source
         else:
-            model_dir = Path(settings.model_dir or "")
+            model_dir = Path(settings.model_dir) if settings.model_dir else None
         station = stack.enter_context(contextlib.closing(Station(settings, model_dir)))
         tasks.append(station.run)
+        teacher = Teacher(station)
         for flag, link in _LINKS.items():
             if getattr(settings, flag):
                 tasks.append(link(station).run)
@@ -71,8 +77,10 @@ def opened(settings: Settings) -> Iterator[Running]:
                 if station.database.recall(flag) is not None:
                     with contextlib.suppress(sqlite3.Error):
                         station.database.remember(flag, None)
-        if controls:
-            tasks.append(lambda stop: belt.run(station, stop))
+        if source:
+            tasks.append(CameraInput(station, source, teacher).run)
+        else:
+            station.alarms.set("camera", [])
         for task in tasks:  # They stop in the opposite order, inputs before outputs.
             stop = threading.Event()
             thread = threading.Thread(target=task, args=[stop], daemon=True)
@@ -80,9 +88,10 @@ def opened(settings: Settings) -> Iterator[Running]:
             stack.callback(thread.join)
             stack.callback(stop.set)
         updater = stack.enter_context(contextlib.closing(Updater(station)))
+        updater.teacher = teacher
         deciders = stack.enter_context(ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "decider"))
         config = uvicorn.Config(
-            app.build(station, updater, deciders, controls),
+            app.build(station, updater, teacher, deciders, controls),
             loop=_LOOP,
             http=connections.Connection,
             log_config=None,
@@ -119,6 +128,10 @@ def _check(settings: Settings) -> None:
         raise UsageError(f"--state_dir lies inside --watch={settings.watch}; keep them apart.")
     if settings.mqtt_ca and not (settings.mqtt or "").startswith("mqtts://"):
         raise UsageError("--mqtt_ca serves only a broker with TLS; give --mqtt=mqtts://... too.")
+    if settings.demo and settings.camera:
+        raise UsageError("--demo brings its own camera; leave out --camera.")
+    if settings.triggered and not (settings.camera or settings.demo):
+        raise UsageError("--triggered needs a camera to take the frames; give --camera too.")
     if settings.photos and not Path(settings.photos).exists():
         raise UsageError(f"--photos={settings.photos} does not exist; check the path.")
 

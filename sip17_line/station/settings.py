@@ -11,12 +11,32 @@ MB = 2**20
 class Settings:
     """The flags of `sip17 serve`."""
 
-    model_dir: str | None = option(None, "The export to put live.")
+    model_dir: str | None = option(None, "The export to put live. Without one, teach the parts.")
     state_dir: str = option("", "A folder for the log, images, labels and models.")
     port: int = option(8017, "With 0, any free one.", low=0, high=65535)
     host: str = option("127.0.0.1", "The address to bind. Any other than this needs a token.")
     token: str | None = option(
         None, "What callers and pages must give. Prefer SIP17_TOKEN, which others cannot list."
+    )
+    camera: str | None = option(
+        None,
+        "A USB camera's number, an rtsp:// or http:// address, a video file, or a GenTL "
+        "producer's .cti file.",
+    )
+    triggered: bool = option(
+        False, "Decide a frame at each trigger. By default each part is followed across the view."
+    )
+    trigger_delay_ms: float = option(
+        0.0, "Decide a frame that comes this long after a trigger, for a camera's lag.", low=0
+    )
+    deadline_ms: float = option(
+        0.0, "A result that takes longer goes to bin 0. With 0, none is late.", low=0
+    )
+    modbus: str | None = option(
+        None, "[HOST:]PORT on which to serve a PLC by Modbus TCP. HOST is 127.0.0.1 by default."
+    )
+    modbus_clients: tuple[str, ...] = option(
+        (), "The IP addresses that may connect to --modbus. Any other HOST needs them."
     )
     watch: str | None = option(None, "A folder in which to decide each image that a camera drops.")
     mqtt: str | None = option(

@@ -10,10 +10,11 @@ import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import Protocol
 
 from metrics.errors import Sip17Error, UsageError
 from metrics.storage.formats import validated
-from sip17_line.exports.manifest import MANIFEST
+from sip17_line.exports.manifest import FINDER, MANIFEST
 from sip17_line.station import compare, fit_process, handout, normal
 from sip17_line.station.compare import Photo
 from sip17_line.station.model import Model
@@ -29,11 +30,22 @@ _INTERRUPTED = Job(state="failed", message="Interrupted; the live model is uncha
 _log = logging.getLogger(__name__)
 
 
+class Teacher(Protocol):
+    """Holds the pictures that people have taught."""
+
+    def pictures(self) -> Sequence[tuple[str, Path]]:
+        """Returns each one's class and file."""
+
+    def flags(self) -> Sequence[str]:
+        """Returns what `sip17 fit` must be told of them, such as `--frames`."""
+
+
 class Updater:
     """Runs an update, a comparison or a new normal in the background.
 
     Attributes:
         job: The state of the last one, also from before a restart.
+        teacher: Its pictures join every update, and make one alone where no export was given.
     """
 
     def __init__(self, station: Station) -> None:
@@ -42,6 +54,7 @@ class Updater:
         self.job = Job(**station.database.recall("job", {}))
         if self.job.state == "running":
             self.job = _INTERRUPTED
+        self.teacher: Teacher | None = None
         self._tidy()
         self._lock, self._closing = threading.Lock(), threading.Event()
         self._process: subprocess.Popen[str] | None = None
@@ -53,6 +66,9 @@ class Updater:
         arguments = self._arguments()
         if damage := self._station.database.damage:
             return f"{damage}, so an update might miss labels."
+        if self._is_taught_alone():
+            is_enough = len({label for label, _ in self._taught()}) > 1
+            return None if is_enough else "Teach two parts or more, or upload an export."
         if not arguments:
             return f"The station does not know the training photos, which --photos names. {around}"
         if not Path(arguments[0]).exists():
@@ -64,11 +80,11 @@ class Updater:
         if self.job.state == "running":
             raise Refusal(409, "An update or a comparison is under way; wait for it.")
 
-    def update(self) -> Job:
-        """Starts a fit, and then a comparison of its result with the live model."""
+    def update(self, go_live: bool = False) -> Job:
+        """Starts a fit, and then a comparison with the live model. A first model goes live."""
         if obstacle := self.obstacle():
             raise Refusal(409, obstacle)
-        return self._start("Collecting the labelled photos", self._update)
+        return self._start("Collecting the labelled photos", lambda: self._update(go_live))
 
     def compare(self, model: str) -> Job:
         """Starts a comparison of a version with the live model."""
@@ -89,7 +105,8 @@ class Updater:
             normal.renew(station, old, ids, self._folder / "normal")
             new = station.versions.add(self._folder / "normal", "normal")
             station.activate(new.id, old.id)
-            return Job(state="done", message=f"Version {new.number} is live.", model=new.id)
+            message = f"Version {new.number} is live."
+            return Job(state="done", message=message, model=new.id, is_live=True)
 
         return self._start("Setting the threshold and the alarms anew", work)
 
@@ -105,7 +122,7 @@ class Updater:
     def _arguments(self) -> list[str]:
         """Returns the photos and the flags of the fit that the updates repeat."""
         manifest, classes = self._station.versions.source(), self._station.classes
-        if not (photos := self._photos or manifest.source.get("photos")):
+        if not (manifest and (photos := self._photos or manifest.source.get("photos"))):
             return []
         flags = list(manifest.source.get("arguments", []))
         if retired := [n for n in manifest.class_names if classes.current(n) in classes.retired]:
@@ -114,10 +131,41 @@ class Updater:
             flags.append(f"--ood_classes={','.join([*earlier, *retired])}")
         return [str(Path(photos).absolute()), *flags]
 
+    def _taught(self) -> list[tuple[str, Path]]:
+        classes, pictures = self._station.classes, self.teacher.pictures() if self.teacher else []
+        named = ((classes.current(label), path) for label, path in pictures)
+        return [(label, path) for label, path in named if label not in classes.retired]
+
+    def _is_taught_alone(self) -> bool:
+        """Returns whether no export was given, or its photos are gone and all was taught anew."""
+        station, arguments = self._station, self._arguments()
+        if not (source := station.versions.source()):
+            return True
+        if arguments and Path(arguments[0]).exists():
+            return False
+        return {*station.classes.listed(source.class_names)} <= {name for name, _ in self._taught()}
+
+    def _collect(self) -> tuple[list[str], list[int]]:
+        """Writes the photos. Returns the fit's arguments, and the ids of the damaged ones."""
+        station, taught, reviewed = self._station, self._taught(), self._folder / "reviewed"
+        damaged, flags = handout.write(station, reviewed), [f"--reviewed_dir={reviewed}"]
+        if not (self.teacher and self._is_taught_alone()):
+            handout.write_taught(station, taught, reviewed)
+            source, own = station.versions.source(), self.teacher.flags() if self.teacher else []
+            if source and FINDER in source.sha256:  # A region that was dragged replaces its own.
+                flags += [flag for flag in own if flag.startswith("--roi=")]
+            return [*self._arguments(), *flags], damaged
+        handout.write_taught(station, taught, self._folder / "taught")
+        # In the photos themselves a folder's name is taken as it is, escapes and all.
+        folders = {handout.folder_name(label): label for label, _ in taught}
+        for folder, label in folders.items():
+            station.classes.alias(folder, label)
+        return [str(self._folder / "taught"), *self.teacher.flags(), *flags], damaged
+
     def _own_photos(self, split: str) -> Iterator[Photo]:
         """Yields some of the user's own `test` or `ood` folder, on which no fit trains."""
         manifest, arguments = self._station.versions.source(), self._arguments()
-        if not (arguments and Path(arguments[0]).exists()) or is_arrays(arguments[0]):
+        if not (manifest and arguments and Path(arguments[0]).exists()) or is_arrays(arguments[0]):
             return
         stored = manifest.source.get("data", {}) | {"manual_dir": arguments[0]}
         catalog = reading.find(validated(MANIFEST, stored, Source))
@@ -158,19 +206,21 @@ class Updater:
 
     def _tidy(self) -> None:
         """Leaves the last fit's log alone. The store has the photos, and `Versions` the export."""
-        for name in ("reviewed", "fit", "normal"):
+        for name in ("reviewed", "taught", "fit", "normal"):
             shutil.rmtree(self._folder / name, ignore_errors=True)
 
-    def _update(self) -> Job:
+    def _update(self, go_live: bool) -> Job:
         station, export = self._station, self._folder / "fit" / "export"
-        damaged = handout.write(station, self._folder / "reviewed")
-        self._fit()
+        old = station.versions.live_id
+        arguments, damaged = self._collect()
+        self._fit(arguments)
         # Else the threshold and the alarms would go back to the photos from before the change.
-        if ids := normal.in_force(station.versions.live.manifest):
+        if ids := normal.in_force(station.versions.current):
             self._say("Setting the threshold on the parts of the new normal")
             normal.renew(station, Model(export), ids, export := self._folder / "normal")
-        comparison = self._compared(Model(export))
-        job = self._ready(station.versions.add(export, "update", comparison), comparison)
+        comparison = self._compared(Model(export)) if station.versions.current else None
+        new = station.versions.add(export, "update", comparison)
+        job = self._ready(new, comparison, go_live or not old, old)
         if damaged:
             job.message += (
                 f" The images of the decisions {some(damaged)} are damaged, and left out."
@@ -178,39 +228,45 @@ class Updater:
         return job
 
     def _compared(self, new: Model) -> Comparison | None:
-        if new.id == self._station.versions.live.id:
+        if self._station.versions.live_id in (new.id, None):
             return None
         own = {"test": self._own_photos("test"), "unknown": self._own_photos("ood")}
         return compare.both(self._station, new, own, self._say)
 
-    def _ready(self, new: Model, comparison: Comparison | None) -> Job:
-        if not comparison:
+    def _ready(
+        self,
+        new: Model,
+        comparison: Comparison | None,
+        go_live: bool = False,
+        seen: str | None = None,
+    ) -> Job:
+        station = self._station
+        if new.id == station.versions.live_id:
             return Job(state="done", message="That is the live model. Nothing has changed.")
-        message = f"Version {new.number} is ready. It is not live until you say so."
-        for found in comparison.sets:
+        state = "live" if go_live else "ready. It is not live until you say so"
+        message, other = f"Version {new.number} is {state}.", "last" if go_live else "live"
+        for found in comparison.sets if comparison else ():
             if found.photos == "unknown" and found.new.wrong > found.old.wrong:
                 message += (
                     f" It lets {found.new.wrong:,} of {found.new.images:,} unknown parts through, "
-                    f"where the live model lets {found.old.wrong:,}."
+                    f"where the {other} model lets {found.old.wrong:,}."
                 )
         # The comparison cannot show it where no labelled photo is of that class.
-        listed, live = self._station.classes.listed, self._station.versions.live
-        if lost := sorted(
-            {*listed(live.manifest.class_names)} - {*listed(new.manifest.class_names)}
-        ):
-            message += f" Unlike the live model, it does not know {some(lost)}."
-        return Job(state="done", message=message, model=new.id)
+        before, after = map(
+            station.classes.listed, (station.versions.class_names, new.manifest.class_names)
+        )
+        if lost := sorted({*before} - {*after}):
+            message += f" Unlike the {other} model, it does not know {some(lost)}."
+        if go_live:
+            station.activate(new.id, seen)
+        return Job(state="done", message=message, model=new.id, is_live=go_live)
 
-    def _fit(self) -> None:
-        flags = [
-            f"--reviewed_dir={self._folder / 'reviewed'}",
-            f"--output_dir={self._folder / 'fit'}",
-        ]
+    def _fit(self, arguments: Sequence[str]) -> None:
         last: collections.deque[str] = collections.deque(["It printed nothing."], maxlen=1)
         with self._lock:
             self._say("Starting to train")
             self._process = process = subprocess.Popen(
-                fit_process.command(*self._arguments(), *flags),
+                fit_process.command(*arguments, f"--output_dir={self._folder / 'fit'}"),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

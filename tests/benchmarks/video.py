@@ -56,8 +56,8 @@ def once(data, scratch, is_tuning=False):
     for name in ("belt", "sorter"):
         classifier, film, path = filmed(data, scratch, name, is_tuning)
         decided, order = collections.defaultdict(list), []
-        for frame, part in video.parts(classifier, str(path)):
-            order.append(film.part_at(frame.number, part.decision.box))
+        for sight, part in video.parts(classifier, str(path)):
+            order.append(film.part_at(sight.frame.number, part.decision.box))
             decided[order[-1]].append(part.decision)
         counts = np.array([len(decided.get(part, ())) for part in range(PARTS)])
         swaps = (np.diff([part for part in order if part >= 0]) < 0).sum()

@@ -7,9 +7,10 @@ import live from "./live.js";
 import models from "./models.js";
 import review from "./review.js";
 import { count, moment, number } from "./shared.js";
+import teach from "./teach.js";
 
 // A screen draws itself into an element, and returns {tick(status), key(event)}, both optional.
-const SCREENS = { live, review, history, models };
+const SCREENS = { live, review, history, teach, models };
 const FEW_FILES = 25;  // So many wait in a watched folder that is keeping up.
 const byId = (id) => document.getElementById(id);
 let screen = null;
@@ -50,10 +51,11 @@ function flowBanner({ state, last_frame: frame, last_part: part, reason }, alarm
 function showStatus({ alarms, flow, backlog, waiting, version, model }) {
   const total = waiting.rejects + waiting.audits;
   Object.assign(byId("waiting"), { textContent: number(total), hidden: !total });
-  Object.assign(byId("version"), { textContent: `Model version ${version}`, title: model });
+  Object.assign(byId("version"), { textContent: model ? `Model version ${version}` : "No model yet", title: model ?? "" });
   document.title = alarms.length ? `⚠ ${alarms[0].message}` : "Station";
   document.body.dataset.flow = flow.state;
-  const state = flowBanner(flow, alarms, backlog > FEW_FILES ? backlog : 0);
+  const state = model ? flowBanner(flow, alarms, backlog > FEW_FILES ? backlog : 0)
+    : banner("idle", "–", "No part is sorted yet", "Teach the parts, or upload an export on the Models page.");
   redraw(byId("alarms"), [alarms, state && state.textContent], () => [
     alarms.map(({ message, cause, since, recovering }) =>
       banner(recovering ? "warning" : "alarm", "⚠", message, cause, since)),
@@ -79,6 +81,7 @@ async function poll() {
   try {
     const status = await api("status");
     showStatus(status);
+    if (!status.model && !location.hash) return location.replace("#teach");
     await screen.tick?.(status);
     document.body.classList.remove("stale");
   } catch (error) {

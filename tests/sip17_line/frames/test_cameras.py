@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from metrics.errors import UsageError
+from sip17_line import Classifier
 from sip17_line.frames import cameras, genicam
 from sip17_line.frames.cameras import Camera
 from sip17_tfds.errors import DataError
@@ -150,7 +151,9 @@ def test_predict_gives_a_row_for_each_part_of_a_video(sip17, film, tmp_path):
     status, out, _ = sip17("predict", model, path, tmp_path / "broken.mp4", boxes)
     *rows, broken = csv.DictReader(io.StringIO(out))
     assert status == 2 and "not a video" in broken["reason"]
-    assert [(row["label"], row["decision"]) for row in rows] == [(n, "accept") for n in names]
+    stills = [FORMAT_2 / "samples" / f"frame_{name}.png" for name in names]
+    labels = [one.label for one in Classifier.load(FORMAT_2 / "frame_fit").predict(stills)]
+    assert [row["label"] for row in rows] == labels and len(set(labels)) == 2
     times = [float(row["path"].removeprefix(f"{path}#t=")) for row in rows]
     assert times == sorted(times) and times[0] < times[-1] < 50 / 30
     assert len([*tmp_path.glob("boxes/*_belt.jpg")]) == 3

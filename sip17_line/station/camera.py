@@ -1,0 +1,167 @@
+"""The camera as the station's input: a decision for each part that passes, or for each trigger."""
+
+import collections
+import dataclasses
+import logging
+import threading
+import time
+
+from sip17_line.exports import video
+from sip17_line.exports.drift import Alarm
+from sip17_line.frames import cameras
+from sip17_line.frames.following import Sight
+from sip17_line.frames.lookout import Lookout
+from sip17_line.station.activity import NO_MODEL
+from sip17_line.station.inputs import Frame, Trigger
+from sip17_line.station.model import Model
+from sip17_line.station.refusal import Refusal
+from sip17_line.station.station import Station
+from sip17_line.station.teach import Teacher
+from sip17_tfds.errors import DataError
+
+MOST_TRIGGERS = 32
+
+_BLIND_SECONDS = 2.0  # A hand over the belt is gone sooner.
+_SKIP_SECONDS, _MOST_SKIPPED = 5.0, 0.1  # More than this share in this time raises an alarm.
+
+_log = logging.getLogger(__name__)
+
+
+class CameraInput:
+    """One thread judges the frames that the camera's own thread reads."""
+
+    def __init__(self, station: Station, source: cameras.Source, teacher: Teacher) -> None:
+        self._station, self._teacher, self._camera = station, teacher, cameras.Camera(source)
+        self._lookout, self._resets = Lookout(), teacher.resets
+        self._triggers: collections.deque[Trigger] = collections.deque()
+        self._lock, self._is_over = threading.Lock(), False
+        self._skips: collections.deque[tuple[float, int]] = collections.deque()
+        self._skipped, self._clear_at = 0, time.monotonic()
+        self._trouble: str | None = None  # Why the last frame could not be judged.
+        station.shutter, teacher.has_camera = self._queue, True
+
+    def run(self, stop: threading.Event) -> None:
+        """Judges frames until `stop` is set."""
+        with self._camera as camera:
+            while not stop.is_set():
+                has_ended = camera.has_ended  # First, so that no frame is still to come.
+                frame = camera.take(0.1)
+                if frame or has_ended:
+                    self._guarded(frame)
+                if not frame and (why := "the video is over" if has_ended else camera.fault):
+                    self._fail_triggers(f"No frame came from {camera.name}: {why}")
+                self._station.alarms.set("camera", self._alarms())
+            with self._lock:
+                self._is_over = True
+            self._fail_triggers("The station was stopped")
+
+    def _queue(self, trigger: Trigger) -> None:
+        with self._lock:
+            if self._is_over or len(self._triggers) >= MOST_TRIGGERS:
+                raise Refusal(503, "The camera cannot take another trigger now; send it again.")
+            self._triggers.append(trigger)
+
+    def _guarded(self, frame: cameras.Frame | None) -> None:
+        """Attends to a frame, or to a recording's end. Whatever fails, the next one is tried."""
+        model = self._station.versions.current
+        try:
+            if frame:
+                self._attend(frame, model)
+            elif model:
+                self._hand_over(model, self._lookout.finish(), time.monotonic())
+            self._trouble = None
+        except Exception as error:
+            if not (self._trouble or isinstance(error, DataError)):
+                _log.exception("A frame could not be judged.")
+            self._trouble = str(error) or type(error).__name__
+            self._station.pass_over("unused")
+        if frame:
+            self._teacher.see(frame)
+
+    def _attend(self, frame: cameras.Frame, model: Model | None) -> None:
+        station, skipped = self._station, self._camera.skipped - self._skipped
+        self._skips.append((frame.time, skipped))
+        if skipped:
+            self._skipped += skipped
+            station.pass_over("skipped", skipped)
+        if station.settings.triggered:
+            self._answer_triggers(frame, model)
+        elif not model:
+            station.pass_over("unused")
+        else:
+            if self._resets != self._teacher.resets:
+                self._resets = self._teacher.resets
+                self._lookout.forget_belt()
+            due = self._lookout.see(frame, model.classifier.finder, self._teacher.region)
+            self._hand_over(model, due, frame.time)
+            if not due:
+                station.pass_over("followed" if self._lookout.found else "empty")
+
+    def _hand_over(self, model: Model, due: list[list[Sight]], moment: float) -> None:
+        for sights in due:
+            sight, part = video.decide(model.classifier, sights)
+            picture, data = sight.frame.picture, sight.frame.jpeg
+            if not model.classifier.finder:  # Reviews and updates need what the model was shown.
+                cut = sight.cut_out()
+                picture, data = cut.picture, cut.jpeg
+                part = dataclasses.replace(
+                    part, decision=dataclasses.replace(part.decision, box=None)
+                )
+            seen = model.measured(picture, [part])
+            self._station.hand_over(Frame("camera", data, moment), model, seen)
+
+    def _answer_triggers(self, frame: cameras.Frame, model: Model | None) -> None:
+        station, seen = self._station, None
+        latest = frame.time - station.settings.trigger_delay_ms / 1000
+        if not (self._triggers and self._triggers[0].time < latest):
+            station.pass_over("unused")
+        while self._triggers and self._triggers[0].time < latest:
+            if not model:
+                self._fail(NO_MODEL)
+                continue
+            try:
+                seen = seen or model.see(frame.picture)
+            except Exception as error:
+                self._fail(f"The frame is refused: {error}")
+                continue
+            trigger = self._triggers.popleft()
+            taken = Frame("trigger", frame.jpeg, trigger.time, trigger.part_id)
+            try:
+                trigger.result.set_result(station.hand_over(taken, model, seen))
+            except Exception as error:
+                trigger.result.set_exception(error)
+                raise
+
+    def _fail_triggers(self, reason: str) -> None:
+        while self._triggers:
+            self._fail(reason)
+
+    def _fail(self, reason: str) -> None:
+        trigger = self._triggers.popleft()
+        frame = Frame("trigger", time=trigger.time, part_id=trigger.part_id)
+        trigger.result.set_result(self._station.record_error(frame, reason))
+
+    def _alarms(self) -> list[Alarm]:
+        camera, now, alarms = self._camera, time.monotonic(), []
+        if fault := camera.fault:
+            cause = f"{fault[0].upper()}{fault[1:]}. The station keeps trying."
+            return [Alarm("camera", f"No frames come from {camera.name}", cause)]
+        if not self._lookout.is_blind or camera.has_ended:
+            self._clear_at = now
+        if self._trouble:
+            cause = f"{self._trouble.rstrip('.')}."
+            alarms.append(Alarm("view", "The camera's frames cannot be judged", cause))
+        elif now - self._clear_at > _BLIND_SECONDS:
+            cause = "The lamp is off, the view is blocked, or the camera has moved."
+            alarms.append(Alarm("view", "The camera sees no belt", cause))
+        while self._skips and now - self._skips[0][0] > _SKIP_SECONDS:
+            self._skips.popleft()
+        skipped = sum(count for _, count in self._skips)
+        is_raised = any(a.name == "skipping" for a in self._station.alarms.standing("camera"))
+        if skipped > (0 if is_raised else _MOST_SKIPPED * (skipped + len(self._skips))):
+            cause = (
+                "This PC is too slow for them, and quick parts may pass unseen. Lower the camera's "
+                "frame rate or size, or close other programs."
+            )
+            alarms.append(Alarm("skipping", "Some of the camera's frames are skipped", cause))
+        return alarms
