@@ -43,13 +43,13 @@ def composite(layers: Layers, scene: Scene, rng: np.random.Generator) -> Render:
     step = tracing.SHADOW_STEP * zoom
     x, y = corner + (own - 1 - step * (np.array(layers.shadow.shape[::-1]) - 1)) / 2
     matrix = np.array([[step, 0, x], [0, step, y]])
-    shadow = cv2.warpAffine(layers.shadow, matrix, size.tolist(), borderValue=128)
+    depth = rng.uniform(*scene.shadow)
+    shadow = cv2.addWeighted(layers.shadow, depth, layers.shadow, 0, 128 * (1 - depth))
+    shadow = cv2.warpAffine(shadow, matrix, size.tolist(), borderValue=128)
     picture = cv2.multiply(belt, cv2.merge([shadow] * 3), scale=1 / 128)
 
     part = _painted(layers.part, _colour(scene, tint, for_colour), tint)
-    part = cv2.resize(
-        part, own.tolist(), interpolation=cv2.INTER_AREA if zoom < 1 else cv2.INTER_LINEAR
-    )
+    part = _resized(part, own)
     low, high = corner.clip(0), np.minimum(corner + own, size)
     part = part[low[1] - corner[1] : high[1] - corner[1], low[0] - corner[0] : high[0] - corner[0]]
     place = np.s_[low[1] : high[1], low[0] : high[0]]
@@ -58,6 +58,21 @@ def composite(layers: Layers, scene: Scene, rng: np.random.Generator) -> Render:
     silhouette = np.zeros(picture.shape[:2], bool)
     silhouette[place] = part[..., 3] > 127
     return Render(Image.fromarray(_photographed(picture, belt, scene, for_camera)), silhouette)
+
+
+def _resized(part: np.ndarray, size: np.ndarray) -> np.ndarray:
+    """Returns RGBA at another size. An enlarged outline is smoothed, or its steps would show."""
+    zoom = size.max() / max(part.shape[:2])
+    if zoom < 1:
+        return cv2.resize(part, size.tolist(), interpolation=cv2.INTER_AREA)
+    inner, cover = cv2.resize(part, size.tolist()), cv2.GaussianBlur(part[..., 3], (3, 3), 0.8)
+    cover, steep = cv2.resize(cover, size.tolist()), 1.2 * zoom
+    cover = cv2.addWeighted(cover, steep, cover, 0, 127.5 * (1 - steep))
+    return cv2.multiply(
+        cv2.divide(inner, cv2.merge([inner[..., 3]] * 4), scale=255),
+        cv2.merge([cover] * 4),
+        scale=1 / 255,
+    )
 
 
 def _frame(

@@ -16,6 +16,7 @@ MOST_PHOTOS = 200
 
 _BELTS = 32
 _LEAST_OUTLINES = 3
+_TRACED_SHADE = 0.075  # The usual `Sighting.shade` of a render with shadows as traced.
 _TILT_RANGE, _GIVEN_TILT_RANGE = 10, 7  # Degrees to either side: a lens sees from many angles.
 _USUAL_PIXELS = 120  # Along a middling part, where nothing tells the scale.
 
@@ -157,12 +158,14 @@ def _with_looks(scene: Scene, sightings: list[Sighting], may_be_resized: bool) -
     larger = by_area[min(len(by_area) // 3, max(0, len(by_area) - _BELTS)) :]
     belts, noises = zip(*map(empty_belt, evenly(larger, _BELTS)), strict=True)
     noise, blur = float(np.median(noises)), float(np.median([each.blur for each in sightings]))
+    shadow = float(np.clip(np.median([each.shade for each in sightings]) / _TRACED_SHADE, 0, 1.3))
     return dataclasses.replace(
         scene,
         belts=belts,
         colours=tuple(each.colour for each in sightings),
         framing=_framing(sightings, may_be_resized),
-        blur=(0.6 * blur, 1.2 * blur),
+        shadow=(0.4 * shadow, 1.6 * shadow + 0.1),
+        blur=(0.5 * blur, 1.1 * blur),
         noise=(0.3 * noise, noise),  # The belts bring their own.
     )
 

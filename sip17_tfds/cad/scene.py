@@ -42,6 +42,7 @@ class Scene:
         framing: How a crop lies around its part.
         blur: The standard deviation of the lens's blur, in pixels.
         noise: That of the sensor's noise, in levels out of 255.
+        shadow: How dark shadows on the belt are, where 1 is as traced.
         quarter_turns: Of the picture, anticlockwise. With none, the far side is at the top.
     """
 
@@ -52,6 +53,7 @@ class Scene:
     framing: Framing = dataclasses.field(default_factory=Framing)
     blur: Range = (0.4, 1.1)
     noise: Range = (0.5, 3.0)
+    shadow: Range = (0.1, 1.2)
     quarter_turns: int = 0
 
     def __post_init__(self) -> None:

@@ -20,6 +20,7 @@ class Sighting(NamedTuple):
     is_whole: bool  # Whether it is clear of the photo's edges, or nearly.
     colour: tuple[int, int, int]
     blur: float
+    shade: float  # How much darker the belt is close to the part, as a share.
     objects: np.ndarray  # uint8, 1 on all that is not belt. It may be smaller than the photo.
 
 
@@ -59,7 +60,12 @@ def sight(photo: Image.Image) -> Sighting | None:
     is_whole = all(edge.mean() < 0.15 for edge in (part[0], part[-1], part[:, 0], part[:, -1]))
     red, green, blue = np.sqrt(np.square(smooth[part > 0]).mean(axis=0)).astype(int).tolist()
     blur = _blur(photo, part, factor)
-    return Sighting(photo, outline, is_whole, (red, green, blue), blur, objects)
+    away = cv2.distanceTransform(1 - objects, cv2.DIST_L2, 3) * factor
+    is_close = (away > 2 * factor + blur) & (
+        away < 4 * factor + 0.06 * np.ptp(outline, axis=0).max()
+    )
+    shade = -float(brighter[is_close].sum() / (1 + (belt[is_close] @ along).sum()))
+    return Sighting(photo, outline, is_whole, (red, green, blue), blur, shade, objects)
 
 
 def empty_belt(seen: Sighting) -> tuple[np.ndarray, float]:
