@@ -1,5 +1,6 @@
-"""Runs an export on a line: an HTTP service, a log, drift alarms, and pages for the operator.
+"""Runs a line: a camera or an HTTP service, bins for a PLC, a log, alarms, and the pages.
 
+    sip17 serve --camera=0 --state_dir=station
     sip17 serve --model_dir=export --state_dir=station
     sip17 serve --demo
 
@@ -9,6 +10,7 @@ Ctrl+C stops it.
 import contextlib
 import os
 import signal
+import sys
 from typing import Any
 
 from metrics.errors import UsageError
@@ -25,16 +27,18 @@ def main(given: flags.Given) -> None:
     settings = Settings(**values)
     if settings.demo and settings.model_dir:
         raise UsageError("--demo brings its own model; leave out --model_dir.")
-    for name in ("state_dir",) if settings.demo else ("model_dir", "state_dir"):
-        if not getattr(settings, name):
-            raise UsageError(f"--{name} is required; give it, or try `sip17 serve --demo`.")
+    if not settings.state_dir:
+        raise UsageError("--state_dir is required; give it, or try `sip17 serve --demo`.")
     from sip17_line.station import server  # Not at the top, so that --help does not wait for it.
 
     # uvicorn raises the signal again when it has stopped, and the rest must still be closed.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with server.opened(settings) as running, contextlib.suppress(KeyboardInterrupt):
         status = running.station.status()
-        print(f"Version {status.version} ({status.model}) is live at {running.url}", flush=True)
+        if running.plc and settings.modbus:
+            print("A PLC may connect to {}, port {}.".format(*running.plc.address), file=sys.stderr)
+        live = f"Version {status.version} ({status.model}) is live"
+        print(f"{live if status.model else 'Teach the parts'} at {running.url}", flush=True)
         running.serve()
 
 

@@ -12,8 +12,8 @@ from sip17_line.station.schemas import Alarm
 
 # In the order in which they are listed, causes before their effects.
 NAMES = (
-    *("store", "recording", "images", "model", "watch", "mqtt"),
-    *("silence", "refused", "empty", "frozen", "audit"),
+    *("store", "recording", "images", "model", "camera", "watch", "mqtt", "plc", "overrun"),
+    *("silence", "refused", "empty", "frozen", "view", "skipping", "audit"),
     *("brightness", "colour", "sharpness", "noise", "size", "framing", "reject_rate", "score"),
 )
 MOST_KEPT = 10_000

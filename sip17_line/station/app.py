@@ -80,9 +80,9 @@ def build(
     @app.get("/v1/live", response_model=schemas.Live, tags=["station"])
     def live() -> Response:
         """Returns the latest decisions and the rates."""
-        return decision_routes.as_json(
-            station.activity.live() | {"last_hour": station.log.last_hour()}
-        )
+        bins = dict(station.buffer.taken) if station.buffer else None
+        more = {"last_hour": station.log.last_hour(), "bins": bins}
+        return decision_routes.as_json(station.activity.live() | more)
 
     @app.get("/v1/alarms", tags=["station"])
     def alarms(limit: Annotated[int, Query(ge=1, le=MOST_KEPT)] = 100) -> list[schemas.Alarm]:

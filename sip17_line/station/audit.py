@@ -14,6 +14,12 @@ def share(count: int, of: int) -> Share:
     return Share(count=count, of=of, value=count / of if of else None, low=low, high=high)
 
 
+def error(tallies: Iterable[Tally]) -> Share:
+    """Returns the share of wrong labels and unknown parts among the audited, accepted parts."""
+    own = [t for t in tallies if t.audit and t.decision == "accept" and t.answer != "unclear"]
+    return share(sum(t.count for t in own if t.label != t.guess), sum(t.count for t in own))
+
+
 def summarise(
     tallies: Iterable[Tally], model: str, classes: Container[str], manifest: Manifest | None
 ) -> Audit:
@@ -22,25 +28,21 @@ def summarise(
     answered = [t for t in audited if t.answer != "unclear"]
     known = [t for t in answered if t.label in classes]
 
-    def count(some: Iterable[Tally], accepted: bool = False, wrong: bool = False) -> int:
-        return sum(
-            t.count
-            for t in some
-            if (t.decision == "accept" or not accepted) and (t.label != t.guess or not wrong)
-        )
+    def count(some: Iterable[Tally], accepted: bool = False) -> int:
+        return sum(t.count for t in some if t.decision == "accept" or not accepted)
 
-    error = share(count(answered, True, True), count(answered, True))
-    bound, promise = _promise(manifest) if manifest else (1.0, "What it promised is lost.")
-    verdict = "broken" if error.low > bound else "kept" if error.high <= bound else "open"
+    found = error(audited)
+    bound, promise = _promise(manifest) if manifest else (1.0, "No promise is known.")
+    verdict = "broken" if found.low > bound else "kept" if found.high <= bound else "open"
     return Audit(
         labelled=count(answered),
         unclear=count(audited) - count(answered),
-        error=error,
-        unknown_accepted=error.of - count(known, True),
+        error=found,
+        unknown_accepted=found.of - count(known, True),
         known_accepted=share(count(known, True), count(known)),
         promised_error=bound,
         promise=promise,
-        verdict=verdict if error.of else "open",  # type: ignore[arg-type]
+        verdict=verdict if found.of else "open",  # type: ignore[arg-type]
     )
 
 

@@ -1,6 +1,7 @@
-"""What people call the classes today, whatever a model, a label or a folder calls them."""
+"""What people call the classes today, whatever a model or a label calls them, and their bins."""
 
 import dataclasses
+import itertools
 import threading
 import unicodedata
 from collections.abc import Iterable
@@ -21,6 +22,7 @@ class _Changes:
     became: dict[str, str] = dataclasses.field(default_factory=dict)  # May lead on to a third name.
     merged: list[str] = dataclasses.field(default_factory=list)
     retired: list[str] = dataclasses.field(default_factory=list)
+    bins: dict[str, int] = dataclasses.field(default_factory=dict)
 
 
 class Classes:
@@ -47,6 +49,39 @@ class Classes:
     def merged(self) -> dict[str, str]:
         """The classes that are now part of another, with that one's name."""
         return {name: self.names[name] for name in self._changes.merged}
+
+    @property
+    def bins(self) -> dict[str, int]:
+        """The bin of each class that has been given one, by today's names."""
+        return {name: n for name, n in self._changes.bins.items() if name not in self.names}
+
+    def bin(self, name: str) -> int:
+        """Returns a class's bin. One that has none gets the lowest that is free, for good."""
+        name = self.current(name)
+        if name not in self._changes.bins:
+            with self._lock:
+                bins = self._changes.bins
+                free = next(number for number in itertools.count(1) if number not in bins.values())
+                self._changes.bins = {name: free} | bins
+        return self._changes.bins[name]
+
+    def set_bin(self, name: str, number: int, seen: int | None, known: Iterable[str]) -> None:
+        """Gives one of the `known` classes a bin, unless it has moved from the `seen` one since."""
+        with self._lock:
+            _check_listed(name, list(known))
+            changes = self._copy()
+            if seen is not None and (now := changes.bins.get(name)) not in (seen, number):
+                raise Refusal(409, f"Someone has just given {name!r} bin {now}. Look again.")
+            changes.bins[name] = number
+            self._store(changes)
+
+    def alias(self, other: str, name: str) -> None:
+        """Makes another spelling, such as a folder's, lead to a class."""
+        with self._lock:
+            if other != name and other not in self.names:
+                changes = self._copy()
+                changes.became[other] = name
+                self._store(changes)
 
     def current(self, name: str) -> str:
         """Returns today's name of a class."""
@@ -111,7 +146,10 @@ class Classes:
             changes.became = {a: b for a, b in changes.became.items() if a != new} | {name: new}
             changes.merged = [each for each in changes.merged if each != new]
             changes.merged += [name] if new in known else []
-            if new not in known:  # It keeps its place, and so its key.
+            if new not in known:  # It keeps its place, and so its key, and its bin.
+                changes.bins.pop(new, None)
+                if name in changes.bins:
+                    changes.bins[new] = changes.bins.pop(name)
                 self._order = [new if each == name else each for each in self._order if each != new]
             self._store(changes)
 
@@ -133,8 +171,10 @@ class Classes:
             self._store(changes)
 
     def save(self) -> None:
-        """Stores the order. It raises what `Database.write` does."""
-        self._database.remember("class_order", list(self._order))
+        """Stores the order and the bins. It raises what `Database.write` does."""
+        with self._lock:
+            self._database.remember("class_order", self._order)
+            self._database.remember("classes", self._changes, flush=True)
 
     def _copy(self) -> _Changes:
         return _Changes(**dataclasses.asdict(self._changes))

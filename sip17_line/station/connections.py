@@ -1,15 +1,34 @@
-"""uvicorn's HTTP connection, with bounds on those that do nothing."""
+"""The station's ports, and uvicorn's HTTP connection with bounds on those that do nothing."""
 
 import asyncio
+import os
 import re
+import socket
 import time
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from metrics.errors import UsageError
 
 IDLE_SECONDS = 75
 MOST_OPEN = 256  # Well under Linux's usual 1,024 files, and the 512 sockets of Windows's `select`.
 
 _OFFER = re.compile(rb"\r\nupgrade: *h2c(?=\r\n)", re.IGNORECASE)
+
+
+def bind(host: str, port: int, flags: str) -> socket.socket:
+    """Takes a port before any slow work, and does not listen yet. An error names the `flags`."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # asyncio turns off Nagle's delay only on sockets that name their protocol.
+    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
+    if os.name == "posix":  # On Windows it would let two stations share a port.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    try:
+        listener.bind((host, port))
+    except OSError as error:
+        listener.close()
+        raise UsageError(f"{flags} cannot be used ({error.strerror}); choose another.") from error
+    return listener
 
 
 class Connection(HttpToolsProtocol):

@@ -23,6 +23,7 @@ class Database:
 
     Attributes:
         damage: What is wrong with the file, from the time that a query has met it.
+        lock: Whoever holds it can `write` without waiting.
     """
 
     def __init__(self, path: Path, is_new: bool = True) -> None:
@@ -32,7 +33,7 @@ class Database:
             path: The file.
             is_new: Whether it may be missing or empty, and is then to be made.
         """
-        self.path, self._lock, self._local = path, threading.Lock(), threading.local()
+        self.path, self.lock, self._local = path, threading.RLock(), threading.local()
         self.damage: str | None = None
         self._remembered: dict[str, bytes] = {}
         if not (is_new or (path.exists() and path.stat().st_size)):
@@ -76,7 +77,7 @@ class Database:
         Raises:
             sqlite3.Error: The disk is full, or the file is damaged or gone.
         """
-        with self._lock:
+        with self.lock:
             if self._is_gone():  # SQLite would go on writing where nobody can read it.
                 raise sqlite3.DatabaseError(self.damage)
             if flush:
@@ -117,12 +118,12 @@ class Database:
         if self._wal.stat().st_size > _LOG_BYTES:
             # On the writer and under its lock: before SQLite 3.51.3, a checkpoint that runs beside
             # another connection's write can corrupt the file (the "WAL-reset bug").
-            with self._lock:
+            with self.lock:
                 self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def close(self) -> None:
         """Moves the write-ahead log into the file, and closes it."""
-        with self._lock, contextlib.closing(self._writer), contextlib.suppress(sqlite3.Error):
+        with self.lock, contextlib.closing(self._writer), contextlib.suppress(sqlite3.Error):
             self._writer.execute("PRAGMA wal_checkpoint(PASSIVE)")
 
     def _is_damage(self, error: sqlite3.Error) -> bool:

@@ -1,7 +1,8 @@
-"""`/v1/decisions`: make one, look one up, list them."""
+"""`/v1/decisions`, `/v1/trigger` and `/v1/report`: make one, look one up, list them, sum them."""
 
 import asyncio
 import datetime
+import time
 import zoneinfo
 from concurrent.futures import Executor
 from typing import Annotated, Any, Literal
@@ -10,14 +11,18 @@ import msgspec
 from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 
-from sip17_line.station import log, previews, schemas, spreadsheet, uploads
+from sip17_line.station import log, previews, schemas, shift, spreadsheet, uploads
+from sip17_line.station.inputs import Frame
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.settings import MB
 from sip17_line.station.station import Station
 
 Number = Annotated[int, Path(alias="id", ge=1, lt=2**63)]
 Before = Annotated[int | None, Query(ge=1, lt=2**63)]
+Zone = Annotated[str | None, Query(description="For CSV, such as Asia/Tokyo.")]
 
+_SHIFT = 8 * 3_600_000
+_OR_CSV: dict[int | str, Any] = {200: {"content": {"text/csv": {"schema": {"type": "string"}}}}}
 _BINARY = {"type": "string", "format": "binary"}
 _PART_ID = {"type": "string", "maxLength": schemas.MAX_PART_ID}
 
@@ -57,18 +62,44 @@ def router(station: Station, deciders: Executor) -> APIRouter:
         The same image with the same `part_id` gets its first answer again, so a retry is safe.
         """
         body, most_bytes = await request.body(), station.settings.max_image_mb * MB
+        arrived, query = time.monotonic(), request.scope["query_string"]
 
         def work() -> log.Record:
-            query = request.scope["query_string"]
-            return station.decide(*uploads.read(body, request.headers, query, most_bytes))
+            data, part_id = uploads.read(body, request.headers, query, most_bytes)
+            return station.decide(Frame("http", data, arrived, part_id))
 
         return as_json(await asyncio.get_running_loop().run_in_executor(deciders, work))
 
-    @routes.get(
-        "/v1/decisions",
-        response_model=schemas.Page,
-        responses={200: {"content": {"text/csv": {"schema": {"type": "string"}}}}},
-    )
+    @routes.post("/v1/trigger", response_model=schemas.Record)
+    async def trigger(
+        part_id: Annotated[str | None, Query(max_length=schemas.MAX_PART_ID)] = None,
+    ) -> Response:
+        """Decides on a frame that the station's camera takes after this request.
+
+        Each request gets a frame and a record of its own. If no frame comes, that is an `error`.
+        """
+        return as_json(await asyncio.shield(asyncio.wrap_future(station.trigger(part_id or None))))
+
+    @routes.get("/v1/report", response_model=schemas.Report, responses=_OR_CSV)
+    def report(
+        since: datetime.datetime | None = None,
+        until: datetime.datetime | None = None,
+        format: Literal["json", "csv"] = "json",
+        zone: Zone = None,
+    ) -> Response:
+        """Sums up a period: by default the eight hours before `until`, which by default is now."""
+        end = log.now() + 1 if until is None else max(_milliseconds(until) or 0, 0)
+        start = max(end - _SHIFT if since is None else _milliseconds(since) or 0, 0)
+        if not start < min(end, log.now() + 1):
+            raise Refusal(422, "The period is empty; let it begin before its end, and before now.")
+        found = shift.report(station, start, end)
+        if format == "json":
+            return as_json(found.model_dump())
+        text = spreadsheet.report(found, _zone(zone) if zone else None)
+        headers = {"Content-Disposition": 'attachment; filename="report.csv"'}
+        return Response(text, headers=headers, media_type="text/csv")
+
+    @routes.get("/v1/decisions", response_model=schemas.Page, responses=_OR_CSV)
     def find(
         request: Request,
         since: datetime.datetime | None = None,
@@ -84,7 +115,7 @@ def router(station: Station, deciders: Executor) -> APIRouter:
         before: Before = None,
         limit: Annotated[int, Query(ge=1, le=1000)] = 100,
         format: Literal["json", "csv"] | None = None,
-        zone: Annotated[str | None, Query(description="For CSV, such as Asia/Tokyo.")] = None,
+        zone: Zone = None,
     ) -> Response:
         """Lists decisions, the last to arrive first. A time without a zone is in UTC.
 
@@ -123,8 +154,9 @@ def router(station: Station, deciders: Executor) -> APIRouter:
             record, data = recorded(station, number), kept_image(station, number)
             if view == "original":
                 return Response(data, media_type="application/octet-stream")
-            manifest = station.versions.manifest(record["model"]) or station.versions.live.manifest
-            jpeg = previews.preview(data, record, manifest.pixel_scale, view == "part")
+            manifest = station.versions.manifest(record["model"])
+            scale = manifest.pixel_scale if manifest else None
+            jpeg = previews.preview(data, record, scale, view == "part")
             return Response(jpeg, 200, {"Cache-Control": "private, max-age=60"}, "image/jpeg")
 
         return await previews.in_turn(work)

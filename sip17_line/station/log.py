@@ -16,6 +16,8 @@ from sip17_line.station.tables import AUDIT, LABELLED, PLAIN, REJECT
 
 Record = dict[str, Any]  # As `schemas.Record` describes it.
 
+PASSED = "camera_"  # In the counts by minute, it starts the outcomes of `inputs.Passed`.
+
 _SELECT = """
     SELECT d.id, d.time, d.part_id, d.frame, d.fields, i.kind, l.answer, l.label, l.audit, l.key
     FROM {} LEFT JOIN images i ON i.id = coalesce(d.frame, d.id)"""
@@ -31,6 +33,7 @@ _RUN = """
         decisions first
     WHERE first.id = (SELECT min(id) FROM decisions
         WHERE id >= (SELECT max(first) FROM runs WHERE first <= last.id))"""
+_LATER_FIELDS = {"source": None, "bin": None, "late": False, "plc": None}  # Not in store version 1.
 _NEVER = 2**62
 _PRUNED_AT_ONCE = 2000
 
@@ -86,16 +89,27 @@ def now() -> int:
     return time.time_ns() // 1_000_000
 
 
-def iso(milliseconds: int) -> str:
+def iso(stored: int) -> str:
     """Returns a stored time as ISO 8601 in UTC."""
-    moment = datetime.datetime.fromtimestamp(milliseconds / 1000, datetime.UTC)
+    moment = datetime.datetime.fromtimestamp(stored / 1000, datetime.UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def milliseconds(text: str) -> int:
+    """Returns what `iso` gave as a stored time."""
+    return round(1000 * datetime.datetime.fromisoformat(text).timestamp())
+
+
+def outcome(record: Record) -> str:
+    """Returns what a record is counted and found as: its decision, or `late`."""
+    return "late" if record.get("late") and not record["parts"] else record["decision"]
 
 
 def _record(number: int | None, when: int, part_id: str | None, fields: Record) -> Record:
     head = {"id": number, "time": iso(when), "part_id": part_id}
     parts = [_record(None, when, part_id, part) for part in fields["parts"]]
-    return head | fields | {"parts": parts, "has_image": False, "review": None, "frame": None}
+    rest: Record = {"parts": parts, "has_image": False, "review": None, "frame": None}
+    return head | fields | rest | {k: fields.get(k, absent) for k, absent in _LATER_FIELDS.items()}
 
 
 class Log:
@@ -118,7 +132,7 @@ class Log:
 
             def insert(row: Record, digest: bytes | None, frame: int | None) -> int | None:
                 text = msgspec.json.encode(row | {"parts": []}).decode()
-                values = (row["model"], row["decision"], row["label"], text, frame)
+                values = (row["model"] or "", outcome(row), row["label"], text, frame)
                 return store.execute(
                     _INSERT, (entry.time, entry.part_id, digest, *values)
                 ).lastrowid
@@ -133,7 +147,7 @@ class Log:
                     if kind != PLAIN:
                         values = (id_, number, kind, embedding.astype(np.float16).tobytes())
                         store.execute("INSERT INTO reviews VALUES (?, ?, ?, ?)", values)
-        record = entry.unlogged() | {"id": number, "has_image": kept}
+        record: Record = entry.unlogged() | {"id": number, "has_image": kept}
         for part, id_ in zip(record["parts"], ids, strict=True):
             part.update(id=id_, has_image=kept, frame=number)
         return record
@@ -145,6 +159,15 @@ class Log:
                 "INSERT INTO minutes VALUES (?, ?, 0, ?) ON CONFLICT (minute, outcome, crowded) "
                 "DO UPDATE SET count = count + excluded.count",
                 [(*key, count) for key, count in counts.items()],
+            )
+
+    def confirm(self, ids: Sequence[int]) -> None:
+        """Notes that the PLC has taken these frames' results. It raises what `write` does."""
+        with self._database.write() as store:
+            store.executemany(
+                "UPDATE decisions SET fields = json_set(fields, '$.plc', 'taken') "
+                "WHERE id = ?1 OR frame = ?1",
+                [(number,) for number in ids],
             )
 
     def get(self, number: int) -> Record | None:
@@ -200,9 +223,15 @@ class Log:
         first = now() // 60000 - 59
         minutes: list[dict[str, int]] = [{} for _ in range(60)]
         query = "SELECT * FROM minutes WHERE minute BETWEEN ? AND ? AND NOT crowded"
-        for minute, outcome, _, count in self._database.rows(query, first, first + 59):
-            minutes[minute - first][outcome] = count
+        for minute, kind, _, count in self._database.rows(query, first, first + 59):
+            if not kind.startswith(PASSED):
+                minutes[minute - first][kind] = count
         return minutes
+
+    def whole_since(self, keep: int) -> int | None:
+        """Returns the time before which `prune` deletes rows, if it deletes any."""
+        query = "SELECT time FROM decisions WHERE id > ?1 AND ?1 > 0 ORDER BY id LIMIT 1"
+        return self._database.value(query, self.newest() - keep)
 
     def prune(self, keep: int) -> None:
         """Deletes some of the rows before the newest `keep`, but no frame that has a label."""

@@ -33,16 +33,17 @@ def router(station: Station, updater: Updater) -> APIRouter:
     def version(row: sqlite3.Row) -> schemas.Version:
         manifest, compared = versions.manifest(row["id"]), row["comparison"]
         own: dict[str, Any] = figures(manifest) if manifest else {"classes": []}
+        own["classes"] = list(map(station.classes.current, own["classes"]))
         return schemas.Version(
             id=row["id"],
             version=row["number"],
             time=iso(row["time"]),
             origin=row["origin"],
-            live=row["id"] == versions.live.id,
+            live=row["id"] == versions.live_id,
             damage=versions.damage(row["id"]),
             audit=station.audit(row["id"]),
             comparison=compared and schemas.Comparison.model_validate_json(compared),
-            **own | {"classes": list(map(station.classes.current, own["classes"]))},
+            **own,
         )
 
     @routes.get("/v1/models")

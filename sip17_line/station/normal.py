@@ -1,7 +1,6 @@
 """The new normal: a few named parts renew the threshold and what the alarms compare with."""
 
 import contextlib
-import datetime
 import shutil
 import tempfile
 from collections.abc import Sequence
@@ -12,7 +11,6 @@ import numpy as np
 from metrics.errors import UsageError
 from metrics.policy import AcceptRate
 from sip17_line.exports import drift, finishing
-from sip17_line.exports.manifest import Manifest
 from sip17_line.exports.outcomes import Judged
 from sip17_line.station import audit, log, schemas, versions
 from sip17_line.station.model import Model
@@ -28,9 +26,9 @@ def sample(station: Station) -> list[schemas.Named]:
 
     Accepted and rejected parts both count: rejects alone would set the threshold too high.
     """
-    alarms = [datetime.datetime.fromisoformat(a.since) for a in station.alarms.standing("drift")]
-    since = round(1000 * min(alarms).timestamp()) if alarms else None
-    classes = station.classes.listed(station.versions.live.manifest.class_names)
+    alarms = station.alarms.standing("drift")
+    since = min((log.milliseconds(alarm.since) for alarm in alarms), default=None)
+    classes = station.classes.listed(station.versions.class_names)
     blind = set(station.reviews.waiting(AUDIT, 1000))
     found = []
     for record in station.log.find(log.Filter(since=since, parts=True), 1000):
@@ -41,9 +39,9 @@ def sample(station: Station) -> list[schemas.Named]:
     return found[:SAMPLE]
 
 
-def in_force(manifest: Manifest) -> list[int]:
+def in_force(model: Model | None) -> list[int]:
     """Returns the parts that an export's threshold was renewed on, if it was."""
-    return manifest.source.get("normal", [])
+    return model.manifest.source.get("normal", []) if model else []
 
 
 def renew(station: Station, model: Model, ids: Sequence[int], output: Path) -> None:

@@ -46,7 +46,7 @@ class Metrics:
     def collect(self) -> Iterator[Metric]:
         """Yields the gauges, as a collector of `prometheus_client` does."""
         status = self._station.status()
-        yield InfoMetricFamily("sip17_model", "The live export.", {"id": status.model})
+        yield InfoMetricFamily("sip17_model", "The live export.", {"id": status.model or ""})
         yield GaugeMetricFamily("sip17_image_bytes", "Kept images.", status.image_bytes)
         is_running = status.flow.state == "running"
         yield GaugeMetricFamily("sip17_running", "1 while parts arrive and are judged.", is_running)

@@ -8,7 +8,7 @@ import threading
 from sip17_line.exports.drift import Alarm
 from sip17_line.station.alarms import Alarms
 from sip17_line.station.database import Database
-from sip17_line.station.log import Entry, Log, Record, now
+from sip17_line.station.log import Entry, Log, Record, now, outcome
 from sip17_line.station.tables import LABELLED
 
 MOST_HELD, _MOST_HELD_BYTES = 10_000, 2**26
@@ -21,7 +21,7 @@ class Recorder:
         self._database, self._log, self._alarms = database, log, alarms
         self._held: collections.deque[Entry] = collections.deque()
         self._held_bytes = self._lost = 0
-        self._lock, self._counting = threading.RLock(), threading.Lock()
+        self._lock, self._counting = database.lock, threading.Lock()
         self._counts: collections.Counter[tuple[int, str]] = collections.Counter()
 
     @property
@@ -60,10 +60,10 @@ class Recorder:
             self._alarms.set("images", [] if record["has_image"] else [self._no_room()])
         return record, True
 
-    def count(self, outcome: str) -> None:
-        """Counts a frame that gets no row in the log. It does not wait for the disk."""
+    def count(self, kind: str, frames: int = 1) -> None:
+        """Counts frames that get no row in the log. It does not wait for the disk."""
         with self._counting:
-            self._counts[now() // 60_000, outcome] += 1
+            self._counts[now() // 60_000, kind] += frames
 
     def save(self) -> None:
         """Stores what is held. It raises what `Database.write` does."""
@@ -91,7 +91,7 @@ class Recorder:
         # Damage does not pass, and what it refuses would hold up all that it does not.
         if self._database.damage or self.is_full:
             self._lost += 1
-            self.count(entry.fields["decision"])
+            self.count(outcome(entry.fields))
         else:
             has_room = self._held_bytes + len(entry.image) <= _MOST_HELD_BYTES
             self._held.append(entry if has_room else dataclasses.replace(entry, image=b""))

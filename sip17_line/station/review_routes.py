@@ -25,13 +25,13 @@ def router(station: Station) -> APIRouter:
     def queue(before: Before = None) -> schemas.Queue:
         """Returns the newest rejects in groups that look alike, and the audit's newest parts."""
         rejects = station.reviews.waiting(REJECT, reviews.MOST_GROUPED, before)
-        audits = station.reviews.waiting(AUDIT, _AUDITS, before)
+        audits, live = station.reviews.waiting(AUDIT, _AUDITS, before), station.versions.current
 
         def older(kind: int, ids: list[int]) -> int | None:
             return ids[-1] if ids and station.reviews.waiting(kind, 1, ids[-1]) else None
 
         return schemas.Queue(
-            groups=station.reviews.groups(rejects, station.versions.live.radius),
+            groups=station.reviews.groups(rejects, live.radius if live else 0),
             audits=audits,
             next={"rejects": older(REJECT, rejects), "audits": older(AUDIT, audits)},
             waiting=station.waiting(),
@@ -83,8 +83,15 @@ def router(station: Station) -> APIRouter:
     def classes() -> schemas.Classes:
         """Returns the live model's classes, and those that people have added or given up."""
         station.labels_changed()
-        own = station.classes
-        return schemas.Classes(names=station.class_names(), retired=own.retired, merged=own.merged)
+        own, names = station.classes, station.class_names()
+        bins = {name: number for name, number in own.bins.items() if name in names}
+        return schemas.Classes(names=names, retired=own.retired, merged=own.merged, bins=bins)
+
+    @routes.post("/v1/classes/bin")
+    def set_bin(given: schemas.Bin) -> schemas.Classes:
+        """Sends a class's accepted parts to a bin from now on. Classes may share one."""
+        station.classes.set_bin(given.name, given.bin, given.seen, station.class_names())
+        return classes()
 
     @routes.post("/v1/classes/rename")
     def rename(given: schemas.Renaming) -> schemas.Classes:

@@ -23,9 +23,10 @@ Answer = Literal["class", "not_ours", "unclear"]
 MOST_GROUPED = 200
 MOST_SEARCHED = 1000
 
+_SAID = "iif(decision = 'late', json_extract(fields, '$.decision'), decision)"  # By the model.
 _EMBEDDED = "SELECT id, model, embedding FROM reviews JOIN decisions USING (id)"
 _PART = """
-    SELECT i.id AS image, r.kind, decision, key FROM decisions d LEFT JOIN reviews r USING (id)
+    SELECT i.id AS image, r.kind, d.label, key FROM decisions d LEFT JOIN reviews r USING (id)
     LEFT JOIN labels USING (id) JOIN images i ON i.id = coalesce(frame, d.id) WHERE d.id = ?"""
 
 
@@ -33,7 +34,7 @@ _PART = """
 class Labelled:
     """A kept image with a person's answer. `label` is None for a part that is not ours.
 
-    `box` says which part is meant, where the frame holds several.
+    `box` says which part is meant, where the frame may hold several.
     """
 
     id: int
@@ -60,7 +61,7 @@ class Reviews:
 
     def __init__(self, database: Database, current: Callable[[str], str]) -> None:
         self._database, self._current, self._changes = database, current, 0
-        self._tallies = functools.lru_cache(maxsize=1)(self._count)
+        self._tallies = functools.lru_cache(maxsize=1)(lambda _: self._count(0, 2**62))
 
     def waiting(self, kind: int, limit: int, before: int | None = None) -> list[int]:
         """Returns the newest parts that came before an id, of the `REJECT` or the `AUDIT` queue."""
@@ -136,7 +137,7 @@ class Reviews:
 
         Rejected and audited parts wait for review again.
         """
-        query = "SELECT audit, decision, key FROM labels JOIN decisions USING (id) WHERE id = ?"
+        query = f"SELECT audit, {_SAID}, key FROM labels JOIN decisions USING (id) WHERE id = ?"
         kept = set()
         with self._database.write(flush=True) as store:
             for number in ids:
@@ -153,20 +154,22 @@ class Reviews:
     def labelled(self) -> list[Labelled]:
         """Returns every part that a person has named or called not ours, the oldest first."""
         rows = self._database.rows(
-            "SELECT id, audit, l.label, iif(frame, json_extract(fields, '$.box'), 'null') "
+            "SELECT id, audit, l.label, iif(frame OR json_extract(fields, '$.source') = 'camera', "
+            "json_extract(fields, '$.box'), NULL) "
             "FROM labels l CROSS JOIN decisions USING (id) WHERE answer != 'unclear' ORDER BY id"
         )
         return [
-            Labelled(id_, bool(audit), name and self._current(name), json.loads(box))
+            Labelled(id_, bool(audit), name and self._current(name), box and json.loads(box))
             for id_, audit, name, box in rows
         ]
 
-    def tallies(self) -> list[Tally]:
-        """Returns the counts of all answers. They are counted again only after a change."""
+    def tallies(self, period: tuple[int, int] | None = None) -> list[Tally]:
+        """Returns the counts of all answers, or of those for the parts of a period."""
         name = self._current
+        rows = self._count(*period) if period else self._tallies(self._changes)
         return [
             Tally(model, audit, decision, guess and name(guess), answer, label and name(label), n)
-            for model, audit, decision, guess, answer, label, n in self._tallies(self._changes)
+            for model, audit, decision, guess, answer, label, n in rows
         ]
 
     def classes(self) -> collections.Counter[str]:
@@ -185,16 +188,19 @@ class Reviews:
             spaces.setdefault(model, {})[id_] = np.frombuffer(embedding, np.float16)
         return list(spaces.values())
 
-    def _count(self, _: int) -> Sequence[sqlite3.Row]:
+    def _count(self, since: int, until: int) -> Sequence[sqlite3.Row]:
         return self._database.rows(
-            "SELECT model, audit, decision, d.label, answer, l.label, count(*) "
-            "FROM labels l CROSS JOIN decisions d USING (id) GROUP BY 1, 2, 3, 4, 5, 6"
+            f"SELECT model, audit, {_SAID}, d.label, answer, l.label, count(*) "
+            "FROM labels l CROSS JOIN decisions d USING (id) "
+            "WHERE d.time >= ? AND d.time < ? GROUP BY 1, 2, 3, 4, 5, 6",
+            since,
+            until,
         )
 
 
 def _part(store: sqlite3.Connection, number: int) -> sqlite3.Row:
     if not (found := store.execute(_PART, (number,)).fetchone()):
         raise Refusal(404, f"Decision {number} has no kept image to label.")
-    if found["decision"] not in ("accept", "reject"):
+    if found["label"] is None:
         raise Refusal(409, f"Decision {number} does not show one part to label.")
     return found

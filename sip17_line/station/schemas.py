@@ -7,6 +7,7 @@ from pydantic import BaseModel, Field
 
 from sip17_line.exports import drift
 from sip17_line.exports.classifier import Decision
+from sip17_line.station.inputs import Source
 from sip17_line.station.reviews import Answer
 
 MAX_PART_ID = 200
@@ -14,7 +15,7 @@ MAX_PART_ID = 200
 Id = Annotated[int, Field(ge=1, lt=2**63)]
 Key = Annotated[str, Field(max_length=64)]
 Name = Annotated[str, Field(max_length=200)]
-Verdict = Literal["accept", "reject", "empty", "multiple", "error"]
+Verdict = Literal["accept", "reject", "empty", "multiple", "error", "late"]
 Scene = Literal["normal", "new_part", "dim_lamp", "dirty_lens", "camera_moved", "stopped"]
 
 
@@ -38,6 +39,8 @@ class Record(Decision):
     """A decision as the station logged it. `id` is null if it could not be recorded.
 
     Each of a frame's several `parts` has an `id` of its own, and that frame's as `frame`.
+    `bin` is 0 for all that is not accepted, or `late`. `plc` says whether the result was `queued`
+    for the PLC, has been `taken` by it, or never reached it for an `overrun`.
     """
 
     id: int | None
@@ -47,6 +50,10 @@ class Record(Decision):
     review: Review | None
     frame: int | None
     parts: tuple["Record", ...] = ()
+    source: Source | None
+    bin: int | None
+    late: bool
+    plc: Literal["queued", "taken", "overrun"] | None
 
 
 class Page(BaseModel):
@@ -111,9 +118,10 @@ class Flow(BaseModel):
 class Status(BaseModel):
     """The station now."""
 
-    model: str = Field(description="The id of the live export.")
-    version: int = Field(description="Its number on the Models page.")
+    model: str | None = Field(description="The id of the live export, if there is one yet.")
+    version: int | None = Field(description="Its number on the Models page.")
     classes: list[str]
+    bins: dict[str, int] = Field(description="Of each class that is sorted.")
     flow: Flow
     backlog: int = Field(description="Files in the watched folder that wait to be decided.")
     alarms: list[Alarm]
@@ -123,6 +131,7 @@ class Status(BaseModel):
     waiting: Waiting
     audit_share: float
     audit: Audit
+    camera: bool = Field(description="Whether the station reads a camera of its own.")
     image_bytes: int
     image_cap: int
     demo: str | None = Field(description="What the simulated belt is doing, if there is one.")
@@ -135,8 +144,41 @@ class Live(BaseModel):
     recent: dict[str, int] = Field(description="Of the last 200 frames that were not empty.")
     frames: dict[str, int] = Field(description="Of the last 200 of all, with `refused` and `late`.")
     parts: dict[str, int] = Field(description="Of the last 200 parts.")
+    camera: dict[str, int] = Field(description="The last minute's frames that got no record.")
     per_minute: float
     last_hour: list[dict[str, int]]
+    bins: dict[int, int] | None = Field(description="What a PLC has taken since the start, by bin.")
+
+
+class Span(BaseModel):
+    """An alarm or a stop, as far as it lies in the report's period."""
+
+    since: str
+    until: str
+    seconds: float
+    what: str
+
+
+class Change(BaseModel):
+    """A version that went live."""
+
+    time: str
+    model: str
+    version: int
+
+
+class Report(BaseModel):
+    """What the line did in a period."""
+
+    since: str
+    until: str
+    missing_before: str | None = Field(description="Older rows have left the log, if any have.")
+    classes: dict[str, dict[str, int]] = Field(description="Parts by class and outcome.")
+    frames: dict[str, int] = Field(description="Those that are not one part's, by outcome.")
+    error: Share = Field(description="Among the period's accepted parts that were audited.")
+    alarms: list[Span]
+    stops: list[Span] = Field(description="Each time of two minutes or more without a part.")
+    models: list[Change] = Field(description="The one that was live at the start, and each next.")
 
 
 class Queue(BaseModel):
@@ -234,6 +276,14 @@ class Classes(BaseModel):
     names: list[str]
     retired: list[str]
     merged: dict[str, str] = Field(description="Each with the class that it is now part of.")
+    bins: dict[str, int] = Field(description="A class gets one when it goes live, at the latest.")
+
+
+class Bin(Class):
+    """Its new bin. If it is no longer in the one that was `seen`, nothing changes."""
+
+    bin: int = Field(ge=0, lt=2**16)
+    seen: int | None = None
 
 
 class Outcome(BaseModel):
@@ -298,6 +348,7 @@ class Job(BaseModel):
     state: Literal["idle", "running", "done", "failed"] = "idle"
     message: str = ""
     model: str | None = None
+    is_live: bool = Field(default=False, description="Whether the job itself put `model` live.")
 
 
 class Models(BaseModel):

@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import os
-import socket
 import sqlite3
 import threading
 from collections.abc import Callable, Iterator
@@ -15,10 +14,11 @@ import uvicorn
 from metrics.errors import UsageError
 from metrics.storage import folder
 from sip17_line.frames import cameras
-from sip17_line.station import app, connections, guard, schemas
+from sip17_line.station import app, connections, guard, modbus, schemas
 from sip17_line.station.camera import CameraInput
 from sip17_line.station.mqtt import Publisher
 from sip17_line.station.settings import Settings
+from sip17_line.station.simulated_plc import SimulatedPlc
 from sip17_line.station.station import Station
 from sip17_line.station.teach import Teacher
 from sip17_line.station.update import Updater
@@ -40,6 +40,7 @@ class Running:
     url: str
     server: uvicorn.Server
     serve: Callable[[], None]
+    plc: modbus.Server | None
 
 
 @contextlib.contextmanager
@@ -53,7 +54,13 @@ def opened(settings: Settings) -> Iterator[Running]:
     state_dir = Path(settings.state_dir)
     source = cameras.source(settings.camera) if settings.camera else None
     with contextlib.ExitStack() as stack:
-        listener = stack.enter_context(_bind(settings.host, settings.port))
+        flags = f"--host={settings.host} --port={settings.port}"
+        listener = stack.enter_context(connections.bind(settings.host, settings.port, flags))
+        plc_port = None
+        if settings.modbus or settings.demo:
+            plc_port = stack.enter_context(modbus.bind(settings))
+            if plc_port.getsockname()[1] == listener.getsockname()[1]:
+                raise UsageError(f"--modbus={settings.modbus} is also --port; choose another.")
         identity = {"demo": settings.demo}
         stack.enter_context(folder.claim(state_dir, "station.json", identity, flag="--state_dir"))
         tasks: list[Callable[[threading.Event], None]] = []
@@ -68,6 +75,14 @@ def opened(settings: Settings) -> Iterator[Running]:
             model_dir = Path(settings.model_dir) if settings.model_dir else None
         station = stack.enter_context(contextlib.closing(Station(settings, model_dir)))
         tasks.append(station.run)
+        plc = modbus.Server(station, plc_port) if plc_port else None
+        if plc:
+            tasks.append(plc.run)
+            if not settings.modbus:  # The demo brings a PLC, unless the user does.
+                tasks.append(SimulatedPlc(plc.address).run)
+        else:
+            station.alarms.set("plc", [])
+            station.alarms.set("overrun", [])
         teacher = Teacher(station)
         for flag, link in _LINKS.items():
             if getattr(settings, flag):
@@ -106,7 +121,7 @@ def opened(settings: Settings) -> Iterator[Running]:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         url = f"http://{host}:{listener.getsockname()[1]}"
         listener.listen(config.backlog)
-        yield Running(station, url, server, lambda: server.run([listener]))
+        yield Running(station, url, server, lambda: server.run([listener]), plc)
 
 
 def _check(settings: Settings) -> None:
@@ -132,26 +147,11 @@ def _check(settings: Settings) -> None:
         raise UsageError("--demo brings its own camera; leave out --camera.")
     if settings.triggered and not (settings.camera or settings.demo):
         raise UsageError("--triggered needs a camera to take the frames; give --camera too.")
+    if settings.modbus_clients and not settings.modbus:
+        raise UsageError("--modbus_clients serves only --modbus; give that too.")
     if settings.photos and not Path(settings.photos).exists():
         raise UsageError(f"--photos={settings.photos} does not exist; check the path.")
 
 
 def _is_plain(token: str) -> bool:
     return all("!" <= letter <= "~" for letter in token)
-
-
-def _bind(host: str, port: int) -> socket.socket:
-    """Takes the port before any slow work, and does not listen yet."""
-    family = socket.AF_INET6 if ":" in host else socket.AF_INET
-    # asyncio turns off Nagle's delay only on sockets that name their protocol.
-    listener = socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP)
-    if os.name == "posix":  # On Windows it would let two stations share a port.
-        listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    try:
-        listener.bind((host, port))
-    except OSError as error:
-        listener.close()
-        raise UsageError(
-            f"--host={host} --port={port} cannot be used ({error.strerror}); choose another."
-        ) from error
-    return listener

@@ -50,7 +50,7 @@ class Settings:
         0.02, "The share of parts that a person labels blind.", low=0, high=1
     )
     silence_minutes: float = option(
-        0.0, "Raise an alarm when no frame comes for this long. With 0, never.", low=0
+        0.0, "Raise an alarm when nothing comes to be judged for this long. With 0, never.", low=0
     )
     empty_frames: int = option(
         100, "Raise an alarm after this many empty frames in a row. With 0, never.", low=0

@@ -1,4 +1,4 @@
-"""The log as CSV."""
+"""The log and the shift report as CSV."""
 
 import csv
 import datetime
@@ -17,6 +17,7 @@ _COLUMNS = [
     *_FIRST,
     *(name for name in typing.get_type_hints(schemas.Record) if name not in _FIRST),
 ]
+_REPORT_COLUMNS = ["section", "name", "outcome", "value", "from", "until", "seconds"]
 
 
 def rows(pages: Iterable[list[log.Record]], zone: datetime.tzinfo | None) -> Iterator[str]:
@@ -31,6 +32,45 @@ def rows(pages: Iterable[list[log.Record]], zone: datetime.tzinfo | None) -> Ite
         text, records = io.StringIO(), (_local(r, zone) if zone else r for r in page)
         csv.writer(text).writerows([_cell(row.get(name)) for name in columns] for row in records)
         yield text.getvalue()
+
+
+def report(found: schemas.Report, zone: datetime.tzinfo | None) -> str:
+    """Returns the report as one table, whose column `section` says what a row is."""
+
+    def at(time: str | None) -> str | None:
+        if not time:
+            return None
+        moment = datetime.datetime.fromisoformat(time).astimezone(zone or datetime.UTC)
+        return moment.isoformat(timespec="seconds")
+
+    error = found.error
+    table: list[dict[str, Any]] = [{"section": "period", "from": found.since, "until": found.until}]
+    if found.missing_before:
+        table.append({"section": "missing", "from": found.since, "until": found.missing_before})
+    for name, counts in found.classes.items():
+        table += [
+            {"section": "parts", "name": name, "outcome": outcome, "value": count}
+            for outcome, count in counts.items()
+        ]
+    table += [{"section": "frames", "outcome": k, "value": n} for k, n in found.frames.items()]
+    audit = {"audited": error.of, "wrong": error.count, "error": error.value}
+    audit |= {"error_low": error.low, "error_high": error.high}
+    table += [{"section": "audit", "name": name, "value": value} for name, value in audit.items()]
+    for section, spans in (("alarm", found.alarms), ("stop", found.stops)):
+        table += [
+            {"section": section, "name": s.what, "from": s.since} | s.model_dump() for s in spans
+        ]
+    table += [
+        {"section": "model", "name": each.model, "value": each.version, "from": each.time}
+        for each in found.models
+    ]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, _REPORT_COLUMNS, extrasaction="ignore")
+    writer.writeheader()
+    for row in table:
+        times = {key: at(row.get(key)) for key in ("from", "until")}
+        writer.writerow({key: _cell(value) for key, value in row.items()} | times)
+    return ("\ufeff" if zone else "") + text.getvalue()
 
 
 def _local(record: log.Record, zone: datetime.tzinfo) -> log.Record:

@@ -35,11 +35,13 @@ class Versions:
     Of a deleted version the number and `export.json` stay, since the log refers to them.
 
     Attributes:
-        live: The model that decides. A request keeps the one that it began with.
-        stand_in: Why `live` is not the model that people chose, if it is not.
+        current: The model that decides, if there is one. A frame keeps the one that it began with.
+        stand_in: Why `current` is not the model that people chose, if it is not.
     """
 
-    def __init__(self, database: Database, state_dir: Path, model_dir: Path, most: int) -> None:
+    def __init__(
+        self, database: Database, state_dir: Path, model_dir: Path | None, most: int
+    ) -> None:
         """Puts `model_dir` live, unless the last start named it too: then people's choice holds."""
         self._database, self._folder, self._most = database, state_dir / FOLDER, most
         self._lock, self.stand_in = threading.RLock(), ""
@@ -55,15 +57,32 @@ class Versions:
             raise InputError(f"{database.damage}; restore {database.path} from a backup.")
         for orphan in {path.name for path in self._folder.iterdir()} - listed:
             shutil.rmtree(self._folder / orphan, ignore_errors=True)
-        self.live = given = self.add(model_dir, "start")
+        self.current = given = self.add(model_dir, "start") if model_dir else None
         started = next((row["model"] for row in switches if row["cause"] == "start"), None)
-        if started != given.id:
+        if given and started != given.id:
             self._switch(given, "start")
-        elif (last := switches[0]["model"]) != given.id:
+        elif switches and (last := switches[0]["model"]) != self.live_id:
             try:
-                self.live = self.load(last)
+                self.current = self.load(last)
             except Refusal as error:
                 self.stand_in = str(error)
+
+    @property
+    def live(self) -> Model:
+        """`current`, for what is refused without a model."""
+        if not self.current:
+            raise Refusal(409, "There is no model yet; teach the parts, or upload an export.")
+        return self.current
+
+    @property
+    def live_id(self) -> str | None:
+        """The id of `current`."""
+        return self.current.id if self.current else None
+
+    @property
+    def class_names(self) -> Sequence[str]:
+        """The classes of `current`."""
+        return self.current.manifest.class_names if self.current else []
 
     def rows(self) -> Sequence[sqlite3.Row]:
         """Returns the rows of the table `models`, the newest first."""
@@ -78,8 +97,8 @@ class Versions:
 
     def manifest(self, model: str) -> Manifest | None:
         """Returns a version's manifest, if it can still be read."""
-        if model == self.live.id:
-            return self.live.manifest
+        if (live := self.current) and model == live.id:
+            return live.manifest
         with contextlib.suppress(InputError):
             return self._manifest(model)
         return None
@@ -148,16 +167,16 @@ class Versions:
             seen: The model that the person saw live. If another is by now, it refuses.
         """
         with self._lock:
-            if model == self.live.id and not self.stand_in:
+            if model == self.live_id and not self.stand_in:
                 return
-            if seen not in (None, self.live.id):
+            if self.current and seen not in (None, self.live_id):
                 raise Refusal(409, f"Version {self.live.number} has gone live since. Look again.")
             self._switch(self.load(model), "person")
 
     def delete(self, model: str) -> None:
         """Removes a version's files."""
         with self._lock:
-            if model == self.live.id:
+            if model == self.live_id:
                 raise Refusal(409, "That version is live; put another one live first.")
             if model not in [row["id"] for row in self.rows()]:
                 self.number(model)
@@ -172,11 +191,11 @@ class Versions:
         return self._database.value(
             "SELECT model FROM switches s CROSS JOIN models ON id = model "
             "WHERE model != ? AND NOT deleted ORDER BY s.rowid DESC LIMIT 1",
-            self.live.id,
+            self.live_id,
         )
 
-    def source(self) -> Manifest:
-        """Returns the export from outside on whose photos the updates build.
+    def source(self) -> Manifest | None:
+        """Returns the export from outside on whose photos the updates build, if any.
 
         That is the last one to have gone live whose photos are on this PC, or else the last of all.
         """
@@ -187,7 +206,7 @@ class Versions:
         )
         found = [manifest for (id_,) in rows if (manifest := self.manifest(id_))]
         here = [m for m in found if m.source.get("photos") and Path(m.source["photos"]).exists()]
-        return (here or found or [self.live.manifest])[0]
+        return next(iter(here or found), None)
 
     def keep_comparison(self, model: str, comparison: Comparison) -> None:
         """Stores how a version did beside the live one."""
@@ -195,7 +214,7 @@ class Versions:
             _compared(store, model, comparison)
 
     def _make_room(self, added: str) -> None:
-        needed = {added, self.live.id, self.previous()}
+        needed = {added, self.live_id, self.previous()}
         spare = [row["id"] for row in self.rows() if not row["deleted"] and row["id"] not in needed]
         for model in spare[max(self._most - len(needed - {None}), 0) :]:
             self.delete(model)
@@ -203,7 +222,7 @@ class Versions:
     def _switch(self, model: Model, cause: str) -> None:
         with self._database.write(flush=True) as store:
             store.execute("INSERT INTO switches VALUES (?, ?, ?)", (now(), model.id, cause))
-        self.live, self.stand_in = model, ""
+        self.current, self.stand_in = model, ""
 
 
 def own_files(manifest: Manifest) -> list[str]:

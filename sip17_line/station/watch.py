@@ -15,6 +15,7 @@ from pathlib import Path
 import watchfiles
 
 from sip17_line.exports.drift import Alarm
+from sip17_line.station.inputs import Frame
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.settings import MB
 from sip17_line.station.station import Station
@@ -90,9 +91,7 @@ class Watcher:
             self._station.backlog["watch"] = len(self._pending)
 
     def _scan(self) -> None:
-        os.scandir(
-            self._folder
-        ).close()  # If the folder itself cannot be listed, that is the fault.
+        os.scandir(self._folder).close()  # A folder that cannot be listed is the whole fault.
         faults: list[str] = []
         names = walk(str(self._folder), lambda _, reason: faults.append(reason))
         paths = [self._folder / name for name in names if is_picture(name)]
@@ -128,7 +127,7 @@ class Watcher:
         file, now = self._pending.pop(path), time.monotonic()
         if _stamp(path) != file.stamp:
             self._notice(path)
-        elif content := self._decide(path, file.stamp, now - file.since > PATIENCE_SECONDS):
+        elif content := self._decide(path, file, now - file.since > PATIENCE_SECONDS):
             self._unsaved[path] = (file.stamp, content)
         else:
             self._pending[path] = dataclasses.replace(file, due=now + SETTLE_SECONDS)
@@ -141,13 +140,14 @@ class Watcher:
                     store.executemany("INSERT OR REPLACE INTO watched VALUES (?, ?, ?)", rows)
                 self._unsaved.clear()
 
-    def _decide(self, path: Path, stamp: str, last_try: bool) -> str | None:
+    def _decide(self, path: Path, pending: _Pending, last_try: bool) -> str | None:
         """Returns what stands for the file's content under any name, once the file is done with."""
         full, name = (
             text.encode(errors="backslashreplace").decode()
             for text in (str(path), path.relative_to(self._folder).as_posix())
         )
-        content = written = stamp.partition(":")[2]
+        frame = Frame("watch", b"", pending.since, name, full)  # The name makes a repeat safe.
+        content = written = pending.stamp.partition(":")[2]
         try:
             with path.open("rb") as file:
                 # Not for ever: some shares refuse every lease, and some cameras never close.
@@ -155,18 +155,18 @@ class Watcher:
                     return None
                 too_large = os.fstat(file.fileno()).st_size > self._most_mb * MB
                 data = b"" if too_large else file.read()
-            if _stamp(path) != stamp:
+            if _stamp(path) != pending.stamp:
                 return None
             content += f":{hashlib.sha256(data).hexdigest()[:32]}"
             if self._was_moved(path, content):
                 return content
             if too_large:
                 raise Refusal(413, f"over {self._most_mb} MB; raise --max_image_mb")
-            self._station.decide(data, name, full)  # The name makes a repeat after a crash safe.
+            self._station.decide(dataclasses.replace(frame, data=data))
         except (Refusal, OSError) as error:
             if not last_try:
                 return None
-            self._station.record_error(str(error), name, full, written.encode())
+            self._station.record_error(frame, str(error), written.encode())
         return content
 
     def _was_moved(self, path: Path, content: str) -> bool:

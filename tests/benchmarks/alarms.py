@@ -9,17 +9,30 @@ import sys
 from pathlib import Path
 
 import numpy as np
-from PIL import ImageFilter
+from PIL import Image, ImageFilter
 
 from sip17_line.station.model import Model
 from sip17_tfds.layouts.files import find_images
 from sip17_tfds.pixels.images import read_picture
 
-STREAMS, MOST_PHOTOS = 20, 120
+STREAMS, MOST_PHOTOS = 20, 60
+
+
+def changed(picture, gain=1.0, noise=0.0):
+    pixels = np.asarray(picture.convert("RGB"))
+    pixels = pixels * gain + np.random.default_rng(0).normal(0, noise, pixels.shape)
+    return Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+
+
+# Each with the alarm that names it.
 FAULTS = {
-    "4-pixel blur": lambda picture: picture.filter(ImageFilter.GaussianBlur(4)),
-    "Half the light": lambda picture: picture.point(lambda value: value // 2),
-    "Scale 0.8": lambda picture: picture.resize([round(0.8 * side) for side in picture.size]),
+    ("A lamp 10% dimmer", "brightness"): lambda picture: changed(picture, 0.9),
+    ("A new lamp", "colour"): lambda picture: changed(picture, (0.85, 0.76, 0.65)),
+    ("Soft focus", "sharpness"): lambda picture: picture.filter(
+        ImageFilter.GaussianBlur(max(1, max(picture.size) / 150))
+    ),
+    ("Noise of 6 levels", "noise"): lambda picture: changed(picture, noise=6),
+    ("A scale of 0.8", "size"): lambda p: p.resize([round(0.8 * side) for side in p.size]),
 }
 
 
@@ -32,46 +45,49 @@ def shuffled(rng, pool, count):
     return [pool[i] for i in order[:count]]
 
 
-def first(model, stream, raised=True):
-    """Returns after how many parts an alarm stands, or none does, and the alarms' names."""
+def first(model, stream, test):
+    """Returns after how many parts the names of the standing alarms pass a test."""
     for count, seen in enumerate(stream, 1):
         model.watch(seen)
-        if bool(alarms := model.monitor.alarms()) == raised:
-            return count, [alarm.name for alarm in alarms]
-    return np.inf, []
+        if test({alarm.name for alarm in model.monitor.alarms()}):
+            return count
+    return np.inf
 
 
 def table(model, clean, faulty, unknown):
-    rng = np.random.default_rng(0)
-    false = []
-    for _ in range(STREAMS):
+    rng, false = np.random.default_rng(0), []
+    for stream in [clean, *(shuffled(rng, clean, 5000) for _ in range(STREAMS))]:
         model.restart_monitor()
-        false += first(model, shuffled(rng, clean, 5000))[1][:1]
-    print(f"{len(false)} of {STREAMS} streams of 5,000 test photos raise an alarm", *set(false))
-    streams = {name: lambda pool=pool: shuffled(rng, pool, 400) for name, pool in faulty.items()}
-    streams["One unknown part in five"] = lambda: [
+        first(model, stream, bool)
+        false += [alarm.name for alarm in model.monitor.alarms()][:1]
+    print(
+        f"{len(false)} of {STREAMS + 1} streams raise an alarm: the test photos class by class, "
+        "and 5,000 shuffled ones",
+        *set(false),
+    )
+    streams = {key: lambda pool=pool: shuffled(rng, pool, 400) for key, pool in faulty.items()}
+    streams["One unknown part in five", "reject_rate"] = lambda: [
         odd if i % 5 == 4 else known
         for i, (known, odd) in enumerate(
             zip(shuffled(rng, clean, 400), shuffled(rng, unknown, 400), strict=True)
         )
     ]
-    print("| Fault | Parts until an alarm: median, most | In time | Until it clears | Alarms |")
-    for name, make in streams.items():
+    print("| Change | Parts until it is named: median, most | Until all clear | Alarms |")
+    for (title, name), make in streams.items():
         delays, clears, names = [], [], set()
         for _ in range(STREAMS):
             model.restart_monitor()
-            for seen in shuffled(rng, clean, 300):
+            for seen in shuffled(rng, clean, 100):
                 model.watch(seen)
             stream = iter(make())
-            delays.append(first(model, stream)[0])
+            delays.append(first(model, stream, lambda standing, name=name: name in standing))
             for seen in stream:
                 model.watch(seen)
             names |= {alarm.name for alarm in model.monitor.alarms()}
-            clears.append(first(model, shuffled(rng, clean, 1000), raised=False)[0])
-        in_time = sum(delay <= (100 if name in faulty else 200) for delay in delays)
+            clears.append(first(model, shuffled(rng, clean, 1000), lambda standing: not standing))
         print(
-            f"| {name} | {np.median(delays):.0f}, {max(delays):.0f} | {in_time} of {STREAMS} "
-            f"| {np.median(clears):.0f} | {', '.join(sorted(names))} |"
+            f"| {title} | {np.median(delays):.0f}, {max(delays):.0f} | {np.median(clears):.0f} "
+            f"| {', '.join(sorted(names))} |"
         )
 
 
@@ -81,7 +97,7 @@ def look(model, photos):
     return (
         [model.see(read_picture(path)) for path in test],
         {name: [seen_with(model, fault, path) for path in few] for name, fault in FAULTS.items()},
-        [model.see(read_picture(path)) for path in ood[:: -(-len(ood) // (2 * MOST_PHOTOS))]],
+        [model.see(read_picture(path)) for path in ood[:: -(-len(ood) // MOST_PHOTOS)]],
     )
 
 

@@ -169,7 +169,7 @@ def grow(store, size):
                 {"n": n},
             )
             db.execute(
-                "INSERT INTO labels SELECT id + ?, time, audit, answer, label FROM labels"
+                "INSERT INTO labels SELECT id + ?, time, audit, answer, label, key FROM labels"
                 " WHERE id <= 500",
                 [n],
             )

@@ -13,7 +13,7 @@ for line in sys.argv[1:]:
     sys.argv, text = line.split(), io.StringIO()
     with contextlib.redirect_stdout(text), contextlib.redirect_stderr(text):
         try:
-            runpy.run_module(sys.argv[0], run_name="__main__")
+            runpy.run_module(sys.argv[0], run_name="__main__", alter_sys=True)
         except SystemExit as stop:
             print(json.dumps([stop.code, text.getvalue(), list(sys.modules)]), file=sys.__stdout__)
 """

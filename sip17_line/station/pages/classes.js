@@ -1,4 +1,4 @@
-// Naming a class, and the card on which classes are renamed, merged and retired.
+// Naming a class, and the card on which classes are renamed, merged, retired and given bins.
 
 import { insist } from "./api.js";
 import { dialog, fill, h } from "./dom.js";
@@ -39,7 +39,7 @@ export function askName({ title, value = "", known, action, done, more }) {
 }
 
 /** The classes with their labelled photos. `act` runs a change. */
-export function classList({ names, retired, merged }, labelled, act) {
+export function classList({ names, retired, merged, bins }, labelled, act) {
   const change = (route, body) => act(() => insist(`classes/${route}`, body));
 
   function edit(name) {
@@ -60,12 +60,30 @@ export function classList({ names, retired, merged }, labelled, act) {
     });
   }
 
+  const binOf = (name) => Object.hasOwn(bins, name) ? bins[name] : null;
+
+  function move(name) {
+    const shared = h("div.hint", { role: "status" });
+    const oninput = () => {
+      const others = names.filter((other) => other !== name && binOf(other) === input.valueAsNumber);
+      fill(shared, input.valueAsNumber === 0 ? "Bin 0 goes to a person." : others.length > 0 && `It is shared with ${others.join(", ")}.`);
+    };
+    const input = h("input", { type: "number", value: binOf(name), required: true, min: 0, max: 65535, oninput });
+    const onsubmit = (event) => {
+      event.preventDefault();
+      box.close();
+      change("bin", { name, bin: input.valueAsNumber, seen: binOf(name) });
+    };
+    const box = dialog(name, h("form.naming", { onsubmit }, h("label", "Bin", input), h("button.primary", "Save"), shared));
+    input.select();
+  }
+
   const givenUp = [...retired.map((name) => [name, "is retired"]),
     ...Object.entries(merged).map(([name, into]) => [name, `is part of ${into}`])];
   return [
-    h("div.spread", h("h2", "Classes"), h("span.quiet", "Tap one to rename, merge or retire it")),
-    h("div.chips", names.map((name) => h("button", { onclick: () => edit(name) },
-      h("span", name), Object.hasOwn(labelled, name) && h("b", { title: "Labelled photos" }, number(labelled[name]))))),
+    h("div.chips", names.map((name) => h("div", h("button", { onclick: () => edit(name) },
+      h("span", name), Object.hasOwn(labelled, name) && h("b", { title: "Labelled photos" }, number(labelled[name]))),
+    h("button", { onclick: () => move(name) }, `Bin ${binOf(name) ?? "…"}`)))),
     givenUp.map(([name, fate]) => h("div.spread", h("span", h("strong", name), ` ${fate}`),
       h("button", { "aria-label": `Bring back ${name}`, onclick: () => change("restore", { name }) }, "Bring back"))),
   ];

@@ -2,7 +2,9 @@
 
 import { api, label, unlabel } from "./api.js";
 import { dialog, fill, h, oneAtATime } from "./dom.js";
-import { ANSWERS, clock, day, name, percent, photoOf, reviewed, sentence, verdict } from "./shared.js";
+import { ANSWERS, clock, day, name, outcome, percent, photoOf, reviewed, sentence, verdict } from "./shared.js";
+
+const TOLD = { queued: "the PLC has not taken it", taken: "the PLC has taken it", overrun: "the PLC was never told" };
 
 /** The score beside the threshold, with a scale on which that lies in the middle. */
 function margin(score, threshold) {
@@ -47,11 +49,12 @@ export function showDecision(first, changed) {
   function draw() {
     const { score, parts } = record;
     fill(facts, Object.entries({
-      Decision: verdict(record.decision),
+      Decision: verdict(outcome(record)),
+      Bin: record.bin != null && [String(record.bin), record.plc && h("span.quiet", ` · ${TOLD[record.plc]}`)],
       Class: record.label && `${record.label} (${percent(record.confidence, 1, 0)})`,
       Reason: sentence(record.reason),
       Parts: parts.length > 0 && parts.map((part) =>
-        h("button.part", { onclick: () => showDecision(part, changed) }, verdict(part.decision), name(part))),
+        h("button.part", { onclick: () => showDecision(part, changed) }, verdict(outcome(part)), name(part))),
       "Runner-up": record.runner_up,
       Score: score != null && (version?.threshold == null ? score.toPrecision(3) : margin(score, version.threshold)),
       Time: `${day(record.time)}, ${clock(record.time)}`,

@@ -3,7 +3,9 @@
 import { api } from "./api.js";
 import { showDecision } from "./decision.js";
 import { complain, dialog, fill, h, table } from "./dom.js";
-import { VERDICTS, clock, day, moment, name, nothing, photoOf, reviewed, sentence, verdict } from "./shared.js";
+import {
+  VERDICTS, binOf, clock, day, download, moment, name, nothing, outcome, photoOf, reviewed, sentence, verdict,
+} from "./shared.js";
 
 const PAGE = 25;
 
@@ -38,17 +40,16 @@ export default function history(root) {
     event.preventDefault();
     search([]);
   };
-  const download = () => {
+  const save = () => {
     if (!form.reportValidity()) return;
-    const zone = new URLSearchParams({ zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
-    h("a", { href: `v1/decisions?format=csv&${queryOf(form)}&${zone}`, download: true }).click();
+    download("decisions", queryOf(form));
     search([]);
   };
   const form = h("form.card.filters", { onsubmit, role: "search" },
     h("label", "Part id", h("input", { name: "part_id", type: "search", autocomplete: "off" })),
     h("label", "Class", classes),
     h("label", "Decision", select("decision", Object.entries(VERDICTS).map(([key, [, word]]) => [key, word]))),
-    h("div.row", h("button.primary", "Find"), h("button", { type: "button", onclick: download }, "Download CSV")),
+    h("div.row", h("button.primary", "Find"), h("button", { type: "button", onclick: save }, "Download CSV")),
     when("since", "From"), when("until", "Until"),
     h("button", { type: "button", onclick: () => showAlarms().catch(complain) }, "Past alarms"));
   for (const menu of form.querySelectorAll("select")) menu.addEventListener("change", onsubmit);
@@ -92,6 +93,6 @@ function row(record, changed) {
   return h("tr", { onclick: () => showDecision(record, changed) },
     h("td", h("button", { "aria-label": `Open decision ${record.id}` }, photoOf(record))),
     h("td.time", clock(record.time), h("small", day(record.time))),
-    h("td", record.part_id), h("td", verdict(record.decision)), h("td", h("strong", name(record))),
+    h("td", record.part_id), h("td", verdict(outcome(record)), h("small", binOf(record))), h("td", h("strong", name(record))),
     h("td.quiet", sentence(record.reason)), h("td", reviewed(record)));
 }

@@ -5,13 +5,14 @@ import { showDecision } from "./decision.js";
 import { complain, fill, h, loaded, redraw } from "./dom.js";
 import { normalButton } from "./normal.js";
 import {
-  auditSummary, count, moment, name, nothing, number, photoOf, sentence, verdict,
+  auditSummary, binOf, count, moment, name, nothing, number, outcome, photoOf, sentence, verdict,
 } from "./shared.js";
 
 const OUTCOMES = {
   accept: "accepted", reject: "rejected", multiple: "with several parts", empty: "empty",
-  error: "unreadable", refused: "refused", late: "late",
+  error: "not judged", refused: "refused", late: "late", no_model: "without a model",
 };
+const PASSED = { followed: "with parts", empty: "empty", unused: "not needed", skipped: "skipped" };
 const HOLD = 3000;  // How long the tiles stay as they are after a touch.
 const SCENES = {
   normal: "Normal",
@@ -24,15 +25,26 @@ const SCENES = {
 
 const sum = (counts) => Object.values(counts).reduce((total, value) => total + value, 0);
 
-function latest(record) {
+/** Some counts in a line, in the order of their words. */
+const tallied = (title, counts, words) => sum(counts) > 0 && h("span.line", h("strong", `${title}: `),
+  Object.entries(words).filter(([kind]) => counts[kind]).map(([kind, word]) => `${number(counts[kind])} ${word}`).join(" · "));
+
+/** What the PLC has put in each bin. */
+function filled(taken, bins) {
+  const numbers = [...new Set([0, ...Object.values(bins), ...Object.keys(taken).map(Number)])].sort((a, b) => a - b);
+  return numbers.map((bin) => h("div.card.bin", h("span.quiet", `Bin ${bin}`), h("strong", number(taken[bin] ?? 0)),
+    h("small", [...bin ? [] : ["To a person"], ...Object.keys(bins).filter((each) => bins[each] === bin)].join(", "))));
+}
+
+function latest(record, hasCamera) {
   if (!record) {
-    return nothing("Waiting for the first part", "Post an image to ",
-      h("code", new URL("v1/decisions", location.href).href));
+    return nothing("Waiting for the first part",
+      !hasCamera && ["Post an image to ", h("code", new URL("v1/decisions", location.href).href)]);
   }
   return h(`div.card.latest.${record.decision}`, photoOf(record),
-    h("div", verdict(record.decision), h(name(record).length > 20 ? "h1.long" : "h1", name(record)),
+    h("div", verdict(outcome(record)), h(name(record).length > 20 ? "h1.long" : "h1", name(record)),
       record.reason && h("p.reason", sentence(record.reason)),
-      h("p.quiet", [moment(record.time), record.part_id].filter(Boolean).join(" · "))));
+      h("p.quiet", [binOf(record), moment(record.time), record.part_id].filter(Boolean).join(" · "))));
 }
 
 function figure(value, caption, href) {
@@ -55,8 +67,8 @@ function chart(minutes) {
 export default function live(root, refresh) {
   const [now, figures, hour, audit, earlier, demo, tally] =
     ["now", "figures", "card.hour", "card.audited", "earlier", "demo", "spread.tally"].map((kind) => h(`div.${kind}`));
-  const [frames, normal] = [h("p"), normalButton()];
-  fill(root, now, figures, fill(tally, frames, normal), earlier, hour, audit, demo);
+  const [frames, normal, bins] = [h("p"), normalButton(), h("div.bins")];
+  fill(root, now, figures, fill(tally, frames, normal), earlier, bins, hour, audit, demo);
   const key = (record) => record.id ?? `${record.time} ${record.part_id}`;
   let tiles = new Map(), newest = null, touched = -Infinity;
   for (const kind of ["pointerdown", "pointermove"]) earlier.addEventListener(kind, () => (touched = performance.now()));
@@ -64,10 +76,10 @@ export default function live(root, refresh) {
 
   const tile = (record) => tiles.get(key(record)) ??
     h(`button.card.tile.${record.decision}`, { onclick: () => showDecision(record) },
-      photoOf(record), verdict(record.decision), h("span.name", name(record)));
+      photoOf(record), verdict(outcome(record)), h("span.name", name(record)));
 
-  async function drawParts([first, ...rest]) {
-    if (newest?.key !== (first && key(first)) || !newest) newest = { key: first && key(first), card: latest(first) };
+  async function drawParts([first, ...rest], hasCamera) {
+    if (newest?.key !== (first && key(first)) || !newest) newest = { key: first && key(first), card: latest(first, hasCamera) };
     tiles = new Map(rest.map((record) => [key(record), tile(record)]));
     await loaded([newest.card, ...tiles.values()], 1500);  // So that nothing blinks.
     redraw(now, [newest.key], () => newest.card);
@@ -75,18 +87,20 @@ export default function live(root, refresh) {
   }
 
   async function tick(status) {
-    const { latest: records, parts, frames: outcomes, per_minute: rate, last_hour: minutes } = await api("live");
-    await drawParts(records);
+    const { latest: records, parts, frames: outcomes, camera, bins: taken, per_minute: rate, last_hour: minutes } =
+      await api("live");
+    await drawParts(records, status.camera);
+    redraw(bins, [taken, status.bins], () => taken && filled(taken, status.bins));
     const judged = sum(parts), accepted = Math.round((100 * (parts.accept ?? 0)) / judged);
     const waiting = status.waiting.rejects + status.waiting.audits;
     redraw(figures, [parts, Math.round(rate), waiting], () => [
-      figure(judged ? `${accepted}%` : "–", judged ? `accepted, of the last ${number(judged)}` : "accepted"),
-      figure(judged ? `${100 - accepted}%` : "–", "rejected"),
+      figure(judged ? `${accepted}%` : "–", judged ? `accepted, of ${number(judged)}` : "accepted"),
+      figure(judged ? `${100 - accepted}%` : "–", parts.late ? "rejected or late" : "rejected"),
       figure(number(rate), "parts a minute"),
       figure(number(waiting), "to review ›", "#review"),
     ]);
-    redraw(frames, outcomes, () => sum(outcomes) > 0 && [h("strong", `Last ${count(sum(outcomes), "frame")}: `),
-      Object.entries(OUTCOMES).filter(([kind]) => outcomes[kind]).map(([kind, word]) => `${outcomes[kind]} ${word}`).join(" · ")]);
+    redraw(frames, [outcomes, camera], () => [tallied(`Last ${count(sum(outcomes), "frame")}`, outcomes, OUTCOMES),
+      tallied("The camera's other frames, in the last minute", camera, PASSED)]);
     normal.hidden = !status.alarms.some(({ name: alarm }) => status.watched.includes(alarm));
     redraw(hour, minutes, () => chart(minutes));
     redraw(audit, [status.audit, status.waiting.audits], () => [

@@ -5,12 +5,13 @@ import { complain, fill, h, redraw } from "./dom.js";
 import history from "./history.js";
 import live from "./live.js";
 import models from "./models.js";
+import report from "./report.js";
 import review from "./review.js";
 import { count, moment, number } from "./shared.js";
 import teach from "./teach.js";
 
 // A screen draws itself into an element, and returns {tick(status), key(event)}, both optional.
-const SCREENS = { live, review, history, teach, models };
+const SCREENS = { live, review, history, teach, report, models };
 const FEW_FILES = 25;  // So many wait in a watched folder that is keeping up.
 const byId = (id) => document.getElementById(id);
 let screen = null;
@@ -38,8 +39,11 @@ function banner(kind, sign, title, text, since) {
 }
 
 /** Green only while parts are arriving and being judged. */
-function flowBanner({ state, last_frame: frame, last_part: part, reason }, alarms, backlog) {
+function flowBanner({ state, last_frame: frame, last_part: part, last_outcome: last, reason }, alarms, backlog, hasCamera) {
   if (state === "idle") return banner("idle", "–", frame ? `Paused: no frame since ${moment(frame)}` : "No frame has come yet");
+  if (state === "no_parts" && hasCamera && !reason && last !== "empty") {
+    return banner("idle", "–", part ? `Paused: no part since ${moment(part)}` : "No part has passed yet");
+  }
   if (state === "no_parts") {
     return banner("warning", "!", `Frames arrive, but no part was judged${part ? ` since ${moment(part)}` : ""}`,
       reason ?? "They are empty.");
@@ -48,13 +52,13 @@ function flowBanner({ state, last_frame: frame, last_part: part, reason }, alarm
   return !alarms.length && banner("calm", "✓", "Running, with no alarms");
 }
 
-function showStatus({ alarms, flow, backlog, waiting, version, model }) {
+function showStatus({ alarms, flow, backlog, waiting, version, model, camera }) {
   const total = waiting.rejects + waiting.audits;
   Object.assign(byId("waiting"), { textContent: number(total), hidden: !total });
   Object.assign(byId("version"), { textContent: model ? `Model version ${version}` : "No model yet", title: model ?? "" });
   document.title = alarms.length ? `⚠ ${alarms[0].message}` : "Station";
   document.body.dataset.flow = flow.state;
-  const state = model ? flowBanner(flow, alarms, backlog > FEW_FILES ? backlog : 0)
+  const state = model ? flowBanner(flow, alarms, backlog > FEW_FILES ? backlog : 0, camera)
     : banner("idle", "–", "No part is sorted yet", "Teach the parts, or upload an export on the Models page.");
   redraw(byId("alarms"), [alarms, state && state.textContent], () => [
     alarms.map(({ message, cause, since, recovering }) =>

@@ -39,8 +39,9 @@ function comparison({ sets }, against) {
 
 export default function models(root, refresh) {
   const [update, progress, classes, list] =
-    [h("div"), h("div", { role: "status" }), h("div.card.classes"), h("div.versions")];
-  fill(root, h("div.card.update", update, progress), list, classes);
+    [h("div"), h("div", { role: "status" }), h("div.classes"), h("div.versions")];
+  fill(root, h("div.card.update", update, progress),
+    h("details.card", h("summary", "Classes and their bins"), classes), list);
   const inTurn = oneAtATime([root], 1000);
   const act = (change) => inTurn(() => change().finally(refresh));
   const post = (path) => () => act(() => api(path, {}));
@@ -49,7 +50,7 @@ export default function models(root, refresh) {
     picker.value = "";
   } });
 
-  const activate = (version, live) => () => act(() => insist(`models/${version.id}/activate`, { live: live.id }));
+  const activate = (version, live) => () => act(() => insist(`models/${version.id}/activate`, { live: live?.id }));
 
   function remove({ id, version }) {
     const onclick = () => (box.close(), act(() => insist(`models/${id}`, undefined, "DELETE")));
@@ -60,13 +61,13 @@ export default function models(root, refresh) {
   function drawUpdate({ labelled, cannot_update: obstacle, previous, versions }, live, running) {
     const photos = Object.values(labelled).reduce((sum, value) => sum + value, 0);
     // Only ever to an older version, so that a second tap cannot undo the first.
-    const back = versions.find(({ id, version, damage }) => id === previous && version < live.version && !damage);
+    const back = versions.find(({ id, version, damage }) => id === previous && version < live?.version && !damage);
     return [
       h("h2", photos ? `People have labelled ${count(photos, "photo")}` : "No photos are labelled yet"),
       h("p.quiet", obstacle ?? "An update learns from them while the line runs. It goes live only when you say so."),
       h("div.row",
-        !obstacle && h("button.primary", { disabled: running, onclick: post("models/update") }, "Update the model"),
-        normalButton(),
+        !obstacle && h("button.primary", { disabled: running, onclick: post("models/update") }, live ? "Update the model" : "Fit a first model"),
+        live && normalButton(),
         photos > 0 && h("a.button", { href: "v1/labels/photos.zip", download: true }, "Download labelled photos"),
         h("button", { disabled: running, onclick: () => picker.click() }, "Upload an export…"), picker,
         back && h("button", { onclick: activate(back, live) }, `↶ Roll back to version ${back.version}`)),
@@ -85,7 +86,7 @@ export default function models(root, refresh) {
         !version.live && h("div.row",
           h("button", { "aria-label": `Delete version ${version.version}`, onclick: () => remove(version) }, "Delete…"),
           !version.damage && [
-            h("button", { disabled: running, onclick: post(`models/${version.id}/compare`) }, "Compare with live"),
+            live && h("button", { disabled: running, onclick: post(`models/${version.id}/compare`) }, "Compare with live"),
             h("button.primary", { onclick: activate(version, live) }, `Put version ${version.version} live`)])),
       [version.damage, ...version.warnings].filter(Boolean).map((text) => h("p.caution", "⚠ ", text)),
       against && (version.live || against.live) && comparison(version.comparison, against.version),
@@ -101,7 +102,7 @@ export default function models(root, refresh) {
       redraw(classes, [named, state.labelled], () => classList(named, state.labelled, act));
       redraw(list, [state, running], () => versions.map((version) => drawVersion(version, live, running, versions)));
       const made = versions.find(({ id }) => id === job.model);
-      const over = job.state === "idle" || (job.model && (!made || made.live !== (made.origin === "normal")));
+      const over = job.state === "idle" || (job.model && (!made || made.live !== job.is_live));
       redraw(progress, [job, over], () => !over && h(`p.job.${job.state}`,
         running ? h("progress") : h("b", job.state === "done" ? "✓" : "⚠"), job.message));
     },

@@ -15,8 +15,21 @@ export const VERDICTS = {
   reject: ["?", "Reject"],
   multiple: ["+", "Several"],
   empty: ["–", "Empty"],
-  error: ["!", "Unreadable"],
+  error: ["!", "Not judged"],
+  late: ["!", "Late"],
 };
+
+/** What became of a record: a late one went to bin 0, whatever the model said. */
+export const outcome = (record) => record.late && !record.parts.length ? "late" : record.decision;
+
+/** Its bin, as far as it is known to have been used. */
+export const binOf = ({ bin, plc }) => bin == null ? null : plc === "overrun" ? "No bin: overrun" : `Bin ${bin}`;
+
+/** Downloads a route's CSV, with this browser's time zone. */
+export function download(route, query) {
+  const zone = new URLSearchParams({ zone: Intl.DateTimeFormat().resolvedOptions().timeZone });
+  h("a", { href: `v1/${route}?format=csv&${query}&${zone}`, download: true }).click();
+}
 
 export function verdict(decision) {
   const [sign, word] = VERDICTS[decision];

@@ -16,12 +16,20 @@ from pathlib import Path
 import httpx
 import jsonschema
 import pytest
+from playwright.sync_api import expect, sync_playwright
 
 from sip17_line import Classifier
 from sip17_line.station import log, server
+from sip17_line.station.inputs import Frame
 from sip17_line.station.settings import Settings
 
 OLD_EXPORT = Path(__file__).resolve().parents[2] / "format_1" / "export"
+QUIET = [
+    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
+    *("--no-first-run", "--disable-quic"),
+]
+
+expect.set_options(timeout=20_000)
 
 
 class Client(httpx.Client):
@@ -65,7 +73,8 @@ class Client(httpx.Client):
     def feed(self, images, count=None):
         """Decides on some images, over and over up to a count, without the cost of HTTP."""
         data = [image if isinstance(image, bytes) else image.read_bytes() for image in images]
-        return [self.station.decide(data[i % len(data)]) for i in range(count or len(data))]
+        frames = (Frame("http", data[i % len(data)]) for i in range(count or len(data)))
+        return [self.station.decide(frame) for frame in frames]
 
     def tell(self, path, **body):
         return self.post(path, json=body).raise_for_status().json()
@@ -118,11 +127,39 @@ def serve(tmp_path):
             client = stack.enter_context(
                 contextlib.closing(Client(running.url, flags.get("token")))
             )
-            client.station = running.station
+            client.station, client.plc = running.station, running.plc
             return client
 
         start.stop = stack.close
         yield start
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("needs chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a page, and fails on a script's error or a request that leaves this machine."""
+    contexts, faults = [], []
+
+    def open_(url, **device):
+        contexts.append(browser.new_context(**device))
+        page = contexts[-1].new_page()
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("dialog", lambda dialog: faults.append(dialog))
+        page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
+        page.goto(url)
+        return page
+
+    yield open_
+    for context in contexts:
+        context.close()
+    assert faults == []
 
 
 @pytest.fixture(scope="session")

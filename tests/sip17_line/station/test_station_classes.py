@@ -35,7 +35,7 @@ def test_a_merge_takes_a_word_and_can_be_taken_back(serve, parts):
     client.label([client.decide(parts("cross")[0])["id"]], "ring")
     assert client.post("/v1/classes/rename", json={"name": "ring", "to": "Disc"}).status_code == 409
     merged = client.tell("/v1/classes/rename", name="ring", to="disc", merge=True)
-    assert merged == {"names": ["bar", "disc"], "retired": [], "merged": {"ring": "disc"}}
+    assert (merged["names"], merged["merged"]) == (["bar", "disc"], {"ring": "disc"})
     assert client.decide(parts("ring")[0])["label"] == "disc"
     assert client.json("/v1/models")["labelled"] == {"disc": 1}
     client.tell("/v1/classes/restore", name="ring")

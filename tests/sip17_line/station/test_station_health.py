@@ -117,7 +117,7 @@ def test_no_write_can_start_during_a_checkpoint(tmp_path, monkeypatch):
         store.remember("key", "value")
         statements, size = [], store.path.stat().st_size
         store._writer.set_trace_callback(
-            lambda text: statements.append((text, store._lock.locked()))
+            lambda text: statements.append((text, store.lock._is_owned()))
         )
         store.sync()
         assert statements == [("PRAGMA wal_checkpoint(PASSIVE)", True)]

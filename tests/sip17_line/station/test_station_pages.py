@@ -1,48 +1,12 @@
 """The operator's pages, in Chromium."""
 
 import http.server
-import shutil
 import threading
 
-import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-QUIET = [
-    *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
-    *("--no-first-run", "--disable-quic"),
-]
 MARKUP = "<img src=x onerror=alert(1)>"
 TABLET = {"viewport": {"width": 768, "height": 1024}, "has_touch": True}
-
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("needs chromium")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=chromium, args=QUIET)
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a page, and fails on a script's error or a request that leaves this machine."""
-    contexts, faults = [], []
-
-    def open_(url, **device):
-        contexts.append(browser.new_context(**device))
-        page = contexts[-1].new_page()
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("dialog", lambda dialog: faults.append(dialog))
-        page.on("request", lambda r: r.url.startswith("http://127.0.0.1:") or faults.append(r.url))
-        page.goto(url)
-        return page
-
-    yield open_
-    for context in contexts:
-        context.close()
-    assert faults == []
 
 
 def button(page, name):
@@ -168,11 +132,28 @@ def test_a_new_model_goes_live_and_back_with_one_tap_each(serve, visit, parts, l
     expect(page.locator("#version")).to_have_text("Model version 1")
     expect(button(page, "Roll back")).to_be_hidden()  # So a second tap cannot undo it.
 
+    page.get_by_text("Classes and their bins").click()
     button(page, "ring").click()
     page.get_by_label("Name", exact=True).fill("washer")
     button(page, "Rename").click()
     expect(button(page, "washer")).to_be_visible()
     assert client.json("/v1/status")["classes"] == ["bar", "disc", "washer"]
+    button(page, "Bin 3").click()
+    page.get_by_label("Bin", exact=True).fill("1")
+    expect(page.locator(".hint")).to_have_text("It is shared with bar.")
+    button(page, "Save").click()
+    expect(button(page, "Bin 1")).to_have_count(2)
+    assert client.decide(parts("ring")[0])["bin"] == 1
+
+    page.get_by_role("link", name="Report").click()
+    expect(page.get_by_role("row", name="washer").locator("td").first).to_have_text("1")
+    expect(page.locator(".sheet code")).to_have_count(3)
+    with page.expect_download() as file:
+        button(page, "Download CSV").click()
+    assert "parts,washer,accept,1" in file.value.path().read_text()
+    page.emulate_media(media="print")
+    expect(page.locator("nav:visible, button:visible")).to_have_count(0)
+    expect(page.get_by_role("row", name="washer")).to_be_visible()
 
 
 def test_live_is_green_only_while_parts_are_judged(serve, visit, format_2, frames, later):
@@ -189,7 +170,7 @@ def test_live_is_green_only_while_parts_are_judged(serve, visit, format_2, frame
     shows("The last 5 frames were empty")
     client.feed([frames("disc"), frames("two")])
     shows("Running")
-    expect(page.locator(".figures")).to_contain_text("67%accepted, of the last 333%rejected")
+    expect(page.locator(".figures")).to_contain_text("67%accepted, of 333%rejected")
     later(7 * 60)
     shows("Paused: no frame since")
     expect(page.locator(".latest")).to_have_css("opacity", "0.5")

@@ -90,7 +90,7 @@ def test_look_alikes_share_a_group():
 def test_the_audit_draws_its_share_of_all_parts(serve, parts):
     client = serve(audit_share=0.5)
     for path in [parts("bar")[0], parts("cross")[0]] * 100:
-        client.station.decide(path.read_bytes())
+        client.feed([path])
     drawn = client.station.reviews.waiting(tables.AUDIT, 200)
     # Each count is binomial(100, 0.5), which leaves this range once in a billion runs.
     assert all(19 <= sum(id_ % 2 == odd for id_ in drawn) <= 81 for odd in (0, 1))
@@ -171,7 +171,7 @@ def test_accepted_images_make_way_before_those_that_wait(serve, parts):
     client = serve()
     client.station.log.image_cap = 20 * parts("bar")[0].stat().st_size
     for path in [parts("cross")[0]] + [parts("bar")[0]] * 40:
-        client.station.decide(path.read_bytes())
+        client.feed([path])
     assert waiting(client) == ([1], [])
     assert client.get("/v1/decisions/2/image").status_code == 404
 
