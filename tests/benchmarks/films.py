@@ -52,15 +52,20 @@ def from_frame(path, finder):
     if len(found) != 1:
         return None
     left, top, right, bottom = found[0].box
-    if min(left - 30, top - 60, 570 - right, 445 - bottom) < 0:
+    if min(left - 25, top - 45, 600 - right, 455 - bottom) < 0:
         return None
     pixels = cv2.imread(str(path))[top - 25 : bottom + 25, left - 25 : right + 25].astype("f")
     outside = np.ones(pixels.shape[:2], np.uint8)
     cv2.fillPoly(outside, [cv2.convexHull(found[0].outline - (left - 25, top - 25))], 0)
     away = cv2.distanceTransform(outside, cv2.DIST_L2, 3)
     y, x = np.mgrid[-1 : 1 : away.shape[0] * 1j, -1 : 1 : away.shape[1] * 1j]
-    terms = np.stack([x**0, x, y, x * x, x * y, y * y], axis=-1)
-    backdrop = terms @ np.linalg.lstsq(terms[away > 18], pixels[away > 18])[0]
+    terms = np.stack([x**0, x, y], axis=-1)
+    is_belt = away > 12
+    for _ in range(4):  # Shadows are left out of the backdrop.
+        backdrop = terms @ np.linalg.lstsq(terms[is_belt], pixels[is_belt])[0]
+        is_belt = (away > 12) & ((pixels / backdrop).mean(axis=2) > 0.97)
+    if np.quantile((pixels / backdrop)[(away > 12) & (away < 24)], 0.02) < 0.5:
+        return None
     box = (25, 25, 25 + right - left, 25 + bottom - top)
     return _piece(path.parent.name, pixels / backdrop, ((24 - away) / 14).clip(0, 1), box)
 
