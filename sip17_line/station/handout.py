@@ -6,7 +6,7 @@ import io
 import re
 import shutil
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from PIL import Image
@@ -29,18 +29,21 @@ def folder_name(label: str) -> str:
     return f"%{ord(name[0]):02X}{name[1:]}" if is_reserved else name
 
 
-def photos(station: Station) -> Iterator[tuple[int, str, bytes]]:
+def photos(station: Station, names: Mapping[str, str]) -> Iterator[tuple[int, str, bytes]]:
     """Yields each labelled part's id, its path, and its frame's bytes as the camera sent them.
 
     Only fair samples go to validation, the audit's and a new normal's: rejects would make it harder
     than the line. They join train only while nothing else would teach their class. Of a photo that
     was sent twice, the later answer counts. One of several parts has `@` and its box in the name.
+
+    Args:
+        station: It has the labels.
+        names: What each class is called in the training photos, which these are to join.
     """
     classes, fair = station.classes, set(normal.in_force(station.versions.current))
     labelled = [p for p in station.reviews.labelled() if p.label not in classes.retired]
     fair |= {part.id for part in labelled if part.audit}
-    folders = _trained_names(station)
-    known = folders or map(classes.current, station.versions.class_names)
+    known = names or map(classes.current, station.versions.class_names)
     taught = {*known, *(part.label for part in labelled if part.id not in fair)}
     seen = set()
     for part in reversed(labelled):
@@ -53,15 +56,15 @@ def photos(station: Station) -> Iterator[tuple[int, str, bytes]]:
             folder = "ood/not_ours"
         else:
             split = "validation" if part.id in fair and part.label in taught else "train"
-            folder = f"{split}/{folder_name(folders.get(part.label, part.label))}"
+            folder = f"{split}/{folder_name(names.get(part.label, part.label))}"
         yield part.id, f"{folder}/{part.id}{box}.{extension(data)}", data
 
 
-def write(station: Station, folder: Path) -> list[int]:
+def write(station: Station, names: Mapping[str, str], folder: Path) -> list[int]:
     """Writes the photos into a new folder, and returns the ids of those that are damaged."""
     folder.mkdir(parents=True)
     damaged, live = [], station.versions.current
-    for number, name, data in photos(station):
+    for number, name, data in photos(station, names):
         try:
             read_picture(io.BytesIO(data), live.manifest.pixel_scale if live else None)
         except DataError:
@@ -72,11 +75,12 @@ def write(station: Station, folder: Path) -> list[int]:
     return damaged
 
 
-def write_taught(station: Station, taught: Iterable[tuple[str, Path]], folder: Path) -> None:
+def write_taught(
+    taught: Iterable[tuple[str, Path]], names: Mapping[str, str], folder: Path
+) -> None:
     """Puts pictures, each given with its class, into `train/<class>` of a folder."""
-    folders = _trained_names(station)
     for number, (label, path) in enumerate(taught):
-        home = folder / "train" / folder_name(folders.get(label, label))
+        home = folder / "train" / folder_name(names.get(label, label))
         home.mkdir(parents=True, exist_ok=True)
         name = f"{number}_{path.name}" if (home / path.name).exists() else path.name
         with contextlib.suppress(FileNotFoundError):  # A person has just dropped it.
@@ -85,7 +89,8 @@ def write_taught(station: Station, taught: Iterable[tuple[str, Path]], folder: P
 
 def zipped(station: Station) -> Iterator[bytes]:
     """Yields a zip of the labelled photos."""
-    return zip_of((f"reviewed/{name}", data) for _, name, data in photos(station))
+    found = photos(station, trained_names(station))
+    return zip_of((f"reviewed/{name}", data) for _, name, data in found)
 
 
 def zip_of(named: Iterable[tuple[str, bytes]]) -> Iterator[bytes]:
@@ -98,8 +103,8 @@ def zip_of(named: Iterable[tuple[str, bytes]]) -> Iterator[bytes]:
     yield pipe.drain()
 
 
-def _trained_names(station: Station) -> dict[str, str]:
-    """Returns the name that each class has in the training photos, which these are to join."""
+def trained_names(station: Station) -> dict[str, str]:
+    """Returns the name that each class has in the photos of the export that was given."""
     source = station.versions.source()
     return {station.classes.current(name): name for name in source.class_names} if source else {}
 

@@ -148,19 +148,23 @@ class Updater:
     def _collect(self) -> tuple[list[str], list[int]]:
         """Writes the photos. Returns the fit's arguments, and the ids of the damaged ones."""
         station, taught, reviewed = self._station, self._taught(), self._folder / "reviewed"
-        damaged, flags = handout.write(station, reviewed), [f"--reviewed_dir={reviewed}"]
-        if not (self.teacher and self._is_taught_alone()):
-            handout.write_taught(station, taught, reviewed)
-            source, own = station.versions.source(), self.teacher.flags() if self.teacher else []
+        own = self.teacher.flags() if self.teacher else []
+        if self._is_taught_alone():
+            # In the photos themselves a folder's name is taken as it is, escapes and all.
+            names = {label: handout.folder_name(label) for label, _ in taught}
+            for label, folder in names.items():
+                station.classes.alias(folder, label)
+            handout.write_taught(taught, {}, self._folder / "taught")
+            damaged = handout.write(station, names, reviewed)
+            keep = ",".join(name for name in names.values() if "," not in name)
+            arguments = [str(self._folder / "taught"), *own, f"--keep={keep}"]
+        else:
+            names, source = handout.trained_names(station), station.versions.source()
+            damaged, arguments = handout.write(station, names, reviewed), self._arguments()
+            handout.write_taught(taught, names, reviewed)
             if source and FINDER in source.sha256:  # A region that was dragged replaces its own.
-                flags += [flag for flag in own if flag.startswith("--roi=")]
-            return [*self._arguments(), *flags], damaged
-        handout.write_taught(station, taught, self._folder / "taught")
-        # In the photos themselves a folder's name is taken as it is, escapes and all.
-        folders = {handout.folder_name(label): label for label, _ in taught}
-        for folder, label in folders.items():
-            station.classes.alias(folder, label)
-        return [str(self._folder / "taught"), *self.teacher.flags(), *flags], damaged
+                arguments += [flag for flag in own if flag.startswith("--roi=")]
+        return [*arguments, f"--reviewed_dir={reviewed}"], damaged
 
     def _own_photos(self, split: str) -> Iterator[Photo]:
         """Yields some of the user's own `test` or `ood` folder, on which no fit trains."""

@@ -1,11 +1,16 @@
 import io
 import json
+import os
 import shutil
+import subprocess
+import sys
 import threading
 import zipfile
 
 import pytest
 from PIL import Image
+
+from sip17_line.station import fit_process
 
 
 def test_an_upload_is_compared_and_goes_live_only_on_a_word(serve, parts, lenient_zip):
@@ -154,3 +159,18 @@ def test_a_bad_export_is_refused_and_leaves_nothing(serve, lenient_zip, tmp_path
     assert len(client.json("/v1/models")["versions"]) == 1
     assert not list((tmp_path / "state" / "scratch").iterdir())
     assert client.post("/v1/models/unknown/activate").status_code == 404
+
+
+def test_a_fit_ends_with_its_station(tmp_path):
+    """Its stand-in for `sip17 fit` says its priority, and would then wait for a minute."""
+    (tmp_path / "sip17_launch").mkdir()
+    (tmp_path / "sip17_launch" / "__init__.py").touch()
+    script = "import os, time; print(os.nice(0), flush=True); time.sleep(60)"
+    (tmp_path / "sip17_launch" / "main.py").write_text(script)
+    command, environment = fit_process.command(), os.environ | {"PYTHONPATH": str(tmp_path)}
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as station:
+        command[command.index(str(os.getpid()))] = str(station.pid)
+        with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as fit:
+            assert int(fit.stdout.readline()) >= 10
+            station.kill()
+            assert fit.wait(30) == 1
