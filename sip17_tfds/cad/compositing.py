@@ -120,8 +120,8 @@ def _painted(layers: np.ndarray, colour: np.ndarray, tint: np.ndarray) -> np.nda
     _, body, twice, gloss = cv2.mean(light, layers[..., 0].copy())
     # A white part is about as bright as a pale belt, and under a dark one the lamp is white.
     white = 0.6 * tint + 0.4 * tint.max() + max(0.0, 0.5 - tint.max())
-    # The gloss may make up half of a dark part's colour.
-    shine = white * min(1.0, 0.5 * (colour.mean() + 0.004) / (gloss * white.mean() + 1e-6))
+    # The gloss mostly mirrors the belt, and may make up over half of a dark part's colour.
+    shine = (0.9 * tint + 0.1 * white) * min(1.5, 0.6 * (colour.mean() + 0.004) / (gloss * white.mean() + 1e-6))
     rest = np.maximum(colour - gloss * shine, 0.3 * colour)
     albedo = (colour / white).clip(0, 0.9)
     paint = rest / (body + twice * albedo + 1e-6)

@@ -9,7 +9,8 @@ from sip17_tfds.cad.scene import Range
 
 # Steps of a sequence whose every beginning covers the unit cube evenly (Roberts's R5).
 _STEPS = 1.1347241384 ** -np.array([4.0, 2, 3, 1, 5])
-_NEARNESS = (0.03, 0.35)  # The part's length over the camera's distance.
+_RARE = 0.04
+_NEARNESS = (0.05, 0.4)  # The part's length over the camera's distance.
 _ROLL = 7.0  # Degrees. A part beside the middle of the picture is seen a little from the side.
 
 
@@ -33,7 +34,9 @@ def view(mesh: Mesh, tilt: Range, seed: int, number: int | np.ndarray) -> View:
     """Returns one or several of a seed's endless sequence of views."""
     start = np.random.default_rng([seed, 0]).random(len(_STEPS))
     pose, turn, lean, roll, near = ((start + np.multiply.outer(number, _STEPS)) % 1).T
-    up = -mesh.poses.down[np.searchsorted(mesh.poses.probability.cumsum()[:-1], pose)]
+    # A rare pose takes as many pictures to learn as a usual one, so it gets more than its share.
+    shares = (mesh.poses.probability / np.sqrt(mesh.poses.probability.clip(_RARE))).cumsum()
+    up = -mesh.poses.down[np.searchsorted(shares[:-1], pose * shares[-1])]
     across = np.cross(up, np.eye(3)[abs(up).argmin(axis=-1)])
     across /= np.linalg.norm(across, axis=-1, keepdims=True)
     belt = _turn(360 * turn, 0, 1) @ np.stack([across, np.cross(up, across), up], axis=-2)
