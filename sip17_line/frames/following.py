@@ -42,9 +42,9 @@ class _Track:
 
     box: np.ndarray  # Where it is thought to be.
     cut: np.ndarray  # The sides of that box which the view's edge has hidden so far.
-    origin: np.ndarray  # Its centre when it was first seen.
     anchor: tuple[np.ndarray, float]  # The box from which it has not moved, and since when.
     recent: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 4)))  # Moved along.
+    travel: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
     row: int | None = None  # Its place among the parts of the last frame.
     sights: list[Sight] = dataclasses.field(default_factory=list)
     seen: int = 0
@@ -59,6 +59,7 @@ class _Track:
 
     def move(self, shift: np.ndarray) -> None:
         self.box, self.recent = shifted(self.box, shift), shifted(self.recent, shift)
+        self.travel = self.travel + shift
 
     def add(self, sight: Sight, view: np.ndarray) -> None:
         box, moment = np.array(sight.found.box, float), sight.frame.time
@@ -145,10 +146,9 @@ class Follower:
                 continue
             visible = shared(track.box, view)
             if around := np.flatnonzero(common[i] > _INSIDE * visible).tolist():
-                track.seen_at, track.against = (
-                    frame.time,
-                    track.against + _is_whole(found[around[0]]),
-                )
+                track.seen_at = frame.time
+                if _is_whole(found[around[0]]):  # It may be no more than a piece of that part.
+                    track.against = max(track.against + 1, 0 if track.whole else track.seen)
             elif track.looks_as_before(frame):  # Only the finder has lost it.
                 track.seen_at = frame.time
             else:
@@ -156,9 +156,10 @@ class Follower:
                 track.against += bool(visible > 0.9 * area(track.box))
         for j in sorted(set(range(len(found))) - set(pairs.values())):
             box = boxes[j]
-            track = _Track(box, motion.cuts(box, view), centre(box), (box, frame.time), row=j)
+            track = _Track(box, motion.cuts(box, view), (box, frame.time), row=j)
             for i in np.flatnonzero(common[:, j] > _INSIDE * area(box)).tolist():
-                if i not in pairs or fits[i, pairs[i]] < _SAME_BOX:  # That part has come apart.
+                # That part has come apart. Only on a belt at rest can another be laid so near.
+                if i not in pairs or fits[i, pairs[i]] < _SAME_BOX or not tracks[i].rests(frame):
                     track.against, track.is_done = tracks[i].whole, tracks[i].was_sound
             track.add(Sight(frame, found[j]), view)
             tracks.append(track)
@@ -177,7 +178,7 @@ class Follower:
             return False
         if track.rests(frame):
             return not self._is_coming(track)
-        return self._has_crossed(track)
+        return self._has_crossed(track) and (track.whole > 0 or track.row is not None)
 
     def _is_coming(self, track: _Track) -> bool:
         """Returns whether a part at rest is only half in view, and so waits for the belt."""
@@ -186,8 +187,10 @@ class Follower:
         return bool(track.cut.any() and (is_cut_ahead or track.sights[-1].found.flaw))
 
     def _has_crossed(self, track: _Track) -> bool:
-        path = centre(track.box) - track.origin
+        path = track.travel
         along = abs(path).argmax()
+        if track.cut[along if path[along] > 0 else along + 2] and track.row is not None:
+            return False  # Its tail is still to come.
         beyond = (centre(track.box) - centre(self._view))[along] * np.sign(path[along])
         return bool(abs(path[along]) > 0.05 * longer_side(self._view) and beyond >= 0)
 

@@ -17,6 +17,7 @@ from sip17_line.frames.belt import FAINTEST, View
 _LIKE = 0.15  # Two shapes are alike if their lengths differ by no more than this share.
 _TRAY = 8  # With this many like outlines in a frame, they are parts and not one part's pieces.
 _MOST_TOUCHING = 6  # A larger heap is not taken apart.
+_NECK, _NOTCH = 0.75, 3.0  # The longest cut: by the narrower piece, or by the notches at its ends.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -192,9 +193,13 @@ def _split(outline: np.ndarray, known: np.ndarray) -> list[np.ndarray] | None:
     parts: list[np.ndarray] = []
     for _ in range(_MOST_TOUCHING - 1):
         cuts = []
-        for start, end in _cuts(outline, max(2, 0.2 * known[:, 2].min())):
+        for (start, end), depth in _cuts(outline, max(2, 0.2 * known[:, 2].min())).items():
             pieces = [outline[start : end + 1], np.vstack([outline[end:], outline[: start + 1]])]
-            if min(map(cv2.contourArea, pieces)) > 0.6 * known[:, 0].min() ** 2:
+            if min(map(cv2.contourArea, pieces)) <= 0.6 * known[:, 0].min() ** 2:
+                continue
+            # Parts meet in a neck or between two notches, where one with its shadow has neither.
+            width = min(min(cv2.minAreaRect(piece)[1]) for piece in pieces)
+            if math.dist(outline[start], outline[end]) < max(_NECK * width, _NOTCH * depth):
                 misses = [_unlikeness(shape_of(piece), known) for piece in pieces]
                 order = np.argsort(misses)
                 if min(misses) < _LIKE:
@@ -208,16 +213,19 @@ def _split(outline: np.ndarray, known: np.ndarray) -> list[np.ndarray] | None:
     return None
 
 
-def _cuts(outline: np.ndarray, least_depth: float) -> set[tuple[int, int]]:
-    """Returns pairs of corners: from a deep notch to another, or across the neck beside it."""
-    notches = [at for depth, at in _notches(outline)[:5] if depth >= least_depth]
+def _cuts(outline: np.ndarray, least_depth: float) -> dict[tuple[int, int], float]:
+    """Returns pairs of corners: from a deep notch to another, or across the neck beside it.
+
+    Each comes with the lesser depth of its two ends.
+    """
+    notches = {at: depth for depth, at in _notches(outline)[:5] if depth >= least_depth}
     pairs = list(itertools.combinations(notches, 2))
     steps = np.arange(len(outline))
     for at in notches:
         around = np.minimum((steps - at) % len(steps), (at - steps) % len(steps))
         across = np.hypot(*(outline - outline[at]).T)
         pairs.append((at, int(np.argmin((across + 1) / (around + 1)))))
-    return {(min(pair), max(pair)) for pair in pairs}
+    return {(min(ends), max(ends)): min(notches.get(at, 0) for at in ends) for ends in pairs}
 
 
 def _notches(outline: np.ndarray) -> list[tuple[float, int]]:

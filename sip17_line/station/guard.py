@@ -13,7 +13,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from sip17_line.station.refusal import Refusal
 
-MAX_EXPORT_BYTES = 2**30
+MAX_EXPORT_BYTES, MAX_CAD_BYTES = 2**30, 200 * 2**20
 MAX_IN_FLIGHT = 32
 BODY_SECONDS = 10.0  # The longest pause within a body, and how far it may fall behind this rate:
 LEAST_BYTES_A_SECOND = 2**14
@@ -67,6 +67,7 @@ class Guard:
         self._app, self._token, self._refuse = app, token, refuse
         self._in_flight = self._held = 0
         self._limits = {"/v1/decisions": max_image_bytes, "/v1/models": MAX_EXPORT_BYTES}
+        self._limits["/v1/teach/cad"] = MAX_CAD_BYTES
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":

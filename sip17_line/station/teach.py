@@ -5,6 +5,7 @@ import contextlib
 import dataclasses
 import functools
 import io
+import itertools
 import logging
 import threading
 import time
@@ -19,7 +20,7 @@ from sip17_line.frames import cameras, drawing, following
 from sip17_line.frames.finder import Finder
 from sip17_line.frames.found import TOUCHING, Box, Found, overlap
 from sip17_line.frames.lookout import Lookout
-from sip17_line.station import handout, inputs
+from sip17_line.station import handout, inputs, log, teach_cad
 from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.station import Station
@@ -34,6 +35,7 @@ _WATCHED_SECONDS = 5.0
 _EMPTY_SHOTS, _EMPTY_SECONDS = 8, 0.5
 _LEAST_FRAME, _LEAST_REGION = 320, 32  # Pixels.
 _LIVE_SIDE = 800
+_MOST_RECENT, _MOST_UNNAMED_BYTES = 300, 2**25
 
 _log = logging.getLogger(__name__)
 
@@ -77,6 +79,7 @@ class Teacher:
         self._shown: tuple[Image.Image, Sequence[Found]] | None = None
         self._untaught: collections.deque[Box] = collections.deque(maxlen=200)
         self._empty: collections.deque[cameras.Frame] = collections.deque(maxlen=_EMPTY_SHOTS)
+        self._unnamed = collections.deque[tuple[bytes, Box | None]](maxlen=_MOST_RECENT)
         station.onlookers.append(self._look_on)
 
     @property
@@ -102,6 +105,8 @@ class Teacher:
     def are_frames(self) -> bool:
         """Whether a fit on the taught pictures alone has to find the parts in them."""
         view, pictures = self.store.view, self.store.pictures.values()
+        if self.has_camera and not self._station.versions.current:
+            return True
         if any(picture.box for picture in pictures):
             return True
         if view.whole_frames is not None:
@@ -118,9 +123,40 @@ class Teacher:
 
     def pictures(self) -> list[tuple[str, Path]]:
         """Returns each picture's class and file, of the classes that a fit can use."""
-        known = self._station.classes.listed(self._station.versions.class_names)
+        known = [*self._station.classes.listed(self._station.versions.class_names), *self.meshes()]
         usable = {n: own for n, own in self.by_class().items() if len(own) >= LEAST or n in known}
         return [(name, picture.path) for name, own in usable.items() for picture in own]
+
+    def meshes(self) -> dict[str, Path]:
+        """Returns the CAD files under today's names, but none of a retired class."""
+        classes = self._station.classes
+        named = {classes.current(name): path for name, path in self.store.meshes().items()}
+        return {name: path for name, path in named.items() if name not in classes.retired}
+
+    def add_mesh(self, typed: str, upload: Path) -> None:
+        """Takes a CAD file in place of any other of that class."""
+        name = self._meant(typed)
+        try:
+            teach_cad.check(upload)
+        except DataError as error:
+            raise Refusal(422, str(error)) from error
+        self.drop_mesh(name)
+        self.store.add_mesh(name, upload)
+
+    def drop_mesh(self, name: str) -> None:
+        """Deletes a class's CAD file, if it has one."""
+        if path := self.meshes().get(name):
+            path.unlink(missing_ok=True)
+
+    def recent(self) -> Iterator[tuple[str, bytes]]:
+        """Yields a file name and the contents for the newest parts, whatever they are."""
+        station, model = self._station, self._station.versions.current
+        records = station.log.find(log.Filter(parts=True), _MOST_RECENT) if model else []
+        logged = ((station.log.image(one["id"]), one["box"]) for one in records if one["label"])
+        for number, (data, box) in enumerate(itertools.chain(logged, self._unnamed.copy())):
+            if data:
+                at = f"@{','.join(map(str, box))}" if box else ""
+                yield f"{number}{at}.{handout.extension(data)}", data
 
     def flags(self, folder: Path | None = None) -> list[str]:
         """Returns what `sip17 fit` must be told of the pictures, here or in a copy's folder."""
@@ -133,7 +169,7 @@ class Teacher:
 
     def start(self, typed: str, among_others: bool) -> None:
         """Begins a lesson in place of any other."""
-        name = self._station.classes.meant(typed, [*self._station.class_names(), *self.by_class()])
+        name = self._meant(typed)
         with self._lock:
             self.stop()
             self._lesson, self.notice = Lesson(name, among_others), None
@@ -180,11 +216,16 @@ class Teacher:
 
     def files(self) -> Iterator[tuple[str, bytes]]:
         """Yields the path and the contents of each file of a folder that `sip17 fit` reads."""
-        flags = "".join(f"{flag}\n" for flag in self.flags(Path(FOLDER)))
-        yield f"{FOLDER}/fit.flags", flags.replace("\\", "/").encode()
+        # Without --keep, a part that is called Mask or Unknown would be taken for no class.
+        keep = [name for name in map(handout.folder_name, self.by_class()) if "," not in name]
+        flags = [*self.flags(Path(FOLDER)), f"--keep={','.join(keep)}"]
+        flags += [f"--cad={FOLDER}/{teach_cad.FOLDER}"] if self.meshes() else []
+        yield f"{FOLDER}/fit.flags", "\n".join([*flags, ""]).replace("\\", "/").encode()
         named = {f"{BACKGROUND}/{path.name}": path for path in self.store.background()}
         for name, own in self.by_class().items():
             named |= {f"train/{handout.folder_name(name)}/{p.path.name}": p.path for p in own}
+        for name, path in self.meshes().items():
+            named[f"{teach_cad.FOLDER}/{handout.folder_name(name)}{path.suffix}"] = path
         for name, path in named.items():
             with contextlib.suppress(FileNotFoundError):  # It has just been dropped.
                 yield f"{FOLDER}/{name}", path.read_bytes()
@@ -209,6 +250,16 @@ class Teacher:
                     _log.exception("A frame could not be taught.")
                 self._shown, self.notice = (frame.picture, ()), notice
 
+    def _meant(self, typed: str) -> str:
+        known = [*self._station.class_names(), *self.by_class(), *self.meshes()]
+        return self._station.classes.meant(typed, known)
+
+    def _keep_unnamed(self, data: bytes, box: Box | None) -> None:
+        """Without a model the log keeps no pictures, and a fit from CAD files wants some."""
+        self._unnamed.append((data, box))
+        while sum(len(kept) for kept, _ in self._unnamed) > _MOST_UNNAMED_BYTES:
+            self._unnamed.popleft()
+
     def _follow(self, frame: cameras.Frame, model: Model | None) -> None:
         lookout = self._lookout
         due = [sights[0] for sights in lookout.see(frame, self._finder(frame, model), self.region)]
@@ -219,6 +270,9 @@ class Teacher:
             self._empty.append(frame)
         if not self._lesson:
             self._untaught.extend(sight.found.box for sight in due)
+            for sight in due:
+                if not (model or sight.found.flaw):
+                    self._keep_unnamed(sight.frame.jpeg, sight.found.box)
             return
         # A handful may have been laid before it was named.
         lying = [p for p in lookout.found if any(overlap(p.box, b) > 0.9 for b in self._untaught)]
@@ -249,9 +303,12 @@ class Teacher:
         found = [part.found for part in sight.parts if part.found]
         if not self.has_camera:
             self._shown = sight.picture, found
-        if not self.lesson:
-            return
         model = self._station.versions.current
+        if not self.lesson:
+            if not model:
+                with self._lock:
+                    self._keep_unnamed(sight.frame.data, None)
+            return
         has_boxes = model and model.classifier.finder and model.classifier.finder.finds_parts
         with self._lock:
             if not model:

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +37,7 @@ class TaughtPart(BaseModel):
     pictures: list[TaughtPicture]
     needs: int = Field(description="How many more pictures to show.")
     confused_with: list[str]
+    has_cad: bool = Field(description="Whether a CAD file of it was uploaded.")
     is_live: bool
     figures: Outcome | None = Field(description="The live model's, on photos that it had not seen.")
 
@@ -54,8 +55,10 @@ class Adviser:
         self._station = station
         self._answers: tuple[str | None, dict[int, _Answer | None]] = (None, {})
 
-    def parts(self, taught: Mapping[str, Sequence[Picture]]) -> list[TaughtPart]:
-        """Returns the taught classes, and then the live model's others."""
+    def parts(
+        self, taught: Mapping[str, Sequence[Picture]], drawn: Collection[str]
+    ) -> list[TaughtPart]:
+        """Returns the classes with pictures, those with CAD files, and the live model's others."""
         classes, model = self._station.classes, self._station.versions.current
         stated = models.figures(model.manifest) if model else {"classes": [], "by_class": []}
         figures = dict(
@@ -63,7 +66,7 @@ class Adviser:
         )
         rivals = self._rivals(model, taught, set(figures)) if model else {}
         parts = []
-        for name in dict.fromkeys([*taught, *classes.listed(figures)]):
+        for name in dict.fromkeys([*taught, *drawn, *classes.listed(figures)]):
             own, outcome = taught.get(name, ()), figures.get(name)
             counts = collections.Counter(rivals[one.id] for one in own if one.id in rivals)
             least = max(2, _CONFUSED * len(own))
@@ -80,8 +83,10 @@ class Adviser:
                     pictures=[
                         TaughtPicture(id=one.id, looks_like=rivals.get(one.id)) for one in own
                     ],
-                    needs=max(wanted, 0 if is_known else WANTED, len(own)) - len(own),
+                    needs=max(wanted, 0 if is_known or name in drawn else WANTED, len(own))
+                    - len(own),
                     confused_with=confused,
+                    has_cad=name in drawn,
                     is_live=name in figures,
                     figures=outcome,
                 )

@@ -1,10 +1,13 @@
 """`/v1/teach`: show the parts, name them, and fit."""
 
+import pathlib
+import tempfile
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Path, Response
+from fastapi import APIRouter, Path, Query, Request, Response
 from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
+from starlette.concurrency import run_in_threadpool
 
 from sip17_line.frames.found import Box
 from sip17_line.station import handout, previews, schemas
@@ -18,6 +21,12 @@ from sip17_tfds.errors import DataError
 
 _JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}
 _ZIP: dict[int | str, dict[str, Any]] = {200: {"content": {"application/zip": {}}}}
+_FILE = {
+    "requestBody": {
+        "required": True,
+        "content": {"application/octet-stream": {"schema": {"type": "string", "format": "binary"}}},
+    }
+}
 
 
 class Naming(BaseModel):
@@ -37,9 +46,10 @@ class Lesson(Naming):
 
 
 class Dropped(BaseModel):
-    """Pictures to delete."""
+    """Pictures to delete, and a class whose CAD file is to go too."""
 
-    ids: list[schemas.Id]
+    ids: list[schemas.Id] = []
+    cad: schemas.Name | None = None
 
 
 class Teaching(BaseModel):
@@ -73,7 +83,7 @@ def router(station: Station, updater: Updater, teacher: Teacher) -> APIRouter:
             whole_frames=teacher.are_frames,
             lesson=lesson and Lesson(**vars(lesson) | {"left_out": dict(lesson.left_out)}),
             notice=teacher.notice,
-            parts=adviser.parts(teacher.by_class()),
+            parts=adviser.parts(teacher.by_class(), teacher.meshes()),
             least=LEAST,
             wanted=WANTED,
             cannot_fit=updater.obstacle(),
@@ -102,8 +112,25 @@ def router(station: Station, updater: Updater, teacher: Teacher) -> APIRouter:
 
     @routes.post("/drop", status_code=204)
     def drop_pictures(dropped: Dropped) -> None:
-        """Deletes pictures."""
+        """Deletes pictures, or a CAD file."""
         teacher.store.drop(dropped.ids)
+        teacher.drop_mesh(dropped.cad or "")
+
+    @routes.post("/cad", status_code=204, openapi_extra=_FILE)
+    async def add_cad(
+        request: Request,
+        file: Annotated[str, Query(max_length=200, description="Its class and ending: Nut.stl")],
+    ) -> None:
+        """Takes a part's STL, OBJ, PLY, 3MF or STEP file, from which every later fit learns."""
+        name, _, ending = file.rpartition(".")
+        if not (name and ending.isascii() and ending.isalnum()):
+            raise Refusal(422, f"{file!r} is not a CAD file's name; give one such as Nut.stl.")
+        with tempfile.TemporaryDirectory(dir=station.versions.scratch) as folder:
+            upload = pathlib.Path(folder, f"{handout.folder_name(name[:40])}.{ending.lower()[:8]}")
+            with upload.open("wb") as target:
+                async for piece in request.stream():
+                    await run_in_threadpool(target.write, piece)
+            await run_in_threadpool(teacher.add_mesh, name, upload)
 
     @routes.post("/fit", status_code=202)
     def fit_taught() -> schemas.Job:

@@ -1,4 +1,4 @@
-"""What was taught, as plain files: `train/<class>/`, shots of the empty belt, and the view."""
+"""What was taught, as plain files: `train/<class>/`, `cad/`, the empty belt, and the view."""
 
 import dataclasses
 import datetime
@@ -15,7 +15,7 @@ from PIL import Image
 from metrics.storage import files
 from metrics.storage.formats import Format
 from sip17_line.frames.found import Box, with_margin
-from sip17_line.station import handout
+from sip17_line.station import handout, teach_cad
 from sip17_tfds.pixels.images import read_picture
 
 FOLDER = "taught"
@@ -107,6 +107,17 @@ class Store:
             for number in dropped:
                 self.pictures[number].path.unlink(missing_ok=True)
             self.pictures = {n: one for n, one in self.pictures.items() if n not in dropped}
+
+    def meshes(self) -> dict[str, Path]:
+        """Returns the CAD files by class."""
+        return dict(teach_cad.listed(self.folder / teach_cad.FOLDER))
+
+    def add_mesh(self, label: str, upload: Path) -> None:
+        """Moves a file from the same disk here, as the CAD file of a class."""
+        self.set_view(self.view)
+        with self._lock:
+            (home := self.folder / teach_cad.FOLDER).mkdir(exist_ok=True)
+            upload.replace(home / f"{handout.folder_name(label)}{upload.suffix}")
 
     def background(self) -> list[Path]:
         """Returns the shots of the empty belt."""

@@ -8,14 +8,15 @@ import shutil
 import sqlite3
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Sequence
+import urllib.parse
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
 from metrics.errors import Sip17Error, UsageError
 from metrics.storage.formats import validated
 from sip17_line.exports.manifest import FINDER, MANIFEST
-from sip17_line.station import compare, fit_process, handout, normal
+from sip17_line.station import compare, fit_process, handout, normal, teach_cad
 from sip17_line.station.compare import Photo
 from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
@@ -38,6 +39,12 @@ class Teacher(Protocol):
 
     def flags(self) -> Sequence[str]:
         """Returns what `sip17 fit` must be told of them, such as `--frames`."""
+
+    def meshes(self) -> Mapping[str, Path]:
+        """Returns the CAD file of each class that has one."""
+
+    def recent(self) -> Iterator[tuple[str, bytes]]:
+        """Yields the file names and the contents of the newest parts' pictures."""
 
 
 class Updater:
@@ -67,7 +74,7 @@ class Updater:
         if damage := self._station.database.damage:
             return f"{damage}, so an update might miss labels."
         if self._is_taught_alone():
-            is_enough = len({label for label, _ in self._taught()}) > 1
+            is_enough = len(self._taught_classes()) > 1
             return None if is_enough else "Teach two parts or more, or upload an export."
         if not arguments:
             return f"The station does not know the training photos, which --photos names. {around}"
@@ -136,6 +143,12 @@ class Updater:
         named = ((classes.current(label), path) for label, path in pictures)
         return [(label, path) for label, path in named if label not in classes.retired]
 
+    def _taught_classes(self) -> set[str]:
+        return {name for name, _ in self._taught()}.union(self._meshes())
+
+    def _meshes(self) -> Mapping[str, Path]:
+        return self.teacher.meshes() if self.teacher else {}
+
     def _is_taught_alone(self) -> bool:
         """Returns whether no export was given, or its photos are gone and all was taught anew."""
         station, arguments = self._station, self._arguments()
@@ -143,7 +156,7 @@ class Updater:
             return True
         if arguments and Path(arguments[0]).exists():
             return False
-        return {*station.classes.listed(source.class_names)} <= {name for name, _ in self._taught()}
+        return {*station.classes.listed(source.class_names)} <= self._taught_classes()
 
     def _collect(self) -> tuple[list[str], list[int]]:
         """Writes the photos. Returns the fit's arguments, and the ids of the damaged ones."""
@@ -157,13 +170,20 @@ class Updater:
             handout.write_taught(taught, {}, self._folder / "taught")
             damaged = handout.write(station, names, reviewed)
             keep = ",".join(name for name in names.values() if "," not in name)
-            arguments = [str(self._folder / "taught"), *own, f"--keep={keep}"]
+            arguments = [str(self._folder / "taught"), *own, f"--keep={keep}"] if taught else [*own]
         else:
             names, source = handout.trained_names(station), station.versions.source()
             damaged, arguments = handout.write(station, names, reviewed), self._arguments()
             handout.write_taught(taught, names, reviewed)
             if source and FINDER in source.sha256:  # A region that was dragged replaces its own.
                 arguments += [flag for flag in own if flag.startswith("--roi=")]
+        if self.teacher and (meshes := self._meshes()):
+            named = {}
+            for label, path in meshes.items():
+                stem = handout.folder_name(urllib.parse.unquote(names.get(label, label)))
+                station.classes.alias(stem, label)
+                named[stem] = path
+            arguments += teach_cad.staged(named, self.teacher.recent(), arguments, self._folder)
         return [*arguments, f"--reviewed_dir={reviewed}"], damaged
 
     def _own_photos(self, split: str) -> Iterator[Photo]:
@@ -210,7 +230,7 @@ class Updater:
 
     def _tidy(self) -> None:
         """Leaves the last fit's log alone. The store has the photos, and `Versions` the export."""
-        for name in ("reviewed", "taught", "fit", "normal"):
+        for name in ("reviewed", "taught", "cad", "unlabelled", "fit", "normal"):
             shutil.rmtree(self._folder / name, ignore_errors=True)
 
     def _update(self, go_live: bool) -> Job:

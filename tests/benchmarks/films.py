@@ -27,11 +27,12 @@ class Piece:
     name: str
     ratio: np.ndarray
     box: np.ndarray
+    top: int | None  # The row that its shadow and its perspective are of, if they depend on one.
 
 
-def _piece(name, ratio, weight, box):
+def _piece(name, ratio, weight, box, top=None):
     ratio = cv2.blur(1 + weight[..., None] * (ratio - 1), (3, 1))
-    return Piece(name, (128 * ratio).round().clip(0, 255).astype(np.uint8), np.array(box))
+    return Piece(name, (128 * ratio).round().clip(0, 255).astype(np.uint8), np.array(box), top)
 
 
 def from_photo(path):
@@ -67,7 +68,7 @@ def from_frame(path, finder):
     if np.quantile((pixels / backdrop)[(away > 12) & (away < 24)], 0.02) < 0.5:
         return None
     box = (25, 25, 25 + right - left, 25 + bottom - top)
-    return _piece(path.parent.name, pixels / backdrop, ((24 - away) / 14).clip(0, 1), box)
+    return _piece(path.parent.name, pixels / backdrop, ((24 - away) / 14).clip(0, 1), box, top)
 
 
 class Film:
@@ -87,7 +88,7 @@ class Film:
         self.pieces, boxes, right = self.pieces[:count], [], -300
         for piece in self.pieces:
             width, height = piece.box[2:] - piece.box[:2]
-            top = rng.integers(_LANE[0], max(_LANE[1] - height, _LANE[0] + 1))
+            top = piece.top or rng.integers(_LANE[0], max(_LANE[1] - height, _LANE[0] + 1))
             boxes.append((right - width, top, right, top + height))
             right -= width + rng.integers(*(_CLOSE_GAP if rng.random() < _CLOSE else _GAP))
         self.boxes = np.array(boxes)

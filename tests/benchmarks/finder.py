@@ -1,13 +1,15 @@
 """Measures the part finder on real frames, and times it on one core.
 
-python tests/benchmarks/finder.py DATA [speed] [belt] [trays]
+python tests/benchmarks/finder.py DATA [speed] [belt] [trays] [--fit=FOLDER]
 
 DATA holds `belt_frames` (`train`, `later`, `empty`) and `screw_trays` (`train`, `mixed`,
-`counts.txt`).
+`counts.txt`), and `sorter_photos`. `--fit` names a fit of those, which `speed` otherwise makes.
 """
 
 import collections
 import csv
+import functools
+import io
 import subprocess
 import sys
 import tempfile
@@ -55,9 +57,9 @@ def trays(data):
 
 
 def milliseconds(work, frames):
-    """Returns the CPU time for each frame in the quickest of five rounds."""
+    """Returns the CPU time for each frame in the quickest of three rounds."""
     rounds = []
-    for _ in range(5):
+    for _ in range(3):
         start = time.process_time()
         for frame in frames:
             work(frame)
@@ -72,24 +74,38 @@ def discs(count):
     return picture
 
 
-def speed(data):
+def speed(data, fit=None):
     cv2.setNumThreads(1)
+    classifier = Classifier.load(fit) if fit else fitted(data / "sorter_photos", "--seed=0")
+    photos = [path.read_bytes() for path in find_images(data / "sorter_photos/test")]
+    decision = milliseconds(lambda jpeg: classifier.decide(io.BytesIO(jpeg)), photos)
+    print(f"One decision on a sorter's photo: {decision:.1f} ms")
     frames = [read_picture(path) for path in find_images(data / "belt_frames/train")]
-    finder = Finder.fit(frames)
-    print(f"640x480, finding: {milliseconds(finder.find, frames):.1f} ms")
+    finding = milliseconds(Finder.fit(frames).find, frames)
+    print(f"640x480, finding: {finding:.1f} ms, or {finding / decision:.2f} decisions (at most 1)")
 
-    def cropping(finder):
-        return lambda frame: [finder.crop(frame, part) for part in finder.find(frame)]
-
-    large = [frame.resize((2592, 1944)) for frame in frames[::10]]
-    print(f"2592x1944, with cropping: {milliseconds(cropping(Finder.fit(large)), large):.1f} ms")
-    on_tray = cropping(Finder.fit([discs(60).crop((0, 0, 1280 - i, 960)) for i in range(3)]))
+    large, jpegs = [frame.resize((2592, 1944)) for frame in frames[::10]], []
+    for frame in large:
+        frame.save(file := io.BytesIO(), "JPEG", quality=90)
+        jpegs.append(file.getvalue())
+    # The same network, behind a finder for these frames.
+    classifier.finder = Finder.fit(large)
+    whole = milliseconds(lambda jpeg: classifier.decide(io.BytesIO(jpeg)), jpegs)
+    decoding = milliseconds(lambda jpeg: Image.open(io.BytesIO(jpeg)).load(), jpegs)
+    print(
+        f"A JPEG of 2592x1944: {whole:.1f} ms, which is {decoding:.1f} of decoding and "
+        f"{(whole - decoding) / decision:.2f} decisions (at most 2)"
+    )
+    classifier.finder = Finder.fit([discs(60).crop((0, 0, 1280 - i, 960)) for i in range(3)])
     for count in (25, 50, 100, 200):
-        print(f"{count} parts, with cropping: {milliseconds(on_tray, [discs(count)]):.1f} ms")
+        tray = milliseconds(classifier.decide, [discs(count)])
+        print(f"A tray of {count}: {tray:.0f} ms, or {tray / count:.1f} for each part")
 
 
 if __name__ == "__main__":
     parts = {"speed": speed, "belt": belt, "trays": trays}
+    if sys.argv[-1].startswith("--fit="):
+        parts["speed"] = functools.partial(speed, fit=sys.argv.pop().removeprefix("--fit="))
     if len(sys.argv) < 2 or set(sys.argv[2:]) - set(parts):
         sys.exit(__doc__)
     for name in sys.argv[2:] or parts:

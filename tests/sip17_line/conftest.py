@@ -15,7 +15,7 @@ SAMPLES = Path(__file__).resolve().parents[1] / "format_2" / "samples"
 
 
 class Stream(http.server.ThreadingHTTPServer):
-    """Sends `pixels` 50 times a second to whoever gives the password, unless it is stalled."""
+    """Sends `pixels` 25 times a second to whoever gives the password, unless it is stalled."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Sender)
@@ -42,7 +42,7 @@ class _Sender(http.server.BaseHTTPRequestHandler):
                     jpeg = cv2.imencode(".jpg", self.server.pixels)[1].tobytes()
                     head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}"
                     self.wfile.write(f"{head}\r\n\r\n".encode() + jpeg + b"\r\n")
-                time.sleep(0.02)
+                time.sleep(0.04)
 
     def log_message(self, *_):
         pass

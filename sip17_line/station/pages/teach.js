@@ -60,15 +60,18 @@ function viewfinder(dragged) {
   return { element, show };
 }
 
-function advice({ needs, confused_with: others, pictures, is_live: isLive }, least) {
+function advice({ needs, confused_with: others, pictures, has_cad: hasCad, is_live: isLive }, least) {
   if (others.length) return h("span.wanting", `⚠ Confused with ${others.join(", ")}: check the pictures, and show more`);
   if (needs) return h("span.wanting", `Show ${needs} more${!isLive && pictures.length < least ? `; it takes ${least} to be fitted` : ""}`);
-  return h("span.enough", "✓ Enough");
+  if (hasCad && !pictures.length) return h("span.wanting", "From its CAD file; show a few to measure it");
+  return h("span.enough", hasCad ? "✓ Enough, with its CAD file" : "✓ Enough");
 }
+
+const isTaught = ({ pictures, has_cad: hasCad }) => pictures.length > 0 || hasCad === true;
 
 function result({ figures, is_live: isLive }) {
   if (!isLive) return "not live yet";
-  return figures ? `live: ${percent(figures.accepted, figures.images, 0)} accepted, ${number(figures.wrong)} of ${number(figures.images)} misnamed` : "live";
+  return figures?.images ? `live: ${percent(figures.accepted, figures.images, 0)} accepted, ${number(figures.wrong)} of ${number(figures.images)} misnamed` : "live";
 }
 
 export default function teach(root, refresh) {
@@ -87,6 +90,14 @@ export default function teach(root, refresh) {
   const askForPart = () => askName({
     title: "Which part will you show?", known: state.parts.map(({ name }) => name), action: () => "Start", done: start,
   });
+  const picker = h("input", { type: "file", accept: ".stl,.obj,.ply,.3mf,.step,.stp", multiple: true, hidden: true, onchange: async () => {
+    const files = [...picker.files];
+    picker.value = "";
+    await inTurn(async () => {
+      for (const file of files) await api(`teach/cad?file=${encodeURIComponent(file.name)}`, file).finally(refresh);
+    });
+  } });
+  root.append(picker);
   const tick = (title, checked, changed) =>
     h("label.tick", h("input", { type: "checkbox", checked, onchange: ({ target }) => changed(target.checked) }), title);
 
@@ -102,8 +113,9 @@ export default function teach(root, refresh) {
 
   function drawLesson({ lesson, notice, camera, parts }, hasModel) {
     if (!lesson) {
-      return [h("div.spread", h("h2", parts.length ? "Add a part" : "Name a part, and show it"),
-        h("button.primary", { onclick: askForPart }, "New part…")), notice && h("p.caution", notice)];
+      return [h("div.spread", h("h2", parts.length ? "Add a part" : "Name your first part"),
+        h("div.row", h("button", { onclick: () => picker.click(), title: "Named after its part" }, "CAD file…"),
+          h("button.primary", { onclick: askForPart }, "New part…"))), notice && h("p.caution", notice)];
     }
     return [
       h("div.spread", h("h2", `Showing ${lesson.name}`), h("button.primary", { onclick: () => act("stop") }, "Done")),
@@ -128,12 +140,12 @@ export default function teach(root, refresh) {
     return button;
   }
 
-  const drop = (ids) => act("drop", { ids }).then(() => ids.forEach((id) => chosen.delete(id)));
+  const drop = (ids, cad) => act("drop", { ids, cad }).then(() => ids.forEach((id) => chosen.delete(id)));
 
   function dropAll({ name, pictures }) {
-    const onclick = () => (box.close(), drop(pictures.map(({ id }) => id)));
-    const box = dialog(`Drop all ${count(pictures.length, "picture")} of ${name}?`, h("form.naming",
-      h("p", "They cannot be brought back."), h("button.primary", { type: "button", onclick }, "Drop them")));
+    const onclick = () => (box.close(), drop(pictures.map(({ id }) => id), name));
+    const box = dialog(`Drop all that was taught of ${name}?`, h("form.naming",
+      h("p", "It cannot be brought back. The live model stays as it is."), h("button.primary", { type: "button", onclick }, "Drop it")));
   }
 
   function drawPart(part, { head, buttons, shots }) {
@@ -142,9 +154,9 @@ export default function teach(root, refresh) {
     const leftOut = isShown ? Object.values(lesson.left_out).reduce((sum, value) => sum + value, 0) : 0;
     redraw(head, [part, leftOut], () => [h("h2", name, pictures.length > 0 && h("b", number(pictures.length))),
       h("small", advice(part, least), " · ", result(part), leftOut > 0 && ` · ${count(leftOut, "other part")} left out`)]);
-    redraw(buttons, [isShown, marked, isShown || pictures.length], () => [
+    redraw(buttons, [isShown, marked, isShown || pictures.length, part.has_cad], () => [
       marked.length ? h("button.drop", { onclick: () => drop(marked) }, `Drop ${marked.length}`)
-        : !isShown && pictures.length > 0 && h("button", { "aria-label": `Drop all of ${name}`, onclick: () => dropAll(part) }, "Drop…"),
+        : !isShown && isTaught(part) && h("button", { "aria-label": `Drop all of ${name}`, onclick: () => dropAll(part) }, "Drop…"),
       !isShown && h("button", { "aria-label": `Show more of ${name}`, onclick: () => start(name) }, "More"),
     ]);
     // New pictures go last, so that none moves from under a finger.
@@ -173,7 +185,7 @@ export default function teach(root, refresh) {
     return [
       h("div.row",
         h("button.primary", { disabled: running || obstacle != null || !hasPictures, onclick: () => act("fit", {}, api) }, "Fit and go live"),
-        hasPictures && h("a.button", { href: "v1/teach/photos.zip", download: true }, "Download the pictures"),
+        hasPictures && h("a.button", { href: "v1/teach/photos.zip", download: true }, "Download"),
         isCurrent && job.state === "done" && h("a.button", { href: "#live" }, "Watch it run ›")),
       obstacle && h("p.quiet", obstacle),
       (running || job.state === "failed" || isCurrent) && h(`p.job.${job.state}`, { role: "status" },
@@ -185,7 +197,7 @@ export default function teach(root, refresh) {
     async tick({ model }) {
       state = await api("teach");
       const { camera, size, region, whole_frames: areFrames, lesson, notice, parts, job } = state, hasModel = model != null;
-      const hasPictures = parts.some(({ pictures }) => pictures.length), isCurrent = hasModel && job.model === model && !lesson;
+      const hasPictures = parts.some(isTaught), isCurrent = hasModel && job.model === model && !lesson;
       view.show(state);
       redraw(tools, [camera, size, region, areFrames, hasModel], () => drawTools(state, hasModel));
       redraw(lessonCard, [lesson?.name, lesson?.among_others, notice, !parts.length, hasModel], () => drawLesson(state, hasModel));

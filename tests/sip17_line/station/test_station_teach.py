@@ -1,0 +1,252 @@
+"""Teaching: from a bare camera or from sent pictures to a live model, also in Chromium."""
+
+import io
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+from sip17_line.fitting.options import Options
+from sip17_line.fitting.photos import Photos
+from sip17_line.station import fit_process, teach
+from sip17_tfds import Source
+
+MARKUP = "<b>M6/20</b>"
+
+
+@pytest.fixture(autouse=True)
+def quick_fits(format_2, monkeypatch):
+    command, flags = fit_process.command, [f"--backbone={format_2 / 'backbone'}", "--image_size=48"]
+    monkeypatch.setattr(fit_process, "command", lambda *given: command(*given, *flags))
+
+
+@pytest.fixture
+def lay(stream, photos):
+    """Lays parts of these shapes under the camera, in two rows, each in a new place."""
+    rng = np.random.default_rng(0)
+
+    def lay_(*names):
+        belt = np.full((200, 400), 220, np.uint8)
+        for i, name in enumerate(names):
+            photo = np.asarray(Image.open(rng.choice(sorted(photos.glob(f"*/{name}/*.png")))))
+            x, y = 12 + 90 * (i % 4) + rng.integers(20), 15 + 90 * (i // 4) + rng.integers(20)
+            belt[y : y + 48, x : x + 48][photo < 128] = 40
+        stream.pixels = belt
+
+    lay_()
+    return lay_
+
+
+def counts(client):
+    return {part["name"]: len(part["pictures"]) for part in client.json("/v1/teach")["parts"]}
+
+
+def post(client, route, **body):
+    return client.post(f"/v1/teach/{route}", json=body).raise_for_status()
+
+
+def test_a_person_goes_from_a_bare_camera_to_a_running_line_and_adds_a_part(
+    serve, stream, lay, visit, eventually, tmp_path
+):
+    client = serve(None, camera=stream.url)
+    page = visit(client.url, viewport={"width": 1024, "height": 768})
+
+    def tap(name):
+        expect(page.locator('.teach [aria-disabled="true"]')).to_have_count(0)
+        page.get_by_role("button", name=name).click()
+
+    def clear():
+        lay()
+        page.wait_for_timeout(1200)  # Longer than a part may go unseen.
+
+    def show(name, *shapes, count):
+        tap("New part")
+        page.get_by_label("Name").fill(name)
+        page.keyboard.press("Enter")
+        expect(page.locator(".lesson")).to_contain_text(f"Showing {name}")
+        lay(*shapes)
+        expect(page.get_by_role("region", name=name).locator(".shot")).to_have_count(count)
+        tap("Done")
+        expect(page.locator(".lesson")).not_to_contain_text("Showing")
+
+    expect(page.locator(".stage img")).to_be_visible()
+    expect(page.get_by_text("Drag on the picture")).to_be_visible()
+    stage = page.locator(".stage").bounding_box()
+    page.mouse.move(stage["x"] + stage["width"] * 0.975, stage["y"] + stage["height"] * 0.95)
+    page.mouse.down()
+    page.mouse.move(stage["x"] - 10, stage["y"] - 10)
+    page.mouse.up()
+    assert eventually(lambda: client.json("/v1/teach")["region"]) == [0, 0, 390, 190]
+
+    show(MARKUP, *["bar"] * 7, "disc", count=8)
+    expect(page.get_by_role("region", name=MARKUP)).to_contain_text("Show 4 more")
+    expect(page.get_by_role("button", name="Fit and go live")).to_be_disabled()
+    stray = max(
+        client.station.onlookers[0].__self__.store.pictures.values(), key=lambda p: sum(p.box)
+    )
+    page.locator(f'.shot:has([src$="{stray.id}"])').click()
+    tap("Drop 1")
+    eventually(lambda: counts(client) == {MARKUP: 7})
+    clear()
+    show("Mask", *["disc"] * 8, count=8)
+    page.screenshot(path=tmp_path / "taught.png")
+    clear()
+    tap("Fit and go live")
+    eventually(lambda: client.json("/v1/models")["job"]["state"] != "idle")
+    assert client.job()["state"] == "done"
+    expect(page.locator(".finish")).to_contain_text("Version 1 is live")
+    expect(page.get_by_role("region", name="Mask")).to_contain_text("accepted")
+    assert sorted(client.json("/v1/status")["classes"]) == [MARKUP, "Mask"]
+
+    def newest(count):
+        before = client.json("/v1/status")["decisions"]
+        yield
+        eventually(lambda: client.json("/v1/status")["decisions"] == before + count)
+        yield [row["label"] for row in client.json("/v1/decisions", limit=count)["decisions"]]
+
+    next(labels := newest(8))
+    show("cross", *["cross"] * 8, count=8)
+    assert len(next(labels)) == 8  # The line has gone on deciding.
+    clear()
+    tap("Fit and go live")
+    eventually(lambda: client.json("/v1/models")["job"]["state"] == "running")
+    assert client.job()["message"].startswith("Version 2 is live")
+    next(labels := newest(3))
+    lay("cross", "bar", "disc")
+    assert sorted(next(labels)) == [MARKUP, "Mask", "cross"]
+    page.screenshot(path=tmp_path / "live.png")
+
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download").click()
+    zipfile.ZipFile(download.value.path()).extractall(tmp_path)
+    source = Source(manual_dir=str(tmp_path / "taught"), keep=("Mask",))
+    assert len(Photos(source, Options()).catalog.items) == 23
+    flags = (tmp_path / "taught/fit.flags").read_text().splitlines()
+    assert {"--roi=0,0,390,190", "--background=taught/.background"} < set(flags)
+    assert len([*tmp_path.glob("taught/.background/*.jpg")]) >= 3
+
+
+def test_a_handful_counts_once_whether_it_is_laid_before_or_after_it_is_named(
+    serve, stream, lay, eventually
+):
+    client = serve(None, camera=stream.url)
+    teacher = client.station.onlookers[0].__self__
+    eventually(lambda: client.json("/v1/teach")["size"])
+    lay("disc", "disc", "disc")
+    eventually(lambda: len(teacher._untaught) == 3)
+    post(client, "start", name="disc")
+    eventually(lambda: counts(client) == {"disc": 3})
+    post(client, "start", name="bar")  # The discs still lie there.
+    stream.pixels = stream.pixels.copy()
+    stream.pixels[150:156, 100:140] = 40
+    eventually(lambda: counts(client) == {"disc": 3, "bar": 1})
+    assert client.post("/v1/teach/fit").status_code == 409
+    assert client.post("/v1/teach/view", json={"region": [0, 0, 500, 99]}).status_code == 422
+    assert client.post("/v1/teach/start", json={"name": " "}).status_code == 422
+
+
+def test_what_lay_there_at_the_start_is_belt_until_a_person_says_that_it_is_empty(
+    serve, stream, lay, eventually
+):
+    client = serve(None, camera=stream.url)
+    teacher = client.station.onlookers[0].__self__
+    eventually(lambda: client.json("/v1/teach")["size"])
+    lay("disc")
+    eventually(lambda: teacher._lookout.found)
+    post(client, "empty")
+    eventually(lambda: not teacher._lookout.found)
+
+
+def test_sent_and_watched_pictures_teach_and_are_kept_across_a_restart(
+    serve, photos, tmp_path, eventually, monkeypatch
+):
+    (tmp_path / "drop").mkdir()
+    client = serve(None, watch=str(tmp_path / "drop"))
+    assert client.get("/v1/teach/picture").status_code == 404
+    client.decide(photos / "train/ring/0.png")  # Nobody has named it.
+    post(client, "start", name="bar")
+    for path in sorted(photos.glob("train/bar/?.png")):
+        client.decide(path)
+    monkeypatch.setattr(teach, "MOST_IN_A_LESSON", 8)
+    post(client, "start", name="disc")
+    for path in photos.glob("train/disc/?.png"):
+        (tmp_path / "drop" / path.name).write_bytes(path.read_bytes())
+    eventually(lambda: client.json("/v1/status")["decisions"] == 21)
+    state = client.json("/v1/teach")
+    assert state["lesson"] is None and "are enough" in state["notice"] and not state["whole_frames"]
+    assert [part["needs"] for part in state["parts"]] == [2, 4]
+    assert client.get("/v1/teach/picture").headers["content-type"] == "image/jpeg"
+
+    client = serve(None)
+    assert client.json("/v1/teach")["parts"] == state["parts"]
+    first = state["parts"][0]["pictures"][0]["id"]
+    assert Image.open(io.BytesIO(client.get(f"/v1/teach/pictures/{first}").content)).size == (
+        48,
+        48,
+    )
+    post(client, "drop", ids=[first, first, 5])
+    assert client.get(f"/v1/teach/pictures/{first}").status_code == 404
+    post(client, "fit")
+    assert client.job()["state"] == "done" and counts(client) == {"bar": 9, "disc": 8}
+    assert client.decide(photos / "test/disc/0.png")["label"] == "disc"
+
+
+def test_on_a_running_line_known_parts_are_left_out_and_confusion_is_named(
+    serve, parts, eventually, monkeypatch
+):
+    client = serve()
+    post(client, "start", name="cross")
+    client.feed([*parts("disc")[:2], *parts("cross")[:4]])
+    assert client.json("/v1/teach")["lesson"]["left_out"] == {"disc": 2}
+    post(client, "start", name="Cross", among_others=False)
+    client.feed(parts("disc")[:2])
+
+    def judged():
+        cross = client.json("/v1/teach")["parts"][0]
+        return cross["pictures"][-1]["looks_like"] and cross
+
+    cross = eventually(judged)
+    assert [one["looks_like"] for one in cross["pictures"]][4:] == ["disc", "disc"]
+    assert (cross["name"], cross["confused_with"], cross["is_live"]) == ("cross", ["disc"], False)
+    monkeypatch.setattr(teach, "LESSON_SECONDS", 0)
+    client.feed(parts("cross")[:1])
+    assert counts(client)["cross"] == 6 and "has stopped" in client.json("/v1/teach")["notice"]
+
+
+def test_a_cad_file_adds_a_part_with_the_recent_pictures_as_unlabelled_ones(
+    serve, photos, visit, tmp_path, monkeypatch
+):
+    trimesh = pytest.importorskip("trimesh")
+    client = serve(None)
+    for name in ("bar", "disc"):
+        post(client, "start", name=name)
+        client.feed(sorted(photos.glob(f"train/{name}/?.png")))
+    post(client, "stop")
+    client.feed(sorted(photos.glob("test/ring/*.png")))
+    trimesh.creation.annulus(14, 17, 2).export(tmp_path / "ring.stl")
+    (tmp_path / "torn.stl").write_bytes(b"solid torn")
+    page = visit(client.url)
+    page.locator("[type=file]").set_input_files([tmp_path / "ring.stl", tmp_path / "torn.stl"])
+    expect(page.locator("#toast")).to_contain_text("torn.stl", timeout=120_000)
+    expect(page.get_by_role("region", name="ring")).to_contain_text("From its CAD file")
+    assert client.post("/v1/teach/cad", params={"file": "../x"}, content=b"1").status_code == 422
+
+    command, given = fit_process.command, {}
+
+    def noting(*arguments):
+        for flag, _, folder in (argument.partition("=") for argument in arguments):
+            if flag in ("--cad", "--unlabelled"):
+                given[flag] = sorted(path.name for path in Path(folder).iterdir())
+        return command(*arguments, "--pixels_per_mm=1", "--camera_tilt=0")
+
+    monkeypatch.setattr(fit_process, "command", noting)
+    post(client, "fit")
+    assert client.job()["message"] == "Version 1 is live."
+    assert given["--cad"] == ["ring.stl"] and len(given["--unlabelled"]) == 9
+    assert client.json("/v1/status")["classes"] == ["bar", "disc", "ring"]
+    assert "taught/cad/ring.stl" in str(client.get("/v1/teach/photos.zip").content)
+    post(client, "drop", cad="ring")
+    assert not any(part["has_cad"] for part in client.json("/v1/teach")["parts"])
