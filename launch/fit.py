@@ -2,6 +2,7 @@
 
     sip17 fit PHOTOS --output_dir=model
     sip17 predict --model_dir=model/export NEW_PHOTOS
+    sip17 fit [PHOTOS] --cad=MESHES [--unlabelled=MORE_PHOTOS] --output_dir=model
 
 PHOTOS has a folder for each part. Twelve photos of each are enough to start. No flag is needed.
 """
@@ -23,10 +24,19 @@ _Data = dataclasses.make_dataclass(
     [
         (f.name, f.type, dataclasses.field(default=f.default, metadata=f.metadata))
         for f in dataclasses.fields(Source)
-        if f.name not in ("dataset", "manual_dir", "image_size", "color")
+        if f.name not in ("dataset", "manual_dir", "image_size", "color", "test_on_real")
     ],
 )
-_PATHS = ("backbone", "background", "data_dir", "labels", "ood_dataset", "unknown_dir")
+_PATHS = (
+    "backbone",
+    "background",
+    "cad",
+    "unlabelled",
+    "data_dir",
+    "labels",
+    "ood_dataset",
+    "unknown_dir",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,10 +47,10 @@ class _Output:
 def main(given: flags.Given) -> None:
     """Fits, and prints what the export does to each class."""
     output, extra = Path(given.build(_Output).output_dir), given.build(rules.Flags)
-    options = given.build(fitting.Options)
+    options, data = given.build(fitting.Options), given.of(_Data)
     fit = importlib.import_module("baselines.experiments.fit") if options.small else fitting
     manifest = fit.fit(
-        labelled.source(given.paths, given.of(_Data)),
+        Source(**data) if options.cad and not given.paths else labelled.source(given.paths, data),
         output,
         rules.policy(given.values),
         options,

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from sip17_line.exports import outcomes
 from sip17_line.exports.manifest import Manifest
 
-OUT_OF_FOLD = "out-of-fold"
+OUT_OF_FOLD, UNLABELLED, NO_PHOTOS = "out-of-fold", "unlabelled", "none"
+UNMEASURED = (UNLABELLED, NO_PHOTOS)  # The bases of a threshold that give no accuracy.
 
 _SCOPE = (
     "Any guarantee covers known parts from the same distribution as those images.\n"
@@ -68,6 +69,8 @@ def summary(manifest: Manifest) -> str:
 def promise(manifest: Manifest) -> list[str]:
     """Returns the target, the threshold, and what is and is not guaranteed."""
     basis = manifest.policy.get("basis", "validation")
+    if basis in UNMEASURED:
+        return [f"Target: {manifest.policy['target']}.", *manifest.policy["advice"]]
     return [
         f"Target: {manifest.policy['target']}.",
         f"Accept when the {manifest.score} score is below {manifest.threshold:.6g} "
@@ -81,7 +84,7 @@ def tables(manifest: Manifest) -> Iterator[tuple[str, Sequence[Sequence[str]]]]:
     """Yields the title and the rows of the table of known parts, and of unknown ones if any."""
     if "test" in manifest.by_class:
         yield "On the test images, with 95% intervals:", outcomes.known_rows(_known(manifest))
-    elif manifest.by_class:
+    elif manifest.by_class.get("validation"):
         title = "On the images that set the threshold, with 95% intervals:"
         yield title, outcomes.known_rows(_known(manifest))
     if "ood" in manifest.by_class:

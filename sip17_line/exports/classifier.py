@@ -13,7 +13,7 @@ from PIL import Image
 from metrics import uncertainty
 from metrics.neighbours import Reference
 from metrics.storage import files
-from sip17_line.exports import drift, networks
+from sip17_line.exports import card, drift, networks
 from sip17_line.exports.learnt import Learnt
 from sip17_line.exports.manifest import FINDER, LEARNT, NEIGHBOURS, REFERENCE, Manifest
 from sip17_line.exports.thumbnails import Thumbnails
@@ -217,6 +217,8 @@ class Classifier:
         label, runner_up = manifest.class_names[best], manifest.class_names[second]
         entropies = uncertainty.decompose(outputs.probs)
         reason = found.flaw if found else None
+        if not reason and manifest.policy.get("basis") == card.NO_PHOTOS:
+            reason = "no threshold yet: the model has seen no real photo"
         if not (reason or score < manifest.threshold):
             reason = f"between {label} and {runner_up}"
             if not outputs.is_ambiguous(manifest.score).item():

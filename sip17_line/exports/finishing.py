@@ -65,7 +65,9 @@ def finish(
         CannotCertifyError: The images do not support the policy.
     """
     judged = {name: split for name, split in draft.judged.items() if len(split)}
-    held, staged = judged["validation"], draft.staged
+    held, staged = draft.judged["validation"], draft.staged
+    if draft.notes.get("basis") in card.UNMEASURED:  # Guesses would make it look faultless.
+        judged["validation"] = held[np.arange(0)]
     made = Manifest(
         threshold=0.0,
         policy={

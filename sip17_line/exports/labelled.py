@@ -24,7 +24,7 @@ from sip17_tfds.pixels.images import read_picture
 # The fields of a `Source` that an export has settled, or that serve only training.
 NOT_FLAGS = (
     *("dataset", "manual_dir", "image_size", "color", "canvas", "pixel_scale"),
-    *("ood_dataset", "group_copies", "split_seed"),
+    *("ood_dataset", "group_copies", "split_seed", "test_on_real"),
 )
 
 # How far the outputs of one image may differ between two runtimes, and under the same file name.

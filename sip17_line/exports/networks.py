@@ -61,6 +61,11 @@ class Outputs:
         signals = {k: np.concatenate([p.signals[k] for p in parts]) for k in parts[0].signals}
         return cls(**arrays, signals=signals)
 
+    def __getitem__(self, rows: np.ndarray) -> "Outputs":
+        signals = {name: values[rows] for name, values in self.signals.items()}
+        embeddings = self.embeddings[rows] if len(self.embeddings) else self.embeddings
+        return Outputs(self.logits[rows], self.distances[rows], embeddings, signals)
+
     @functools.cached_property
     def probs(self) -> np.ndarray:
         """The members' probabilities `[N, M, K]`."""

@@ -33,6 +33,10 @@ class Judged:
     def __getitem__(self, rows: np.ndarray) -> "Judged":
         return Judged(self.parts[rows], self.labels[rows], self.scores[rows])
 
+    def __add__(self, other: "Judged") -> "Judged":
+        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Judged(*map(np.concatenate, pairs))
+
     @property
     def correct(self) -> np.ndarray:
         """Whether each image got its own class."""

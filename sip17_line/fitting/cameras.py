@@ -25,7 +25,7 @@ def warnings(catalog: Catalog, pixel_scale: str | None) -> Iterator[str]:
     for item in catalog.items:
         if item.split == "train":
             by_class[item.part].append(item)
-    count = max(3, min(_OF_EACH, _MOST // len(by_class)))
+    count = max(3, min(_OF_EACH, _MOST // max(1, len(by_class))))
     parts, measures, sizes = [], [], []
     with catalog.opened() as fetch:
         for part, items in by_class.items():

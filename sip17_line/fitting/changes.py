@@ -78,11 +78,17 @@ def _other_light(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return 255 * (image * gain / 255) ** np.exp(rng.normal(0, 0.05))
 
 
+def _soft_focus(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    return _blurred(image, rng.uniform(0.003, 0.013))
+
+
+# How much a change's moves count. At 1, soft focus costs up to 8 points of validation photos.
+WEIGHTS: dict[Change, float] = {_soft_focus: 3}
 # The everyday changes, each of a random strength, under what a fit may find to be a cue.
 EVERYDAY: dict[str, tuple[Change, ...]] = {
     "light": (_other_light,),
     "texture": (
-        lambda x, rng: _blurred(x, rng.uniform(0.003, 0.013)),
+        _soft_focus,
         lambda x, rng: _noisy(x, rng.uniform(2, 8), rng),
         lambda x, rng: _in_photo(x, lambda photo: _compressed(photo, rng.uniform(45, 90))),
     ),

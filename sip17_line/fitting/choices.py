@@ -197,6 +197,12 @@ class Chooser:
         return self._trials[key].merits(design.score)
 
 
+def for_renders(backbone: str, canvas: int, color: bool, match_light: bool) -> Design:
+    """Returns the design of a fit whose photos have no say: each question's default."""
+    borne, score = frozenset(changes.EVERYDAY), Score(sure_below=_SURE_BELOW[-1])
+    return Design(backbone, canvas, color, match_light=match_light, borne=borne, score=score)
+
+
 def _gain(steps: Steps) -> float:
     return sum(step.mean() for step in steps)
 

@@ -90,6 +90,7 @@ class Design:
         `varied` are the rows whose views and everyday copies are made.
         """
         extra = moves = photos.take(np.arange(0))
+        classes = int(photos.labels.max(initial=0)) + 1
         for rows in self._copies(features, images):
             extra = extra.plus(photos._replace(features=rows))
             moves = moves.plus(photos._replace(features=rows - photos.features))
@@ -97,13 +98,13 @@ class Design:
             mirrored = features(images, [index ^ 4 for index in self.views])
             extra = extra.plus(photos._replace(features=mirrored))
         some = photos.take(varied)
-        for rows in self._everyday_moves(features, images[varied]):
+        for rows in self._everyday_moves(features, images[varied]) if len(varied) else ():
             moves = moves.plus(some._replace(features=rows))
         if self.outliers:
             few = varied[: min(_OUTLIERS, -(-len(images) // 3))]
             rows = features(changes.copies(images[few], changes.stretched), self.views)
             extra = extra.plus(Rows(rows, np.full(len(few), OUTLIER), photos.groups[few]))
-        return Lessons(photos, extra, moves, int(photos.labels.max()) + 1, features.kinds)
+        return Lessons(photos, extra, moves, classes, features.kinds)
 
     def _copies(self, features: Features, images: np.ndarray) -> list[np.ndarray]:
         turns = [changes.turned(90 * (i + 1) / (self.turned + 1)) for i in range(self.turned)]
@@ -125,5 +126,6 @@ class Design:
             if key in self.borne:
                 turn = number % len(self.views)
                 copies = changes.copies(view(images, self.views[turn]), change, number)
-                moves.append(features(copies, [0]) - each[:, turn])
+                weight = changes.WEIGHTS.get(change, 1)
+                moves.append(weight * (features(copies, [0]) - each[:, turn]))
         return moves

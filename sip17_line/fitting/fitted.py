@@ -3,6 +3,7 @@
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -40,6 +41,14 @@ class Task:
     say: Callable[[str], None]
 
 
+class Pair(NamedTuple):
+    """A photo, if the part has one, and its nearest render."""
+
+    photo: np.ndarray | None
+    render: np.ndarray
+    is_labelled: bool
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Fitted:
     """A model without a threshold.
@@ -58,6 +67,9 @@ class Fitted:
         tried: The alternatives and their figures.
         changed: For each everyday change and strength in words, the answers for some photos that
             the model had not seen.
+        guessed: The class that it gave to each unlabelled photo that it learnt from, by its id.
+        guessed_out_of_fold: The answers for those photos, against these guesses.
+        pairs: For each part with a CAD file, some of its photos beside their nearest renders.
     """
 
     data: Splits
@@ -72,11 +84,14 @@ class Fitted:
     chosen: dict[str, str]
     tried: Sequence[Tried] = ()
     changed: Mapping[str, Mapping[str, Judged]] = dataclasses.field(default_factory=dict)
+    guessed: Mapping[str, str] = dataclasses.field(default_factory=dict)
+    guessed_out_of_fold: Judged | None = None
+    pairs: Mapping[str, Sequence[Pair]] = dataclasses.field(default_factory=dict)
 
     @property
-    def measured_on(self) -> str:
-        """The split that the figures come from."""
-        return next(name for name in ("test", "validation", "train") if len(self.judged(name)))
+    def measured_on(self) -> str | None:
+        """The split that the figures come from, unless no photo is labelled."""
+        return next((s for s in ("test", "validation", "train") if len(self.judged(s))), None)
 
     def judged(self, split: str) -> Judged:
         """Returns the answers for a split. Those of `train` are out of fold."""

@@ -185,7 +185,8 @@ class Framed:
 
 def are_frames(items: Sequence[Item]) -> bool:
     """Returns whether the photos' names say that they are whole frames, as the station's do."""
-    return bool(items) and all(_ONE_PART.search(item.name) for item in items if not item.is_fixed)
+    names = [item.name for item in items if not item.is_fixed]
+    return bool(names) and all(map(_ONE_PART.search, names))
 
 
 def _at(found: list[Found], box: np.ndarray) -> list[Found]:

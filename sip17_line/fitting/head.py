@@ -21,9 +21,9 @@ OUTLIER = -1  # The label of a row that belongs to no class.
 MAX_ANCHORS = 2048  # Bounds an export's size and a decision's time.
 NEIGHBOURS = 10
 FLOOR = 1e-4  # Of a squared distance, in which two photos are about 2 apart.
+WIDTH = 0.25
+RIDGE = 0.003
 
-_WIDTH = 0.25
-_RIDGE = 0.003
 _RANK = 192
 _CHUNK = 512
 
@@ -95,15 +95,20 @@ class Head:
     spacing: np.ndarray
 
     @classmethod
-    def fit(cls, rows: Rows, classes: int, kinds: int, seed: int) -> "Head":
-        """Returns the head for `rows`, whose features come in `kinds` equal blocks."""
+    def fit(cls, rows: Rows, classes: int, kinds: int, seed: int, first: int = 0) -> "Head":
+        """Returns the head for `rows`, whose features come in `kinds` equal blocks.
+
+        Within each class, the `first` rows become anchors before the others.
+        """
         rng = np.random.default_rng(seed)
-        picked = balanced(rows.labels, rng.permutation(len(rows.labels)), MAX_ANCHORS)
+        order = rng.permutation(len(rows.labels))
+        picked = balanced(
+            rows.labels, order[np.argsort(order >= first, kind="stable")], MAX_ANCHORS
+        )
         own = rows.take(picked)
         is_part = own.labels != OUTLIER
-        mean, spread = own.features[is_part].mean(0), own.features[is_part].std(0)
-        # The tenth keeps a channel that these photos never excite from deciding alone.
-        scale = 1 / ((spread + 0.1 * spread.mean() + 1e-6) * np.float32(np.sqrt(len(mean))))
+        mean = own.features[is_part].mean(0)
+        scale = 1 / (spread_of(own.features[is_part]) * np.float32(np.sqrt(len(mean))))
         points = ((own.features - mean) * scale).astype(np.float16).astype(np.float32)
         shrink = _shrinkage(points[is_part], own.labels[is_part], rng)
         window = np.arange(kinds) < kinds // 2
@@ -111,7 +116,7 @@ class Head:
             mean,
             scale,
             anchors=np.ascontiguousarray(points.T).reshape(kinds, -1, len(points)),
-            mixes=np.array([np.roll(window, i) for i in range(kinds)], np.float32) * -2 * _WIDTH,
+            mixes=np.array([np.roll(window, i) for i in range(kinds)], np.float32) * -2 * WIDTH,
             weights=np.empty(0),
             shrink=shrink,
             shrunk=(points @ shrink).T.copy(),
@@ -147,9 +152,9 @@ class Head:
     def _compare(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns the kernels `[M, N, P]`, and the squared distances and chords `[2, N, P]`."""
         blocks = points.reshape(len(points), *self.anchors.shape[:2]).transpose(1, 0, 2)
-        apart = _squared(blocks, self.anchors)  # [kinds, N, P]
+        apart = squared(blocks, self.anchors)  # [kinds, N, P]
         shrunk = points @ self.shrink
-        plain = apart.sum(axis=0) - _squared(shrunk, self.shrunk)
+        plain = apart.sum(axis=0) - squared(shrunk, self.shrunk)
         own = _lengths(points, shrunk)[:, None]
         chords = (plain - np.square(own - self.lengths)) / (own * self.lengths)
         distances = np.stack([plain, chords]).clip(FLOOR) + self.outlier_penalty
@@ -160,11 +165,11 @@ class Head:
         """Returns the weights. With more rows than anchors, they are Nyström's."""
         targets = (rows.labels[:, None] == np.arange(classes)).astype(np.float32)
         eye = np.eye(len(picked), dtype=np.float32)
-        factors = [scipy.linalg.cholesky(k + _RIDGE * eye, lower=True) for k in own]
+        factors = [scipy.linalg.cholesky(k + RIDGE * eye, lower=True) for k in own]
         if len(picked) == len(targets):
             return np.stack([scipy.linalg.cho_solve((f, True), targets) for f in factors])
         # In the basis in which the anchors' kernel is the identity, single precision is enough.
-        grams = np.stack([_RIDGE * eye] * len(own)).astype(np.float64)
+        grams = np.stack([RIDGE * eye] * len(own)).astype(np.float64)
         sums = np.zeros((len(own), len(picked), classes))
         for start in range(0, len(targets), _CHUNK):
             kernels, _ = self._compare(self._scaled(rows.features[start : start + _CHUNK]))
@@ -186,7 +191,13 @@ def balanced(labels: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
     return np.sort(order[np.argsort(turns, kind="stable")[:count]])
 
 
-def _squared(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
+def spread_of(features: np.ndarray) -> np.ndarray:
+    """Returns each feature's deviation, plus a tenth of the mean, so that none decides alone."""
+    spread = features.std(axis=0)
+    return spread + 0.1 * spread.mean() + 1e-6
+
+
+def squared(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """Returns the squared distances `[..., N, P]` of `[..., N, F]` to `[..., F, P]`."""
     result = -2 * points @ anchors
     result += np.square(points).sum(axis=-1, keepdims=True)

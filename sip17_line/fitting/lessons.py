@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from metrics.neighbours import subspace
-from sip17_line.fitting.head import Head, Raw, Rows
+from sip17_line.fitting.head import Head, Raw, Rows, spread_of
 
 _RANK = 192
 _STRENGTH = 8.0
@@ -33,8 +33,7 @@ class Damping(NamedTuple):
         width = features.shape[1]
         if not len(moves):
             return cls(np.zeros((width, 1), np.float32), np.zeros((1, width), np.float32))
-        spread = features[:: 1 + len(features) // _CHUNK].std(axis=0)
-        spread += 0.1 * spread.mean() + 1e-6
+        spread = spread_of(features[:: 1 + len(features) // _CHUNK])
         scaled = moves / spread / np.float32(np.sqrt(len(moves)))
         start = np.random.default_rng(0).standard_normal((width, min(_RANK, *moves.shape)), "f4")
         basis = subspace(lambda x: scaled.T @ (scaled @ x), start, 2)
@@ -65,6 +64,8 @@ class Ensemble(NamedTuple):
 class Lessons:
     """Features to learn from. A row made from a photo is in that photo's group.
 
+    A row of a negative group, such as a render's, is from no photo and is never held out.
+
     Attributes:
         photos: The mean over each photo's views.
         extra: The same of copies that are learnt as photos are.
@@ -82,12 +83,22 @@ class Lessons:
     def take(self, rows: np.ndarray) -> "Lessons":
         """Returns the lessons of some of the photos."""
         photos = self.photos.take(rows)
-        extra, moves = (r.take(np.isin(r.groups, photos.groups)) for r in (self.extra, self.moves))
+        extra, moves = (
+            own.take(np.isin(own.groups, photos.groups) | (own.groups < 0))
+            for own in (self.extra, self.moves)
+        )
         return dataclasses.replace(self, photos=photos, extra=extra, moves=moves)
+
+    def plus(self, other: "Lessons") -> "Lessons":
+        """Returns these lessons and then the others."""
+        names = "photos", "extra", "moves"
+        rows = (getattr(self, name).plus(getattr(other, name)) for name in names)
+        return Lessons(*rows, max(self.classes, other.classes), self.kinds)
 
     def damping(self) -> Damping:
         """Returns what the moves teach."""
-        return Damping.fit(self.photos.features, self.moves.features)
+        renders = self.extra.take(self.extra.groups < 0)
+        return Damping.fit(self.photos.plus(renders).features, self.moves.features)
 
     def damped(self, damping: Damping) -> "Lessons":
         """Returns the lessons for a head, which have no more moves."""
@@ -98,7 +109,8 @@ class Lessons:
 
     def head(self, seed: int) -> Head:
         """Returns the head for the features as they are."""
-        return Head.fit(self.photos.plus(self.extra), self.classes, self.kinds, seed)
+        rows, first = self.photos.plus(self.extra), len(self.photos.labels)
+        return Head.fit(rows, self.classes, self.kinds, seed, first)
 
     def learn(self, seed: int) -> Ensemble:
         """Returns the ensemble."""

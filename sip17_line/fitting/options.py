@@ -8,6 +8,8 @@ from sip17_line.backbones import NAMES
 from sip17_line.exports.manifest import FITTED_SCORE
 from sip17_line.options.fields import check, option
 
+FOR_CAD = ("unlabelled", "pixels_per_mm", "camera_tilt")
+
 
 @dataclasses.dataclass(frozen=True)
 class Options:
@@ -39,10 +41,22 @@ class Options:
     frames: bool = option(
         False, "The photos are whole frames, and every part in a frame is of the frame's class."
     )
+    cad: str | None = option(
+        None, "A folder of STL, OBJ, PLY, 3MF or STEP files, each named after its class."
+    )
+    unlabelled: str | None = option(None, "With --cad, photos of the line that nobody has named.")
+    pixels_per_mm: float | None = option(None, "With --cad, the scale, if it is not to be found.")
+    camera_tilt: float | None = option(
+        None, "With --cad, the degrees from straight down, likewise."
+    )
 
     def __post_init__(self) -> None:
         check(self)
-        if self.small and self.backbone:
-            raise UsageError(f"--small has no use for --backbone={self.backbone}; drop one.")
+        for name in ("backbone", "cad"):
+            if self.small and (value := getattr(self, name)):
+                raise UsageError(f"--small has no use for --{name}={value}; drop one.")
+        for name in FOR_CAD:
+            if (value := getattr(self, name)) is not None and not self.cad:
+                raise UsageError(f"--{name}={value} serves only CAD files; give --cad with it.")
         if self.small and self.score == FITTED_SCORE:
             raise UsageError(f"--small has no {FITTED_SCORE} score; use {', '.join(SCORES)}.")

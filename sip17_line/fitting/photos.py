@@ -1,22 +1,26 @@
 """The one place where a fit's photos become pixels."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from metrics.errors import UsageError
 from metrics.policy import Policy
 from sip17_line.exports import drift, frames
-from sip17_line.fitting import cameras, sittings
+from sip17_line.fitting import cameras, sittings, unlabelled
 from sip17_line.fitting.framed import Framed, are_frames
 from sip17_line.fitting.options import Options
-from sip17_tfds import Source, Splits, reading
-from sip17_tfds.catalog import Item, check_classes, digest
+from sip17_line.frames.finder import Finder
+from sip17_tfds import Source, Split, Splits, reading
+from sip17_tfds.catalog import Catalog, Item, check_classes, digest
 from sip17_tfds.pixels import decoding
 from sip17_tfds.source import AUTO_CANVAS
+from sip17_tfds.splits import SPLITS
 
 # With fewer photos than this, in all or of one class, none is set aside for validation or test.
 _PLENTY, _PLENTY_OF_EACH = 300, 20
@@ -28,23 +32,46 @@ class Photos:
     Attributes:
         source: The user's data flags.
         catalog: Each photo's class and split.
+        unlabelled: The photos of `--unlabelled`.
         framed: The frames that the photos are cut from, if they are.
+        renders: The parts of `--cad`, if any.
+        class_names: The known parts, whether from photos or from CAD files.
     """
 
     def __init__(self, source: Source, options: Options) -> None:
-        catalog, self.framed = reading.find(source), None
+        self.renders, self.framed = None, None
+        catalog = Catalog((), lambda: contextlib.nullcontext(str))
+        if options.cad:
+            from sip17_line.fitting.renders import Renders  # Only it needs the `cad` extra.
+
+            self.renders = Renders(options, source)
+        if not self.renders or source.manual_dir or source.dataset:
+            catalog = reading.find(source)
+        else:
+            source = dataclasses.replace(source, manual_dir=options.cad, ood_classes=())
         if options.reviewed_dir:
             catalog = reading.with_training_photos(catalog, options.reviewed_dir, source)
-        check_classes(catalog.items)
+        drawn = self.renders.named_as(catalog) if self.renders else []
+        check_classes([*catalog.items, *(Item(name, name, "train") for name in drawn)])
+        self.class_names = tuple(dict.fromkeys([*catalog.class_names, *drawn]))
+        if drawn:
+            self.class_names = tuple(sorted(self.class_names))
+        if options.unlabelled:
+            catalog = unlabelled.added_to(catalog, options.unlabelled, source)
         self._whole, self._frames = catalog, {item.name: item for item in catalog.items}
         learn = options.frames or bool(options.background) or are_frames(catalog.items)
         if learn or options.roi:
+            if not catalog.items:
+                raise UsageError("The belt is learnt from frames; give some, or --unlabelled.")
             self.framed = Framed(
                 catalog, options.background, options.roi, learn, source.pixel_scale
             )
             source = dataclasses.replace(source, pixel_scale=self.framed.pixel_scale)
             catalog, self._frames = self.framed.parts()
-        self.source, self.catalog = source, catalog
+        self.source, self._all = source, catalog
+        self.catalog, self.unlabelled = unlabelled.apart(catalog)
+        if self.renders:
+            self.renders.look_at([self.catalog, self.unlabelled], source.pixel_scale)
 
     @functools.cached_property
     def _sittings(self) -> dict[str, int]:
@@ -72,6 +99,7 @@ class Photos:
         else:
             counts = collections.Counter(parts)
         is_enough = counts.total() >= _PLENTY and min(counts.values()) >= _PLENTY_OF_EACH
+        is_enough &= len(counts) > 1
         if not is_enough or any(item.split == "validation" for item in own):
             return False
         apart = sittings.told_apart(parts, self.sittings([item.id for item in train]))
@@ -80,6 +108,7 @@ class Photos:
     def warnings(self, pixel_scale: str | None) -> Iterator[str]:
         """Yields what a user must know of these photos before trusting a model of them."""
         yield from self.framed.warnings() if self.framed else ()
+        yield from self.renders.estimate.warnings if self.renders else ()
         yield from cameras.warnings(self.catalog, pixel_scale)
 
     def canvases(self) -> list[int]:
@@ -87,7 +116,10 @@ class Photos:
         if self.source.canvas not in (None, AUTO_CANVAS):
             return [self.source.canvas or 0]
         auto = dataclasses.replace(self.source, canvas=AUTO_CANVAS)
-        side = decoding.choose_canvas(self.catalog, auto)
+        if self.renders and not any(item.split == "train" for item in self._all.items):
+            side = self.renders.longer_side()
+        else:
+            side = decoding.choose_canvas(self._all, auto)
         # In steps of half an octave, so that more photos seldom change it and void the cache.
         stepped = round(2 ** (round(2 * np.log2(1.1 * side)) / 2))
         return [1, 0] if side == 1 else [stepped, 1, 0]
@@ -101,12 +133,30 @@ class Photos:
         if only is not None:
             catalog = dataclasses.replace(catalog, items=self._items(only))
             source = dataclasses.replace(source, group_copies=False, ood_dataset=None)
-        return reading.read(source, catalog, carve=carve)
+        data = reading.read(source, catalog, carve=carve)
+        return _with_classes(data, self.class_names) if self.renders else data
 
-    def usual(self, data: Splits) -> dict[str, drift.Usual]:
-        """Returns what the known parts' photos look like, for the station's drift alarms."""
+    def read_unlabelled(self, data: Splits) -> Split:
+        """Returns the unlabelled photos as `data` has its own, but for those that it holds."""
+        if not self.unlabelled.items:
+            return Split(*(column[:0] for column in vars(data.train).values()))
+        fields = data.preprocessing | {"ood_dataset": None, "skip_damaged": True}
+        split = reading.read(
+            dataclasses.replace(self.source, **fields), self.unlabelled, carve=False
+        ).train
+        held = {hash(image.tobytes()) for name in SPLITS for image in getattr(data, name).images}
+        is_new = np.array([hash(image.tobytes()) not in held for image in split.images], bool)
+        return Split(*(column[is_new] for column in vars(split).values()))
+
+    def usual(self, data: Splits, guessed: Mapping[str, str]) -> dict[str, drift.Usual]:
+        """Returns what known parts' photos look like, the unlabelled as they were `guessed`."""
         known = self._items([*data.train.ids, *data.validation.ids])
-        items = list(dict.fromkeys(self._frames[item.name] for item in known))
+        named = [self._frames[item.name] for item in known]
+        # A frame may hold parts of several classes.
+        for item in (item for item in self.unlabelled.items if item.id in guessed):
+            if self._frames[item.name].name == item.name:
+                named.append(self._frames[item.name]._replace(part=guessed[item.id]))
+        items = list(dict.fromkeys(named))
         finder = self.framed.finder if self.framed else None
         return frames.usual(finder, self._whole, items, data.pixel_scale)
 
@@ -121,11 +171,28 @@ class Photos:
 
     def digest(self) -> str:
         """Returns a hash of the photos' names, classes and splits."""
-        return digest(sorted(f"{i.id}\0{i.part}\0{i.split}" for i in self._whole.items))
+        meshes = [f"{m.name}\0{m.digest}" for m in self.renders.meshes] if self.renders else []
+        return digest(sorted(f"{i.id}\0{i.part}\0{i.split}" for i in self._whole.items) + meshes)
+
+    def finder(self) -> Finder | None:
+        """Returns what cuts parts out, which also knows the shapes of those without a photo."""
+        if not (self.framed and self.renders and self.framed.finder.belt):
+            return self.framed.finder if self.framed else None
+        finder = self.framed.finder
+        new = self.renders.shapes(set(self.class_names).difference(self.catalog.class_names))
+        return dataclasses.replace(finder, shapes=np.concatenate([finder.shapes, new]))
 
     def _items(self, ids: Sequence[str]) -> list[Item]:
         wanted = set(ids)
         return [item for item in self.catalog.items if item.id in wanted]
+
+
+def _with_classes(data: Splits, class_names: tuple[str, ...]) -> Splits:
+    """Returns the data with its labels among more classes."""
+    labels = np.array([*map(class_names.index, data.class_names), -1])
+    splits = {name: getattr(data, name) for name in SPLITS}
+    splits = {name: dataclasses.replace(s, labels=labels[s.labels]) for name, s in splits.items()}
+    return dataclasses.replace(data, class_names=class_names, **splits)
 
 
 def shuffled(ids: np.ndarray, seed: int) -> np.ndarray:

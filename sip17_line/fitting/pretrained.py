@@ -17,11 +17,11 @@ from sip17_line.exports.manifest import FITTED_SCORE, LEARNT, NEIGHBOURS, NETWOR
 from sip17_line.exports.networks import Outputs
 from sip17_line.exports.outcomes import Judged
 from sip17_line.exports.thumbnails import Thumbnails
-from sip17_line.fitting import changes, choices, folds, sittings
+from sip17_line.fitting import changes, choices, folds, from_cad, light, sittings
 from sip17_line.fitting.design import MOST_VARIED, Design
 from sip17_line.fitting.features import Features
 from sip17_line.fitting.fitted import Fitted, Task, judged
-from sip17_line.fitting.head import Rows, balanced
+from sip17_line.fitting.head import Raw, Rows, balanced
 from sip17_line.fitting.network import Network
 from sip17_line.fitting.photos import Photos, shuffled
 from sip17_line.fitting.signals import MARGIN
@@ -32,6 +32,7 @@ IMAGE_SIZE = 112
 _SAMPLE, _SAMPLE_OF_EACH, _LARGEST_SAMPLE = 300, 8, 1000
 _MOST_CROSS_VALIDATED = 1500
 _FOLDS_FOR_FEW, _FEW = 12, 300
+_LEAST_TO_SCALE = 20
 _CHANGED = 36  # Photos on which the report tries each everyday change.
 _MOST_THUMBNAILS = 1000
 _TOLERANCE = 0.02  # Of a score, whose spread is about 1.
@@ -43,24 +44,34 @@ def train(task: Task) -> Fitted:
     """Chooses a design, fits it, and stages the network and the thumbnails."""
     options, seed = task.options, task.options.seed
     load = functools.cache(backbones.load)
-    data, design, chooser = _choose(task, load)
-    train, features = data.train, chooser.features(design)
-    order, groups = shuffled(train.ids, seed), _groups(data, warn=False)
+    data, design, features, tried = _choose(task, load)
+    train, groups = data.train, _groups(task, data, warn=False)
     blocks = sittings.blocks(train.labels, groups, task.photos.sittings(train.ids))
 
-    task.say(f"Training on {len(train):,} photos.")
+    task.say(f"Training on {len(train):,} labelled photos.")
     rows = Rows(features(train.images, design.views, "train"), train.labels, groups)
-    varied = balanced(train.labels, order, MOST_VARIED)
-    lessons = design.lessons(features, train.images, rows, varied)
-    crossed = balanced(train.labels, order, max(_MOST_CROSS_VALIDATED, 10 * lessons.classes))
-    labels, count = train.labels[crossed], _FOLDS_FOR_FEW if len(crossed) < _FEW else folds.FOLDS
+    varied = balanced(train.labels, shuffled(train.ids, seed), MOST_VARIED)
+    added = from_cad.Added(design.lessons(features, train.images, rows, varied), train, {}, {}, {})
+    if task.photos.renders:
+        added = from_cad.add(task, data, design, features, added.lessons)
+    lessons, photos = added.lessons, added.photos
+    blocks = np.append(blocks, lessons.photos.groups[len(train) :])
+    order = shuffled(photos.ids, seed)
+
+    crossed = balanced(photos.labels, order, max(_MOST_CROSS_VALIDATED, 10 * lessons.classes))
+    is_few = len(crossed) < _FEW and not task.photos.renders
+    labels, count = photos.labels[crossed], _FOLDS_FOR_FEW if is_few else folds.FOLDS
     assigned = folds.assign(labels, blocks[crossed], count, seed)
-    looks = design.looks(features, train.images[crossed])
+    looks = design.looks(features, photos.images[crossed])
     unseen = folds.out_of_fold(lessons.take(crossed), looks, assigned, seed)
-    score = choices.for_policy(design.score, task.policy, unseen, labels)
-    temperature = folds.temperature(score.outputs(unseen).logits, labels)
+    # Guesses and renders would flatter, so they scale the score only where nothing else can.
+    is_own = crossed < len(train)
+    is_scaling = is_own if is_own.sum() >= _LEAST_TO_SCALE else np.ones_like(is_own)
+    scaling = [Raw(*(column[is_scaling] for column in look)) for look in unseen]
+    score = choices.for_policy(design.score, task.policy, scaling, labels[is_scaling])
+    temperature = folds.temperature(score.outputs(scaling).logits, labels[is_scaling])
     network = Network(features, design.views, lessons.learn(seed), score, temperature)
-    model = _stage(network, train, rows, order, task.staged)
+    model = _stage(network, photos, lessons.photos, order, task.staged)
 
     task.say("Scoring the photos that were held out.")
     name = options.score or FITTED_SCORE
@@ -68,23 +79,28 @@ def train(task: Task) -> Fitted:
     probed, probe = next((s for s in (data.test, data.validation) if len(s)), train), network
     spare = np.arange(len(probed))
     if probed is train:
-        is_spare = folds.assign(labels, blocks[crossed], folds.FOLDS, seed) == 0
-        ensemble, spare = lessons.take(crossed[~is_spare]).learn(seed), crossed[is_spare]
-        probe = dataclasses.replace(network, ensemble=ensemble)
+        is_spare = is_own & (folds.assign(labels, blocks[crossed], folds.FOLDS, seed) == 0)
+        if len(spare := crossed[is_spare]):
+            probe = dataclasses.replace(
+                network, ensemble=lessons.take(crossed[~is_spare]).learn(seed)
+            )
     spare = spare[balanced(probed.labels[spare], shuffled(probed.ids[spare], seed), _CHANGED)]
     changed = _changed(
         probed.images[spare],
         lambda x: judged(probe(x), probed.parts[spare], data.class_names, name),
     )
-    chosen = dataclasses.replace(design, score=score).words()
+    chosen = dataclasses.replace(design, score=score).words() | added.words
     if name != FITTED_SCORE:
         chosen["Score"] = f"{name}, as given"
+    out_of_fold = network.outputs(unseen)
+    is_guessed = np.isin(photos.ids[crossed], list(added.guessed))
+    guesses = photos.parts[crossed][is_guessed]
     return Fitted(
         data=data,
         outputs=held,
-        crossed=crossed,
-        out_of_fold=network.outputs(unseen),
-        blocks=blocks[crossed],
+        crossed=crossed[is_own],
+        out_of_fold=out_of_fold[is_own],
+        blocks=blocks[crossed][is_own],
         score=name,
         signals=score.sums[FITTED_SCORE],
         onnx=model,
@@ -93,27 +109,46 @@ def train(task: Task) -> Fitted:
             "Pretrained weights": card.backbone_line(vars(load(design.backbone))),
         },
         chosen=chosen,
-        tried=chooser.tried,
+        tried=tried,
         changed=changed,
+        guessed=added.guessed,
+        guessed_out_of_fold=judged(out_of_fold[is_guessed], guesses, data.class_names, name),
+        pairs=added.pairs,
     )
 
 
 def _choose(
     task: Task, load: Callable[[str], backbones.Backbone]
-) -> tuple[Splits, Design, choices.Chooser]:
-    """Returns the design that suits a sample of train, and all photos as it sees them."""
+) -> tuple[Splits, Design, Features, list[choices.Tried]]:
+    """Returns all photos as the design that suits a sample of train sees them, and that design."""
     photos, options, seed = task.photos, task.options, task.options.seed
     size, carve = options.image_size or IMAGE_SIZE, photos.carves(task.policy)
     colors = [True, False] if options.color is None else [options.color]
     canvases = photos.canvases()
     data = photos.read(size, colors[0], canvases[0], carve)
-    task.say(summary.describe(data))
-    groups, order, classes = _groups(data), shuffled(data.train.ids, seed), len(data.class_names)
-    count = max(2 * classes, min(_LARGEST_SAMPLE, max(_SAMPLE, _SAMPLE_OF_EACH * classes)))
-    rows = balanced(data.train.labels, order, count)
+    if photos.catalog.items:
+        task.say(summary.describe(data))
+        photos.source = dataclasses.replace(photos.source, pixel_scale=data.pixel_scale or "16bit")
+    features = functools.cache(lambda name: Features.of(load(name), size, photos.source.cache_dir))
+    groups, order = _groups(task, data), shuffled(data.train.ids, seed)
+    own, labels = np.unique(data.train.labels, return_inverse=True)
+    backbone = options.backbone
+    if photos.renders:
+        # Renders lie any way and come in every colour, which leaves little to choose.
+        backbone, canvases = backbone or backbones.DEFAULT, canvases[:1]
+        if (
+            set(data.class_names) <= set(photos.renders.names)
+            or not 2 <= len(own) <= len(labels) / 2
+        ):
+            shown = data.train if len(labels) else photos.read_unlabelled(data)
+            belt = light.belt_of((shown or photos.renders.split(data, 8)).images)
+            design = choices.for_renders(backbone, canvases[0], colors[0], bool(belt))
+            return data, design, dataclasses.replace(features(backbone), belt=belt), []
+
+    count = max(2 * len(own), min(_LARGEST_SAMPLE, max(_SAMPLE, _SAMPLE_OF_EACH * len(own))))
+    rows = balanced(labels, order, count)
     task.say(f"Trying what suits these photos, on {len(rows):,} of train.")
-    photos.source = dataclasses.replace(photos.source, pixel_scale=data.pixel_scale or "16bit")
-    ids, labels = data.train.ids[rows], data.train.labels[rows]
+    ids, labels = data.train.ids[rows], labels[rows]
     blocks = sittings.blocks(labels, groups[rows], photos.sittings(ids))
     sample = choices.Sample(
         lambda canvas, color: _again(photos, size, color, canvas, False, ids.tolist()).train.images,
@@ -122,15 +157,14 @@ def _choose(
         folds.assign(labels, blocks, folds.FOLDS, seed),
         balanced(labels, shuffled(ids, seed), MOST_VARIED),
     )
-    features = functools.cache(lambda name: Features.of(load(name), size, photos.source.cache_dir))
     chooser = choices.Chooser(sample, features, seed)
-    design = chooser.choose(options.backbone, canvases, colors, len(data.train))
+    design = chooser.choose(backbone, canvases, colors, len(data.train))
     if (design.color, design.canvas) != (colors[0], canvases[0]):
         scale = data.pixel_scale
         del data  # Two copies of all pixels would double the peak of memory.
         data = _again(photos, size, design.color, design.canvas, carve)
         data = dataclasses.replace(data, pixel_scale=scale)
-    return data, design, chooser
+    return data, design, chooser.features(design), chooser.tried
 
 
 def _stage(network: Network, train: Split, rows: Rows, order: np.ndarray, staged: Path) -> bytes:
@@ -152,6 +186,8 @@ def _changed(
     images: np.ndarray, judge: Callable[[np.ndarray], Judged]
 ) -> dict[str, dict[str, Judged]]:
     """Returns `Fitted.changed`."""
+    if not len(images):
+        return {}
     unchanged = {"unchanged": judge(images)}
     return {
         title: unchanged
@@ -163,17 +199,21 @@ def _changed(
     }
 
 
-def _groups(data: Splits, warn: bool = True) -> np.ndarray:
+def _groups(task: Task, data: Splits, warn: bool = True) -> np.ndarray:
     """Returns the training photos' groups, or raises `UsageError` if they are too few."""
     train, say = data.train, logging.getLogger(__name__).warning if warn else lambda line: None
-    if lost := sorted(set(data.class_names).difference(train.parts.tolist())):
+    drawn = task.photos.renders.names if task.photos.renders else []
+    names = [name for name in data.class_names if name not in drawn or name in train.parts]
+    if lost := sorted(set(names).difference(train.parts.tolist())):
         raise UsageError(f"Class {lost[0]!r} has no training photo that can be used; add some.")
-    if len(train) < 2 * len(data.class_names):
+    if len(train) < 2 * len(names):
+        if drawn:
+            return np.arange(len(train))
         raise UsageError(
-            f"{len(train)} photos of {len(data.class_names)} classes leave none to check the model "
+            f"{len(train)} photos of {len(names)} classes leave none to check the model "
             "on; take about twelve of each part."
         )
-    if train.groups is None or len(np.unique(train.groups)) < 2 * len(data.class_names):
+    if train.groups is None or len(np.unique(train.groups)) < 2 * len(names):
         say(
             "Nearly all training photos are copies of a few, or parts of a few frames, so the "
             "out-of-fold figures will flatter; take photos in other poses."
@@ -190,7 +230,7 @@ def _groups(data: Splits, warn: bool = True) -> np.ndarray:
             f"All training photos of {errors.some(whole)} are copies or of one group, so their "
             "out-of-fold figures will flatter; take photos in other poses."
         )
-    apart = train.groups.max() + 1 + np.arange(len(train))
+    apart = train.groups.max(initial=0) + 1 + np.arange(len(train))
     return np.where(np.isin(train.parts, whole), apart, train.groups)
 
 

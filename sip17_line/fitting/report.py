@@ -9,6 +9,7 @@ from metrics import scores
 from metrics.storage import files
 from sip17_line.exports import card, outcomes
 from sip17_line.exports.manifest import Manifest
+from sip17_line.exports.outcomes import Judged
 from sip17_line.fitting import pages
 from sip17_line.fitting.fitted import Fitted
 from sip17_line.fitting.framed import Framed
@@ -20,6 +21,8 @@ _BINS = 40
 def ranking(fitted: Fitted) -> str:
     """Returns a line with the figures that need no threshold."""
     split, unknown = fitted.measured_on, fitted.judged("ood")
+    if not split:
+        return "Accuracy: unmeasured, since no real photo is labelled."
     known, where = fitted.judged(split), "out of fold" if split == "train" else f"on {split}"
     line = f"Accuracy {where}, with nothing rejected: {known.correct.mean():.1%}."
     if len(unknown):
@@ -30,7 +33,7 @@ def ranking(fitted: Fitted) -> str:
 
 def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None) -> None:
     """Writes the page, which needs no other file."""
-    split = fitted.measured_on
+    split = fitted.measured_on or "train"
     known, unknown = fitted.judged(split), fitted.judged("ood")
     counts = known.outcome(manifest.threshold)
     headline = {
@@ -38,9 +41,12 @@ def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None)
         "Known parts accepted": outcomes.share(counts["accepted"], len(known)),
         "Error among the accepted": outcomes.share(counts["wrong"], counts["accepted"]),
     }
+    if not len(known):
+        headline = {"Accuracy": "unmeasured"}
     if len(unknown):
         caught = int((unknown.scores >= manifest.threshold).sum())
         headline["Unknown parts caught"] = outcomes.share(caught, len(unknown))
+    if len(unknown) and len(known):
         headline["Unknown-part AUROC"] = f"{scores.auroc(known.scores, unknown.scores):.3f}"
     is_accepted = known.scores < manifest.threshold
     galleries = [
@@ -54,12 +60,14 @@ def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None)
         "report.html.jinja",
         manifest=manifest,
         fitted=fitted,
-        measured_on="out-of-fold" if split == "train" else split,
+        measured_on={"train": "out-of-fold", None: "no"}.get(fitted.measured_on, split),
         headline=headline,
         promise=card.promise(manifest),
         warnings=card.warnings(manifest),
         tables=list(card.tables(manifest)),
-        histogram=_histogram(known.scores, unknown.scores, manifest.threshold),
+        histogram=_histogram(known, unknown, manifest.threshold),
+        pairs=dict(list(fitted.pairs.items())[:100]),
+        uri=pages.uri,
         classes=[(train.parts[row], pages.uri(train.images[row])) for row in firsts[:100]],
         borne=_borne(fitted, manifest.threshold),
         frames=pages.frames(framed),
@@ -93,11 +101,14 @@ def _borne(fitted: Fitted, threshold: float) -> dict[str, dict[str, dict[str, in
     }
 
 
-def _histogram(known: np.ndarray, unknown: np.ndarray, threshold: float) -> dict[str, Any]:
-    """Returns bar heights and the threshold's place, all from 0 to 1."""
-    low, high = np.quantile(np.append(known, unknown), [0, 0.98])
+def _histogram(known: Judged, unknown: Judged, threshold: float) -> dict[str, Any]:
+    """Returns bar heights and the threshold's place, all from 0 to 1, if there are photos."""
+    if not len(known):
+        return {}
+    both = known.scores, unknown.scores
+    low, high = np.quantile(np.concatenate(both), [0, 0.98])
     pad = 0.05 * (high - low) + 1e-9
     low, high = min(low, threshold) - pad, max(high, threshold) + pad
-    counts = [np.histogram(x.clip(low, high), _BINS, (low, high))[0] for x in (known, unknown)]
+    counts = [np.histogram(x.clip(low, high), _BINS, (low, high))[0] for x in both]
     bars = [(count / max(count.max(), 1)).tolist() for count in counts]
     return {"known": bars[0], "unknown": bars[1], "at": (threshold - low) / (high - low)}

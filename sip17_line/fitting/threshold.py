@@ -1,11 +1,13 @@
 """Picks the images that set a fit's threshold: validation if it will do, else out-of-fold ones."""
 
 import collections
+import dataclasses
 import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from metrics.policy import AcceptRate, CannotCertifyError, MaxError, Policy, images_needed
 from sip17_line.exports import card, outcomes
@@ -17,6 +19,7 @@ _FIRST_DAY = AcceptRate(0.9)
 _FEW = 30  # Photos of each class, on average.
 # Without a rule, fewer parts are accepted until no more than this share of them is misnamed.
 TOLERATED_ERROR, _LEAST_RATE = 0.02, 0.1
+LEAST = images_needed(AcceptRate())
 
 
 class Basis(NamedTuple):
@@ -61,9 +64,7 @@ def basis(
         advice = [_uncertified(absent)]
     else:
         advice = [_more_photos(len(validation), len(class_names))]
-    pooled = Judged(
-        *map(np.concatenate, zip(*(vars(j).values() for j in (validation, unseen)), strict=True))
-    )
+    pooled = validation + unseen
     notes = {"basis": card.OUT_OF_FOLD, "advice": advice}
     if not policy:
         is_first_day = len(pooled) < _FEW * len(class_names) and not is_enough
@@ -77,6 +78,52 @@ def basis(
             f"{images_needed(policy):,} are needed. Add photos, or ask for less."
         )
     return Basis(policy, pooled, notes)
+
+
+@dataclasses.dataclass(frozen=True)
+class AcceptNone(AcceptRate):
+    """The rule of a model that has seen no real photo. It still names the likeliest class."""
+
+    def __str__(self) -> str:
+        return "hand every part to a person"
+
+    def threshold(self, *_: ArrayLike) -> float:  # type: ignore[override]
+        """Returns a threshold below any score."""
+        return -1e6
+
+
+def without_labels(policy: Policy | None, guessed: Judged) -> Basis:
+    """Returns what sets the threshold of a fit from CAD files, where too few photos are labelled.
+
+    Args:
+        policy: The rule that the user gave, if any.
+        guessed: The out-of-fold answers for the real photos, against their labels or guesses.
+
+    Raises:
+        CannotCertifyError: The rule needs labels, or more photos.
+    """
+    if policy and not isinstance(policy, AcceptRate):
+        raise CannotCertifyError(
+            f"Cannot certify the target ({policy}) without labelled photos; add some, or use "
+            "--accept_rate."
+        )
+    unmeasured = (
+        "Its accuracy is unmeasured, since too few real photos are labelled. The station's audit "
+        "measures it, and so does sip17 evaluate on labelled photos."
+    )
+    if not policy and len(guessed) < LEAST:
+        advice = (
+            "Renders cannot set a threshold. Give photos of the line as --unlabelled, or labelled "
+            "ones to sip17 calibrate."
+        )
+        notes = {"basis": card.NO_PHOTOS, "advice": [advice], "warnings": [unmeasured]}
+        return Basis(AcceptNone(), guessed[np.arange(0)], notes)
+    advice = (
+        f"The threshold is an estimate from {len(guessed):,} real photos that the model was surest "
+        "of, so fewer parts will pass on the line."
+    )
+    notes = {"basis": card.UNLABELLED, "advice": [advice], "warnings": [unmeasured]}
+    return Basis(policy or AcceptRate(), guessed, notes)
 
 
 def check_classes(

@@ -16,12 +16,14 @@ from metrics.policy import Policy
 from metrics.storage import files, folder
 from sip17_line.exports import finishing, rules
 from sip17_line.exports.manifest import DEFAULT_VOTING, FINDER, ONNX, Manifest
-from sip17_line.fitting.options import Options
+from sip17_line.fitting.options import FOR_CAD, Options
 from sip17_tfds import Source
+from sip17_tfds.errors import some
 
 if TYPE_CHECKING:
     from sip17_line.fitting.fitted import Fitted, Task
     from sip17_line.fitting.photos import Photos
+    from sip17_line.fitting.threshold import Basis
 
 MARKER, EXPORT, REPORT, RUN = "fit.json", "export", "report.html", "run"
 
@@ -29,7 +31,7 @@ _say = functools.partial(print, file=sys.stderr, flush=True)
 
 
 def fit(
-    photos: files.StrPath | Source,
+    photos: files.StrPath | Source | None,
     output_dir: files.StrPath,
     policy: Policy | None = None,
     options: Options | None = None,
@@ -46,6 +48,7 @@ def fit(
 
     Args:
         photos: A folder or zip, or a `Source` whose size and colour are left to `options`.
+            With `options.cad` there may be none.
         output_dir: A new or empty folder, or one of the same fit.
         policy: The rule for the threshold. By default 95% of known parts are accepted, or 90%
             while there are few photos.
@@ -63,8 +66,10 @@ def fit(
     from sip17_line.fitting.fitted import Task
     from sip17_line.fitting.photos import Photos
 
-    source = photos if isinstance(photos, Source) else Source(manual_dir=str(photos))
     options, output = options or Options(), Path(output_dir)
+    if not (photos or options.cad):
+        raise UsageError("No photos were named; give their folder, or --cad.")
+    source = photos if isinstance(photos, Source) else Source(manual_dir=photos and str(photos))
     if options.small and not trainer:
         raise UsageError("small=True trains with TensorFlow; call baselines.experiments.fit.fit.")
     rules.check(policy, unknown_dir, formats)
@@ -82,8 +87,8 @@ def fit(
         task = Task(found, options, policy, staged, ONNX in formats, claim, _say)
         fitted = (trainer or pretrained.train)(task)
         _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()), sep="\n")
-        if found.framed:
-            found.framed.finder.save(staged / FINDER)
+        if finder := found.finder():
+            finder.save(staged / FINDER)
         policy, draft = _draft(fitted, task, _origin(source, fitted, arguments))
 
         def claim_export(_: Manifest) -> contextlib.AbstractContextManager[Any]:
@@ -102,10 +107,12 @@ def fit(
 
 def _identity(photos: "Photos", options: Options, policy: Policy | None) -> dict[str, Any]:
     data = dataclasses.asdict(photos.source)
-    data = {key: value for key, value in data.items() if key not in ("manual_dir", "data_dir")}
+    data = {k: v for k, v in data.items() if k not in ("manual_dir", "data_dir", "test_on_real")}
     rule = str(policy or "the default")
-    # A fit from before there was `frames` has none in its folder.
-    settings = {k: v for k, v in dataclasses.asdict(options).items() if k != "frames" or v}
+    # An earlier release's folder has none of these. `Photos.digest` stands for the folders.
+    newer, given = ("frames", "cad", *FOR_CAD), dataclasses.asdict(options)
+    given |= {"cad": None, "unlabelled": None}
+    settings = {k: v for k, v in given.items() if k not in newer or v != getattr(Options, k)}
     return data | settings | {"rule": rule, "photos": photos.digest()}
 
 
@@ -124,28 +131,12 @@ def _origin(source: Source, fitted: "Fitted", arguments: Sequence[str]) -> dict[
 def _draft(
     fitted: "Fitted", task: "Task", origin: dict[str, Any]
 ) -> tuple[Policy, finishing.Draft]:
-    from sip17_line.fitting import sittings, threshold
-
     data, photos = fitted.data, task.photos
     judged = {name: fitted.judged(name) for name in ("validation", "test", "ood")}
-    # Reviewed photos are mostly rejects, whose high scores would loosen the threshold.
-    reviewed = photos.is_reviewed(data.train.ids)
-    new = photos.new_classes(data)
-    unseen = fitted.judged("train")
-    counts = ~reviewed[fitted.crossed] | np.isin(unseen.parts, new)
-    blocks = None if fitted.blocks is None else fitted.blocks[counts]
-    policy, held, notes = threshold.basis(
-        task.policy, judged["validation"], unseen[counts], data.class_names, new, blocks
-    )
-    measured = getattr(data, fitted.measured_on)
-    day = sittings.describe(
-        data.train.labels,
-        photos.sittings(data.train.ids),
-        None if measured is data.train else photos.sittings(measured.ids),
-    )
-    notes["advice"] = [*notes.get("advice", ()), day]
+    policy, held, notes = _basis(fitted, task)
     notes["warnings"] = [*photos.warnings(data.pixel_scale), *notes.get("warnings", ())]
-    splits = (data.train, data.validation, data.test, data.ood)
+    images = [split.images for split in (data.train, data.validation, data.test, data.ood)]
+    images.append(np.array([pair.render for pairs in fitted.pairs.values() for pair in pairs]))
     return policy, finishing.Draft(
         staged=task.staged,
         fields={
@@ -159,8 +150,37 @@ def _draft(
         },
         judged=judged | {"validation": held},
         notes=notes,
-        usual=photos.usual(data),
+        usual=photos.usual(data, fitted.guessed),
         ood=fitted.predictions("ood"),
         onnx=fitted.onnx if task.as_onnx else None,
-        samples=lambda: np.concatenate([s.images[:: 1 + len(s) // 6] for s in splits]),
+        samples=lambda: np.concatenate([s[:: 1 + len(s) // 6] for s in images if len(s)]),
     )
+
+
+def _basis(fitted: "Fitted", task: "Task") -> "Basis":
+    """Returns what sets the threshold, with a word on how far its figures hold."""
+    from sip17_line.fitting import sittings, threshold
+
+    data, photos = fitted.data, task.photos
+    validation, unseen = fitted.judged("validation"), fitted.judged("train")
+    labelled, guessed = validation + unseen, fitted.guessed_out_of_fold
+    if photos.renders and guessed is not None and len(labelled) < threshold.LEAST:
+        return threshold.without_labels(task.policy, labelled + guessed)
+    # Reviewed photos are mostly rejects, whose high scores would loosen the threshold.
+    reviewed, new = photos.is_reviewed(data.train.ids), photos.new_classes(data)
+    counts = ~reviewed[fitted.crossed] | np.isin(unseen.parts, new)
+    blocks = None if fitted.blocks is None else fitted.blocks[counts]
+    found = threshold.basis(task.policy, validation, unseen[counts], data.class_names, new, blocks)
+    measured = getattr(data, fitted.measured_on or "train")
+    day = sittings.describe(
+        data.train.labels,
+        photos.sittings(data.train.ids),
+        None if measured is data.train else photos.sittings(measured.ids),
+    )
+    found.notes["advice"] = [*found.notes.get("advice", ()), day]
+    if drawn := sorted(set(data.class_names).difference(photos.catalog.class_names)):
+        found.notes.setdefault("warnings", []).append(
+            f"No labelled photo shows {some(drawn)}, so the accuracy on it is unmeasured. The "
+            "station's audit measures it."
+        )
+    return found

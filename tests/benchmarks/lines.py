@@ -4,7 +4,8 @@
     python tests/benchmarks/lines.py later SCRATCH PHOTOS LATER [FLAG...]   # LATER/CLASS
     python tests/benchmarks/lines.py trays SCRATCH TRAYS   # TRAYS/{train,mixed,counts.txt}
 
-`later` gives its flags to `sip17 fit`. A fit that SCRATCH holds is not made again.
+`later` gives its flags to `sip17 fit`, and PHOTOS may be one, such as --cad=FOLDER. A fit that
+SCRATCH holds is not made again.
 """
 
 import collections

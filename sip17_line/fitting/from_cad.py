@@ -1,0 +1,133 @@
+"""What CAD files and unlabelled photos add to the lessons of the labelled photos."""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+
+from sip17_line.fitting import transfer
+from sip17_line.fitting.design import MOST_VARIED, Design
+from sip17_line.fitting.features import Features, chunks
+from sip17_line.fitting.fitted import Pair, Task
+from sip17_line.fitting.head import Rows, balanced, spread_of
+from sip17_line.fitting.lessons import Lessons
+from sip17_line.fitting.photos import shuffled
+from sip17_tfds import Split, Splits
+
+_PAIRS = 4  # For each part, in the report.
+_STAND_INS = 8  # Renders of a part without a photo that take the place of some.
+
+
+class Added(NamedTuple):
+    """The lessons with renders and guessed labels.
+
+    Attributes:
+        lessons: All that is learnt.
+        photos: The images of `lessons.photos`: the labelled, the guessed, and then the stand-ins.
+        guessed: The class of each unlabelled photo that was named, by its id.
+        pairs: For each part with a CAD file, some of its photos beside their nearest renders.
+        words: What was found, as a user is told it.
+    """
+
+    lessons: Lessons
+    photos: Split
+    guessed: dict[str, str]
+    pairs: dict[str, list[Pair]]
+    words: dict[str, str]
+
+
+def add(task: Task, data: Splits, design: Design, features: Features, own: Lessons) -> Added:
+    """Returns `own`, the lessons of `data.train`, with all that the CAD files teach."""
+    assert task.photos.renders
+    words = task.photos.renders.estimate.words()
+    task.say("Rendering, for this scene:")
+    task.say("\n".join(f"  {key}: {text}" for key, text in words.items()))
+    drawn, names = task.photos.renders.split(data), np.array(data.class_names)
+    plain, moves = _lessons_of(drawn, design, features)
+    own = dataclasses.replace(own, moves=own.moves.plus(moves), classes=len(names))
+
+    unnamed = task.photos.read_unlabelled(data)
+    points = features(unnamed.images, design.views, "unlabelled")
+    labels = _guessed(own, plain, points)
+    is_named = labels != transfer.UNNAMED
+    guessed = _taken(dataclasses.replace(unnamed, labels=labels, parts=names[labels]), is_named)
+    start = own.photos.groups.max(initial=-1) + 1
+    rows = Rows(points[is_named], guessed.labels, start + np.asarray(guessed.groups))
+    real, photos = own.photos.plus(rows), _joined(data.train, guessed)
+    renders = transfer.aligned(plain, real)
+
+    # The folds, the everyday copies and the thumbnails need images of every part.
+    absent = np.flatnonzero(~np.isin(drawn.labels, real.labels))
+    count = _STAND_INS * len(np.unique(drawn.labels[absent]))
+    stand_ins = absent[balanced(drawn.labels[absent], np.arange(len(absent)), count)]
+    start = real.groups.max(initial=-1) + 1
+    rows = rows.plus(renders.take(stand_ins)._replace(groups=start + np.arange(len(stand_ins))))
+    further = _joined(guessed, _taken(drawn, stand_ins))
+    order = shuffled(further.ids, task.options.seed)
+    varied = balanced(further.labels, order, max(0, MOST_VARIED - len(data.train)))
+    without_copies = dataclasses.replace(
+        design, turned=0, recoloured=0, mirror=False, outliers=False
+    )
+    lessons = own.plus(without_copies.lessons(features, further.images, rows, varied))
+    others = renders.take(np.setdiff1d(np.arange(len(drawn)), stand_ins))
+
+    near = transfer.partners(real, renders, spread_of(renders.features))[:, 0]
+    pairs = {
+        name: [
+            Pair(photos.images[row], drawn.images[near[row]], row < len(data.train))
+            for row in np.flatnonzero(photos.parts == name)[:_PAIRS]
+        ]
+        or [Pair(None, image, False) for image in drawn.images[drawn.parts == name][:_PAIRS]]
+        for name in task.photos.renders.names
+    }
+    words["Renders"] = f"{len(drawn) // len(pairs)} of each of {len(pairs)} parts"
+    if len(unnamed):
+        words["Unlabelled photos"] = f"{len(guessed):,} of {len(unnamed):,} named by the model"
+    return Added(
+        dataclasses.replace(lessons, extra=lessons.extra.plus(others)),
+        _joined(data.train, further),
+        dict(zip(guessed.ids.tolist(), guessed.parts.tolist(), strict=True)),
+        pairs,
+        words,
+    )
+
+
+def _lessons_of(drawn: Split, design: Design, features: Features) -> tuple[Rows, Rows]:
+    """Returns the renders' rows, and the moves that they show."""
+    parts = [features.each(x, design.views) for x in chunks(drawn.images, "renders")]
+    each = np.concatenate(parts)  # [N, V, F]
+    mean = each.mean(axis=1)
+    some = slice(None, None, 1 + len(mean) // MOST_VARIED)
+    moves = [each[some, 0] - mean[some]] * (len(design.views) > 1)
+    # The parts' renders of one number share their light, colour and belt, and little else.
+    if (parts := len(np.unique(drawn.labels))) > 2:
+        looks = mean.reshape(parts, -1, mean.shape[1]).mean(axis=0)
+        moves.append(looks - looks.mean(axis=0))
+    moved = np.concatenate([mean[:0], *moves])
+    return (
+        Rows(mean, drawn.labels, -1 - np.arange(len(mean))),
+        Rows(moved, np.zeros(len(moved), int), np.full(len(moved), -1)),
+    )
+
+
+def _guessed(own: Lessons, renders: Rows, points: np.ndarray) -> np.ndarray:
+    """Names unlabelled photos twice: the first names show how far the renders are from them."""
+    labels = np.full(len(points), transfer.UNNAMED)
+    if not len(points):
+        return labels
+    damping = dataclasses.replace(own, extra=renders).damping()
+    for _ in range(2):
+        named = Rows(points, labels, labels).take(labels != transfer.UNNAMED)
+        known = own.photos.plus(transfer.aligned(renders, own.photos.plus(named)))
+        known = known._replace(features=damping(known.features))
+        labels = transfer.guess(known, damping(points), own.classes)
+    return labels
+
+
+def _taken(split: Split, rows: np.ndarray) -> Split:
+    return Split(*(column[rows] for column in vars(split).values()))
+
+
+def _joined(first: Split, second: Split) -> Split:
+    columns = zip(vars(first).values(), vars(second).values(), strict=True)
+    return Split(*map(np.concatenate, columns))

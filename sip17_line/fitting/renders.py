@@ -1,0 +1,105 @@
+"""A fit's CAD files, and their renders in the scene that its photos show."""
+
+import contextlib
+import functools
+from collections.abc import Collection, Iterator, Sequence
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from sip17_line.fitting import unlabelled
+from sip17_line.fitting.head import balanced
+from sip17_line.fitting.options import Options
+from sip17_line.frames import outlines
+from sip17_tfds import Source, Split, Splits, cad
+from sip17_tfds.cad.estimating import MOST_PHOTOS
+from sip17_tfds.catalog import Catalog, part_name
+from sip17_tfds.errors import DataError
+from sip17_tfds.pixels.images import shrink
+
+_SHAPES = 24  # Renders of a part whose outlines the finder learns.
+
+
+class Renders:
+    """The meshes of `--cad`.
+
+    Attributes:
+        meshes: The known parts.
+        names: Their classes.
+    """
+
+    def __init__(self, options: Options, source: Source) -> None:
+        self._options, self._cache_dir = options, source.cache_dir
+        self._unknown = {part_name(name).casefold() for name in source.ood_classes}
+        self.meshes = cad.read_folder(str(options.cad))
+        self.names = [mesh.name for mesh in self.meshes]
+        self._pictures: list[tuple[str, Image.Image]] = []
+
+    def named_as(self, catalog: Catalog) -> list[str]:
+        """Spells the classes as the photos do, drops their unknown parts, and returns `names`."""
+        unknown = self._unknown | {i.part.casefold() for i in catalog.items if i.split == "ood"}
+        spellings = {name.casefold(): name for name in catalog.class_names}
+        self.meshes = [mesh for mesh in self.meshes if mesh.name.casefold() not in unknown]
+        if not self.meshes:
+            raise DataError(f"All parts in --cad={self._options.cad} are unknown ones; drop it.")
+        self.names = [spellings.get(mesh.name.casefold(), mesh.name) for mesh in self.meshes]
+        return self.names
+
+    def look_at(self, catalogs: Sequence[Catalog], pixel_scale: str | None) -> None:
+        """Takes the crops that the scene is estimated from."""
+        self._pictures = [pair for catalog in catalogs for pair in _sample(catalog, pixel_scale)]
+
+    @functools.cached_property
+    def estimate(self) -> cad.Estimate:
+        """The scene, from the training and the unlabelled photos."""
+        of_mesh = {unlabelled.PART: None} | {
+            name: mesh.name for name, mesh in zip(self.names, self.meshes, strict=True)
+        }
+        pictures = [picture for _, picture in self._pictures]
+        labels = [of_mesh.get(part, part) for part, _ in self._pictures]
+        self._pictures = []
+        given = self._options.pixels_per_mm, self._options.camera_tilt
+        return cad.estimate(self.meshes, pictures, labels, *given)
+
+    def each(self, count: int = cad.rendering.RENDERS) -> Iterator[list[cad.Render]]:
+        """Yields each part's renders."""
+        scene, seed = self.estimate.scene, self._options.seed
+        return cad.render(self.meshes, scene, count, seed, self._cache_dir)
+
+    def split(self, data: Splits, count: int = cad.rendering.RENDERS) -> Split:
+        """Returns the renders as the network sees the photos of `data`."""
+        size, color = (data.preprocessing[name] for name in ("image_size", "color"))
+        images = [
+            shrink(r.image, size, color, data.canvas) for own in self.each(count) for r in own
+        ]
+        parts = np.repeat(self.names, count)
+        ids = np.array([f"{name}, render {n + 1}" for name in self.names for n in range(count)])
+        labels = np.array([data.class_names.index(name) for name in parts])
+        return Split(np.stack(images), labels, ids, parts, np.arange(len(ids)))
+
+    def longer_side(self) -> int:
+        """Returns the upper quartile of the renders' longer sides."""
+        return int(np.percentile([max(r.image.size) for own in self.each(8) for r in own], 75))
+
+    def shapes(self, names: Collection[str]) -> np.ndarray:
+        """Returns `Finder.shapes` of these parts' renders."""
+        found = [np.zeros((0, 5), np.float32)]
+        for name, own in zip(self.names, self.each(_SHAPES), strict=True):
+            for render in own if name in names else ():
+                mask = render.silhouette.astype(np.uint8)
+                contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+                largest = sorted(contours, key=cv2.contourArea)[-1:]
+                found += [np.float32([outlines.shape_of(contour[:, 0])]) for contour in largest]
+        return np.concatenate(found)
+
+
+def _sample(catalog: Catalog, pixel_scale: str | None) -> Iterator[tuple[str, Image.Image]]:
+    """Yields the class and the picture of some training photos of each class."""
+    items = sorted((i for i in catalog.items if i.split == "train"), key=lambda item: item.id)
+    spread = np.argsort(np.arange(len(items)) * 0.618034 % 1)
+    rows = balanced(np.array([item.part for item in items]), spread, MOST_PHOTOS)
+    with catalog.opened() as fetch:
+        for item in (items[row] for row in rows):
+            with contextlib.suppress(DataError):  # Reading them names the damaged ones.
+                yield item.part, catalog.picture(fetch, item, pixel_scale).convert("RGB")
