@@ -121,7 +121,10 @@ def _painted(layers: np.ndarray, colour: np.ndarray, tint: np.ndarray) -> np.nda
     # A white part is about as bright as a pale belt, and under a dark one the lamp is white.
     white = 0.6 * tint + 0.4 * tint.max() + max(0.0, 0.5 - tint.max())
     # The gloss mostly mirrors the belt, and may make up over half of a dark part's colour.
-    shine = (0.9 * tint + 0.1 * white) * min(1.5, 0.6 * (colour.mean() + 0.004) / (gloss * white.mean() + 1e-6))
+    shine = (0.9 * tint + 0.1 * white) * min(
+        1.5, 0.6 * (colour.mean() + 0.004) / (gloss * white.mean() + 1e-6)
+    )
+    shine *= min(1.0, ((colour + 0.004) / (gloss * shine + 1e-6)).min())  # In each channel.
     rest = np.maximum(colour - gloss * shine, 0.3 * colour)
     albedo = (colour / white).clip(0, 0.9)
     paint = rest / (body + twice * albedo + 1e-6)

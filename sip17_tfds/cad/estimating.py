@@ -1,6 +1,7 @@
 """Estimates a scene from crops of the line, whether or not their classes are known."""
 
 import dataclasses
+import math
 from collections.abc import Sequence
 from typing import TypeVar
 
@@ -9,13 +10,14 @@ from PIL import Image
 
 from sip17_tfds.cad import matching
 from sip17_tfds.cad.meshes import Mesh
-from sip17_tfds.cad.scene import MAX_TILT, Framing, Range, Scene
+from sip17_tfds.cad.scene import MAX_TILT, Framing, Range, Scene, check_camera
 from sip17_tfds.cad.sightings import Sighting, empty_belt, sight
 
 MOST_PHOTOS = 200
 
 _BELTS = 32
-_LEAST_OUTLINES = 3
+_LEAST_OUTLINES, _LEAST_EXPLAINED = 3, 0.2
+_USUAL_SPREAD = 0.05
 _TRACED_SHADE = 0.075  # The usual `Sighting.shade` of a render with shadows as traced.
 _TILT_RANGE, _GIVEN_TILT_RANGE = 10, 7  # Degrees to either side: a lens sees from many angles.
 _USUAL_PIXELS = 120  # Along a middling part, where nothing tells the scale.
@@ -90,50 +92,58 @@ def estimate(
         pixels_per_mm: Settles the scale.
         camera_tilt: Settles the tilt, in degrees from straight down.
     """
+    check_camera(pixels_per_mm, camera_tilt)
     given = {"pixels_per_mm": pixels_per_mm, "camera_tilt": camera_tilt}
-    given = {name: value for name, value in given.items() if value is not None}
-    Scene((given.get("pixels_per_mm", 1),) * 2, (camera_tilt or 0,) * 2)  # type: ignore[arg-type]
+    settled = frozenset(name for name, value in given.items() if value is not None)
     rows = evenly(range(len(photos)))
-    seen = [
-        (s, labels[row] if labels is not None else None)
-        for row in rows
-        if (s := sight(photos[row]))
-    ]
-    whole = [(each, label) for each, label in seen if each.is_whole]
+    seen = {row: found for row in rows if (found := sight(photos[row]))}
+    whole = {row: each for row, each in seen.items() if each.is_whole}
     index = {None: -1} | {mesh.name: number for number, mesh in enumerate(meshes)}
-    usable = [(each.outline, index[label]) for each, label in whole if label in index]
+    names = [None] * len(photos) if labels is None else labels
+    classes = {row: index[names[row]] for row in whole if names[row] in index}
+    sightings = list((whole or seen).values())
 
-    scale, tilt, spread, warnings = pixels_per_mm, camera_tilt, 0.05, []
-    tilts, turns = (tilt, tilt) if tilt is not None else None, 0
-    if len(usable) >= _LEAST_OUTLINES:
-        outlines, classes = zip(*usable, strict=True)
-        found = matching.match(meshes, outlines, classes, pixels_per_mm, camera_tilt)
-        scale, spread, tilt, tilts, turns = pixels_per_mm or found[0], *found[1:5]
-        warnings = _doubts(found, "pixels_per_mm" in given)
-    elif len(photos) and len(given) < 2:
+    scale, tilt, spread, warnings = pixels_per_mm, camera_tilt, _USUAL_SPREAD, []
+    scene = Scene(_around(scale, spread) if scale else _guessed_scales(meshes, sightings))
+    if len(classes) >= _LEAST_OUTLINES:
+        outlines = [whole[row].outline for row in classes]
+        found = matching.match(meshes, outlines, list(classes.values()), scale, tilt)
+        warnings = _doubts(found, scale is not None)
+        # A few chance likenesses say less than the photos' sizes do.
+        if found.explained >= _LEAST_EXPLAINED:
+            scale, tilt, spread = scale or found.pixels_per_mm, found.tilt, found.spread
+            tilts = _tilts(tilt, _TILT_RANGE, *found.tilts)
+            scene = Scene(_around(scale, spread), tilts, quarter_turns=found.quarter_turns)
+        else:
+            spread = np.inf
+    elif len(photos) and len(settled) < 2:
         warnings = [
-            f"Only {len(usable)} of the photos show a whole part that may have a CAD file, which is "
-            "too few to find the scale and the tilt; add some, or give --pixels_per_mm and "
+            f"Only {len(classes)} of the photos show a whole part that may have a CAD file, which "
+            "is too few to find the scale and the tilt; add some, or give --pixels_per_mm and "
             "--camera_tilt."
         ]
-
-    sightings = [each for each, _ in whole or seen]
-    if scale:
-        scales = scale * np.exp(-1.5 * spread), scale * np.exp(1.5 * spread)
-    else:
-        lengths = [np.ptp(each.outline, axis=0).max() for each in sightings] or [_USUAL_PIXELS]
-        guess = np.median(lengths) / np.median([mesh.size[0] for mesh in meshes])
-        scales = guess / 1.5, guess * 1.5
-    scene = Scene((float(scales[0]), float(scales[1])), quarter_turns=turns)
-    if tilts:
-        reach = _GIVEN_TILT_RANGE if "camera_tilt" in given else _TILT_RANGE
-        low, high = min(tilts[0], tilt - reach), max(tilts[1], tilt + reach)  # type: ignore[operator]
-        scene = dataclasses.replace(scene, camera_tilt=(max(0, low), min(MAX_TILT, high)))
+    if camera_tilt is not None:
+        scene = dataclasses.replace(scene, camera_tilt=_tilts(camera_tilt, _GIVEN_TILT_RANGE))
     if sightings:
-        scene = _with_looks(scene, sightings, "pixels_per_mm" not in given and spread > 0.1)
+        scene = _with_looks(scene, sightings, pixels_per_mm is None and spread > 0.1)
     if scene.framing.resized_to:
         scale, warnings = None, []
-    return Estimate(scene, scale, tilt, frozenset(given), len(seen), tuple(warnings))
+    return Estimate(scene, scale, tilt, settled, len(seen), tuple(warnings))
+
+
+def _around(scale: float, spread: float) -> Range:
+    reach = 1.5 * max(spread, 0.04)
+    return scale * math.exp(-reach), scale * math.exp(reach)
+
+
+def _guessed_scales(meshes: Sequence[Mesh], sightings: Sequence[Sighting]) -> Range:
+    lengths = [np.ptp(each.outline, axis=0).max() for each in sightings] or [_USUAL_PIXELS]
+    return _around(float(np.median(lengths) / np.median([mesh.size[0] for mesh in meshes])), 0.27)
+
+
+def _tilts(tilt: float, reach: float, *likely: float) -> Range:
+    tilts = (tilt - reach, tilt + reach, *likely)
+    return max(0.0, min(tilts)), min(MAX_TILT, max(tilts))
 
 
 def _doubts(found: matching.Match, is_scale_given: bool) -> list[str]:

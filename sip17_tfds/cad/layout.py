@@ -29,7 +29,8 @@ def find(source: CadSource, photos: Catalog | None) -> Catalog:
         for item in (photos.items if photos else ())
     ]
     unknown = {item.part for item in real if item.split == "ood"}
-    unknown |= {part_name(name) for name in source.ood_classes} & {item.part for item in real}
+    if photos:  # Renders must not join real unknown parts.
+        unknown |= {part_name(name) for name in source.ood_classes}
     known = [mesh for mesh in meshes if mesh.name not in unknown]
     tested, shown, left_out = _held_out(real, {mesh.name for mesh in known}, unknown, source)
 

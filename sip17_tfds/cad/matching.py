@@ -159,7 +159,7 @@ def _few(corners: np.ndarray) -> np.ndarray:
 
 
 def _describe(reaches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Returns support functions `[N, D]` about their middle at size 1, and their sizes' logarithm."""
+    """Returns support functions `[N, D]` centred and at size 1, and the sizes' logarithm."""
     centred = reaches - reaches @ _WAYS.T @ _WAYS * (2 / len(_ANGLES))
     sizes = centred.mean(axis=1)
     return centred / sizes[:, None] - 1, np.log(sizes)

@@ -6,6 +6,9 @@ import hashlib
 import io
 import itertools
 import os
+import subprocess
+import sys
+import tempfile
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +22,7 @@ from sip17_tfds.errors import DataError, some
 SUFFIXES = (".stl", ".obj", ".ply", ".3mf", ".step", ".stp")
 MAX_BYTES = 200 * 2**20
 MAX_TRIANGLES = 2_000_000
+MAX_STEP_SECONDS = 120
 MIN_MM, MAX_MM = 0.3, 5000  # Of a part's longest side.
 
 _STATE_UNITS = (".3mf", ".step", ".stp")
@@ -26,6 +30,11 @@ _MILLIMETRES = {"micron": 1e-3, "millimeter": 1, "centimeter": 10, "inch": 25.4,
 _MILLIMETRES |= {"meter": 1000}
 _FINE_TRIANGLES = 50_000  # Beyond these, detail that no render shows is dropped.
 _CELLS, _HULL_CELLS = 160, 48
+_TESSELLATE = """
+import pathlib, sys, cascadio
+glb = cascadio.load(sys.stdin.buffer.read(), "step", 0.01, 0.3, tol_relative=True)
+pathlib.Path(sys.argv[1]).write_bytes(glb)
+"""
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -63,14 +72,12 @@ class Mesh:
         if len(points) > _FINE_TRIANGLES:
             points = points[_stand_ins(points, _HULL_CELLS, np.ptp(points, axis=0))]
         points = np.unique(points.view("V12")).view(np.float32).reshape(-1, 3)
-        return points[
-            resting.convex_hull(np.tile(points, (1 + 4 // len(points), 1))).vertices % len(points)
-        ]
+        return points[np.unique(resting.convex_hull(points).vertices % len(points))]
 
     @functools.cached_property
     def poses(self) -> resting.Poses:
         """The ways in which it comes to rest."""
-        return resting.poses(np.tile(self.corners, (1 + 4 // len(self.corners), 1)))
+        return resting.poses(self.corners)
 
 
 def files_in(folder: str | os.PathLike[str]) -> list[Path]:
@@ -139,8 +146,8 @@ def check_units(meshes: Sequence[Mesh]) -> None:
             unit = "metres" if gap > 160 else "inches"
             raise DataError(
                 f"{some(printable(mesh.path.name) for mesh in odd)} would be at most {side:.3g} mm "
-                f"long, beside parts of {large.size[0]:.3g} mm and more, so the unit may be {unit}; "
-                "export in millimetres, or as 3MF or STEP, which state their unit."
+                f"long, beside parts of {large.size[0]:.3g} mm and more, so the unit may be "
+                f"{unit}; export in millimetres, or as 3MF or STEP, which state their unit."
             )
 
 
@@ -158,7 +165,7 @@ def _contents(path: Path) -> bytes:
             raise DataError("is a damaged 3MF file; export it again") from None
     if size > MAX_BYTES:
         raise DataError(
-            f"holds {size / 2**20:,.0f} MB, over the limit of {MAX_BYTES // 2**20} MB; "
+            f"holds {size / 2**20:,.0f} MiB, over the limit of {MAX_BYTES // 2**20} MiB; "
             "export it more coarsely"
         )
     if not size:
@@ -169,14 +176,12 @@ def _contents(path: Path) -> bytes:
 def _triangles(contents: bytes, suffix: str) -> np.ndarray:
     """Returns all of a file's triangles `[T, 3, 3]`, in millimetres if it states a unit."""
     kind, unit = suffix[1:], 1.0
-    if kind == "stl" and 84 + 50 * (count := int.from_bytes(contents[80:84], "little")) == len(
-        contents
-    ):
-        _check_count(count)
+    stated = int.from_bytes(contents[80:84], "little")
+    if kind == "stl" and len(contents) == 84 + 50 * stated:  # A binary one, before it is parsed.
+        _check_count(stated)
     try:
         if kind in ("step", "stp"):
-            contents = extra.module("cascadio").load(contents, "step", 0.01, 0.3, tol_relative=True)
-            kind, unit = "glb", 1000
+            contents, kind, unit = _tessellated(contents), "glb", 1000
         # From memory, so that no file that this one names is opened.
         scene = extra.module("trimesh").load_scene(
             io.BytesIO(contents), kind, process=False, skip_materials=True
@@ -188,9 +193,7 @@ def _triangles(contents: bytes, suffix: str) -> np.ndarray:
         if kind == "3mf":
             unit = _MILLIMETRES[bodies[0][0].units.removesuffix("s")]
         pieces = [
-            np.float32(
-                unit * (body.vertices @ matrix[:3, :3].T + matrix[:3, 3] - bodies[0][1][:3, 3])
-            )[body.faces]
+            (unit * (body.vertices @ matrix[:3, :3].T + matrix[:3, 3])).astype("f4")[body.faces]
             for body, matrix in bodies
         ]
     except (DataError, MemoryError):
@@ -200,6 +203,22 @@ def _triangles(contents: bytes, suffix: str) -> np.ndarray:
             f"is damaged, or is no {suffix[1:].upper()} file; export it again"
         ) from error
     return np.concatenate(pieces)
+
+
+def _tessellated(step: bytes) -> bytes:
+    """Returns a GLB file, from another process: OpenCASCADE prints, and may hang or crash."""
+    with tempfile.TemporaryDirectory() as folder:
+        result = Path(folder, "part.glb")
+        command = [sys.executable, "-P", "-c", _TESSELLATE, str(result)]
+        try:
+            subprocess.run(
+                command, input=step, capture_output=True, timeout=MAX_STEP_SECONDS, check=True
+            )
+        except subprocess.TimeoutExpired:
+            raise DataError(
+                f"takes over {MAX_STEP_SECONDS} s to turn into triangles; export it as STL or 3MF"
+            ) from None
+        return result.read_bytes()
 
 
 def _check_count(count: int) -> None:

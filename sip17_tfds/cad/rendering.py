@@ -19,7 +19,7 @@ from sip17_tfds.cad.tracing import Layers, Tracer
 from sip17_tfds.catalog import digest
 from sip17_tfds.pixels import cache
 
-VERSION = 3  # A change to the pictures needs a new one.
+VERSION = 4  # A change to the pictures needs a new one.
 RENDERS = 150
 
 

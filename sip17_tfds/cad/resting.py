@@ -36,12 +36,13 @@ def centre_of_mass(triangles: np.ndarray) -> np.ndarray:
 
 def convex_hull(points: np.ndarray) -> ConvexHull:
     """Returns the hull of `[N, 3]`, which may lie in a plane."""
+    points = points if len(points) > 3 else np.tile(points, (2, 1))
     nudge = np.random.default_rng(0).normal(0, 1e-5 * np.ptp(points, axis=0).max(), points.shape)
     return ConvexHull(points + nudge)
 
 
 def poses(corners: np.ndarray) -> Poses:
-    """Returns the poses of a part whose hull has these corners `[N, 3]` about its centre of mass."""
+    """Returns the poses of a hull with these corners `[N, 3]` about the centre of mass."""
     hull = convex_hull(corners)
     normals, heights = hull.equations[:, :3], abs(hull.equations[:, 3])
     faces = hull.points[hull.simplices]  # [F, 3, 3]

@@ -57,15 +57,8 @@ class Scene:
     quarter_turns: int = 0
 
     def __post_init__(self) -> None:
-        low, high = self.pixels_per_mm
-        if not 0 < low <= high < np.inf:
-            raise DataError(f"--pixels_per_mm={low:g} is no scale; use a number above 0.")
-        low, high = self.camera_tilt
-        if not 0 <= low <= high <= MAX_TILT:
-            raise DataError(
-                f"--camera_tilt={low if low < 0 else high:g} is out of range; use 0 to {MAX_TILT} "
-                "degrees from straight down."
-            )
+        for scale, tilt in zip(self.pixels_per_mm, self.camera_tilt, strict=True):
+            check_camera(scale, tilt)
 
     @property
     def digest(self) -> str:
@@ -74,3 +67,14 @@ class Scene:
         for belt in self.belts:
             hasher.update(repr(belt.shape).encode() + belt.tobytes())
         return hasher.hexdigest()[:16]
+
+
+def check_camera(pixels_per_mm: float | None, tilt: float | None) -> None:
+    """Refuses a scale or a tilt that no camera has."""
+    if pixels_per_mm is not None and not 0 < pixels_per_mm < np.inf:
+        raise DataError(f"--pixels_per_mm={pixels_per_mm:g} is no scale; use a number above 0.")
+    if tilt is not None and not 0 <= tilt <= MAX_TILT:
+        raise DataError(
+            f"--camera_tilt={tilt:g} is out of range; use 0 to {MAX_TILT} degrees from straight "
+            "down."
+        )

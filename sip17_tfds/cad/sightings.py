@@ -1,4 +1,4 @@
-"""What one photo shows: the part's outline and colour, the belt, and the camera's blur and noise."""
+"""What one photo shows: the part's outline, colour and shadow, the belt, blur and noise."""
 
 from typing import NamedTuple
 

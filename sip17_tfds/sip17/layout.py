@@ -1,6 +1,7 @@
 """Finds SIP-17's classes, splits and variants by their folder names, however they are nested."""
 
 import collections
+import contextlib
 import dataclasses
 import logging
 import re
@@ -58,8 +59,8 @@ def find(source: Source) -> Catalog:
     photos have no training images, so they are pooled and split afresh.
     """
     listing = _locate(source)
-    folders = _folders_of_variant(listing, source.variant, f"--variant={source.variant}")
-    real = _folders_of_variant(listing, "Real", "--test_on_real") if source.test_on_real else {}
+    folders = _folders_of_variant(listing, source.variant)
+    real = _real_folders(listing, source) if source.test_on_real else {}
     (known, unknown), items = _parts(source), []
     for part in known + unknown:
         splits = _images_by_split(listing, {f: n for f, n in folders.items() if f.part == part})
@@ -84,11 +85,6 @@ def find(source: Source) -> Catalog:
                 f"{listing.root} has no {source.variant} training images of {part}; "
                 f"download all of SIP-17 from {URL}."
             )
-    if real and not any(item.split == "test" for item in items):
-        raise DataError(
-            f"{listing.root} has no Real images of {', '.join(known)}; download all of SIP-17 "
-            f"from {URL}, or drop --test_on_real."
-        )
     catalog = Catalog.of_files(listing, Found(items, "SIP-17's classes, splits and variants"))
     return dataclasses.replace(catalog, may_hold_copies=source.variant == "Real")
 
@@ -184,7 +180,7 @@ def _parse(path: str) -> _Folder:
     return found
 
 
-def _folders_of_variant(listing: Listing, variant: str, flag: str) -> dict[_Folder, list[str]]:
+def _folders_of_variant(listing: Listing, variant: str) -> dict[_Folder, list[str]]:
     """Returns the class folders of a variant, with their images."""
     parsed = {folder: _parse(folder) for folder in ("", *listing.folders)}
     folders = collections.defaultdict(list)
@@ -206,8 +202,19 @@ def _folders_of_variant(listing: Listing, variant: str, flag: str) -> dict[_Fold
         return {f: images for f, images in folders.items() if not f.variant}
     others = some(sorted(present - {""})) or "no variant folders with images"
     raise DataError(
-        f"{flag} has no images in {listing.root}, which has {others}; "
+        f"--variant={variant} has no images in {listing.root}, which has {others}; "
         "choose another, or name the whole download with --manual_dir."
+    )
+
+
+def _real_folders(listing: Listing, source: Source) -> dict[_Folder, list[str]]:
+    with contextlib.suppress(DataError):
+        folders = _folders_of_variant(listing, "Real")
+        if any(folder.part in _parts(source)[0] for folder in folders):
+            return folders
+    raise DataError(
+        f"--test_on_real needs Real images of the known parts, and {listing.root} has none; name "
+        "the whole download with --manual_dir."
     )
 
 

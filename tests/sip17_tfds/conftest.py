@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 import pytest
+import trimesh
 from PIL import Image
 
 from sip17_tfds import Source, reading
@@ -81,3 +82,24 @@ def found():
         return {item.name: (item.part, item.split) for item in items}
 
     return find
+
+
+@pytest.fixture(scope="session")
+def cad_folder(tmp_path_factory):
+    """Five machine parts as STL files. Some are several bodies that overlap."""
+    make = trimesh.creation
+
+    def at(body, *place):
+        return body.apply_translation(place)
+
+    parts = {
+        "Bolt": at(make.cylinder(3, 30), 0, 0, 15) + make.cylinder(6, 4, sections=6),
+        "Bracket": at(make.box((28, 18, 2)), 14, 0, 1) + at(make.box((2, 18, 16)), 1, 0, 8),
+        "Cone": make.cone(9, 14),
+        "Spacer": make.annulus(2, 4, 13),
+        "Washer": make.annulus(4, 10, 2),
+    }
+    folder = tmp_path_factory.mktemp("cad")
+    for name, part in parts.items():
+        part.export(folder / f"{name}.stl")
+    return folder

@@ -149,3 +149,18 @@ def test_the_genuine_samples_are_recognised(shared_data, tmp_path, sizes):
     assert (data.name, sizes(data)) == ("sip17", [5, 5, 5, 10])
     assert np.median(data.test.images) > 240  # Syn_O has a white background.
     assert list(load_extra(samples / "Real", Source(), KNOWN).labels) == [0, 1, 2, 3, 4]
+
+
+def test_one_flag_trains_on_a_synthetic_variant_and_tests_on_real_photos(photos, sizes):
+    root = photos(folders(counts=BOTH | {("Real", "test"): 2}))
+    data = read(Source(manual_dir=root, variant="Syn_R", test_on_real=True))
+    assert (data.name, sizes(data)) == ("sip17/Syn_R/test_on_real", [5, 5, 10, 20])
+    assert all(name.startswith("Syn_R") for name in [*data.train.ids, *data.validation.ids])
+    assert all(name.startswith("Real") for name in [*data.test.ids, *data.ood.ids])
+    assert not data.paper_protocol
+
+    shutil.rmtree(root / "Real")
+    with pytest.raises(DataError, match="--test_on_real needs Real images"):
+        read(Source(manual_dir=root, test_on_real=True))
+    with pytest.raises(DataError, match="drop --variant=Real"):
+        Source(variant="Real", test_on_real=True)
