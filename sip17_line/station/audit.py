@@ -42,7 +42,7 @@ def summarise(
         known_accepted=share(count(known, True), count(known)),
         promised_error=bound,
         promise=promise,
-        verdict=verdict if found.of else "open",  # type: ignore[arg-type]
+        verdict=verdict if found.of and bound < 1 else "open",  # type: ignore[arg-type]
     )
 
 
@@ -58,6 +58,8 @@ def _promise(manifest: Manifest) -> tuple[float, str]:
     if bound := manifest.policy.get("max_error"):
         return bound, target
     counts = held_out(manifest)
+    if not counts["accepted"]:
+        return 1.0, "The export's accuracy is unmeasured; the audit measures it."
     measured = share(counts["wrong"], counts["accepted"])
     return measured.high, (
         f"{target} It mislabelled {measured.count:,} of the {measured.of:,} held-out photos that "

@@ -1,12 +1,16 @@
 """The new normal: a few named parts renew the threshold and what the alarms compare with."""
 
 import contextlib
+import dataclasses
+import math
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import ArrayLike
+from scipy import special
 
 from metrics.errors import UsageError
 from metrics.policy import AcceptRate
@@ -19,6 +23,29 @@ from sip17_line.station.tables import AUDIT
 from sip17_tfds.errors import DataError, some
 
 SAMPLE, LEAST = 60, 20
+
+
+@dataclasses.dataclass(frozen=True)
+class Shifted(AcceptRate):
+    """The old threshold, moved as far as the usual score has, within what some parts allow.
+
+    A few dozen parts say much of the usual score and little of the highest. A threshold at their
+    own quantile would follow one or two odd photos, and let many unknown parts through.
+    """
+
+    shifted: float = 0.0
+
+    def __str__(self) -> str:
+        return f"accept about {self.accept_rate:.0%} of known parts"
+
+    def threshold(self, scores: ArrayLike, correct: ArrayLike, unknown: ArrayLike = ()) -> float:
+        """Returns `shifted`, between a 95% lower bound of the quantile and the conformal one."""
+        ranked, rate = np.sort(scores), self.accept_rate
+        count = len(ranked)
+        low = np.searchsorted(special.bdtr(np.arange(count), count, rate), 0.05)
+        high = min(math.ceil((count + 1) * rate), count)
+        bounds = np.nextafter(ranked[[max(low, 1) - 1, high - 1]], np.inf)
+        return float(np.clip(self.shifted, *bounds))
 
 
 def sample(station: Station) -> list[schemas.Named]:
@@ -70,7 +97,8 @@ def renew(station: Station, model: Model, ids: Sequence[int], output: Path) -> N
         )
     judged = Judged(*map(np.array, zip(*rows, strict=True)))
     counts = audit.held_out(old)
-    rate = old.policy.get("accept_rate") or round(counts["accepted"] / counts["images"], 2)
+    measured = counts["accepted"] and round(counts["accepted"] / counts["images"], 2)
+    rate = old.policy.get("accept_rate") or measured or AcceptRate.accept_rate
     advice = [
         f"The threshold was set anew on {len(judged)} parts of the line. Nothing is known yet of "
         "how many errors and unknown parts pass under the new conditions; the audit will tell."
@@ -90,5 +118,13 @@ def renew(station: Station, model: Model, ids: Sequence[int], output: Path) -> N
             usual=drift.renewed(old.usual, measures, judged.parts.tolist()),
             samples=lambda: np.empty(0),
         )
-        policy = AcceptRate(min(rate, int(100 * len(rows) / (len(rows) + 1)) / 100))
+        policy = Shifted(min(rate, 0.99), old.threshold + _shift(old.usual.get("score"), judged))
         finishing.finish(draft, policy, output, lambda _: contextlib.nullcontext())
+
+
+def _shift(usual: drift.Usual | None, judged: Judged) -> float:
+    """Returns how far the scores lie above what was usual for their classes."""
+    if not usual:
+        return 0.0
+    before = [usual.by_class.get(label, usual.overall) for label in judged.labels]
+    return drift.usual("shift", judged.scores - before, judged.labels)["shift"].overall

@@ -89,7 +89,7 @@ class Audit(BaseModel):
     error: Share = Field(description="Wrong labels and unknown parts among the accepted ones.")
     unknown_accepted: int = Field(description="How many of those errors were unknown parts.")
     known_accepted: Share
-    promised_error: float
+    promised_error: float = Field(description="1 where nothing was promised.")
     promise: str
     verdict: Literal["kept", "broken", "open"] = Field(
         description="Whether the interval lies below the promise, above it, or around it."

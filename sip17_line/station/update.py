@@ -22,6 +22,7 @@ from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.schemas import Comparison, Job
 from sip17_line.station.station import Station
+from sip17_line.station.versions import made_from
 from sip17_tfds import reading
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.source import Source, is_arrays
@@ -70,16 +71,16 @@ class Updater:
     def obstacle(self) -> str | None:
         """Returns why `update` cannot run here, and the way around it."""
         around = "Download the labelled photos, run sip17 fit elsewhere, and upload its export."
-        arguments = self._arguments()
+        place = self._place()
         if damage := self._station.database.damage:
             return f"{damage}, so an update might miss labels."
         if self._is_taught_alone():
             is_enough = len(self._taught_classes()) > 1
             return None if is_enough else "Teach two parts or more, or upload an export."
-        if not arguments:
+        if not place:
             return f"The station does not know the training photos, which --photos names. {around}"
-        if not Path(arguments[0]).exists():
-            return f"The training photos are not at {arguments[0]}; give --photos. {around}"
+        if not Path(place).exists():
+            return f"The training photos are not at {place}; give --photos. {around}"
         return None
 
     def check_idle(self) -> None:
@@ -126,17 +127,23 @@ class Updater:
         if self._thread:
             self._thread.join()
 
+    def _place(self) -> str | None:
+        """Returns where the given export's photos or CAD files should be."""
+        source = self._station.versions.source()
+        return source and (self._photos or made_from(source))
+
     def _arguments(self) -> list[str]:
-        """Returns the photos and the flags of the fit that the updates repeat."""
+        """Returns any photos, and the flags, of the fit that the updates repeat."""
         manifest, classes = self._station.versions.source(), self._station.classes
-        if not (manifest and (photos := self._photos or manifest.source.get("photos"))):
+        if not manifest:
             return []
+        photos = self._photos or manifest.source.get("photos")
         flags = list(manifest.source.get("arguments", []))
         if retired := [n for n in manifest.class_names if classes.current(n) in classes.retired]:
             earlier = manifest.source.get("data", {}).get("ood_classes", [])
             flags = [flag for flag in flags if not flag.startswith("--ood_classes=")]
             flags.append(f"--ood_classes={','.join([*earlier, *retired])}")
-        return [str(Path(photos).absolute()), *flags]
+        return [str(Path(photos).absolute()), *flags] if photos else flags
 
     def _taught(self) -> list[tuple[str, Path]]:
         classes, pictures = self._station.classes, self.teacher.pictures() if self.teacher else []
@@ -151,10 +158,10 @@ class Updater:
 
     def _is_taught_alone(self) -> bool:
         """Returns whether no export was given, or its photos are gone and all was taught anew."""
-        station, arguments = self._station, self._arguments()
+        station, place = self._station, self._place()
         if not (source := station.versions.source()):
             return True
-        if arguments and Path(arguments[0]).exists():
+        if place and Path(place).exists():
             return False
         return {*station.classes.listed(source.class_names)} <= self._taught_classes()
 
@@ -188,10 +195,11 @@ class Updater:
 
     def _own_photos(self, split: str) -> Iterator[Photo]:
         """Yields some of the user's own `test` or `ood` folder, on which no fit trains."""
-        manifest, arguments = self._station.versions.source(), self._arguments()
-        if not (manifest and arguments and Path(arguments[0]).exists()) or is_arrays(arguments[0]):
+        manifest = self._station.versions.source()
+        photos = manifest and (self._photos or manifest.source.get("photos"))
+        if not (manifest and photos and Path(photos).exists()) or is_arrays(photos):
             return
-        stored = manifest.source.get("data", {}) | {"manual_dir": arguments[0]}
+        stored = manifest.source.get("data", {}) | {"manual_dir": str(Path(photos).absolute())}
         catalog = reading.find(validated(MANIFEST, stored, Source))
         items = [item for item in catalog.items if item.split == split]
         with catalog.opened() as fetch:

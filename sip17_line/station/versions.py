@@ -205,7 +205,7 @@ class Versions:
             *_FROM_OUTSIDE,
         )
         found = [manifest for (id_,) in rows if (manifest := self.manifest(id_))]
-        here = [m for m in found if m.source.get("photos") and Path(m.source["photos"]).exists()]
+        here = [m for m in found if (place := made_from(m)) and Path(place).exists()]
         return next(iter(here or found), None)
 
     def keep_comparison(self, model: str, comparison: Comparison) -> None:
@@ -223,6 +223,12 @@ class Versions:
         with self._database.write(flush=True) as store:
             store.execute("INSERT INTO switches VALUES (?, ?, ?)", (now(), model.id, cause))
         self.current, self.stand_in = model, ""
+
+
+def made_from(manifest: Manifest) -> str | None:
+    """Returns where an export's training photos were, or without any its CAD files."""
+    flags = (flag.partition("=") for flag in manifest.source.get("arguments", []))
+    return manifest.source.get("photos") or next((v for k, _, v in flags if k == "--cad"), None)
 
 
 def own_files(manifest: Manifest) -> list[str]:

@@ -16,6 +16,7 @@ const PHOTOS = {
 };
 
 function byClass({ classes, by_class: figures, overall, unknown, figures_on: split }) {
+  if (!overall.images) return h("p.quiet", `No labelled photo has measured it. It knows ${classes.join(", ")}.`);
   const row = (title, outcome) => h("tr", h("th", title), outcome
     ? [number(outcome.images), percent(outcome.accepted, outcome.images), number(outcome.wrong)].map((v) => h("td", v))
     : h("td.quiet", { colspan: 3 }, "No figures"));

@@ -65,7 +65,7 @@ export function auditSummary(audit) {
   return [
     h("p", h("strong", percent(error.value)), ` of accepted parts were wrong (${number(error.count)} of ` +
       `${number(error.of)}). The true rate is likely ${percent(error.low)} to ${percent(error.high)}.`),
-    h(`p.judged.${audit.verdict}`, { title: audit.promise },
+    audit.promised_error < 1 && h(`p.judged.${audit.verdict}`, { title: audit.promise },
       h("strong", JUDGED[audit.verdict]), ` · at most ${percent(audit.promised_error)} expected`),
   ];
 }

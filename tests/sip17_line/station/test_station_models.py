@@ -10,7 +10,7 @@ import zipfile
 import pytest
 from PIL import Image
 
-from sip17_line.station import fit_process
+from sip17_line.station import fit_process, normal, update
 
 
 def test_an_upload_is_compared_and_goes_live_only_on_a_word(serve, parts, lenient_zip):
@@ -130,6 +130,37 @@ def test_a_new_normal_brings_the_parts_back_and_ends_the_alarms(serve, format_2,
     assert sum(record["decision"] == "accept" for record in again) > 0.85 * len(paths)
     assert client.alarms() == []
     assert "set anew on 60 parts" in client.json("/v1/models")["versions"][0]["warnings"][-1]
+
+
+def test_odd_photos_do_not_set_a_new_normals_threshold_but_the_sample_bounds_it():
+    scores = [*range(1, 59), 500, 900]  # Of 60, more than 6 above the 95% quantile are unlikely.
+    found = [normal.Shifted(0.95, old).threshold(scores[::-1], []) for old in (56.5, 0, 1000)]
+    assert found == pytest.approx([56.5, 54, 58])
+    assert normal.Shifted(0.95, 52.5).threshold([*range(1, 52), 500, 900], []) == 52.5
+
+
+def test_an_export_from_cad_alone_promises_nothing_and_updates_without_photos(
+    serve, format_2, photos, tmp_path, monkeypatch
+):
+    export = shutil.copytree(format_2 / "fit" / "export", tmp_path / "export")
+    manifest = json.loads((export / "export.json").read_text())
+    manifest["source"] |= {"photos": None, "arguments": [f"--cad={tmp_path}"]}
+    manifest["policy"] = {"basis": "unlabelled", "target": "guess", "advice": []}
+    nothing = {"validation": {"images": 0, "accepted": 0, "wrong": 0}}
+    manifest |= {"outcomes": nothing, "by_class": {}}
+    (export / "export.json").write_text(json.dumps(manifest))
+    client, paths = serve(export, audit_share=1), sorted(photos.glob("test/disc/*.png"))
+    client.label([record["id"] for record in client.feed(paths, 25)], "disc")
+    audit = client.json("/v1/status")["audit"]
+    assert audit["error"]["of"] and audit["verdict"] == "open" and "unmeasured" in audit["promise"]
+
+    fits = []
+    monkeypatch.setattr(update.Updater, "_fit", lambda _, arguments: fits.append(arguments))
+    client.tell("/v1/models/update")
+    client.job()
+    assert [flag.partition("=")[0] for flag in fits[0]] == ["--cad", "--reviewed_dir"]
+    client.tell("/v1/models/normal", **client.json("/v1/models/normal"))
+    assert client.job()["message"] == "Version 2 is live."
 
 
 def test_a_class_that_the_new_version_lacks_is_named(serve, lenient_zip):
