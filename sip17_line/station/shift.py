@@ -41,6 +41,7 @@ def report(station: Station, since: int, until: int) -> schemas.Report:
         if kind == "refused" or kind.startswith(log.PASSED):
             frames[kind] = count
     kept = station.log.whole_since(station.settings.keep_decisions)
+    began = database.value("SELECT min(time) FROM switches") or until  # No stop lies before that.
     return schemas.Report(
         since=log.iso(since),
         until=log.iso(until),
@@ -49,7 +50,7 @@ def report(station: Station, since: int, until: int) -> schemas.Report:
         frames={kind: count for kind, count in frames.items() if count},
         error=audit.error(station.reviews.tallies((since, until))),
         alarms=list(_alarms(database, since, until)),
-        stops=list(_stops(database, max(since, kept or since), until)),
+        stops=list(_stops(database, max(since, kept or 0, began), until)),
         models=[
             schemas.Change(time=log.iso(time), model=model, version=number)
             for time, model, number in database.rows(

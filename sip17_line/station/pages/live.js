@@ -13,6 +13,8 @@ const OUTCOMES = {
   error: "not judged", refused: "refused", late: "late", no_model: "without a model",
 };
 const PASSED = { followed: "with parts", empty: "empty", unused: "not needed", skipped: "skipped" };
+// Rejects alone may be of a new part, which must not become normal.
+const OF_THE_PICTURES = ["brightness", "colour", "sharpness", "noise", "size"];
 const HOLD = 3000;  // How long the tiles stay as they are after a touch.
 const SCENES = {
   normal: "Normal",
@@ -101,7 +103,7 @@ export default function live(root, refresh) {
     ]);
     redraw(frames, [outcomes, camera], () => [tallied(`Last ${count(sum(outcomes), "frame")}`, outcomes, OUTCOMES),
       tallied("The camera's other frames, in the last minute", camera, PASSED)]);
-    normal.hidden = !status.alarms.some(({ name: alarm }) => status.watched.includes(alarm));
+    normal.hidden = !status.alarms.some(({ name: alarm }) => OF_THE_PICTURES.includes(alarm));
     redraw(hour, minutes, () => chart(minutes));
     redraw(audit, [status.audit, status.waiting.audits], () => [
       h("div.spread", h("h2", "Audit"), h("span.quiet", status.audit_share

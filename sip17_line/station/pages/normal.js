@@ -19,7 +19,7 @@ async function ask() {
   const names = [...new Set(parts.map(({ label }) => label))].sort();
   const box = dialog("This is the new normal",
     h("p", "After a planned change of lamp or camera, the newest parts set the threshold and what the alarms " +
-      "compare with. Tap any that is under a wrong name, to leave it out."),
+      "compare with. Tap any that is under a wrong name or is a new part, to leave it out."),
     h("div.sample", names.map((name) => h("section", h("h3", name), h("div.members",
       parts.filter(({ label }) => label === name).map(({ id }) => choice(id, chosen, `Part ${id}`, retitle)))))),
     retitle());

@@ -47,7 +47,7 @@ const spans = (title, found, withCause) => section(title, !found.length ? none()
 function draw({ since, until, missing_before: missing, classes, frames, error, alarms, stops, models }) {
   const stopped = stops.reduce((sum, { seconds }) => sum + seconds, 0);
   return [
-    h("h1", `${when(since)} to ${when(until)}`),
+    h("h1", `Shift report: ${when(since)} to ${when(until)}`),
     missing && h("p.caution", `⚠ The log no longer holds all that came before ${when(missing)}.`),
     parts(classes),
     section("Audited error", !error.of ? h("p.quiet", "No accepted part of this period has been audited.")
