@@ -2,6 +2,7 @@
 
     sip17 check PHOTOS
     sip17 check FRAMES --frames
+    sip17 check [PHOTOS] --cad=MESHES
     sip17 check PHOTOS --backbone=timm/resnet18.a1_in1k
 
 It prints the layout, each class with its counts, what is left out, and the copies. It writes a
@@ -41,6 +42,14 @@ class Options:
     frames: bool = option(False, "The photos are whole frames: show the parts that are found.")
     background: str | None = option(None, "Shots of the empty belt. It implies --frames.")
     roi: tuple[int, ...] = option((), "The region of a frame to look at: left,top,right,bottom.")
+    cad: str | None = option(
+        None, "CAD files: show their sizes and renders, and name any two that look the same."
+    )
+    unlabelled: str | None = option(None, "With --cad, photos of the line that nobody has named.")
+    pixels_per_mm: float | None = option(None, "With --cad, the scale, if it is not to be found.")
+    camera_tilt: float | None = option(
+        None, "With --cad, the degrees from straight down, likewise."
+    )
 
 
 def main(given: flags.Given) -> int:
@@ -51,6 +60,7 @@ def main(given: flags.Given) -> int:
     if given.paths:
         values["manual_dir"] = given.paths[0]
     named = [values[key] for key in ("manual_dir", "labels", "dataset") if values.get(key)]
+    named += filter(None, [options.cad])
     if not named:
         raise UsageError("No photos were named; give their folder, as in: sip17 check photos")
     as_fit = fitting.Options(**{k: v for k, v in vars(options).items() if k != "output_dir"})
@@ -61,7 +71,7 @@ def main(given: flags.Given) -> int:
     from sip17_line.fitting.checking import findings, page, suspects  # `--help` does without them.
 
     found = findings.examine(source, as_fit)
-    if options.backbone:
+    if options.backbone and len(found.data.train):
         wrong = suspects.find(found.data, options.backbone, source.cache_dir)
         found = dataclasses.replace(found, suspects=wrong)
     print(found.text(), flush=True)

@@ -44,6 +44,8 @@ class Judged:
 
     def outcome(self, threshold: float) -> dict[str, int]:
         """Returns the fields of the threshold's `Outcome`."""
+        if not len(self):
+            return vars(Outcome(0, 0, 0))
         return vars(Outcome.of(threshold, self.scores, self.correct))
 
     def by_class(self, threshold: float) -> dict[str, dict[str, int]]:

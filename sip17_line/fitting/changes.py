@@ -82,6 +82,12 @@ def _soft_focus(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return _blurred(image, rng.uniform(0.003, 0.013))
 
 
+def _grain(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    sigma = rng.uniform(2, 8)
+    # A belt without any grain looks like the canvas, so some copies get noise all over.
+    return image + _noise(image.shape, sigma, rng) if sigma < 4 else _noisy(image, sigma, rng)
+
+
 # How much a change's moves count. At 1, soft focus costs up to 8 points of validation photos.
 WEIGHTS: dict[Change, float] = {_soft_focus: 3}
 # The everyday changes, each of a random strength, under what a fit may find to be a cue.
@@ -89,7 +95,7 @@ EVERYDAY: dict[str, tuple[Change, ...]] = {
     "light": (_other_light,),
     "texture": (
         _soft_focus,
-        lambda x, rng: _noisy(x, rng.uniform(2, 8), rng),
+        _grain,
         lambda x, rng: _in_photo(x, lambda photo: _compressed(photo, rng.uniform(45, 90))),
     ),
     "size": (lambda x, rng: _warped(x, 0, 1 + rng.choice([-1, 1]) * rng.uniform(0.02, 0.07)),),

@@ -14,6 +14,8 @@ from sip17_line.fitting.lessons import Lessons
 from sip17_line.fitting.photos import shuffled
 from sip17_tfds import Split, Splits
 
+RENDERS = 150  # Of each part.
+
 _PAIRS = 4  # For each part, in the report.
 _STAND_INS = 8  # Renders of a part without a photo that take the place of some.
 
@@ -42,7 +44,7 @@ def add(task: Task, data: Splits, design: Design, features: Features, own: Lesso
     words = task.photos.renders.estimate.words()
     task.say("Rendering, for this scene:")
     task.say("\n".join(f"  {key}: {text}" for key, text in words.items()))
-    drawn, names = task.photos.renders.split(data), np.array(data.class_names)
+    drawn, names = task.photos.renders.split(data, RENDERS), np.array(data.class_names)
     plain, moves = _lessons_of(drawn, design, features)
     own = dataclasses.replace(own, moves=own.moves.plus(moves), classes=len(names))
 

@@ -133,8 +133,16 @@ class Photos:
         if only is not None:
             catalog = dataclasses.replace(catalog, items=self._items(only))
             source = dataclasses.replace(source, group_copies=False, ood_dataset=None)
-        data = reading.read(source, catalog, carve=carve)
-        return _with_classes(data, self.class_names) if self.renders else data
+        return self.with_all_classes(reading.read(source, catalog, carve=carve))
+
+    def with_all_classes(self, data: Splits) -> Splits:
+        """Returns photos with their labels among `class_names`, which CAD files may add to."""
+        if not self.renders:
+            return data
+        labels = np.array([*map(self.class_names.index, data.class_names), -1])
+        own = {name: getattr(data, name) for name in SPLITS}
+        own = {name: dataclasses.replace(s, labels=labels[s.labels]) for name, s in own.items()}
+        return dataclasses.replace(data, class_names=self.class_names, **own)
 
     def read_unlabelled(self, data: Splits) -> Split:
         """Returns the unlabelled photos as `data` has its own, but for those that it holds."""
@@ -185,14 +193,6 @@ class Photos:
     def _items(self, ids: Sequence[str]) -> list[Item]:
         wanted = set(ids)
         return [item for item in self.catalog.items if item.id in wanted]
-
-
-def _with_classes(data: Splits, class_names: tuple[str, ...]) -> Splits:
-    """Returns the data with its labels among more classes."""
-    labels = np.array([*map(class_names.index, data.class_names), -1])
-    splits = {name: getattr(data, name) for name in SPLITS}
-    splits = {name: dataclasses.replace(s, labels=labels[s.labels]) for name, s in splits.items()}
-    return dataclasses.replace(data, class_names=class_names, **splits)
 
 
 def shuffled(ids: np.ndarray, seed: int) -> np.ndarray:

@@ -62,12 +62,12 @@ class Renders:
         given = self._options.pixels_per_mm, self._options.camera_tilt
         return cad.estimate(self.meshes, pictures, labels, *given)
 
-    def each(self, count: int = cad.rendering.RENDERS) -> Iterator[list[cad.Render]]:
+    def each(self, count: int) -> Iterator[list[cad.Render]]:
         """Yields each part's renders."""
         scene, seed = self.estimate.scene, self._options.seed
         return cad.render(self.meshes, scene, count, seed, self._cache_dir)
 
-    def split(self, data: Splits, count: int = cad.rendering.RENDERS) -> Split:
+    def split(self, data: Splits, count: int) -> Split:
         """Returns the renders as the network sees the photos of `data`."""
         size, color = (data.preprocessing[name] for name in ("image_size", "color"))
         images = [

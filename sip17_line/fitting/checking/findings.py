@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -15,6 +16,9 @@ from sip17_tfds.catalog import Item, printable
 from sip17_tfds.source import AUTO_CANVAS
 from sip17_tfds.splits import SPLITS
 from sip17_tfds.splitting import preparing
+
+if TYPE_CHECKING:
+    from sip17_line.fitting.checking.meshes import Meshes
 
 _SHOWN = 5
 
@@ -31,6 +35,7 @@ class Findings:
         conflicts: The pairs that show one photo under two labels.
         suspects: The images that look mislabelled, or None if no backbone was asked.
         framed: The frames that the images are cut from, if they are.
+        meshes: What was found of the CAD files, if any were given.
     """
 
     data: Splits
@@ -40,6 +45,7 @@ class Findings:
     conflicts: Sequence[tuple[Item, Item]]
     suspects: Sequence[Suspect] | None = None
     framed: Framed | None = None
+    meshes: "Meshes | None" = None
 
     def images(self) -> dict[str, np.ndarray]:
         """Returns each image as the network gets it."""
@@ -57,6 +63,9 @@ class Findings:
             _section("Photos with copies", copies) or "No photo has a copy.",
             _section("One photo under two labels", pairs, 20),
         ]
+        if self.meshes:
+            has_photos = any(len(getattr(self.data, name)) for name in SPLITS)
+            sections = [self.meshes.text(), *(sections if has_photos else sections[1:3])]
         if self.suspects is not None:
             lines = [
                 f"{s.id!r} is labelled {s.label!r} and looks like {s.guess!r} ({s.confidence:.0%})"
@@ -72,16 +81,22 @@ def examine(source: Source, options: Options) -> Findings:
     Raises:
         DataError: If training would refuse the data for any other reason.
     """
-    source = dataclasses.replace(reading.resolve(source), skip_damaged=True)
+    source = dataclasses.replace(source, skip_damaged=True)
     with reading.held_warnings() as notes:
         photos = Photos(source, options)
-        catalog, source = photos.catalog, photos.source
-        if options.backbone and source.canvas == AUTO_CANVAS:  # So that a fit finds the features.
+        catalog, source = photos.catalog, reading.resolve(photos.source)
+        if (options.backbone or options.cad) and source.canvas == AUTO_CANVAS:  # As a fit has it.
             source = dataclasses.replace(source, canvas=photos.canvases()[0])
-        prepared = preparing.prepare(catalog, source, carve=not photos.framed)
+        prepared = preparing.prepare(catalog, source, carve=not (photos.framed or options.cad))
         splits = {name: prepared.split(name, catalog.class_names) for name in SPLITS}
         data = reading.assemble(catalog, prepared.source, splits, prepared.warnings)
+    data, meshes = photos.with_all_classes(data), None
     notes += photos.warnings(data.pixel_scale)
+    if photos.renders:
+        from sip17_line.fitting.checking.meshes import Meshes
+
+        meshes = Meshes.of(photos.renders, data, options.backbone, source.cache_dir)
+        notes += meshes.twins
     families = collections.defaultdict(list)
     for item, family in zip(prepared.items, prepared.families(), strict=True):
         families[family].append(item)
@@ -92,6 +107,7 @@ def examine(source: Source, options: Options) -> Findings:
         [same for same in families.values() if len(same) > 1],
         preparing.conflicts(prepared.items, prepared.pairs),
         framed=photos.framed,
+        meshes=meshes,
     )
 
 

@@ -17,6 +17,7 @@ PAGE, TABLE = "check.html", "images.csv"
 
 _ON_A_SHEET, _FEWEST_ON_A_SHEET, _ON_ALL_SHEETS = 36, 6, 1500
 _MOST_SHEETS, _MOST_LISTED, _MOST_COPIES = 250, 100, 8
+_RENDERS = 12
 
 
 def write(folder: Path, findings: Findings, title: str) -> Path:
@@ -42,6 +43,13 @@ def _table(findings: Findings) -> str:
     return text.getvalue()
 
 
+def _renders(findings: Findings) -> dict[str, list[str]]:
+    if not findings.meshes:
+        return {}
+    own, names = findings.meshes.renders, list(findings.meshes.sizes)[:_MOST_SHEETS]
+    return {name: [*map(pages.uri, own.images[own.parts == name][:_RENDERS])] for name in names}
+
+
 def _page(findings: Findings, title: str) -> str:
     data, images = findings.data, findings.images()
     members = collections.defaultdict(list)
@@ -50,8 +58,8 @@ def _page(findings: Findings, title: str) -> str:
         for image, part in zip(split.ids.tolist(), split.parts.tolist(), strict=True):
             members[part].append((image, name))
     counts = summary.counts(data)
-    shown = list(counts)[:_MOST_SHEETS]
-    each = max(_FEWEST_ON_A_SHEET, min(_ON_A_SHEET, _ON_ALL_SHEETS // len(shown)))
+    shown = [part for part in counts if members[part]][:_MOST_SHEETS]
+    each = max(_FEWEST_ON_A_SHEET, min(_ON_A_SHEET, _ON_ALL_SHEETS // max(1, len(shown))))
     sheets = {}
     for part in shown:
         # Spread out, because consecutive photos can be near-copies.
@@ -68,7 +76,9 @@ def _page(findings: Findings, title: str) -> str:
         splits=SPLITS,
         table=TABLE,
         frames=pages.frames(findings.framed),
+        renders=_renders(findings),
         most=_MOST_LISTED,
+        most_sheets=_MOST_SHEETS,
         most_copies=_MOST_COPIES,
         uri=lambda image: pages.uri(images[image]) if image in images else "",
     )

@@ -50,16 +50,21 @@ def find(data: Splits, backbone: str, cache_dir: Path) -> list[Suspect]:
     ]
 
 
-def rank(
-    features: np.ndarray, labels: np.ndarray, groups: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Returns the suspects' rows of `features` `[N, F]`, their likely classes and how likely."""
+def out_of_fold(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """Returns the votes `[N, M, K]` of ensembles that saw none of a row's group."""
     photos = Rows(features.astype(np.float32), labels, groups)
     none = photos.take(np.arange(0))
     lessons = Lessons(photos, none, none, labels.max() + 1, Features.kinds)
     assigned = folds.assign(labels, groups, folds.FOLDS, seed=0)
     with threadpoolctl.threadpool_limits(1):
-        votes = folds.out_of_fold(lessons, photos.features[:, None], assigned, seed=0)[0].votes
+        return folds.out_of_fold(lessons, photos.features[:, None], assigned, seed=0)[0].votes
+
+
+def rank(
+    features: np.ndarray, labels: np.ndarray, groups: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Returns the suspects' rows of `features` `[N, F]`, their likely classes and how likely."""
+    votes = out_of_fold(features, labels, groups)
     probs = uncertainty.softmax(votes * folds.temperature(votes, labels)).mean(axis=1)
     own, best = probs[np.arange(len(labels)), labels], probs.max(axis=1)
     # A class with too few photos to learn from looks like others, whatever its labels are.

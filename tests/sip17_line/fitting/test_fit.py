@@ -79,7 +79,7 @@ def test_the_export_decides_as_its_figures_say(fitted, photos):
     assert "100.0% (13 of 13) [75.3%, 100.0%]" in done.stdout
     text = (folder / "export/model_card.md").read_text()
     assert "timm/resnet18.a1_in1k, licence apache-2.0" in text
-    assert "data:image/jpeg" in (folder / "report.html").read_text()
+    assert "data:image/png" in (folder / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

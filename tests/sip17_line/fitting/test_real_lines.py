@@ -9,7 +9,8 @@ from PIL import ExifTags, Image, ImageDraw
 
 from metrics.errors import Sip17Error
 from sip17_line.exports import drift
-from sip17_line.fitting import Options, cameras, folds, sittings
+from sip17_line.exports.outcomes import Judged
+from sip17_line.fitting import Options, cameras, folds, sittings, threshold
 from sip17_line.fitting.photos import Photos
 from sip17_tfds import Source, reading
 
@@ -158,3 +159,14 @@ def test_a_grey_picture_is_odd_only_for_a_model_of_coloured_ones():
         usual = drift.usual_measures([drift.measure(f.convert(mode)) for f in frames], ["red"] * 6)
         usual |= drift.usual(drift.CHROMA, [drift.chroma(frames[0].convert(mode))], ["red"])
         assert drift.oddity(frames[0].convert("L"), usual, "red") == reason
+
+
+def test_a_threshold_from_few_frames_allows_for_how_a_new_frame_differs():
+    rng, frames, names = np.random.default_rng(0), np.arange(240) // 40, np.array(["a", "b"] * 120)
+    none = Judged(names[:0], names[:0], np.empty(0))
+
+    def rate(between_frames):
+        unseen = Judged(names, names, rng.normal(size=240) + between_frames * frames)
+        return threshold.basis(None, none, unseen, ["a", "b"], blocks=frames).policy.accept_rate
+
+    assert rate(0) <= 0.96 < rate(1.5)
