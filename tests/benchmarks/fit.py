@@ -1,4 +1,4 @@
-"""Measures `sip17 fit` beside a linear probe, the line recipe and PyTorch.
+"""Measures `sip17 fit` beside a linear probe, the line recipe, the last release and YOLO.
 
     python tests/benchmarks/fit.py quality SCRATCH PHOTOS...   # The hard cases if none is named.
     python tests/benchmarks/fit.py floats SCRATCH PHOTOS...    # The same without 8-bit arithmetic.
@@ -6,12 +6,14 @@
     python tests/benchmarks/fit.py bound SCRATCH PHOTOS...     # --max_error, by two scores.
     python tests/benchmarks/fit.py first SCRATCH PHOTOS        # A first fit, and two later ones.
     python tests/benchmarks/fit.py line SCRATCH PHOTOS         # The line recipe and its export.
-    python tests/benchmarks/fit.py decision SCRATCH PHOTOS [PYTHON_WITH_TORCH]   # After `first`.
+    python tests/benchmarks/fit.py release SCRATCH PHOTOS      # A first fit beside the release's.
+    python tests/benchmarks/fit.py decision SCRATCH PHOTOS YOLO11N_CLS_ONNX   # After `release`.
     python tests/benchmarks/fit.py scale SCRATCH PHOTOS_COUNT CLASSES
 
 PHOTOS has train, validation, test and ood folders.
 """
 
+import collections
 import contextlib
 import logging
 import os
@@ -26,44 +28,29 @@ from unittest import mock
 import hard_cases
 import numpy as np
 import onnx
+import release as releases
 import threadpoolctl
-from PIL import Image
+from PIL import Image, ImageOps
 
 import sip17_tfds
 from metrics import scores
 from metrics.policy import CannotCertifyError, MaxError
-from sip17_line import Classifier, backbones, onnx_model
+from sip17_line import backbones, onnx_model
 from sip17_line.backbones import integer
 from sip17_line.fitting import Options, features, pretrained, threshold
 from sip17_line.fitting.fitted import Task
 from sip17_line.fitting.photos import Photos
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
-TORCH = """
-import time, torch
-from torch import nn
-
-class Block(nn.Module):
-    def __init__(self, a, b):
-        super().__init__()
-        def conv(a, k, s):
-            return nn.Sequential(nn.Conv2d(a, b, k, s, k // 2, bias=False), nn.BatchNorm2d(b))
-        self.main = nn.Sequential(conv(a, 3, b // a), nn.ReLU(True), conv(b, 3, 1))
-        self.side = conv(a, 1, 2) if a != b else nn.Identity()
-    def forward(self, x):
-        return (self.main(x) + self.side(x)).relu_()
-
-widths = [64, 64, 64, 128, 128, 256, 256, 512, 512]
-model = nn.Sequential(
-    nn.Conv2d(3, 64, 7, 2, 3, bias=False), nn.BatchNorm2d(64), nn.ReLU(True), nn.MaxPool2d(3, 2, 1),
-    *map(Block, widths, widths[1:]), nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(512, 1000),
-).eval()
-torch.set_num_threads(1)
-x, times = torch.rand(1, 3, 224, 224), []
-with torch.inference_mode():
-    for _ in range(41):
-        start = time.perf_counter(); model(x); times.append(time.perf_counter() - start)
-print(1000 * sorted(times)[20])
+# Prints the mean milliseconds of an export on some files, for each line that it is sent.
+DECIDING = """
+import sys, time
+from sip17_line import Classifier
+classifier = Classifier.load(sys.argv[1])
+for _ in sys.stdin:
+    start = time.perf_counter()
+    classifier.predict(sys.argv[2:])
+    print(1000 * (time.perf_counter() - start) / len(sys.argv[2:]), flush=True)
 """
 
 
@@ -168,12 +155,11 @@ def bound(scratch, *sets):
                 print(Path(photos).name, score, found)
 
 
-def timed(title, *arguments):
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "sip17_launch.main", *map(str, arguments)]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+def timed(title, *arguments, tree=releases.ROOT):
+    start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    process = releases.start(tree, "-m", "sip17_launch.main", *arguments, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
-    assert not status, command
+    assert not status, arguments
     seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
     print(f"{title}: {seconds:.1f} s, {cpu:.0f} CPU-s, {usage.ru_maxrss / 1024:,.0f} MB")
 
@@ -213,18 +199,39 @@ def line(scratch, photos):
     timed("Its export", "export", f"--run_dir={root}/run", f"--output_dir={root}/export")
 
 
-def decision(scratch, photos, python=sys.executable):
+def release(scratch, photos):
+    for name, tree in zip(("old", "new"), releases.trees(scratch), strict=True):
+        root = fresh(scratch / name)
+        flags = [f"--data_dir={root}/cache", f"--output_dir={root}/fit"]
+        timed(f"First fit, {name}", "fit", photos, *flags, tree=tree)
+
+
+def decision(scratch, photos, yolo):
+    """Times each contender on one core, from the test photos' files, taking turns."""
     os.sched_setaffinity(0, {0})
-    classifier = Classifier.load(scratch / "first/b")
-    frames = [np.asarray(Image.open(file)) for file in sorted(Path(photos).glob("test/*/*"))[::3]]
-    for _ in range(3):
-        times = []
-        for frame in frames:
-            start = time.perf_counter()
-            classifier.decide(frame)
-            times.append(1000 * (time.perf_counter() - start))
-        ours, torch = np.median(times), float(subprocess.check_output([python, "-c", TORCH]))
-        print(f"One decision {ours:.1f} ms, PyTorch {torch:.1f} ms: {torch / ours:.2f} times")
+    files, (old, new) = sorted(Path(photos).glob("test/*/*")), releases.trees(scratch)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    servers = {
+        title: releases.start(tree, "-c", DECIDING, scratch / fit / "fit/export", *files, **pipes)
+        for title, tree, fit in [
+            ("The release", old, "old"),
+            ("Its export in this tree", new, "old"),
+            ("This tree", new, "new"),
+        ]
+    }
+    session, times = onnx_model.session(Path(yolo).read_bytes()), collections.defaultdict(list)
+    for _ in range(5):
+        for title, server in servers.items():
+            print(file=server.stdin, flush=True)
+            times[title].append(float(server.stdout.readline()))
+        start = time.perf_counter()
+        for file in files:
+            picture = ImageOps.fit(Image.open(file), (224, 224), Image.Resampling.BILINEAR)
+            pixels = np.asarray(picture).transpose(2, 0, 1)[None] / np.float32(255)
+            session.run(None, {"x": pixels})
+        times["YOLO11n-cls"].append(1000 * (time.perf_counter() - start) / len(files))
+    for title, rounds in times.items():
+        print(f"{title}: {np.median(rounds):.1f} ms, from {min(rounds):.1f} to {max(rounds):.1f}")
 
 
 def scale(scratch, count, classes):
@@ -243,7 +250,7 @@ def scale(scratch, count, classes):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     sys.stdout.reconfigure(line_buffering=True)
-    parts = quality, floats, day_one, bound, first, line, decision, scale
+    parts = quality, floats, day_one, bound, first, line, release, decision, scale
     commands = {f.__name__: f for f in parts}
     if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)

@@ -11,18 +11,17 @@ from pathlib import Path
 
 import numpy as np
 
-RELEASE = "81a6eb0"
+RELEASE = "232f86a"
 ROOT = Path(__file__).resolve().parents[2]
 METHODS = {"single": 1, "deep": 8, "snapshot": 8, "batchensemble": 8, "mimo": 3}
 # Each tree's own benchmark builds its step. A line names a method, and the answer is seconds.
 SERVER = """
-import inspect, sys, contenders
+import sys, contenders
 last = None
 for line in sys.stdin:
     name, size = line.split()
     if name != last:
-        wanted = len(inspect.signature(contenders.ours).parameters)
-        contenders.prepare(contenders.ours, *(name, int(size), (32, 32, 1), 512, "lenet")[:wanted])
+        contenders.prepare(contenders.ours, name, int(size), (32, 32, 1), 512, "lenet")
     last = name
     print(contenders.seconds("train"), flush=True)
 """
@@ -32,6 +31,8 @@ def trees(scratch):
     archive = subprocess.check_output(["git", "-C", ROOT, "archive", RELEASE])
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(scratch / RELEASE, filter="data")
+    if not (link := scratch / RELEASE / "sip17_launch").exists():
+        link.symlink_to("launch")
     return [scratch / RELEASE, ROOT]
 
 
