@@ -144,9 +144,9 @@ def _photographed(
         picture = cv2.add(belt, added, dtype=cv2.CV_8U)
     x, y = rng.integers(_NOISE_SIDE // 2, size=2)
     height, width = picture.shape[:2]
-    grain = _grain()[y : y + height, x : x + width]
+    piece = _grain()[y : y + height, x : x + width]
     grain = cv2.copyMakeBorder(
-        grain, 0, height - len(grain), 0, width - grain.shape[1], cv2.BORDER_WRAP
+        piece, 0, height - len(piece), 0, width - piece.shape[1], cv2.BORDER_WRAP
     )
     return cv2.addWeighted(picture, gain, grain, noise / 32, -4 * noise)
 

@@ -48,32 +48,29 @@ class Estimate:
     def words(self) -> dict[str, str]:
         """Returns each finding as a user is told it."""
         scene, framing = self.scene, self.scene.framing
-
-        def told(name: str, unit: str) -> str:
-            if (value := getattr(self, name)) is None:
-                return "unknown, so renders take {:.3g} to {:.3g} {}".format(
-                    *getattr(scene, name), unit
-                )
-            return f"{value:.3g} {unit}, " + (
-                "as given" if name in self.given else "from the photos"
-            )
-
-        far_side = ("", "left", "bottom", "right")[scene.quarter_turns]
-        is_fixed = not (framing.own or framing.longer)
-        belt = np.mean([each.mean(axis=(0, 1)) for each in scene.belts] or [[0] * 3], axis=0)
-        return {
-            "Scale": "none, since the crops were resized"
-            if framing.resized_to
-            else told("pixels_per_mm", "pixels a millimetre"),
-            "Camera tilt": told("camera_tilt", "degrees")
-            + (f", looking towards the picture's {far_side}" if far_side else ""),
-            "Belt": f"about #{bytes(belt.astype(np.uint8)).hex()}, from {len(scene.belts)} photos"
-            if scene.belts
-            else "unknown, so each render has its own",
-            "Crops": "{:.0f}x{:.0f} pixels".format(*framing.pixels)
-            if is_fixed
-            else f"{'cut' if framing.own else 'square'} around the part",
+        words = {
+            "Scale": self._told("pixels_per_mm", "pixels a millimetre"),
+            "Camera tilt": self._told("camera_tilt", "degrees"),
+            "Belt": "unknown, so each render has its own",
+            "Crops": f"{'cut' if framing.own else 'square'} around the part",
         }
+        if framing.resized_to:
+            words["Scale"] = "none, since the crops were resized"
+        if far_side := ("", "left", "bottom", "right")[scene.quarter_turns]:
+            words["Camera tilt"] += f", looking towards the picture's {far_side}"
+        if scene.belts:
+            colour = np.mean([each.mean(axis=(0, 1)) for each in scene.belts], axis=0)
+            code = bytes(colour.astype(np.uint8)).hex()
+            words["Belt"] = f"about #{code}, from {len(scene.belts)} photos"
+        if not (framing.own or framing.longer):
+            words["Crops"] = "{:.0f}x{:.0f} pixels".format(*framing.pixels)
+        return words
+
+    def _told(self, name: str, unit: str) -> str:
+        value, (low, high) = getattr(self, name), getattr(self.scene, name)
+        if value is None:
+            return f"unknown, so renders take {low:.3g} to {high:.3g} {unit}"
+        return f"{value:.3g} {unit}, {'as given' if name in self.given else 'from the photos'}"
 
 
 def estimate(
@@ -96,7 +93,7 @@ def estimate(
     given = {"pixels_per_mm": pixels_per_mm, "camera_tilt": camera_tilt}
     settled = frozenset(name for name, value in given.items() if value is not None)
     rows = evenly(range(len(photos)))
-    seen = {row: found for row in rows if (found := sight(photos[row]))}
+    seen = {row: shown for row in rows if (shown := sight(photos[row]))}
     whole = {row: each for row, each in seen.items() if each.is_whole}
     index = {None: -1} | {mesh.name: number for number, mesh in enumerate(meshes)}
     names = [None] * len(photos) if labels is None else labels

@@ -116,7 +116,7 @@ class _Mixture:
         mass = mass.reshape(-1, count + 2)[:, 1:-1].T.astype(np.float32)
         each = (kernel.astype(np.float32) @ mass).reshape(count, photos, meshes)
 
-        unknown, is_open = np.float32(_UNKNOWN_SHARE * self._unknown), self._labels < 0
+        unknown, is_open = (_UNKNOWN_SHARE * self._unknown).astype(np.float32), self._labels < 0
         known = each[:, np.arange(photos), self._labels]  # [S, P]
         if is_open.any():
             free, shares = each[:, is_open], np.full((count, meshes, 1), 1 / meshes, np.float32)
