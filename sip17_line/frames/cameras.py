@@ -26,6 +26,7 @@ from sip17_tfds.errors import DataError
 
 STALL_SECONDS = 3.0  # Without a frame for this long, a camera has failed.
 MOST_DELAY = 0.5  # A frame that has waited for this many seconds is skipped.
+MOST_GAP = 30  # After more missing frames than this, a moving belt shows other parts.
 
 _SCHEMES = ("rtsp", "rtsps", "http", "https")
 _OPEN_SECONDS, _RETRY_SECONDS = 10.0, 1.0
@@ -53,7 +54,7 @@ class Frame:
     Attributes:
         pixels: BGR `[H, W, 3]` or grey `[H, W]`.
         time: When it was taken, in seconds.
-        number: Counts the source's frames from 0, also those that are skipped.
+        number: Counts the source's frames from 0, also those that are skipped or lost.
     """
 
     pixels: np.ndarray
@@ -187,7 +188,7 @@ class Camera:
         self.skipped += 1
 
     def _run(self) -> None:
-        numbers = itertools.count()
+        number = 0
         while not self._closing.is_set():
             try:
                 with contextlib.closing(self._source.shots()) as shots:
@@ -198,16 +199,17 @@ class Camera:
                             taken += start
                         if self._closing.wait(max(0, taken - time.monotonic())):
                             return
-                        self._hold(Frame(pixels, taken, next(numbers)))
-                failure = "it has stalled or was unplugged"
+                        self._hold(Frame(pixels, taken, number))
+                        number += 1
+                failure = "" if self._source.is_recording else "it has stalled or was unplugged"
             except DataError as error:
                 failure = str(error)
             except Exception as error:  # A driver's own words could hold the address.
                 failure = f"its driver failed with {type(error).__name__}"
-            if self._source.is_recording:
-                self.has_ended = True
+            self._failure, self.has_ended = failure, self._source.is_recording
+            if self.has_ended:
                 return
-            self._failure = failure
+            number += MOST_GAP if number else 0
             self._closing.wait(_RETRY_SECONDS)
 
     def _hold(self, frame: Frame) -> None:
@@ -278,3 +280,6 @@ def _recorded(path: str) -> Shots:
             yield Shot(read[1], last)
         if last == -math.inf:
             raise DataError("not a video that can be read; save it as MP4 or AVI")
+        # Not by the count of frames, which some files only estimate from their length.
+        if last + 1 < 0.9 * (seconds := capture.get(cv2.CAP_PROP_FRAME_COUNT) * period) < 1e6:
+            raise DataError(f"the video breaks off after {last:.0f} of {seconds:.0f} seconds")

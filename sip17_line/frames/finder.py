@@ -8,6 +8,7 @@ import collections
 import contextlib
 import dataclasses
 import hashlib
+import zlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -198,10 +199,11 @@ class Finder:
     ) -> tuple["Finder", bool]:
         """Returns the finder with a belt and a tracer, and whether the parts need a finer grid."""
         shots = _in_turns(np.zeros(len(empty), int))[:_MOST_EMPTY]
-        samples = [self._sample(empty[row], -1) for row in shots]
+        samples, met = [self._sample(empty[row], -1) for row in shots], set[int]()
         for row in rows:
             with contextlib.suppress(DataError):  # `labelled` gives the reason later.
-                samples.append(self._sample(frames[row], classes[row]))
+                if _is_new((sample := self._sample(frames[row], classes[row])).cells, met):
+                    samples.append(sample)
         samples = samples or [self._sample(frames[0], classes[0])]
         size, count = collections.Counter(sample.size for sample in samples).most_common(1)[0]
         if is_fixed := count >= _ONE_CAMERA * len(samples) or not len(frames):
@@ -231,12 +233,13 @@ class Finder:
 
     def _with_shapes(self, frames: Sequence[Image.Image], rows: list[int]) -> "Finder":
         """Returns the finder with the shapes of single parts, and the edges that cut them."""
-        shapes, cuts = [self.shapes], []
+        shapes, cuts, met = [self.shapes], [], set[int]()
         for row in rows:
             with contextlib.suppress(DataError):
                 frame = frames[row]
                 region = region_of(frame, self.roi, self.size)
-                view = self.belt and self.belt.view(cells_of(frame, region, self.side))
+                cells = cells_of(frame, region, self.side)
+                view = self.belt.view(cells) if self.belt and _is_new(cells, met) else None
                 if view and not view.is_blind and (traced := self.tracer.trace(view)):
                     own = np.array([outlines.shape_of(outline) for outline in traced])
                     is_single = _are_single(own)
@@ -291,6 +294,13 @@ def _in_turns(classes: np.ndarray) -> list[int]:
         rows = np.flatnonzero(classes == label)
         turns[rows[np.argsort(np.arange(len(rows)) * 0.618034 % 1)]] = np.arange(len(rows))
     return np.argsort(turns, kind="stable").tolist()
+
+
+def _is_new(cells: np.ndarray, met: set[int]) -> bool:
+    """Notes a frame. One that is there once for each of its parts must count only once."""
+    count = len(met)
+    met.add(zlib.crc32(cells.tobytes()))
+    return len(met) > count
 
 
 def _cell(region: Box, view: View) -> np.ndarray:

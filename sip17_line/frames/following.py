@@ -6,17 +6,19 @@ the median of its last few, so a frame in which it breaks up or joins a neighbou
 
 import dataclasses
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
 from sip17_line.frames import motion
-from sip17_line.frames.cameras import Frame
+from sip17_line.frames.cameras import MOST_GAP, Frame
 from sip17_line.frames.found import BLIND, Box, Found, with_margin
 from sip17_line.frames.motion import STILL, area, centre, longer_side, shared, shifted
 
 _INSIDE = 0.6  # A box lies in another if this share of it does.
 _SAME_BOX = 0.8  # As intersection over union.
+_ENTRY = 0.08  # Of the view, where the belt brings parts in.
 _CONFIRMED = 3  # Sightings that tell a part from a flicker.
 _REST_SECONDS, _LOST_SECONDS = 0.3, 0.5
 _RECENT, _MOST_SIGHTS = 5, 7
@@ -36,6 +38,14 @@ class Sight:
         return dataclasses.replace(self.frame, pixels=self.frame.pixels[top:bottom, left:right])
 
 
+class _Look(NamedTuple):
+    """A part at rest: its thumbnail, the box that this shows, and how far it had come."""
+
+    thumbnail: np.ndarray
+    box: np.ndarray
+    travel: np.ndarray
+
+
 @dataclasses.dataclass(eq=False)
 class _Track:
     """One part."""
@@ -53,7 +63,7 @@ class _Track:
     against: int = 0  # Frames that showed bare belt there, or showed it as a piece of another.
     unseen: int = 0
     moves: int = 0  # Since it last rested.
-    look: np.ndarray | None = None  # A thumbnail of it at rest.
+    look: _Look | None = None
     is_done: bool = False
     was_sound: bool = False  # Whether it was decided as one part without a flaw.
 
@@ -79,7 +89,7 @@ class _Track:
         elif self.rests(sight.frame) and _is_whole(sight.found):
             if self.look is not None and not self.looks_as_before(sight.frame):
                 self.is_done, self.sights = False, []  # Another part has been put in its place.
-            self.look, self.moves = _thumbnail(sight.frame, self.box), 0
+            self.look, self.moves = _Look(_thumbnail(sight.frame, box), box, self.travel), 0
         if not self.is_done:
             self.sights.append(sight)
             if len(self.sights) > _MOST_SIGHTS:
@@ -89,7 +99,10 @@ class _Track:
         return self.row is not None and frame.time - self.anchor[1] >= _REST_SECONDS
 
     def looks_as_before(self, frame: Frame) -> bool:
-        return self.look is not None and (_thumbnail(frame, self.box) * self.look).sum() > _ALIKE
+        if not (look := self.look):
+            return False
+        places = look.box, shifted(look.box, self.travel - look.travel)
+        return any((_thumbnail(frame, box) * look.thumbnail).sum() > _ALIKE for box in places)
 
     def is_real(self, least: int = _CONFIRMED) -> bool:
         return not self.is_done and self.seen >= least and self.seen > self.against
@@ -111,7 +124,11 @@ class Follower:
             region: Where they were looked for.
         """
         gap, self._number = max(frame.number - self._number, 1), frame.number
-        self._view = np.array(region, float)
+        self._view, parts = np.array(region, float), []
+        if gap > MOST_GAP:
+            if (abs(self._motion.step) > STILL * longer_side(self._view)).any():
+                parts, self._tracks, self._motion = self.finish(), [], motion.Motion()
+            gap = 1
         is_blind = any(part.flaw == BLIND for part in found)
         boxes = np.array([part.box for part in found if not is_blind], float).reshape(-1, 4)
         steps = self._motion.see(boxes, self._view, gap)
@@ -122,7 +139,7 @@ class Follower:
             self._match(frame, found, boxes)
         gone = [track for track in self._tracks if self._is_gone(track, frame)]
         due = [track for track in self._tracks if self._is_due(track, frame, track in gone)]
-        parts = self._hand_over(due)
+        parts += self._hand_over([track for track in due if not self._is_piece(track)])
         self._tracks = [track for track in self._tracks if track not in gone]
         return parts
 
@@ -160,7 +177,8 @@ class Follower:
             for i in np.flatnonzero(common[:, j] > _INSIDE * area(box)).tolist():
                 # That part has come apart. Only on a belt at rest can another be laid so near.
                 if i not in pairs or fits[i, pairs[i]] < _SAME_BOX or not tracks[i].rests(frame):
-                    track.against, track.is_done = tracks[i].whole, tracks[i].was_sound
+                    track.against = max(track.against, tracks[i].whole)
+                    track.is_done |= tracks[i].was_sound
             track.add(Sight(frame, found[j]), view)
             tracks.append(track)
 
@@ -180,11 +198,23 @@ class Follower:
             return not self._is_coming(track)
         return self._has_crossed(track) and (track.whole > 0 or track.row is not None)
 
+    def _is_piece(self, track: _Track) -> bool:
+        """Returns whether it was last seen as a piece of another part."""
+        return track.row is None and any(
+            shared(track.box, other.box) > _INSIDE * area(track.box)
+            for other in self._tracks
+            if other.row is not None and (other.was_sound or (other.whole and other.is_real()))
+        )
+
     def _is_coming(self, track: _Track) -> bool:
         """Returns whether a part at rest is only half in view, and so waits for the belt."""
-        cruise = self._motion.cruise
-        is_cut_ahead = cruise.any() and track.cut[abs(cruise).argmax() :: 2].any()
-        return bool(track.cut.any() and (is_cut_ahead or track.sights[-1].found.flaw))
+        if track.cut.any() and track.sights[-1].found.flaw:
+            return True
+        # Near the edge, the rest of a pale part may still be outside.
+        cruise, zone = self._motion.cruise, _ENTRY * longer_side(self._view)
+        entry = abs(cruise).argmax() + 2 * (cruise[abs(cruise).argmax()] < 0)
+        has_come = track.cut[entry] or track.travel @ cruise > STILL * longer_side(self._view)
+        return bool(cruise.any() and has_come and abs(track.box - self._view)[entry] < zone)
 
     def _has_crossed(self, track: _Track) -> bool:
         path = track.travel

@@ -43,7 +43,7 @@ class Motion:
             is_rigid = (abs(grown) <= _RIGID * side).all(axis=1) & ~cut.any(axis=1)
             is_steady = (abs(moved - self._steps[rows]) <= STILL * side).all(axis=1)
             is_sure = is_rigid | is_steady
-            self._note(moved[is_sure] if is_sure.any() else moved, side)
+            self._note(moved[is_sure] if is_sure.any() else self._plausible(moved, side), side)
             steps[rows[is_sure]] = new_steps[columns[is_sure]] = moved[is_sure]
         self._boxes, self._steps = boxes, np.where(np.isnan(new_steps), self.step, new_steps)
         return np.where(np.isnan(steps), self.step, steps)
@@ -69,13 +69,24 @@ class Motion:
         i, j = np.array([*pairs.items()], int).reshape(-1, 2).T
         return i, j, np.where((by_belt > by_own)[i, j, None], shift, own[i])
 
+    def _plausible(self, steps: np.ndarray, side: float) -> np.ndarray:
+        """Returns those of some doubtful steps that the belt could have made, along its way."""
+        speed = np.hypot(*self.cruise)
+        if speed <= STILL * side:
+            return steps
+        along = steps @ self.cruise / speed
+        is_possible = (along > -STILL * side) & (along < 1.3 * speed + _RIGID * side)
+        return np.outer(along[is_possible], self.cruise / speed)
+
     def _note(self, steps: np.ndarray, side: float) -> None:
         # What stands still while others move is a stain, or is stuck.
         moving = steps[(abs(steps) > STILL * side).any(axis=1)]
         if len(steps):
             self.step = middle(moving if len(moving) else steps)
         if len(moving):
-            self.cruise = self.cruise + 0.3 * (self.step - self.cruise)
+            self.cruise = self.cruise + (0.3 if self.cruise.any() else 1) * (
+                self.step - self.cruise
+            )
 
 
 def _best_shift(

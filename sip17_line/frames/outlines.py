@@ -17,7 +17,7 @@ from sip17_line.frames.belt import FAINTEST, View
 _LIKE = 0.15  # Two shapes are alike if their lengths differ by no more than this share.
 _TRAY = 8  # With this many like outlines in a frame, they are parts and not one part's pieces.
 _MOST_TOUCHING = 6  # A larger heap is not taken apart.
-_NECK, _NOTCH = 0.75, 3.0  # The longest cut: by the narrower piece, or by the notches at its ends.
+_NECK, _NOTCH = 0.6, 3.0  # The longest cut: by the narrower piece, or by the notches at its ends.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -104,26 +104,29 @@ class Tracer:
         return _contours(mask, (place[1].start, place[0].start))
 
     def _joined(self, pieces: list[np.ndarray], least_area: float) -> list[np.ndarray]:
-        """Joins each piece that is too small for a part to a larger one beside it."""
+        """Joins each piece that is too small for a part to the nearest, the smallest piece first.
+
+        So the pieces of a pale part find each other before a neighbour takes them.
+        """
         if not self.gap:
             return pieces
-        joined: list[np.ndarray] = []
-        boxes = np.zeros((len(pieces), 2, 2))
-        for piece in pieces:
-            low, high = piece.min(axis=0), piece.max(axis=0)
-            near = []
-            if cv2.contourArea(piece) < 4 * least_area:
-                apart = np.maximum(boxes[: len(joined), 0] - high, low - boxes[: len(joined), 1])
-                near = np.flatnonzero(apart.max(axis=1) < self.gap / 3).tolist()
-            for i in near:
-                if np.linalg.norm(joined[i][::3, None] - piece[::3], axis=2).min() < self.gap / 3:
-                    joined[i] = _hull(np.vstack([joined[i], piece]))
-                    boxes[i] = joined[i].min(axis=0), joined[i].max(axis=0)
-                    break
-            else:
-                boxes[len(joined)] = low, high
-                joined.append(piece)
-        return joined
+        joined = dict(enumerate(pieces))
+        boxes = np.array([(piece.min(axis=0), piece.max(axis=0)) for piece in pieces], float)
+        for i in reversed(range(len(pieces))):
+            if cv2.contourArea(piece := joined[i]) >= 4 * least_area:
+                continue
+            apart = np.maximum(boxes[:i, 0] - boxes[i, 1], boxes[i, 0] - boxes[:i, 1]).max(axis=1)
+            distances = {
+                j: np.linalg.norm(joined[j][::3, None] - piece[::3], axis=2).min()
+                for j in np.flatnonzero(apart < self.gap / 3).tolist()
+            }
+            if (
+                distances
+                and distances[j := min(distances, key=distances.__getitem__)] < self.gap / 3
+            ):
+                joined[j] = _hull(np.vstack([joined[j], joined.pop(i)]))
+                boxes[j] = joined[j].min(axis=0), joined[j].max(axis=0)
+        return list(joined.values())
 
     def _scatter(self, views: Sequence[View], labels: Sequence[int]) -> float:
         """Returns how far the logarithm of an area usually is from its class's median."""

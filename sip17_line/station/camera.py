@@ -144,7 +144,8 @@ class CameraInput:
     def _alarms(self) -> list[Alarm]:
         camera, now, alarms = self._camera, time.monotonic(), []
         if fault := camera.fault:
-            cause = f"{fault[0].upper()}{fault[1:]}. The station keeps trying."
+            cause = f"{fault[0].upper()}{fault[1:]}."
+            cause += "" if camera.has_ended else " The station keeps trying."
             return [Alarm("camera", f"No frames come from {camera.name}", cause)]
         if not self._lookout.is_blind or camera.has_ended:
             self._clear_at = now

@@ -279,7 +279,7 @@ class Teacher:
         self._untaught.clear()
         for sight in (*due, *(following.Sight(frame, part) for part in lying)):
             if self._lesson and not sight.found.flaw:
-                part = video.judge(model.classifier, sight) if model else None
+                part = _judged(model, sight) if model and self._lesson.among_others else None
                 self._take(*self._as_shown(sight, model), part)
 
     def _finder(self, frame: cameras.Frame, model: Model | None) -> Finder | None:
@@ -337,6 +337,23 @@ class Teacher:
         self.notice = f"{why} Teaching has stopped."
         with contextlib.suppress(OSError):
             self.stop()
+
+
+def _judged(model: Model, sight: following.Sight) -> Part | None:
+    """Returns what the line makes of a part, unless its own finder sees no such part there."""
+    finder, box = model.classifier.finder, sight.found.box
+    if not (finder and finder.finds_parts):
+        return video.judge(model.classifier, sight)
+    with contextlib.suppress(DataError):  # The model is another camera's.
+        for found in _found_by(finder, sight.frame):
+            if overlap(found.box, box) > 0.5:
+                return model.classifier.judge(sight.frame.picture, found)
+    return None
+
+
+@functools.lru_cache(maxsize=1)
+def _found_by(finder: Finder, frame: cameras.Frame) -> list[Found]:
+    return finder.find(frame.picture)
 
 
 @functools.lru_cache(maxsize=1)

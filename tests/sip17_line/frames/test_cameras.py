@@ -168,3 +168,11 @@ def test_an_export_for_photos_of_single_parts_takes_a_video_too(sip17, film, tmp
     assert cross["decision"] == "reject" and len(kept) == [r["decision"] for r in rows].count(
         "reject"
     )
+
+
+def test_a_video_that_breaks_off_says_so_after_its_parts(sip17, film):
+    path = film(*["disc"] * 12)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
+    status, out, _ = sip17("predict", f"--model_dir={FORMAT_2 / 'frame_fit'}", path)
+    first, *_, last = csv.DictReader(io.StringIO(out))
+    assert status == 2 and first["label"] == "disc" and "breaks off" in last["reason"]

@@ -1,10 +1,12 @@
 """Finders that learn from labelled frames. The scenes are drawn, so each true box is known."""
 
+import cv2
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 from metrics.errors import InputError
+from sip17_line.frames import outlines
 from sip17_line.frames.drawing import draw
 from sip17_line.frames.finder import Finder, Found, arrangements
 from sip17_line.frames.found import BLIND, CUT, TOO_MANY, TOUCHING
@@ -220,3 +222,26 @@ def test_boxes_and_names_are_drawn_on_a_reduced_copy():
     assert bare.getpixel((99, 150)) != bare.getpixel((150, 150)) == (128, 128, 128)
     assert named.crop((100, 80, 140, 97)) != bare.crop((100, 80, 140, 97))
     assert frame.getextrema() == (128, 128)
+
+
+def test_a_frame_that_is_there_once_for_each_of_its_parts_teaches_no_belt():
+    boxes = [(60, 90, 110, 140), (170, 130, 220, 180)]
+    empty = [belt(seed=seed) for seed in range(3)]
+    assert Finder.fit([belt(*boxes)] * 8, empty).key == Finder.fit([belt(*boxes)], empty).key
+
+
+def test_a_part_with_a_long_shadow_is_not_cut_in_two():
+    square = np.array([[(0, 0), (40, 0), (40, 40), (0, 40)]], np.int32)
+    bent = np.array([[(0, 0), (40, 0), (40, 40), (52, 78), (12, 78), (0, 40)]], np.int32)
+    masks = [cv2.fillPoly(np.zeros((99, 99), np.uint8), one + 5, 1) for one in (square, bent)]
+    single, shadowed = (outlines._contours(mask)[0] for mask in masks)
+    known = outlines.shape_of(single) * np.float32([[1], [1.1]])
+    assert outlines.separate(shadowed, known, 0.15) is None
+
+
+def test_a_pale_parts_pieces_join_each_other_and_not_its_neighbour():
+    edges = np.zeros((80, 160), np.uint8)
+    edges[20:60, 20:60] = edges[20:36, 68:92] = edges[41:57, 70:94] = 1
+    pieces = sorted(outlines._contours(edges), key=cv2.contourArea, reverse=True)
+    joined = outlines.Tracer(gap=36)._joined(pieces, least_area=150)
+    assert sorted(cv2.boundingRect(one)[0] for one in joined) == [20, 68]

@@ -40,6 +40,10 @@ def lay(stream, photos):
     return lay_
 
 
+def teacher_of(client):
+    return client.station.onlookers[0].__self__
+
+
 def counts(client):
     return {part["name"]: len(part["pictures"]) for part in client.json("/v1/teach")["parts"]}
 
@@ -57,6 +61,14 @@ def test_a_person_goes_from_a_bare_camera_to_a_running_line_and_adds_a_part(
     def tap(name):
         expect(page.locator('.teach [aria-disabled="true"]')).to_have_count(0)
         page.get_by_role("button", name=name).click()
+
+    def fit():
+        tap("Fit and go live")
+        expect(page.locator(".finish progress")).to_be_visible()
+        page.goto("about:blank")  # The fit yields to a browser on the same cores.
+        message = client.job()["message"]
+        page.goto(f"{client.url}/#teach")
+        return message
 
     def clear():
         lay()
@@ -84,19 +96,14 @@ def test_a_person_goes_from_a_bare_camera_to_a_running_line_and_adds_a_part(
     show(MARKUP, *["bar"] * 7, "disc", count=8)
     expect(page.get_by_role("region", name=MARKUP)).to_contain_text("Show 4 more")
     expect(page.get_by_role("button", name="Fit and go live")).to_be_disabled()
-    stray = max(
-        client.station.onlookers[0].__self__.store.pictures.values(), key=lambda p: sum(p.box)
-    )
+    stray = max(teacher_of(client).store.pictures.values(), key=lambda p: sum(p.box))
     page.locator(f'.shot:has([src$="{stray.id}"])').click()
     tap("Drop 1")
     eventually(lambda: counts(client) == {MARKUP: 7})
     clear()
     show("Mask", *["disc"] * 8, count=8)
-    page.screenshot(path=tmp_path / "taught.png")
     clear()
-    tap("Fit and go live")
-    eventually(lambda: client.json("/v1/models")["job"]["state"] != "idle")
-    assert client.job()["state"] == "done"
+    assert fit() == "Version 1 is live."
     expect(page.locator(".finish")).to_contain_text("Version 1 is live")
     expect(page.get_by_role("region", name="Mask")).to_contain_text("accepted")
     assert sorted(client.json("/v1/status")["classes"]) == [MARKUP, "Mask"]
@@ -111,9 +118,7 @@ def test_a_person_goes_from_a_bare_camera_to_a_running_line_and_adds_a_part(
     show("cross", *["cross"] * 8, count=8)
     assert len(next(labels)) == 8  # The line has gone on deciding.
     clear()
-    tap("Fit and go live")
-    eventually(lambda: client.json("/v1/models")["job"]["state"] == "running")
-    assert client.job()["message"].startswith("Version 2 is live")
+    assert fit().startswith("Version 2 is live.")
     next(labels := newest(3))
     lay("cross", "bar", "disc")
     assert sorted(next(labels)) == [MARKUP, "Mask", "cross"]
@@ -133,7 +138,7 @@ def test_a_handful_counts_once_whether_it_is_laid_before_or_after_it_is_named(
     serve, stream, lay, eventually
 ):
     client = serve(None, camera=stream.url)
-    teacher = client.station.onlookers[0].__self__
+    teacher = teacher_of(client)
     eventually(lambda: client.json("/v1/teach")["size"])
     lay("disc", "disc", "disc")
     eventually(lambda: len(teacher._untaught) == 3)
@@ -152,7 +157,7 @@ def test_what_lay_there_at_the_start_is_belt_until_a_person_says_that_it_is_empt
     serve, stream, lay, eventually
 ):
     client = serve(None, camera=stream.url)
-    teacher = client.station.onlookers[0].__self__
+    teacher = teacher_of(client)
     eventually(lambda: client.json("/v1/teach")["size"])
     lay("disc")
     eventually(lambda: teacher._lookout.found)
@@ -189,9 +194,7 @@ def test_sent_and_watched_pictures_teach_and_are_kept_across_a_restart(
     )
     post(client, "drop", ids=[first, first, 5])
     assert client.get(f"/v1/teach/pictures/{first}").status_code == 404
-    post(client, "fit")
-    assert client.job()["state"] == "done" and counts(client) == {"bar": 9, "disc": 8}
-    assert client.decide(photos / "test/disc/0.png")["label"] == "disc"
+    assert counts(client) == {"bar": 9, "disc": 8} and not client.json("/v1/teach")["cannot_fit"]
 
 
 def test_on_a_running_line_known_parts_are_left_out_and_confusion_is_named(
@@ -247,6 +250,7 @@ def test_a_cad_file_adds_a_part_with_the_recent_pictures_as_unlabelled_ones(
     assert client.job()["message"] == "Version 1 is live."
     assert given["--cad"] == ["ring.stl"] and len(given["--unlabelled"]) == 9
     assert client.json("/v1/status")["classes"] == ["bar", "disc", "ring"]
+    assert client.decide(photos / "test/disc/0.png")["label"] == "disc"
     assert "taught/cad/ring.stl" in str(client.get("/v1/teach/photos.zip").content)
     post(client, "drop", cad="ring")
     assert not any(part["has_cad"] for part in client.json("/v1/teach")["parts"])
