@@ -28,7 +28,7 @@ _LEAST_GAIN = 0.005
 _SECOND, _WEAK = "facebook/dinov2-small", 0.9
 _WEIGHTS = (0.3, 0.45, 0.6, 0.75, 0.9, 1.0)
 _FEW, _COPIES = 600, 800  # Up to so many photos get up to so many copies of each kind.
-_SURE_BELOW, _PRICE_OF_SPEED = (0.5, 0.25, 0.0), 0.002
+_SURE_BELOW, _PRICE_OF_SPEED = (0.75, 0.5, 0.25, 0.0), 0.002
 
 # What a design changes for each known photo's accuracy, and each unknown one's share of the AUROC.
 Steps = list[np.ndarray]

@@ -40,12 +40,15 @@ def graph(g: Graph, pixels: str, side: int, belt: Belt) -> str:
     """Adds `matched`, for one image's uint8 `pixels` `[side * side, C]`."""
     if not belt:
         return pixels
-    values, places = g.cast(pixels, np.float32), _places(side)
-    edge = g("Transpose", g("Gather", values, places))  # [C, P]
+    places = _places(side)
+    edge = g("Transpose", g.cast(g("Gather", pixels, places), np.float32))  # [C, P]
     lower, _ = g.top(edge, len(places) // 2 + 1, largest=False)
     median = g("Max", g("ReduceMax", lower, [1], keepdims=0), 1.0)
-    gains = g("Gather", g("Clip", g("Div", np.float32(belt), median), *_GAINS), _guides(belt))
-    return g.cast(g("Min", g("Round", g("Mul", values, gains)), 255.0), np.uint8)
+    gains = g("Clip", g("Div", np.float32(belt), median), *_GAINS)
+    # By whole rows, since broadcasting over three channels is slow.
+    rows = g.cast(g("Reshape", pixels, [side, -1]), np.float32)
+    lit = g("Mul", rows, g("Gather", gains, np.tile(_guides(belt), side)))
+    return g("Reshape", g("QuantizeLinear", lit, 1.0, np.uint8(0)), [side * side, -1])
 
 
 def _places(side: int) -> np.ndarray:

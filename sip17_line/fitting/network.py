@@ -144,6 +144,7 @@ def _head(g: Graph, head: Head, x: str) -> tuple[Raw[str], str]:
 
 
 def _squared(g: Graph, points: str, anchors: np.ndarray, stored_as: type) -> str:
-    products = g("MatMul", g("Mul", points, -2.0), g.cast(anchors.astype(stored_as), np.float32))
+    # With the factor as a node, ONNX Runtime fuses it in and loses its kernel for one row.
+    products = g("MatMul", points, g.cast((-2 * anchors).astype(stored_as), np.float32))
     lengths = np.square(anchors).sum(axis=-2, keepdims=True)
     return g("Add", g("Add", products, g("ReduceSumSquare", points, [-1])), lengths)
