@@ -25,7 +25,7 @@ def check_install():
 
 
 def check_update(url):
-    """Confirms the label of a part that the demo has accepted, and fits again with it."""
+    """Waits until the demo's PLC has sorted a part, confirms a label, and fits again with it."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
     def call(path, body=None):
@@ -42,7 +42,8 @@ def check_update(url):
         return answer
 
     accepted = "/v1/decisions?decision=accept"
-    part = wait_for(accepted, lambda found: found["decisions"])["decisions"][0]
+    found = wait_for(accepted, lambda found: any(d["plc"] == "taken" for d in found["decisions"]))
+    part = found["decisions"][0]
     call("/v1/demo", {"scene": "stopped"})
     call("/v1/labels", {"ids": [part["id"]], "label": part["label"]})
     call("/v1/models/update", {})

@@ -6,7 +6,7 @@ import prometheus_client
 from prometheus_client.core import GaugeMetricFamily, InfoMetricFamily, Metric
 
 from sip17_line.station.alarms import NAMES
-from sip17_line.station.log import Record
+from sip17_line.station.log import Record, outcome
 from sip17_line.station.station import Station
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
@@ -63,8 +63,8 @@ class Metrics:
             yield gauge
 
     def _count(self, record: Record, seconds: float) -> None:
-        self._decisions.labels(record["decision"], record["label"] or "").inc()
+        self._decisions.labels(outcome(record), record["label"] or "").inc()
         for part in record["parts"] or [record]:
             if part["label"] is not None:
-                self._parts.labels(part["decision"], part["label"]).inc()
+                self._parts.labels(outcome(part), part["label"]).inc()
         self._seconds.observe(seconds)
