@@ -252,8 +252,9 @@ def _slopes(log: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def _edges(cells: np.ndarray) -> np.ndarray:
     """Returns the height of the step at each cell, in the colour where it is highest."""
-    steps = (cv2.magnitude(*_slopes(cv2.LUT(plane, _LOG))) for plane in cv2.split(cells))
-    return functools.reduce(cv2.max, steps)
+    # Not `cv2.magnitude`, whose last bit depends on where the arrays lie in memory.
+    slopes = (_slopes(cv2.LUT(plane, _LOG)) for plane in cv2.split(cells))
+    return np.sqrt(functools.reduce(cv2.max, (x * x + y * y for x, y in slopes)))
 
 
 def _coarse(edges: np.ndarray) -> np.ndarray:

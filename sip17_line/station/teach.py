@@ -220,7 +220,7 @@ class Teacher:
         keep = [name for name in map(handout.folder_name, self.by_class()) if "," not in name]
         flags = [*self.flags(Path(FOLDER)), f"--keep={','.join(keep)}"]
         flags += [f"--cad={FOLDER}/{teach_cad.FOLDER}"] if self.meshes() else []
-        yield f"{FOLDER}/fit.flags", "\n".join([*flags, ""]).replace("\\", "/").encode()
+        yield "taught.flags", "\n".join([*flags, ""]).replace("\\", "/").encode()
         named = {f"{BACKGROUND}/{path.name}": path for path in self.store.background()}
         for name, own in self.by_class().items():
             named |= {f"train/{handout.folder_name(name)}/{p.path.name}": p.path for p in own}

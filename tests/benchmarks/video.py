@@ -172,7 +172,7 @@ def teach(data, scratch):
         command = [sys.executable, "-m", "sip17_launch.main", "fit", "taught", "--output_dir=fit"]
         start = time.perf_counter()
         subprocess.run(
-            [*command, "--flagfile=taught/fit.flags"], cwd=folder, check=True, capture_output=True
+            [*command, "--flagfile=taught.flags"], cwd=folder, check=True, capture_output=True
         )
         alone = time.perf_counter() - start
     for part in state["parts"]:

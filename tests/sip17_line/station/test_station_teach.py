@@ -122,14 +122,15 @@ def test_a_person_goes_from_a_bare_camera_to_a_running_line_and_adds_a_part(
     next(labels := newest(3))
     lay("cross", "bar", "disc")
     assert sorted(next(labels)) == [MARKUP, "Mask", "cross"]
-    page.screenshot(path=tmp_path / "live.png")
 
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").click()
     zipfile.ZipFile(download.value.path()).extractall(tmp_path)
     source = Source(manual_dir=str(tmp_path / "taught"), keep=("Mask",))
-    assert len(Photos(source, Options()).catalog.items) == 23
-    flags = (tmp_path / "taught/fit.flags").read_text().splitlines()
+    assert len(Photos(source, Options()).framed.parts()[0].class_names) == 3
+    options = Options(background=str(tmp_path / "taught/.background"), roi=(0, 0, 390, 190))
+    assert len(Photos(source, options).catalog.items) == 23
+    flags = (tmp_path / "taught.flags").read_text().splitlines()
     assert {"--roi=0,0,390,190", "--background=taught/.background"} < set(flags)
     assert len([*tmp_path.glob("taught/.background/*.jpg")]) >= 3
 
