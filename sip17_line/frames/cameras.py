@@ -67,7 +67,7 @@ class Frame:
         if self.pixels.ndim == 2:
             return Image.fromarray(self.pixels)
         pixels = np.ascontiguousarray(self.pixels)
-        return Image.frombuffer("RGB", pixels.shape[1::-1], pixels.data, "raw", "BGR", 0, 1)
+        return Image.frombuffer("RGB", pixels.shape[1::-1], pixels, "raw", "BGR", 0, 1)
 
     @functools.cached_property
     def jpeg(self) -> bytes:
@@ -238,7 +238,7 @@ def _capture(
     what: int | str, backend: int, settings: Sequence[int] = ()
 ) -> Generator[cv2.VideoCapture, None, None]:
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
-    capture = cv2.VideoCapture(what, backend, settings)  # type: ignore[arg-type]
+    capture = cv2.VideoCapture(what, backend, settings)
     try:
         yield capture
     finally:

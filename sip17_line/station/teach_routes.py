@@ -81,7 +81,7 @@ def router(station: Station, updater: Updater, teacher: Teacher) -> APIRouter:
             size=teacher.size,
             region=teacher.region or None,  # type: ignore[arg-type]
             whole_frames=teacher.are_frames,
-            lesson=lesson and Lesson(**vars(lesson) | {"left_out": dict(lesson.left_out)}),
+            lesson=Lesson.model_validate(vars(lesson)) if lesson else None,
             notice=teacher.notice,
             parts=adviser.parts(teacher.by_class(), teacher.meshes()),
             least=LEAST,

@@ -71,7 +71,7 @@ const isTaught = ({ pictures, has_cad: hasCad }) => pictures.length > 0 || hasCa
 
 function result({ figures, is_live: isLive }) {
   if (!isLive) return "not live yet";
-  return figures?.images ? `live: ${percent(figures.accepted, figures.images, 0)} accepted, ${number(figures.wrong)} of ${number(figures.images)} misnamed` : "live";
+  return figures?.images ? `live: ${percent(figures.accepted, figures.images, 0)} accepted, ${number(figures.wrong)} misnamed` : "live";
 }
 
 export default function teach(root, refresh) {
