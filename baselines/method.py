@@ -50,6 +50,8 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
         "l2": Range(1e-4, 1e-1, log=True),
     }
     search_sizes: ClassVar[tuple[int, ...]] = ()
+    # What an earlier release filled in otherwise. Work that was begun with it goes on with it.
+    earlier_values: ClassVar[dict[str, Any]] = {}
 
     ensemble_size: int = option(1, "The single network has one member.", low=1, high=1)
     recipe: str = option(

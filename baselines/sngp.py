@@ -39,7 +39,9 @@ class Sngp(Method):
     """One network with bounded kernels, and a Gaussian process as its last layer."""
 
     name = "sngp"
-    paper_values: ClassVar = {1: LENET}  # The paper lacks this method; these are one network's.
+    # The paper lacks this method. At one network's rate most of the last hidden units die.
+    paper_values: ClassVar = {1: LENET | {"base_learning_rate": 0.002}}
+    earlier_values: ClassVar = {"base_learning_rate": LENET["base_learning_rate"]}
     search_ranges: ClassVar = Method.search_ranges | {"gp_scale": Range(1, 100, log=True)}
 
     spec_norm_bound: float = option(6.0, "Bound on each kernel's largest singular value.", low=0.1)

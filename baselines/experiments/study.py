@@ -23,6 +23,7 @@ from baselines.method import Method
 from baselines.options import fields
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
+from baselines.runs.identity import as_begun
 from baselines.runs.identity import claim as claim_run
 from metrics.report import write_report
 from metrics.runs import Record
@@ -119,7 +120,11 @@ def run_study(
         seeds = range(study.seeds)
         failures = {f"{name}/seed_{s}": error for name, error in errors.items() for s in seeds}
         # Seed by seed, so that a study that is stopped has about as many runs of each.
-        runs = {f"{each.name}/seed_{s}": each.build(seed=s) for s in seeds for each in chosen}
+        runs = {
+            f"{each.name}/seed_{s}": as_begun(each.build(seed=s), path / each.name / "seed_0")
+            for s in seeds
+            for each in chosen
+        }
         finished, errors = _train_all(runs, path, experiment)
         experiment.pool.close()
         records: dict[str, list[Record]] = {}

@@ -73,6 +73,10 @@ class Fillable:
             if vars(self).get(name, "absent") is AUTO:
                 self.resolve(name, value, AUTO)
 
+    def is_filled_in(self, name: str) -> bool:
+        """Returns whether an option was left unset."""
+        return self._given.get(name, "set") is AUTO
+
     def resolve(self, name: str, value: Any, given: Any) -> None:
         """Sets an option to `value`, and remembers that it was `given` otherwise."""
         vars(self)[name] = value

@@ -55,6 +55,16 @@ def claim(path: Path, method: Method, data: Splits) -> AbstractContextManager[No
     return folder.claim(path, MARKER, identity(method, data), fields.values_before(type(method)))
 
 
+def as_begun(method: Method, path: Path) -> Method:
+    """Returns `method` with an earlier release's defaults, if the run in `path` has those."""
+    with suppress(Sip17Error):
+        stored = files.read_json(path / MARKER)
+        earlier = method.earlier_values.items()
+        if kept := {k: v for k, v in earlier if method.is_filled_in(k) and stored.get(k) == v}:
+            return dataclasses.replace(method, **kept)
+    return method
+
+
 def default_folder(method: Method, data: Splits) -> Path:
     """Returns the folder under `runs/` that holds this run, or a new one named after it."""
     parent, wanted = Path("runs", data.name), identity(method, data)

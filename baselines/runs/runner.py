@@ -50,6 +50,7 @@ def train(
         DataError: The data cannot be used.
     """
     runtime, path = (runtime or Runtime()).caching_beside(data), Path(output_dir)
+    method = identity.as_begun(method, path)
     needs_bfloat16 = method.bfloat16 and not (path / "run.json").exists()
     compute = Compute.choose(runtime, method.fast_path, needs_bfloat16)
     if isinstance(data, Source):

@@ -154,6 +154,6 @@ def _photographed(
 @functools.cache
 def _grain() -> np.ndarray:
     """Returns noise of mean 128 and deviation 32, which is mostly grey and slightly coarse."""
-    noise = np.random.default_rng(0).normal(size=(_NOISE_SIDE, _NOISE_SIDE, 4))
-    noise = cv2.GaussianBlur(noise[..., :1] + 0.5 * noise[..., 1:], (0, 0), 0.6)
+    white = np.random.default_rng(0).normal(size=(_NOISE_SIDE, _NOISE_SIDE, 4))
+    noise = cv2.GaussianBlur(white[..., :1] + 0.5 * white[..., 1:], (0, 0), 0.6)
     return (128.5 + 32 * noise / noise.std()).clip(0, 255).astype(np.uint8)

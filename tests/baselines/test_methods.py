@@ -17,12 +17,13 @@ from baselines.mimo import Mimo
 from baselines.models.network import Spec
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
-from baselines.runs.identity import default_folder
+from baselines.runs.identity import as_begun, default_folder
 from baselines.runs.runner import train
 from baselines.single import Single
 from baselines.snapshot import Snapshot
 from baselines.sngp import Sngp
 from baselines.trained import load_run
+from metrics.errors import FolderError
 from metrics.predictions import Predictions
 from metrics.uncertainty import decompose
 
@@ -193,6 +194,18 @@ def test_the_ub_recipe_differs_from_the_papers_by_uncertainty_baselines_conventi
 
 def test_sngp_has_the_documented_number_of_parameters():
     assert Sngp().build(Spec((32, 32, 1), 5)).parameters == 81_720
+
+
+def test_an_sngp_run_with_the_earlier_default_rate_opens_and_is_kept(splits, tmp_path):
+    options, earlier = {"architecture": "mlp", "train_epochs": 1}, 0.007586282912758596
+    assert Sngp().base_learning_rate < earlier
+    folder = tmp_path / "sngp/seed_0"
+    record = train(Sngp(base_learning_rate=earlier, **options), splits, folder, QUIET)
+    assert load_run(folder).method.base_learning_rate == earlier
+    assert train(Sngp(**options), splits, folder, QUIET).config == record.config
+    assert as_begun(Sngp(seed=1, **options), folder).base_learning_rate == earlier
+    with pytest.raises(FolderError, match="base_learning_rate"):
+        train(Sngp(base_learning_rate=Sngp().base_learning_rate, **options), splits, folder, QUIET)
 
 
 def test_sngps_kernels_stay_bounded_and_its_variance_flattens_far_images(splits, tmp_path):
