@@ -22,7 +22,7 @@ import numpy as np
 
 from baselines import binary
 from baselines.method import Method, size_option
-from baselines.options.fields import Range, option
+from baselines.options.fields import AUTO, Range, option
 from baselines.options.recipes import LENET
 
 if TYPE_CHECKING:
@@ -34,11 +34,14 @@ class Dropout(Method):
     """One network under M random masks of its channels."""
 
     name = "dropout"
-    paper_values: ClassVar = {8: LENET}  # The paper lacks this method; these are one network's.
+    paper_values: ClassVar = {8: LENET | {"dropout_rate": 0.03}}  # The paper lacks this method.
+    earlier_values: ClassVar = {"dropout_rate": 0.1}
     search_ranges: ClassVar = Method.search_ranges | {"dropout_rate": Range(0.02, 0.3)}
 
     ensemble_size: int = size_option(8, "Masks to predict with.")
-    dropout_rate: float = option(0.1, "Probability of dropping a channel.", low=0, high=0.9)
+    dropout_rate: float = option(
+        AUTO, "Probability of dropping a channel. By default 0.03.", low=0, high=0.9
+    )
 
     def build(self, spec: Spec) -> Network:
         from baselines.backend import tf

@@ -12,6 +12,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from baselines import registry
 from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
+from baselines.dropout import Dropout
 from baselines.errors import UsageError
 from baselines.mimo import Mimo
 from baselines.models.network import Spec
@@ -206,6 +207,13 @@ def test_an_sngp_run_with_the_earlier_default_rate_opens_and_is_kept(splits, tmp
     assert as_begun(Sngp(seed=1, **options), folder).base_learning_rate == earlier
     with pytest.raises(FolderError, match="base_learning_rate"):
         train(Sngp(base_learning_rate=Sngp().base_learning_rate, **options), splits, folder, QUIET)
+
+
+def test_dropouts_earlier_default_is_kept_only_where_a_run_has_it(tmp_path):
+    for stored, expected in (0.1, 0.1), (0.2, 0.03):
+        (tmp_path / "config.json").write_text(json.dumps({"dropout_rate": stored}))
+        assert as_begun(Dropout(), tmp_path).dropout_rate == expected
+        assert Dropout.from_config({"dropout_rate": stored}).dropout_rate == stored
 
 
 def test_sngps_kernels_stay_bounded_and_its_variance_flattens_far_images(splits, tmp_path):
