@@ -96,7 +96,8 @@ def warnings(manifest: Manifest) -> list[str]:
     # A class that the test images lack is judged by those that set the threshold.
     known = {**manifest.by_class.get("validation", {}), **_known(manifest)}
     own = outcomes.warnings(known, manifest.by_class.get("ood", {}))
-    return [*manifest.policy.get("warnings", ()), *own]
+    rejects_all = manifest.policy.get("basis") == NO_PHOTOS
+    return [*manifest.policy.get("warnings", ()), *(() if rejects_all else own)]
 
 
 def _known(manifest: Manifest) -> Mapping[str, outcomes.Counts]:

@@ -218,7 +218,7 @@ class Classifier:
         entropies = uncertainty.decompose(outputs.probs)
         reason = found.flaw if found else None
         if not reason and manifest.policy.get("basis") == card.NO_PHOTOS:
-            reason = "no threshold yet: the model has seen no real photo"
+            reason = "no threshold yet: the model has seen too few real photos"
         if not (reason or score < manifest.threshold):
             reason = f"between {label} and {runner_up}"
             if not outputs.is_ambiguous(manifest.score).item():

@@ -198,7 +198,7 @@ class Chooser:
 
 
 def for_renders(backbone: str, canvas: int, color: bool, match_light: bool) -> Design:
-    """Returns the design of a fit whose photos have no say: each question's default."""
+    """Returns the design of a fit whose photos have no say. Renders take the copies' place."""
     borne, score = frozenset(changes.EVERYDAY), Score(sure_below=_SURE_BELOW[-1])
     return Design(backbone, canvas, color, match_light=match_light, borne=borne, score=score)
 

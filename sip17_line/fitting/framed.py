@@ -92,7 +92,7 @@ class Framed:
         known = {item.part for item in train if not item.is_fixed}
         train = [item for item in train if not (item.is_fixed and item.part in known)]
         with catalog.opened() as fetch:
-            self.pixel_scale = pixel_scale or _settled(train, fetch)
+            self.pixel_scale = pixel_scale or settled_scale(train, fetch)
             empty = [read_picture(shot, self.pixel_scale) for shot in shots]
             pictures = _Pictures(train if learn else (), fetch, self.pixel_scale)
             labels = np.unique([item.part for item in train], return_inverse=True)[1]
@@ -202,7 +202,7 @@ def _at(found: list[Found], box: np.ndarray) -> list[Found]:
     return [part for part in found if is_there(np.array(part.box))][:1]
 
 
-def _settled(items: Sequence[Item], fetch: Fetch) -> str | None:
+def settled_scale(items: Sequence[Item], fetch: Fetch) -> str | None:
     """Returns the pixel scale of a sample of the frames, if they have more than 8 bits."""
     levels = []
     for item in items[:: 1 + len(items) // _SETTLING]:

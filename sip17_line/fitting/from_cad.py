@@ -42,8 +42,7 @@ def add(task: Task, data: Splits, design: Design, features: Features, own: Lesso
     """Returns `own`, the lessons of `data.train`, with all that the CAD files teach."""
     assert task.photos.renders
     words = task.photos.renders.estimate.words()
-    task.say("Rendering, for this scene:")
-    task.say("\n".join(f"  {key}: {text}" for key, text in words.items()))
+    task.say(f"Rendering. Scale: {words['Scale']}. Camera tilt: {words['Camera tilt']}.")
     drawn, names = task.photos.renders.split(data, RENDERS), np.array(data.class_names)
     plain, moves = _lessons_of(drawn, design, features)
     own = dataclasses.replace(own, moves=own.moves.plus(moves), classes=len(names))

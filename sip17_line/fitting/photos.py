@@ -1,7 +1,6 @@
 """The one place where a fit's photos become pixels."""
 
 import collections
-import contextlib
 import dataclasses
 import functools
 import hashlib
@@ -12,12 +11,12 @@ import numpy as np
 from metrics.errors import UsageError
 from metrics.policy import Policy
 from sip17_line.exports import drift, frames
-from sip17_line.fitting import cameras, sittings, unlabelled
-from sip17_line.fitting.framed import Framed, are_frames
+from sip17_line.fitting import odd_classes, sittings, unlabelled
+from sip17_line.fitting.framed import Framed, are_frames, settled_scale
 from sip17_line.fitting.options import Options
 from sip17_line.frames.finder import Finder
 from sip17_tfds import Source, Split, Splits, reading
-from sip17_tfds.catalog import Catalog, Item, check_classes, digest
+from sip17_tfds.catalog import Item, check_classes, digest
 from sip17_tfds.pixels import decoding
 from sip17_tfds.source import AUTO_CANVAS
 from sip17_tfds.splits import SPLITS
@@ -40,22 +39,20 @@ class Photos:
 
     def __init__(self, source: Source, options: Options) -> None:
         self.renders, self.framed = None, None
-        catalog = Catalog((), lambda: contextlib.nullcontext(str))
         if options.cad:
             from sip17_line.fitting.renders import Renders  # Only it needs the `cad` extra.
 
-            self.renders = Renders(options, source)
-        if not self.renders or source.manual_dir or source.dataset:
-            catalog = reading.find(source)
+            self.renders = Renders(options, source.cache_dir)
+            catalog = self.renders.beside(source)
+            if not (source.names_photos or source.dataset):  # Else it would mean `rendered_parts`.
+                source = dataclasses.replace(source, manual_dir=options.cad)
         else:
-            source = dataclasses.replace(source, manual_dir=options.cad, ood_classes=())
+            catalog = reading.find(source)
         if options.reviewed_dir:
             catalog = reading.with_training_photos(catalog, options.reviewed_dir, source)
-        drawn = self.renders.named_as(catalog) if self.renders else []
-        check_classes([*catalog.items, *(Item(name, name, "train") for name in drawn)])
-        self.class_names = tuple(dict.fromkeys([*catalog.class_names, *drawn]))
-        if drawn:
-            self.class_names = tuple(sorted(self.class_names))
+        check_classes(catalog.items)
+        self.class_names = catalog.class_names
+        catalog = dataclasses.replace(catalog, items=[item for item in catalog.items if item.name])
         if options.unlabelled:
             catalog = unlabelled.added_to(catalog, options.unlabelled, source)
         self._whole, self._frames = catalog, {item.name: item for item in catalog.items}
@@ -68,7 +65,12 @@ class Photos:
             )
             source = dataclasses.replace(source, pixel_scale=self.framed.pixel_scale)
             catalog, self._frames = self.framed.parts()
+        elif self.renders and not source.pixel_scale:  # The scene is found before any is read.
+            with catalog.opened() as fetch:
+                train = [item for item in catalog.items if item.split == "train"]
+                source = dataclasses.replace(source, pixel_scale=settled_scale(train, fetch))
         self.source, self._all = source, catalog
+        self._read: dict[tuple, Split] = {}
         self.catalog, self.unlabelled = unlabelled.apart(catalog)
         if self.renders:
             self.renders.look_at([self.catalog, self.unlabelled], source.pixel_scale)
@@ -109,7 +111,7 @@ class Photos:
         """Yields what a user must know of these photos before trusting a model of them."""
         yield from self.framed.warnings() if self.framed else ()
         yield from self.renders.estimate.warnings if self.renders else ()
-        yield from cameras.warnings(self.catalog, pixel_scale)
+        yield from odd_classes.warnings(self.catalog, pixel_scale)
 
     def canvases(self) -> list[int]:
         """Returns the canvases that are worth trying, the likeliest first."""
@@ -148,13 +150,13 @@ class Photos:
         """Returns the unlabelled photos as `data` has its own, but for those that it holds."""
         if not self.unlabelled.items:
             return Split(*(column[:0] for column in vars(data.train).values()))
-        fields = data.preprocessing | {"ood_dataset": None, "skip_damaged": True}
-        split = reading.read(
-            dataclasses.replace(self.source, **fields), self.unlabelled, carve=False
-        ).train
-        held = {hash(image.tobytes()) for name in SPLITS for image in getattr(data, name).images}
-        is_new = np.array([hash(image.tobytes()) not in held for image in split.images], bool)
-        return Split(*(column[is_new] for column in vars(split).values()))
+        if (key := tuple(data.preprocessing.items())) not in self._read:
+            source = dataclasses.replace(
+                self.source, **dict(key), ood_dataset=None, skip_damaged=True
+            )
+            split = reading.read(source, self.unlabelled, carve=False).train
+            self._read[key] = unlabelled.without_copies(split, data)
+        return self._read[key]
 
     def usual(self, data: Splits, guessed: Mapping[str, str]) -> dict[str, drift.Usual]:
         """Returns what known parts' photos look like, the unlabelled as they were `guessed`."""
@@ -173,7 +175,7 @@ class Photos:
         return np.isin(ids, [item.id for item in self.catalog.items if item.is_fixed])
 
     def new_classes(self, data: Splits) -> list[str]:
-        """Returns the classes that only reviewed photos teach."""
+        """Returns the classes that only reviewed photos or CAD files teach."""
         own = data.train.parts[~self.is_reviewed(data.train.ids)]
         return sorted(set(data.class_names).difference(own.tolist()))
 

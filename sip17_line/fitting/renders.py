@@ -1,8 +1,10 @@
 """A fit's CAD files, and their renders in the scene that its photos show."""
 
 import contextlib
+import dataclasses
 import functools
 from collections.abc import Collection, Iterator, Sequence
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -12,9 +14,9 @@ from sip17_line.fitting import unlabelled
 from sip17_line.fitting.head import balanced
 from sip17_line.fitting.options import Options
 from sip17_line.frames import outlines
-from sip17_tfds import Source, Split, Splits, cad
+from sip17_tfds import Source, Split, Splits, cad, reading
 from sip17_tfds.cad.estimating import MOST_PHOTOS
-from sip17_tfds.catalog import Catalog, part_name
+from sip17_tfds.catalog import Catalog, Item, hold_out
 from sip17_tfds.errors import DataError
 from sip17_tfds.pixels.images import shrink
 
@@ -29,22 +31,33 @@ class Renders:
         names: Their classes.
     """
 
-    def __init__(self, options: Options, source: Source) -> None:
-        self._options, self._cache_dir = options, source.cache_dir
-        self._unknown = {part_name(name).casefold() for name in source.ood_classes}
+    def __init__(self, options: Options, cache_dir: Path) -> None:
+        self._options, self._cache_dir = options, cache_dir
         self.meshes = cad.read_folder(str(options.cad))
         self.names = [mesh.name for mesh in self.meshes]
         self._pictures: list[tuple[str, Image.Image]] = []
 
-    def named_as(self, catalog: Catalog) -> list[str]:
-        """Spells the classes as the photos do, drops their unknown parts, and returns `names`."""
-        unknown = self._unknown | {i.part.casefold() for i in catalog.items if i.split == "ood"}
-        spellings = {name.casefold(): name for name in catalog.class_names}
-        self.meshes = [mesh for mesh in self.meshes if mesh.name.casefold() not in unknown]
-        if not self.meshes:
+    def beside(self, source: Source) -> Catalog:
+        """Returns the source's photos, if any, and an item without a name for each known mesh.
+
+        The meshes' classes take the photos' spelling, and those of unknown parts are dropped.
+        """
+        catalog = Catalog((), lambda: contextlib.nullcontext(str))
+        if source.names_photos or source.dataset:
+            catalog = reading.find(dataclasses.replace(source, ood_classes=()))
+        spellings = {item.part.casefold(): item.part for item in catalog.items}
+        drawn = [Item("", spellings.get(name.casefold(), name), "train") for name in self.names]
+        items = hold_out([*catalog.items, *drawn], source.ood_classes)
+        unknown = {item.part for item in items if item.split == "ood"}
+        known = {
+            i.part: mesh
+            for i, mesh in zip(drawn, self.meshes, strict=True)
+            if i.part not in unknown
+        }
+        if not known:
             raise DataError(f"All parts in --cad={self._options.cad} are unknown ones; drop it.")
-        self.names = [spellings.get(mesh.name.casefold(), mesh.name) for mesh in self.meshes]
-        return self.names
+        self.names, self.meshes = list(known), list(known.values())
+        return dataclasses.replace(catalog, items=[i for i in items if i.name or i.part in known])
 
     def look_at(self, catalogs: Sequence[Catalog], pixel_scale: str | None) -> None:
         """Takes the crops that the scene is estimated from."""

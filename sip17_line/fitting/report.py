@@ -13,6 +13,7 @@ from sip17_line.exports.outcomes import Judged
 from sip17_line.fitting import pages
 from sip17_line.fitting.fitted import Fitted
 from sip17_line.fitting.framed import Framed
+from sip17_line.fitting.threshold import AcceptNone
 
 _MOST_PICTURES = 14
 _BINS = 40
@@ -60,7 +61,7 @@ def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None)
         "report.html.jinja",
         manifest=manifest,
         fitted=fitted,
-        measured_on={"train": "out-of-fold", None: "no"}.get(fitted.measured_on, split),
+        measured_on="out-of-fold" if fitted.measured_on == "train" else fitted.measured_on,
         headline=headline,
         promise=card.promise(manifest),
         warnings=card.warnings(manifest),
@@ -103,7 +104,7 @@ def _borne(fitted: Fitted, threshold: float) -> dict[str, dict[str, dict[str, in
 
 def _histogram(known: Judged, unknown: Judged, threshold: float) -> dict[str, Any]:
     """Returns bar heights and the threshold's place, all from 0 to 1, if there are photos."""
-    if not len(known):
+    if not len(known) or threshold == AcceptNone().threshold():
         return {}
     both = known.scores, unknown.scores
     low, high = np.quantile(np.concatenate(both), [0, 0.98])

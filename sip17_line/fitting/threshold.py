@@ -37,6 +37,7 @@ def basis(
     class_names: Sequence[str],
     new: Sequence[str] = (),
     blocks: np.ndarray | None = None,
+    photos: int = 0,
 ) -> Basis:
     """Returns what sets the threshold.
 
@@ -47,13 +48,15 @@ def basis(
         class_names: The known parts.
         new: Those that only reviewed photos teach, which no audit may have drawn yet.
         blocks: The sitting, frame or group of copies of each of `unseen`.
+        photos: How many train has, if `unseen` is only a sample of them.
 
     Raises:
         CannotCertifyError: Validation lacks a class, and nothing may stand in for it.
     """
     absent = sorted(set(class_names).difference(validation.parts.tolist()))
     is_enough = len(validation) >= images_needed(policy or AcceptRate())
-    if not len(unseen) or (is_enough and (not absent or isinstance(policy, MaxError))):
+    may_help = np.isin(unseen.parts, absent).any() and not isinstance(policy, MaxError)
+    if not len(unseen) or (is_enough and not may_help):
         check_classes(policy, validation.parts, class_names, new)
         notes = {"advice": [_uncertified(absent)]} if absent else {}
         if policy:
@@ -67,7 +70,7 @@ def basis(
     pooled = validation + unseen
     notes = {"basis": card.OUT_OF_FOLD, "advice": advice}
     if not policy:
-        is_first_day = len(pooled) < _FEW * len(class_names) and not is_enough
+        is_first_day = max(len(pooled), photos) < _FEW * len(class_names) and not is_enough
         most = _FIRST_DAY if is_first_day else AcceptRate()
         if blocks is not None and not is_enough:
             most = _in_a_new_block(most, unseen.scores, blocks, advice)
@@ -82,7 +85,7 @@ def basis(
 
 @dataclasses.dataclass(frozen=True)
 class AcceptNone(AcceptRate):
-    """The rule of a model that has seen no real photo. It still names the likeliest class."""
+    """The rule of a model that has seen too few real photos. It still names the likeliest class."""
 
     def __str__(self) -> str:
         return "hand every part to a person"
@@ -92,38 +95,51 @@ class AcceptNone(AcceptRate):
         return -1e6
 
 
-def without_labels(policy: Policy | None, guessed: Judged) -> Basis:
+def check_needs_no_labels(policy: Policy | None) -> None:
+    """Raises `CannotCertifyError` for a rule that counts mistakes."""
+    if policy and not isinstance(policy, AcceptRate):
+        raise CannotCertifyError(
+            f"Cannot certify the target ({policy}) without labelled photos; add {LEAST} or more, "
+            "or give no rule."
+        )
+
+
+def without_labels(policy: Policy | None, real: Judged, is_measured: bool) -> Basis:
     """Returns what sets the threshold of a fit from CAD files, where too few photos are labelled.
 
     Args:
         policy: The rule that the user gave, if any.
-        guessed: The out-of-fold answers for the real photos, against their labels or guesses.
+        real: The out-of-fold answers for the real photos, against their labels or guesses.
+        is_measured: Whether any labelled photo gives a figure.
 
     Raises:
         CannotCertifyError: The rule needs labels, or more photos.
     """
-    if policy and not isinstance(policy, AcceptRate):
+    check_needs_no_labels(policy)
+    if policy and len(real) < images_needed(policy):
         raise CannotCertifyError(
-            f"Cannot certify the target ({policy}) without labelled photos; add some, or use "
-            "--accept_rate."
+            f"Cannot certify the target ({policy}) from {len(real):,} real photos; at least "
+            f"{images_needed(policy):,} are needed. Add some to --unlabelled, or give no rule."
         )
-    unmeasured = (
-        "Its accuracy is unmeasured, since too few real photos are labelled. The station's audit "
-        "measures it, and so does sip17 evaluate on labelled photos."
+    state = (
+        "rests on few labelled photos"
+        if is_measured
+        else "is unmeasured, since no real photo is labelled"
     )
-    if not policy and len(guessed) < LEAST:
+    warning = f"Its accuracy {state}. The station's audit measures it, and so does sip17 evaluate."
+    if not policy and len(real) < LEAST:
         advice = (
-            "Renders cannot set a threshold. Give photos of the line as --unlabelled, or labelled "
-            "ones to sip17 calibrate."
+            f"A threshold needs {LEAST} real photos, and {len(real)} can serve. Add photos of the "
+            "line to --unlabelled, or give labelled ones to sip17 calibrate."
         )
-        notes = {"basis": card.NO_PHOTOS, "advice": [advice], "warnings": [unmeasured]}
-        return Basis(AcceptNone(), guessed[np.arange(0)], notes)
+        notes = {"basis": card.NO_PHOTOS, "advice": [advice], "warnings": [warning]}
+        return Basis(AcceptNone(), real[np.arange(0)], notes)
     advice = (
-        f"The threshold is an estimate from {len(guessed):,} real photos that the model was surest "
+        f"The threshold is an estimate from {len(real):,} real photos that the model was surest "
         "of, so fewer parts will pass on the line."
     )
-    notes = {"basis": card.UNLABELLED, "advice": [advice], "warnings": [unmeasured]}
-    return Basis(policy or AcceptRate(), guessed, notes)
+    notes = {"basis": card.UNLABELLED, "advice": [advice], "warnings": [warning]}
+    return Basis(policy or AcceptRate(), real, notes)
 
 
 def check_classes(

@@ -4,9 +4,14 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 
-from sip17_tfds import Source, reading
+import numpy as np
+from PIL import Image
+
+from sip17_tfds import Source, Split, Splits, reading
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.image_folder import layout
+from sip17_tfds.splits import SPLITS
+from sip17_tfds.splitting import copies
 
 PART = "(unlabelled)"
 MOST = 1500
@@ -47,3 +52,15 @@ def apart(catalog: Catalog) -> tuple[Catalog, Catalog]:
         dataclasses.replace(catalog, items=labelled),
         dataclasses.replace(catalog, items=others, place=f"{catalog.place} {PART}"),
     )
+
+
+def without_copies(split: Split, labelled: Splits) -> Split:
+    """Returns the photos that are no copy of a labelled one, which could then not be held out."""
+    images = [image for name in SPLITS for image in getattr(labelled, name).images]
+    count, size = len(images), (copies.SIDE,) * 2
+    pictures = (Image.fromarray(image.squeeze()).convert("L") for image in [*images, *split.images])
+    thumbnails = [picture.resize(size, Image.Resampling.BOX).tobytes() for picture in pictures]
+    items = [Item(str(number), PART, "train") for number in range(len(thumbnails))]
+    copied = [max(a, b) - count for a, b, _ in copies.find(items, thumbnails) if min(a, b) < count]
+    is_new = ~np.isin(np.arange(len(split)), copied)
+    return Split(*(column[is_new] for column in vars(split).values()))

@@ -3,6 +3,7 @@
 import contextlib
 import dataclasses
 import functools
+import hashlib
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -27,7 +28,9 @@ if TYPE_CHECKING:
 
 MARKER, EXPORT, REPORT, RUN = "fit.json", "export", "report.html", "run"
 
-_say = functools.partial(print, file=sys.stderr, flush=True)
+
+def _say(*lines: str) -> None:
+    print(*lines, sep="\n", file=sys.stderr, flush=True)
 
 
 def fit(
@@ -62,7 +65,7 @@ def fit(
         Sip17Error: The photos, an option or the folder cannot be used.
     """
     # Not at the top, so that --help and a wrong flag wait for none of them.
-    from sip17_line.fitting import pretrained, report, run_folder
+    from sip17_line.fitting import pretrained, report, run_folder, threshold
     from sip17_line.fitting.fitted import Task
     from sip17_line.fitting.photos import Photos
 
@@ -74,6 +77,8 @@ def fit(
         raise UsageError("small=True trains with TensorFlow; call baselines.experiments.fit.fit.")
     rules.check(policy, unknown_dir, formats)
     found = Photos(source, options)
+    if not found.catalog.items:
+        threshold.check_needs_no_labels(policy)
     identity = _identity(found, options, policy)
     folder.check(output, MARKER, identity)
     with contextlib.ExitStack() as stack:
@@ -86,7 +91,7 @@ def fit(
 
         task = Task(found, options, policy, staged, ONNX in formats, claim, _say)
         fitted = (trainer or pretrained.train)(task)
-        _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()), sep="\n")
+        _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()))
         if finder := found.finder():
             finder.save(staged / FINDER)
         policy, draft = _draft(fitted, task, _origin(source, fitted, arguments))
@@ -95,6 +100,9 @@ def fit(
             # Only now, so that a refused rule leaves the folder free. The same names may hold other
             # pixels, which shows only once they are read.
             photos_used = {"photos": fitted.data.fingerprint}
+            if found.unlabelled.items:
+                pixels = found.read_unlabelled(fitted.data).images
+                photos_used["unlabelled"] = hashlib.sha256(pixels.data).hexdigest()[:16]
             return folder.claim(claim() / EXPORT, "settings.json", photos_used)
 
         made = finishing.finish(draft, policy, output / EXPORT, claim_export, unknown_dir)
@@ -135,6 +143,12 @@ def _draft(
     judged = {name: fitted.judged(name) for name in ("validation", "test", "ood")}
     policy, held, notes = _basis(fitted, task)
     notes["warnings"] = [*photos.warnings(data.pixel_scale), *notes.get("warnings", ())]
+    has_photos = len(data.train) or fitted.guessed
+    if has_photos and fitted.pairs and all(own[0].photo is None for own in fitted.pairs.values()):
+        notes["warnings"].append(
+            "No photo shows a part that has a CAD file, so the model may know those parts by being "
+            "rendered, and miss them on the line; add some to --unlabelled."
+        )
     images = [split.images for split in (data.train, data.validation, data.test, data.ood)]
     images.append(np.array([pair.render for pairs in fitted.pairs.values() for pair in pairs]))
     return policy, finishing.Draft(
@@ -163,14 +177,19 @@ def _basis(fitted: "Fitted", task: "Task") -> "Basis":
 
     data, photos = fitted.data, task.photos
     validation, unseen = fitted.judged("validation"), fitted.judged("train")
-    labelled, guessed = validation + unseen, fitted.guessed_out_of_fold
-    if photos.renders and guessed is not None and len(labelled) < threshold.LEAST:
-        return threshold.without_labels(task.policy, labelled + guessed)
-    # Reviewed photos are mostly rejects, whose high scores would loosen the threshold.
-    reviewed, new = photos.is_reviewed(data.train.ids), photos.new_classes(data)
-    counts = ~reviewed[fitted.crossed] | np.isin(unseen.parts, new)
+    # Reviewed photos are mostly rejects, whose high scores would loosen the threshold. They count
+    # only for a part that nothing else shows.
+    new, guessed = photos.new_classes(data), fitted.guessed_out_of_fold
+    counts = ~photos.is_reviewed(data.train.ids)[fitted.crossed]
+    counts |= np.isin(unseen.parts, sorted(set(new).difference(fitted.guessed.values())))
+    labelled = validation + unseen[counts]
+    has_each = all((labelled.parts == name).sum() > 1 for name in data.class_names)
+    if photos.renders and guessed is not None and len(labelled) < threshold.LEAST and not has_each:
+        return threshold.without_labels(task.policy, labelled + guessed, bool(fitted.measured_on))
     blocks = None if fitted.blocks is None else fitted.blocks[counts]
-    found = threshold.basis(task.policy, validation, unseen[counts], data.class_names, new, blocks)
+    found = threshold.basis(
+        task.policy, validation, unseen[counts], data.class_names, new, blocks, len(data.train)
+    )
     measured = getattr(data, fitted.measured_on or "train")
     day = sittings.describe(
         data.train.labels,

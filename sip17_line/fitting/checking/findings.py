@@ -87,6 +87,11 @@ def examine(source: Source, options: Options) -> Findings:
         catalog, source = photos.catalog, reading.resolve(photos.source)
         if (options.backbone or options.cad) and source.canvas == AUTO_CANVAS:  # As a fit has it.
             source = dataclasses.replace(source, canvas=photos.canvases()[0])
+        unlabelled = (
+            preparing.prepare(photos.unlabelled, source, carve=False).damaged
+            if options.unlabelled
+            else {}
+        )
         prepared = preparing.prepare(catalog, source, carve=not (photos.framed or options.cad))
         splits = {name: prepared.split(name, catalog.class_names) for name in SPLITS}
         data = reading.assemble(catalog, prepared.source, splits, prepared.warnings)
@@ -103,7 +108,10 @@ def examine(source: Source, options: Options) -> Findings:
     return Findings(
         data,
         [note for note in notes if note not in prepared.faults],
-        {printable(name): reason for name, reason in sorted(prepared.damaged.items())},
+        {
+            printable(name): reason
+            for name, reason in sorted({**prepared.damaged, **unlabelled}.items())
+        },
         [same for same in families.values() if len(same) > 1],
         preparing.conflicts(prepared.items, prepared.pairs),
         framed=photos.framed,

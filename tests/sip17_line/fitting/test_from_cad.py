@@ -10,9 +10,10 @@ import trimesh
 from PIL import Image
 
 from sip17_line import Classifier
-from sip17_line.fitting import from_cad, transfer
+from sip17_line.fitting import Options, from_cad, transfer
 from sip17_line.fitting.head import Rows
-from sip17_tfds import cad
+from sip17_line.fitting.photos import Photos
+from sip17_tfds import DataError, Source, cad
 
 QUICK = [f"--backbone={Path(__file__).parents[2] / 'format_2/backbone'}", "--image_size=32"]
 SCENE = ["--pixels_per_mm=3", "--camera_tilt=10"]
@@ -70,7 +71,9 @@ def test_renders_alone_name_parts_and_accept_none_until_calibrated(line, sip17, 
     assert sip17("fit", f"--cad={line}/cad", f"--output_dir={tmp_path}/a", *QUICK, *SCENE)[0] == 0
     right, rows = accuracy(tmp_path / "a", line / "later")
     assert right > 0.6
-    assert {row.reason for row in rows} == {"no threshold yet: the model has seen no real photo"}
+    assert {row.reason for row in rows} == {
+        "no threshold yet: the model has seen too few real photos"
+    }
     flags = [f"--model_dir={tmp_path}/a", f"--output_dir={tmp_path}/b"]
     assert sip17("calibrate", line / "labelled", *flags)[0] == 0
     assert sum(row.decision == "accept" for row in accuracy(tmp_path / "b", line / "later")[1]) > 12
@@ -125,6 +128,40 @@ def test_check_gives_sizes_and_renders_and_names_twins(line, sip17, pretrained, 
 def test_flags_for_cad_files_need_them(line, sip17, tmp_path):
     status, _, error = sip17("fit", line / "labelled", f"--output_dir={tmp_path}", SCENE[1])
     assert status == 1 and "give --cad" in error
+
+
+def test_photos_of_12_bits_give_the_belt_its_true_colour(line, tmp_path):
+    for file in (line / "unlabelled").iterdir():
+        grey = np.asarray(Image.open(file).convert("L"))
+        Image.fromarray(grey.astype(np.uint16) * 16).save(tmp_path / file.name)
+    photos = Photos(
+        Source(), Options(cad=line / "cad", unlabelled=tmp_path, pixels_per_mm=3, camera_tilt=10)
+    )
+    assert photos.source.pixel_scale == "12bit"
+    assert np.mean([x.mean() for x in photos.renders.estimate.scene.belts]) == pytest.approx(
+        210, abs=15
+    )
+
+
+def test_a_cad_file_makes_a_class_that_can_be_held_out_or_validated(line, tmp_path):
+    shutil.copytree(line / "labelled/Pin", tmp_path / "validation/pin")
+    options = Options(cad=line / "cad", reviewed_dir=tmp_path)
+    photos = Photos(Source(ood_classes="Stud"), options)
+    assert photos.class_names == ("Pin", "Ring")
+    assert [(item.part, item.split) for item in photos.catalog.items] == [("Pin", "validation")] * 8
+    with pytest.raises(DataError, match="'Stdu'"):
+        Photos(Source(ood_classes="Stdu"), options)
+
+
+def test_an_unlabelled_copy_of_a_labelled_photo_is_not_learnt(line, tmp_path):
+    for file in line.glob("labelled/*/*"):
+        Image.open(file).save(tmp_path / f"{file.stem}.jpg", quality=95)
+    shutil.copytree(line / "later/Ring", tmp_path / "others")
+    photos = Photos(
+        Source(manual_dir=line / "labelled"), Options(cad=line / "cad", unlabelled=tmp_path)
+    )
+    kept = photos.read_unlabelled(photos.read(112, True, 128, carve=False)).ids
+    assert {name.split("/")[1] for name in kept} == {"others"}
 
 
 def clusters(labels, rng, gap=0.0):

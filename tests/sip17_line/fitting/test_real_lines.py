@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageDraw
 from metrics.errors import Sip17Error
 from sip17_line.exports import drift
 from sip17_line.exports.outcomes import Judged
-from sip17_line.fitting import Options, cameras, folds, sittings, threshold
+from sip17_line.fitting import Options, folds, odd_classes, sittings, threshold
 from sip17_line.fitting.photos import Photos
 from sip17_tfds import Source, reading
 
@@ -148,7 +148,7 @@ def test_a_class_from_another_camera_is_named(change, way, tmp_path):
             (change(picture) if part == "washer" else picture).save(
                 tmp_path / part / f"{number}.png"
             )
-    lines = list(cameras.warnings(reading.find(Source(manual_dir=tmp_path)), None))
+    lines = list(odd_classes.warnings(reading.find(Source(manual_dir=tmp_path)), None))
     expected = [f"The photos of 'washer' differ from the others in the belt's {way}"] * bool(way)
     assert [line.split(".")[0] for line in lines] == expected
 
