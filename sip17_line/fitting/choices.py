@@ -25,6 +25,8 @@ from sip17_line.fitting.signals import Score
 from sip17_line.fitting.threshold import TOLERATED_ERROR
 
 _LEAST_GAIN = 0.005
+# The trials see one lamp. Without matching, a new one can stop the line, so that must gain much.
+_PRICE_OF_LIGHT = 0.05
 _SECOND, _WEAK = "facebook/dinov2-small", 0.9
 _WEIGHTS = (0.3, 0.45, 0.6, 0.75, 0.9, 1.0)
 _FEW, _COPIES = 600, 800  # Up to so many photos get up to so many copies of each kind.
@@ -102,7 +104,9 @@ class Chooser:
         others = [{"color": c} for c in colors[1:] if self._differs(quick, quick.canvas, c)]
         quick = self._best("Colour", quick, others)
         quick = dataclasses.replace(quick, match_light=bool(self.features(quick).belt))
-        quick = self._best("Light", quick, [{"match_light": False}] * quick.match_light)
+        quick = self._best(
+            "Light", quick, [{"match_light": False}] * quick.match_light, _PRICE_OF_LIGHT
+        )
         return dataclasses.replace(quick, views=design.views)
 
     def _what_may_vary(self, design: Design) -> Design:
