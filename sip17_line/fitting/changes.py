@@ -29,7 +29,9 @@ def _blurred(image: np.ndarray, share: float) -> np.ndarray:
     return cv2.GaussianBlur(image.astype(np.float32), (0, 0), share * len(image))
 
 
-def _noise(shape: tuple[int, ...], sigma: float, rng: np.random.Generator) -> np.ndarray:
+def _noise(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
+    is_grey = (image == image[..., :1]).all()  # Such a camera's noise has no colour either.
+    shape = (*image.shape[:2], 1) if is_grey else image.shape
     # A sensor's noise is coarser than the input's pixels where the photo was enlarged.
     grain = cv2.GaussianBlur(rng.standard_normal(shape, np.float32), (3, 3), rng.uniform(0.1, 0.7))
     return (sigma / grain.std() * grain).reshape(shape)
@@ -52,7 +54,7 @@ def _in_photo(image: np.ndarray, change: Callable[[np.ndarray], np.ndarray]) -> 
 
 
 def _noisy(image: np.ndarray, sigma: float, rng: np.random.Generator) -> np.ndarray:
-    return _in_photo(image, lambda photo: photo + _noise(photo.shape, sigma, rng))
+    return _in_photo(image, lambda photo: photo + _noise(photo, sigma, rng))
 
 
 def _warped(image: np.ndarray, degrees: float, zoom: float) -> np.ndarray:
@@ -85,7 +87,7 @@ def _soft_focus(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def _grain(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     sigma = rng.uniform(2, 8)
     # A belt without any grain looks like the canvas, so some copies get noise all over.
-    return image + _noise(image.shape, sigma, rng) if sigma < 4 else _noisy(image, sigma, rng)
+    return image + _noise(image, sigma, rng) if sigma < 4 else _noisy(image, sigma, rng)
 
 
 # How much a change's moves count. At 1, soft focus costs up to 8 points of validation photos.

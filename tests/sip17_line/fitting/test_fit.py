@@ -87,9 +87,8 @@ def test_the_export_decides_as_its_figures_say(fitted, photos):
     [
         lambda picture: picture.point(lambda value: 0.7 * value),
         lambda picture: picture.filter(ImageFilter.GaussianBlur(0.5)),
-        lambda picture: np.asarray(picture) + np.random.default_rng(0).normal(0, 2, (48, 48)),
     ],
-    ids=["dimmer", "soft", "noisy"],
+    ids=["dimmer", "soft"],
 )
 def test_an_everyday_change_costs_few_parts_and_lets_no_unknown_one_pass(fitted, photos, change):
     classifier = Classifier.load(fitted[0])

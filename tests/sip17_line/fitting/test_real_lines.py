@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageDraw
 from metrics.errors import Sip17Error
 from sip17_line.exports import drift
 from sip17_line.exports.outcomes import Judged
-from sip17_line.fitting import Options, folds, odd_classes, sittings, threshold
+from sip17_line.fitting import Options, changes, folds, odd_classes, sittings, threshold
 from sip17_line.fitting.photos import Photos
 from sip17_tfds import Source, reading
 
@@ -170,3 +170,10 @@ def test_a_threshold_from_few_frames_allows_for_how_a_new_frame_differs():
         return threshold.basis(None, none, unseen, ["a", "b"], blocks=frames).policy.accept_rate
 
     assert rate(0) <= 0.96 < rate(1.5)
+
+
+def test_a_grey_cameras_copies_get_grey_noise():
+    grey = np.random.default_rng(0).integers(90, 160, (8, 24, 24, 1), np.uint8).repeat(3, axis=-1)
+    noisy = changes.copies(grey, changes.LADDERS["Noise"].at(6))
+    assert (noisy == noisy[..., :1]).all()
+    assert np.std(noisy.astype(int) - grey) == pytest.approx(6, abs=0.3)
