@@ -192,10 +192,12 @@ class Camera:
         while not self._closing.is_set():
             try:
                 with contextlib.closing(self._source.shots()) as shots:
-                    start = None
+                    start = -math.inf
                     for pixels, taken in shots:
                         if self._source.is_recording:
-                            start = time.monotonic() - taken if start is None else start
+                            # One that decodes too slowly for its rate is played more slowly.
+                            if (now := time.monotonic()) - (start + taken) > MOST_DELAY:
+                                start = now - taken
                             taken += start
                         if self._closing.wait(max(0, taken - time.monotonic())):
                             return

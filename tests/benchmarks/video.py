@@ -185,7 +185,9 @@ def teach(data, scratch):
 
 def memory(data, scratch, minutes):
     """Runs the film over and over, as quickly as the station takes its frames."""
-    path, end, sizes = filmed(data, scratch, "sorter")[2], threading.Event(), []
+    path, end, sizes = scratch / f"sorter_2_{PARTS}.mp4", threading.Event(), []
+    if not path.exists():  # Composing it here would count as the station's memory.
+        sys.exit("Run `once` first, and this alone in a new process.")
     frames, room = minutes * 60 * films.RATE, threading.Semaphore(3)
 
     def shots():

@@ -27,7 +27,8 @@ def wait_for(test):
     return result
 
 
-def test_a_file_is_played_once_and_never_ahead_of_its_own_rate(film):
+def test_a_file_is_played_once_and_never_ahead_of_its_own_rate(film, monkeypatch):
+    monkeypatch.setattr(cameras, "MOST_DELAY", 1000)
     frames, start = [], time.monotonic()
     with Camera(cameras.source(str(film("disc")))) as camera:
         while (frame := camera.take(0.1)) or not camera.has_ended:
