@@ -42,7 +42,7 @@ class Shifted(AcceptRate):
         """Returns `shifted`, between a 95% lower bound of the quantile and the conformal one."""
         ranked, rate = np.sort(scores), self.accept_rate
         count = len(ranked)
-        low = np.searchsorted(special.bdtr(np.arange(count), count, rate), 0.05)
+        low = int(np.searchsorted(special.bdtr(np.arange(count), count, rate), 0.05))
         high = min(math.ceil((count + 1) * rate), count)
         bounds = np.nextafter(ranked[[max(low, 1) - 1, high - 1]], np.inf)
         return float(np.clip(self.shifted, *bounds))

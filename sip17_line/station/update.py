@@ -130,7 +130,7 @@ class Updater:
     def _place(self) -> str | None:
         """Returns where the given export's photos or CAD files should be."""
         source = self._station.versions.source()
-        return source and (self._photos or made_from(source))
+        return (self._photos or made_from(source)) if source else None
 
     def _arguments(self) -> list[str]:
         """Returns any photos, and the flags, of the fit that the updates repeat."""
