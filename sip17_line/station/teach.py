@@ -7,6 +7,7 @@ import functools
 import io
 import itertools
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator, Sequence
@@ -32,6 +33,7 @@ LEAST, WANTED = 3, 12  # Pictures of a part: to be fitted at all, and to begin w
 MOST_IN_A_LESSON, LESSON_SECONDS = 60, 600.0
 
 _WATCHED_SECONDS = 5.0
+_IDLE_SECONDS = 0.09  # Between frames outside a lesson, which leaves the cores to a fit.
 _EMPTY_SHOTS, _EMPTY_SECONDS = 8, 0.5
 _LEAST_FRAME, _LEAST_REGION = 320, 32  # Pixels.
 _LIVE_SIDE = 800
@@ -74,7 +76,7 @@ class Teacher:
         self.notice: str | None = None
         self._lesson: Lesson | None = None
         self._lock, self._watched = threading.RLock(), -_WATCHED_SECONDS
-        self._lookout = Lookout()
+        self._lookout, self._looked = Lookout(), -math.inf
         self._distrusted: str | None = None  # A model whose belt a person has replaced.
         self._shown: tuple[Image.Image, Sequence[Found]] | None = None
         self._untaught: collections.deque[Box] = collections.deque(maxlen=200)
@@ -241,7 +243,10 @@ class Teacher:
                     self._empty.clear()
                     self._shown = None
             return
+        if not lesson and 0 < frame.time - self._looked < _IDLE_SECONDS:
+            return
         with self._lock:
+            self._looked = frame.time
             try:
                 self._follow(frame, model)
             except Exception as error:  # The line must go on.
