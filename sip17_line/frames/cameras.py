@@ -22,6 +22,7 @@ import numpy as np
 from PIL import Image
 
 from metrics.errors import UsageError
+from sip17_line.frames.numbering import Numbering
 from sip17_tfds.errors import DataError
 
 STALL_SECONDS = 3.0  # Without a frame for this long, a camera has failed.
@@ -42,6 +43,7 @@ class Shot(NamedTuple):
 
     pixels: np.ndarray
     time: float
+    stamp: float | None = None  # In seconds by a live camera's own clock, if it tells it.
 
 
 Shots = Generator[Shot, None, None]
@@ -85,11 +87,13 @@ class Source:
         name: What people are told, which holds no password.
         shots: Connects, and yields until the source ends. It raises `DataError` if it cannot.
         is_recording: Whether it has its own clock, and an end that is no fault.
+        may_repeat: Whether a still scene may give the very same picture, as compressed video does.
     """
 
     name: str
     shots: Callable[[], Shots] = dataclasses.field(repr=False)
     is_recording: bool = False
+    may_repeat: bool = False
 
 
 def source(text: str) -> Source:
@@ -105,7 +109,8 @@ def source(text: str) -> Source:
     scheme, is_address, rest = text.partition("://")
     if is_address and scheme.lower() in _SCHEMES:
         address = f"{scheme.lower()}://{rest}"
-        return Source(_without_secrets(address), lambda: _live(address, cv2.CAP_FFMPEG))
+        name = _without_secrets(address)
+        return Source(name, lambda: _live(address, cv2.CAP_FFMPEG), may_repeat=True)
     if found := re.fullmatch(r"(.+\.cti)(?:#(.+))?", text, re.IGNORECASE):
         from sip17_line.frames import genicam
 
@@ -137,7 +142,7 @@ class Camera:
     Attributes:
         name: The source's.
         newest: The last frame that came.
-        skipped: How many frames were never taken, because they had waited too long.
+        skipped: How many frames were never taken, because they were lost or had waited too long.
         has_ended: Whether a recording is over.
     """
 
@@ -188,12 +193,12 @@ class Camera:
         self.skipped += 1
 
     def _run(self) -> None:
-        number = 0
+        numbering, breaks = Numbering[Shot](), 0
         while not self._closing.is_set():
             try:
                 with contextlib.closing(self._source.shots()) as shots:
                     start = -math.inf
-                    for pixels, taken in shots:
+                    for number, (pixels, taken, stamp) in enumerate(shots):
                         if self._source.is_recording:
                             # One that decodes too slowly for its rate is played more slowly.
                             if (now := time.monotonic()) - (start + taken) > MOST_DELAY:
@@ -201,8 +206,13 @@ class Camera:
                             taken += start
                         if self._closing.wait(max(0, taken - time.monotonic())):
                             return
-                        self._hold(Frame(pixels, taken, number))
-                        number += 1
+                        shot, lost = Shot(pixels, taken), numbering.lost
+                        is_live = not self._source.is_recording
+                        known = numbering.add(shot, taken, stamp) if is_live else [(number, shot)]
+                        with self._arrival:
+                            self.skipped += numbering.lost - lost
+                        for own, each in known:
+                            self._hold(Frame(each.pixels, each.time, own + MOST_GAP * breaks))
                 failure = "" if self._source.is_recording else "it has stalled or was unplugged"
             except DataError as error:
                 failure = str(error)
@@ -211,7 +221,7 @@ class Camera:
             self._failure, self.has_ended = failure, self._source.is_recording
             if self.has_ended:
                 return
-            number += MOST_GAP if number else 0
+            breaks += bool(self.newest)
             self._closing.wait(_RETRY_SECONDS)
 
     def _hold(self, frame: Frame) -> None:
@@ -254,6 +264,8 @@ def _live(what: int | str, backend: int) -> Shots:
         cv2.CAP_PROP_N_THREADS: 1,  # Each further thread of the decoder holds a frame back.
     }
     is_stream = backend == cv2.CAP_FFMPEG
+    # MJPEG over HTTP has no timestamps, so FFmpeg makes some up by counting the frames.
+    has_stamps = str(what).startswith("rtsp") or not is_stream
     with _capture(what, backend, [*itertools.chain(*stream.items())] * is_stream) as capture:
         if not capture.isOpened():
             raise DataError(
@@ -266,7 +278,9 @@ def _live(what: int | str, backend: int) -> Shots:
             is_read, pixels = capture.read()
             if not is_read:
                 return
-            yield Shot(pixels, time.monotonic() - (time.thread_time() - worked))  # Before decoding.
+            came = time.monotonic() - (time.thread_time() - worked)  # Before decoding.
+            stamp = capture.get(cv2.CAP_PROP_POS_MSEC) / 1000 if has_stamps else None
+            yield Shot(pixels, came, stamp)
 
 
 def _recorded(path: str) -> Shots:

@@ -104,7 +104,7 @@ def played(path, begin, end, speed=1):
 
     def shots():
         begin.wait()
-        for pixels, moment in cameras.recording(str(path)).shots():
+        for pixels, moment, _ in cameras.recording(str(path)).shots():
             yield cameras.Shot(pixels, moment / speed)
         end.set()
 
