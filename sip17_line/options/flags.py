@@ -89,7 +89,8 @@ def run(
         else:
             given = parse(sys.argv[1:], classes, exclude)
             if given.paths and not takes_paths:
-                raise UsageError(f"'{given.paths[0]}' is not a flag; write flags as --name=value.")
+                stray = _echo(given.paths[0])
+                raise UsageError(f"'{stray}' is not a flag; write flags as --name=value.")
             status = main(given)
         sys.stdout.flush()
     except BrokenPipeError:
@@ -116,13 +117,14 @@ def parse(
     except flags.UnrecognizedFlagError as error:
         near = difflib.get_close_matches(error.flagname, list(registry), n=1)
         fix = f"did you mean --{near[0]}?" if near else "--help lists them."
-        raise UsageError(f"--{error.flagname} is not a flag of this command; {fix}") from error
+        name = _echo(error.flagname)
+        raise UsageError(f"--{name} is not a flag of this command; {fix}") from error
     except flags.Error as error:
         typed = str(error).removeprefix("flag ").rsplit(": ", 1)[0].split(": ")[0]
         needs = [_NEEDS.get(kind) for field, kind in fields if typed.startswith(f"--{field.name}=")]
         if needs and needs[0]:
-            raise UsageError(f"{typed} is not valid; give {needs[0]}.") from error
-        raise UsageError(f"{error}; write flags as --name=value.") from error
+            raise UsageError(f"{_echo(typed)} is not valid; give {needs[0]}.") from error
+        raise UsageError(f"{_echo(str(error))}; write flags as --name=value.") from error
     values = {}
     for field, kind in fields:
         if registry[field.name].present:
@@ -130,6 +132,12 @@ def parse(
         elif field.default is dataclasses.MISSING:
             raise UsageError(f"--{field.name} is required. {field.metadata.get('help', '')}")
     return Given(values, paths)
+
+
+def _echo(typed: str) -> str:
+    """Returns typed text for an error, without the rest of an address: it may hold a password."""
+    start, is_address, _ = typed.partition("://")
+    return f"{start}://..." if is_address else typed
 
 
 def _fields(cls: type, exclude: Collection[str]) -> list[tuple[dataclasses.Field[Any], Any]]:
@@ -178,7 +186,8 @@ def _converted(name: str, value: Any, kind: Any) -> Any:
         return tuple(item(text) for text in value)
     except ValueError as error:
         raise UsageError(
-            f"--{name}={','.join(value)} is not valid; give {_NEEDS[item]} between the commas."
+            f"--{name}={_echo(','.join(value))} is not valid; "
+            f"give {_NEEDS[item]} between the commas."
         ) from error
 
 
@@ -199,6 +208,6 @@ def _with_flag_files(arguments: Sequence[str], reading: tuple[Path, ...] = ()) -
             raise UsageError(f"--flagfile={path} is not Unicode; save it as UTF-8.") from error
         lines = [line.strip() for line in text.splitlines()]
         lines = [line for line in lines if line and not line.startswith(("#", "//"))]
-        if stray := [line for line in lines if not line.startswith("-")]:
+        if stray := [_echo(line) for line in lines if not line.startswith("-")]:
             raise UsageError(f"--flagfile={path} has the line {stray[0]!r}; write --name=value.")
         yield from _with_flag_files(lines, (*reading, path.resolve()))

@@ -57,3 +57,18 @@ def test_a_flag_file_that_cannot_be_used_says_why(text, message, tmp_path):
     (tmp_path / "f").write_bytes(text.format(tmp_path / "f").encode("cp1252"))
     with pytest.raises(UsageError, match=message):
         method_from("--flagfile", str(tmp_path / "f"))
+
+
+@pytest.mark.parametrize("start", ["--manual_dir ", "--seed=", "--lr_decay_epochs=", ""])
+def test_an_error_does_not_echo_the_password_in_an_address(start, tmp_path):
+    (tmp_path / "f").write_text(f"{start}rtsp://admin:s3cret@camera")
+    with pytest.raises(UsageError, match="rtsp://") as caught:
+        method_from(f"--flagfile={tmp_path / 'f'}")
+    assert "s3cret" not in str(caught.value)
+
+
+def test_nor_does_the_error_for_a_stray_argument(monkeypatch, capsys):
+    monkeypatch.setattr("sys.argv", ["", "--manual_dir=", "rtsp://admin:s3cret@camera"])
+    with pytest.raises(SystemExit):
+        flags.run(print, "", Source)
+    assert "'rtsp://...' is not a flag" in capsys.readouterr().err
