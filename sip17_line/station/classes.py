@@ -123,7 +123,10 @@ class Classes:
 
     def meant(self, typed: str, known: Iterable[str]) -> str:
         """Returns the class that a person means: a known one in any letter case, or a new one."""
-        name = self.current(_spelt(typed, [*known, *self.retired, *self.names]))
+        spelt = _spelt(typed, [*known, *self.retired, *self.names])
+        name = self.current(spelt)
+        if name.casefold() != spelt.casefold():
+            raise Refusal(409, f"{spelt!r} is an earlier name of {name!r}; use that, or another.")
         if name in self.retired:
             raise Refusal(409, f"{name!r} is retired; bring it back on the Models page first.")
         return name

@@ -86,8 +86,10 @@ def router(station: Station, updater: Updater) -> APIRouter:
         updater.check_idle()
         if len(given.parts) < normal.LEAST:
             raise Refusal(409, f"A new normal takes {normal.LEAST} parts or more; let more pass.")
-        known = station.class_names()
-        answers = {p.id: ("class", station.classes.meant(p.label, known)) for p in given.parts}
+        classes, known = station.classes, station.class_names()
+        answers = {
+            p.id: ("class", classes.meant(classes.current(p.label), known)) for p in given.parts
+        }
         seen = [part.key for part in given.parts if part.key is not None]
         station.reviews.save(answers, f"normal {max(answers)}", seen)  # type: ignore[arg-type]
         station.labels_changed()

@@ -23,7 +23,13 @@ def test_a_new_name_holds_for_labels_decisions_the_audit_and_a_restart(serve, pa
     assert client.json("/v1/status")["audit"]["error"]["count"] == 0
     assert {1, 4} <= {r["id"] for r in client.json("/v1/decisions", name="rod")["decisions"]}
     assert folders(client) == ["Cog", "Cross", "bar"]  # As the training photos call it.
-    assert client.label([3], "zross")["label"] == "Cross"
+    assert client.label([3], "cross")["label"] == "Cross"
+    for path, body in (
+        ("/v1/labels", {"ids": [3], "answer": "class", "label": "zross"}),
+        ("/v1/teach/start", {"name": "bar"}),
+    ):
+        refused = client.post(path, json=body)
+        assert refused.status_code == 409 and "earlier name" in refused.json()["detail"]
 
     assert client.post("/v1/classes/rename", json={"name": "disc", "to": "bar"}).status_code == 409
     assert client.tell("/v1/classes/rename", name="rod", to="bar")["names"][0] == "bar"
