@@ -27,6 +27,7 @@ class Frame:
         time: On `time.monotonic`'s clock. The deadline counts from it.
         part_id: The sender's name for it.
         path: Where its file lies, if anywhere.
+        may_repeat: Whether its part may have been decided already, before a restart.
     """
 
     source: Source
@@ -34,6 +35,7 @@ class Frame:
     time: float = dataclasses.field(default_factory=monotonic)
     part_id: str | None = None
     path: str | None = None
+    may_repeat: bool = False
 
 
 @dataclasses.dataclass(frozen=True)

@@ -36,6 +36,7 @@ _RUN = """
 _LATER_FIELDS = {"source": None, "bin": None, "late": False, "plc": None}  # Not in store version 1.
 _NEVER = 2**62
 _PRUNED_AT_ONCE = 2000
+_TRAILING = 2000  # The newest rows, among which a stop can have left some queued.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -169,6 +170,38 @@ class Log:
                 "WHERE id = ?1 OR frame = ?1",
                 [(number,) for number in ids],
             )
+
+    def make_late(self, ids: Sequence[int]) -> None:
+        """Notes that the PLC was told `late` for these frames. It raises what `write` does."""
+        rows, given = "(id = ?1 OR frame = ?1)", [(number,) for number in ids]
+        with self._database.write() as store:
+            for name, change in (("decision", -1), ("'late'", 1)):
+                store.executemany(
+                    f"INSERT INTO minutes SELECT time / 60000, {name}, frame NOTNULL, {change} "
+                    f"FROM decisions WHERE {rows} AND decision != 'multiple' ON CONFLICT "
+                    "(minute, outcome, crowded) DO UPDATE SET count = count + excluded.count",
+                    given,
+                )
+            store.executemany(
+                "UPDATE decisions SET decision = iif(decision = 'multiple', decision, 'late'), "
+                f"fields = json_set(fields, '$.late', json('true'), '$.bin', 0) WHERE {rows}",
+                given,
+            )
+
+    def abandon(self, ids: Sequence[int]) -> None:
+        """Notes as `overrun` what is `queued` of these frames, and since the last that was taken.
+
+        It raises what `write` does.
+        """
+        plc, first = "json_extract(fields, '$.plc')", self.newest() - _TRAILING
+        taken = (
+            f"SELECT id FROM decisions WHERE id > ? AND {plc} = 'taken' ORDER BY id DESC LIMIT 1"
+        )
+        update = "UPDATE decisions SET fields = json_set(fields, '$.plc', 'overrun') "
+        update += f"WHERE {plc} = 'queued' AND "
+        with self._database.write() as store:
+            store.execute(update + "id > ?", store.execute(taken, [first]).fetchone() or [first])
+            store.executemany(update + "(id = ?1 OR frame = ?1)", [(number,) for number in ids])
 
     def get(self, number: int) -> Record | None:
         """Returns the decision with an id."""

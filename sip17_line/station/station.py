@@ -52,7 +52,7 @@ class Buffer(Protocol):
     def is_full(self) -> bool:
         """Returns whether a further result would be lost."""
 
-    def put(self, record: Record) -> None:
+    def put(self, record: Record, frame: Frame) -> None:
         """Takes each record, in the log's order, also one whose `plc` is `overrun`."""
 
 
@@ -63,6 +63,7 @@ class Station:
         listeners: Each gets every new decision's record, and the seconds that it took.
         onlookers: Each is shown every picture that arrives, in the input's thread.
         shutter: The camera's way to take a trigger, which must not wait.
+        can_see: Whether the camera, if there is one, gives frames that can be judged.
         buffer: The PLC's, if one is served.
         backlog: How many frames wait at each input that has a queue of its own.
     """
@@ -89,6 +90,7 @@ class Station:
         self.listeners: list[Callable[[Record, float], None]] = []
         self.onlookers: list[Callable[[Sight], None]] = []
         self.shutter: Callable[[Trigger], None] | None = None
+        self.can_see = True
         self.buffer: Buffer | None = None
         self.backlog: dict[str, int] = {}
         self._lock = threading.Lock()  # For the drift monitor.
@@ -146,9 +148,13 @@ class Station:
         return record
 
     def turn_away(self, outcome: str, reason: str) -> None:
-        """Counts a frame as `refused` or `late`, whose sender has been told. It never waits."""
+        """Counts a frame as `refused` or `late`, which gets no record. It never waits."""
         self.recorder.count("refused")  # In the store, `late` is a result that has a row.
         self.activity.failed(outcome, reason)
+
+    def is_late(self, since: float) -> bool:
+        """Returns whether the deadline has passed for a frame or a trigger of this time."""
+        return 0 < self.settings.deadline_ms / 1000 < time.monotonic() - since
 
     def pass_over(self, outcome: Passed, frames: int = 1) -> None:
         """Counts a camera's frames that get no record. It never waits."""
@@ -293,20 +299,20 @@ class Station:
         queued: Sequence[tuple[int, np.ndarray]],
     ) -> tuple[Record, bool]:
         """Gives a decision its bin, and the same to the log and the PLC."""
-        fields, deadline = msgspec.to_builtins(decision), self.settings.deadline_ms / 1000
+        fields = msgspec.to_builtins(decision)
         # A PLC gets one result for a frame, so it never hears of the bins of several parts.
         for part in fields["parts"]:
             part["bin"] = 0 if self.buffer else self._bin(part)
         fields |= {"path": frame.path, "bin": self._bin(fields)}
         image = b"" if decision.decision == "error" else frame.data
         with self.database.lock:  # First, since the wait for it counts against the deadline.
-            late = 0 < deadline < time.monotonic() - frame.time
+            late = self.is_late(frame.time)
             plc = ("overrun" if self.buffer.is_full() else "queued") if self.buffer else None
             for each in (fields, *fields["parts"]):
                 each.update(source=frame.source, late=late, plc=plc, bin=0 if late else each["bin"])
             record, is_new = self.recorder.add(Entry(fields, frame.part_id, digest, image, queued))
             if is_new and self.buffer:
-                self.buffer.put(record)
+                self.buffer.put(record, frame)
         return record, is_new
 
     def _bin(self, fields: Record) -> int:

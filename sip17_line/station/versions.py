@@ -197,14 +197,10 @@ class Versions:
     def source(self) -> Manifest | None:
         """Returns the export from outside on whose photos the updates build, if any.
 
-        That is the last one to have gone live whose photos are on this PC, or else the last of all.
+        Of those that led to the live version, it is the last whose photos are on this PC, or else
+        the last of all. One that was rolled back has led to nothing.
         """
-        rows = self._database.rows(
-            "SELECT model FROM switches s JOIN models ON id = model WHERE origin IN (?, ?) "
-            "GROUP BY model ORDER BY max(s.rowid) DESC",
-            *_FROM_OUTSIDE,
-        )
-        found = [manifest for (id_,) in rows if (manifest := self.manifest(id_))]
+        found = [manifest for id_ in self._forebears() if (manifest := self.manifest(id_))]
         here = [m for m in found if (place := made_from(m)) and Path(place).exists()]
         return next(iter(here or found), None)
 
@@ -212,6 +208,21 @@ class Versions:
         """Stores how a version did beside the live one."""
         with self._database.write() as store:
             _compared(store, model, comparison)
+
+    def _forebears(self) -> list[str]:
+        """Returns the exports from outside that led to the live version, the last first."""
+        rows = self._database.rows(
+            "SELECT model, origin, s.time, m.time FROM switches s JOIN models m ON id = model "
+            "ORDER BY s.rowid"
+        )
+        found: dict[str, list[str]] = {}
+        for i, (model, origin, _, added) in enumerate(rows):
+            if model not in found:
+                own = [model] if origin in _FROM_OUTSIDE else []
+                # An export follows the version that it replaced, an update the one it was made on.
+                before = [row for row in rows[:i] if own or row[2] <= added] or rows[:i]
+                found[model] = own + (found[before[-1][0]] if before else [])
+        return found.get(self.live_id or rows[-1][0], []) if rows else []
 
     def _make_room(self, added: str) -> None:
         needed = {added, self.live_id, self.previous()}

@@ -33,7 +33,7 @@ _RESCAN_SECONDS = 2.0  # At the least. A network share sends no events.
 class _Pending:
     stamp: str
     since: float  # When it was first seen with that stamp.
-    due: float
+    due: float  # When it will have settled. The deadline counts from then.
 
 
 class Watcher:
@@ -146,7 +146,7 @@ class Watcher:
             text.encode(errors="backslashreplace").decode()
             for text in (str(path), path.relative_to(self._folder).as_posix())
         )
-        frame = Frame("watch", b"", pending.since, name, full)  # The name makes a repeat safe.
+        frame = Frame("watch", b"", pending.due, name, full)  # The name makes a repeat safe.
         content = written = pending.stamp.partition(":")[2]
         try:
             with path.open("rb") as file:

@@ -128,7 +128,7 @@ def test_a_full_buffer_or_a_restart_sets_overrun_until_the_plc_has_caught_up(
     plc.write(ACK)  # It was high when the station stopped, and is for no result of this run.
     plc.write(0)
     assert plc.take()[0] == 13
-    assert client.json("/v1/decisions/12")["plc"] == "queued"
+    assert client.json("/v1/decisions/12")["plc"] == "overrun"
 
 
 def test_a_held_trigger_asks_for_one_frame_as_the_route_does(line, parts, eventually):
