@@ -45,7 +45,7 @@ def parts(classifier: Classifier, path: str) -> Iterator[tuple[Sight, Part]]:
     """
     lookout = Lookout()
     for number, shot in enumerate(cameras.recording(path).shots()):
-        for sights in lookout.see(Frame(*shot, number), classifier.finder):
+        for sights in lookout.see(Frame(shot.pixels, shot.time, number), classifier.finder):
             yield decide(classifier, sights)
     for sights in lookout.finish():
         yield decide(classifier, sights)

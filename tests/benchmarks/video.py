@@ -51,7 +51,7 @@ def on_single_frames(classifier, film, path):
     best, decided = abs(middles - films.WIDTH / 2).argmin(axis=1), collections.defaultdict(list)
     for number, shot in enumerate(cameras.recording(str(path)).shots()):
         if number in best:
-            picture = cameras.Frame(*shot, number).picture
+            picture = cameras.Frame(shot.pixels, shot.time, number).picture
             for found in classifier.finder.find(picture):
                 if (part := film.part_at(number, found.box)) >= 0 and best[part] == number:
                     decided[part].append(classifier.judge(picture, found).decision)
