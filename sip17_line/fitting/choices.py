@@ -221,7 +221,9 @@ def for_policy(score: Score, policy: Policy | None, looks: list[Raw], labels: np
     score = score.scaled_to(looks)
     if policy and not isinstance(policy, MaxError):
         return score
-    error, most = (policy.max_error / 2, 1) if policy else (TOLERATED_ERROR, AcceptRate.accept_rate)
+    error, most = TOLERATED_ERROR, AcceptRate.accept_rate
+    if isinstance(policy, MaxError):
+        error, most = policy.max_error / 2, 1
     counts = np.arange(1, len(labels) + 1)
 
     def accepted(weight: float) -> float:

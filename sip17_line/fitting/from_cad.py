@@ -95,9 +95,8 @@ def add(task: Task, data: Splits, design: Design, features: Features, own: Lesso
 
 def _lessons_of(drawn: Split, design: Design, features: Features) -> tuple[Rows, Rows]:
     """Returns the renders' rows, and the moves that they show."""
-    parts = [features.each(x, design.views) for x in chunks(drawn.images, "renders")]
-    each = np.concatenate(parts)  # [N, V, F]
-    mean = each.mean(axis=1)
+    each = np.concatenate([features.each(x, design.views) for x in chunks(drawn.images, "renders")])
+    mean = each.mean(axis=1)  # Over the views.
     some = slice(None, None, 1 + len(mean) // MOST_VARIED)
     moves = [each[some, 0] - mean[some]] * (len(design.views) > 1)
     # The parts' renders of one number share their light, colour and belt, and little else.

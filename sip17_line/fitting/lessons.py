@@ -92,8 +92,8 @@ class Lessons:
     def plus(self, other: "Lessons") -> "Lessons":
         """Returns these lessons and then the others."""
         names = "photos", "extra", "moves"
-        rows = (getattr(self, name).plus(getattr(other, name)) for name in names)
-        return Lessons(*rows, max(self.classes, other.classes), self.kinds)
+        rows = {name: getattr(self, name).plus(getattr(other, name)) for name in names}
+        return dataclasses.replace(self, **rows, classes=max(self.classes, other.classes))
 
     def damping(self) -> Damping:
         """Returns what the moves teach."""

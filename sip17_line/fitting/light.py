@@ -44,7 +44,7 @@ def graph(g: Graph, pixels: str, side: int, belt: Belt) -> str:
     edge = g("Transpose", g.cast(g("Gather", pixels, places), np.float32))  # [C, P]
     lower, _ = g.top(edge, len(places) // 2 + 1, largest=False)
     median = g("Max", g("ReduceMax", lower, [1], keepdims=0), 1.0)
-    gains = g("Clip", g("Div", np.float32(belt), median), *_GAINS)
+    gains = g("Clip", g("Div", np.array(belt, np.float32), median), *_GAINS)
     # By whole rows, since broadcasting over three channels is slow.
     rows = g.cast(g("Reshape", pixels, [side, -1]), np.float32)
     lit = g("Mul", rows, g("Gather", gains, np.tile(_guides(belt), side)))

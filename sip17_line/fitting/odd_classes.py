@@ -32,7 +32,8 @@ def warnings(catalog: Catalog, pixel_scale: str | None) -> Iterator[str]:
             for item in sorted(items, key=lambda item: item.id)[:: 1 + len(items) // count]:
                 with contextlib.suppress(DataError):
                     picture = catalog.picture(fetch, item, pixel_scale)
-                    parts, sizes = [*parts, part], [*sizes, picture.size]
+                    parts.append(part)
+                    sizes.append(picture.size)
                     measures.append(_measure(picture))
     odd = collections.defaultdict(list)
     for part in dict.fromkeys(parts):

@@ -18,7 +18,7 @@ class Sheet(NamedTuple):
     """Frames under a heading: how many there are, and some as an id, a class and a picture."""
 
     title: str
-    count: int
+    frames: int
     cards: list[tuple[str, str, str]]
 
 

@@ -103,8 +103,8 @@ class Renders:
                 mask = render.silhouette.astype(np.uint8)
                 contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
                 largest = sorted(contours, key=cv2.contourArea)[-1:]
-                found += [np.float32([outlines.shape_of(contour[:, 0])]) for contour in largest]
-        return np.concatenate(found)
+                found += [outlines.shape_of(contour[:, 0])[None] for contour in largest]
+        return np.concatenate(found, dtype=np.float32)
 
 
 def _sample(catalog: Catalog, pixel_scale: str | None) -> Iterator[tuple[str, Image.Image]]:

@@ -44,8 +44,8 @@ def _taken(item: Item, fetch: Fetch) -> float | None:
     if time is None and item.file.lower().endswith((".jpg", ".jpeg", ".heic", ".webp")):
         with (
             contextlib.suppress(OSError, ValueError, DataError),
-            Image.open(fetch(item.file)) as file,
-        ):  # type: ignore[arg-type]
+            Image.open(fetch(item.file)) as file,  # type: ignore[arg-type]
+        ):
             tags = file.getexif().get_ifd(ExifTags.IFD.Exif)
             time = _parsed(str(tags.get(ExifTags.Base.DateTimeOriginal)))
     return time

@@ -58,7 +58,7 @@ def basis(
     may_help = np.isin(unseen.parts, absent).any() and not isinstance(policy, MaxError)
     if not len(unseen) or (is_enough and not may_help):
         check_classes(policy, validation.parts, class_names, new)
-        notes = {"advice": [_uncertified(absent)]} if absent else {}
+        notes: dict[str, Any] = {"advice": [_uncertified(absent)]} if absent else {}
         if policy:
             return Basis(policy, validation, notes)
         return _by_default(AcceptRate(), validation, notes)
@@ -90,7 +90,7 @@ class AcceptNone(AcceptRate):
     def __str__(self) -> str:
         return "hand every part to a person"
 
-    def threshold(self, *_: ArrayLike) -> float:  # type: ignore[override]
+    def threshold(self, *_: ArrayLike, **__: ArrayLike) -> float:
         """Returns a threshold below any score."""
         return -1e6
 

@@ -72,7 +72,9 @@ def fit(
     options, output = options or Options(), Path(output_dir)
     if not (photos or options.cad):
         raise UsageError("No photos were named; give their folder, or --cad.")
-    source = photos if isinstance(photos, Source) else Source(manual_dir=photos and str(photos))
+    source = (
+        photos if isinstance(photos, Source) else Source(manual_dir=str(photos) if photos else None)
+    )
     if options.small and not trainer:
         raise UsageError("small=True trains with TensorFlow; call baselines.experiments.fit.fit.")
     rules.check(policy, unknown_dir, formats)
