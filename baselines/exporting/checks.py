@@ -66,7 +66,8 @@ def check_agreement(
             )
         found, row = exported(example.image), np.argmax(stored.ids == example.id)
         gap = found.gaps(stored)[row]
-        in_logits = dataclasses.replace(found, distances=stored.distances).gaps(stored)[row]
+        distances = found.distances if stored.distances is None else stored.distances
+        in_logits = dataclasses.replace(found, distances=distances).gaps(stored)[row]
         if in_logits <= _TOLERANCE < gap:
             raise _foreign("reference.npz, or the distances in the run's predictions,")
         if not gap <= _TOLERANCE:

@@ -1,18 +1,12 @@
-"""Measures the part finder on real frames, and times it on one core.
+"""Times the part finder on one core, against a decision.
 
-python tests/benchmarks/finder.py DATA [speed] [belt] [trays] [--fit=FOLDER]
+python tests/benchmarks/finder.py DATA FIT
 
-DATA holds `belt_frames` (`train`, `later`, `empty`) and `screw_trays` (`train`, `mixed`,
-`counts.txt`), and `sorter_photos`. `--fit` names a fit of those, which `speed` otherwise makes.
+DATA holds `belt_frames` and `sorter_photos`, and FIT is a fit of the latter.
 """
 
-import collections
-import csv
-import functools
 import io
-import subprocess
 import sys
-import tempfile
 import time
 from pathlib import Path
 
@@ -23,37 +17,6 @@ from sip17_line import Classifier
 from sip17_line.frames.finder import Finder
 from sip17_tfds.layouts.files import find_images
 from sip17_tfds.pixels.images import read_picture
-
-
-def fitted(folder, flag):
-    with tempfile.TemporaryDirectory() as out:
-        command = [sys.executable, "-m", "sip17_launch.main", "fit", folder, flag]
-        subprocess.run([*command, f"--output_dir={out}"], check=True, stdout=subprocess.DEVNULL)
-        return Classifier.load(out)
-
-
-def belt(data):
-    folder = data / "belt_frames"
-    later, shots = (list(find_images(folder / name)) for name in ("later", "empty"))
-    print("| Flag | One box | Right name | Wrong name | Empty shots that are empty |")
-    for flag in ("--frames", f"--background={folder / 'empty'}"):
-        classifier = fitted(folder / "train", flag)
-        rows = classifier.predict(later)
-        right = [r.label == Path(r.path).parent.name for r in rows if r.decision == "accept"]
-        counts = (sum(row.box is not None for row in rows), sum(right), right.count(False))
-        shares = " | ".join(f"{count / len(rows):.1%}" for count in counts)
-        empty = sum(row.decision == "empty" for row in classifier.predict(shots))
-        print(f"| {flag.split('=')[0]} | {shares} | {empty} of {len(shots)} |")
-
-
-def trays(data):
-    folder = data / "screw_trays"
-    classifier = fitted(folder / "train", "--frames")
-    with (folder / "counts.txt").open(newline="") as file:
-        for counts in csv.DictReader(file):
-            parts = classifier.decide(folder / "mixed" / counts.pop("file")).parts
-            names = collections.Counter(one.label for one in parts if one.decision == "accept")
-            print(f"{len(parts)} boxes on {counts}; accepted {dict(names)}")
 
 
 def milliseconds(work, frames):
@@ -74,9 +37,9 @@ def discs(count):
     return picture
 
 
-def speed(data, fit=None):
+def speed(data, fit):
     cv2.setNumThreads(1)
-    classifier = Classifier.load(fit) if fit else fitted(data / "sorter_photos", "--seed=0")
+    classifier = Classifier.load(fit)
     photos = [path.read_bytes() for path in find_images(data / "sorter_photos/test")]
     decision = milliseconds(lambda jpeg: classifier.decide(io.BytesIO(jpeg)), photos)
     print(f"One decision on a sorter's photo: {decision:.1f} ms")
@@ -103,10 +66,6 @@ def speed(data, fit=None):
 
 
 if __name__ == "__main__":
-    parts = {"speed": speed, "belt": belt, "trays": trays}
-    if sys.argv[-1].startswith("--fit="):
-        parts["speed"] = functools.partial(speed, fit=sys.argv.pop().removeprefix("--fit="))
-    if len(sys.argv) < 2 or set(sys.argv[2:]) - set(parts):
+    if len(sys.argv) != 3:
         sys.exit(__doc__)
-    for name in sys.argv[2:] or parts:
-        parts[name](Path(sys.argv[1]))
+    speed(*map(Path, sys.argv[1:]))
