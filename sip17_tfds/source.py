@@ -62,9 +62,6 @@ class Source:
         "One SIP-17 use case by itself, 1 to 4. By default 1 is known and 2 to 4 are "
         "unknown, as in the paper.",
     )
-    test_on_real: bool = _flag(
-        False, "With SIP-17, train on the synthetic --variant, and take test and ood from Real."
-    )
     skip_damaged: bool = _flag(False, "Leave out images that cannot be read, instead of stopping.")
     labels: str | None = _flag(
         None,
@@ -103,6 +100,9 @@ class Source:
     group_copies: bool = _flag(True, "Keep copies of a photo in one carved split.")
     ood_dataset: str | None = _flag(
         None, "tfds:NAME, an .npz file, a folder or a zip whose images are the unknown parts."
+    )
+    test_on_real: bool = _flag(
+        False, "With SIP-17, train on the synthetic --variant, and take test and ood from Real."
     )
 
     def __post_init__(self) -> None:

@@ -121,7 +121,7 @@ def test_the_stored_voting_rule_picks_the_label(voting, label, copy, splits):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"format_version": 3}, "newer.*upgrade"),
+        ({"format_version": 99}, "newer.*upgrade"),
         ({"threshold": None}, "damaged.*threshold"),
         ({"threshold": float("nan")}, "damaged.*threshold"),
         ({"canvas": -1}, "damaged.*canvas"),
