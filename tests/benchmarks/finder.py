@@ -1,8 +1,8 @@
 """Times the part finder on one core, against a decision.
 
-python tests/benchmarks/finder.py DATA FIT
+python tests/benchmarks/finder.py DATA SORTER_FIT BELT_FIT
 
-DATA holds `belt_frames` and `sorter_photos`, and FIT is a fit of the latter.
+DATA holds `sorter_photos` and `belt_frames`, and the fits are of those.
 """
 
 import io
@@ -37,9 +37,9 @@ def discs(count):
     return picture
 
 
-def speed(data, fit):
+def speed(data, sorter_fit, belt_fit):
     cv2.setNumThreads(1)
-    classifier = Classifier.load(fit)
+    classifier = Classifier.load(sorter_fit)
     photos = [path.read_bytes() for path in find_images(data / "sorter_photos/test")]
     decision = milliseconds(lambda jpeg: classifier.decide(io.BytesIO(jpeg)), photos)
     print(f"One decision on a sorter's photo: {decision:.1f} ms")
@@ -51,14 +51,15 @@ def speed(data, fit):
     for frame in large:
         frame.save(file := io.BytesIO(), "JPEG", quality=90)
         jpegs.append(file.getvalue())
-    # The same network, behind a finder for these frames.
-    classifier.finder = Finder.fit(large)
-    whole = milliseconds(lambda jpeg: classifier.decide(io.BytesIO(jpeg)), jpegs)
     decoding = milliseconds(lambda jpeg: Image.open(io.BytesIO(jpeg)).load(), jpegs)
-    print(
-        f"A JPEG of 2592x1944: {whole:.1f} ms, which is {decoding:.1f} of decoding and "
-        f"{(whole - decoding) / decision:.2f} decisions (at most 2)"
-    )
+    # The sorter's model does not know the belt's parts, and so looks at each from all sides.
+    for kind, model in {"A known": Classifier.load(belt_fit), "An unknown": classifier}.items():
+        model.finder = Finder.fit(large)
+        whole = milliseconds(lambda jpeg, model=model: model.decide(io.BytesIO(jpeg)), jpegs)
+        print(
+            f"{kind} part in a JPEG of 2592x1944: {whole:.1f} ms, which is {decoding:.1f} of "
+            f"decoding and {(whole - decoding) / decision:.2f} decisions (at most 2)"
+        )
     classifier.finder = Finder.fit([discs(60).crop((0, 0, 1280 - i, 960)) for i in range(3)])
     for count in (25, 50, 100, 200):
         tray = milliseconds(classifier.decide, [discs(count)])
@@ -66,6 +67,6 @@ def speed(data, fit):
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 3:
+    if len(sys.argv) != 4:
         sys.exit(__doc__)
     speed(*map(Path, sys.argv[1:]))
