@@ -127,7 +127,10 @@ class Head:
         kernels, distances = head._compare(points)
         distances[:, own.groups[:, None] == own.groups] = np.inf
         spacing = np.log(distances.min(axis=-1).clip(FLOOR, 4))
-        weights = head._solve(kernels, rows, picked, classes)
+        eye = np.eye(len(picked), dtype=np.float32)
+        factors = [scipy.linalg.cholesky(k + RIDGE * eye, lower=True) for k in kernels]
+        del points, own, kernels, distances, eye  # Solving is a large fit's peak of memory.
+        weights = head._solve(factors, rows, classes)
         return dataclasses.replace(head, weights=weights, spacing=spacing)
 
     def __call__(self, features: np.ndarray) -> Raw[np.ndarray]:
@@ -161,16 +164,18 @@ class Head:
         kernels = np.tensordot(self.mixes, apart, 1)
         return np.exp(kernels, out=kernels), distances
 
-    def _solve(self, own: np.ndarray, rows: Rows, picked: np.ndarray, classes: int) -> np.ndarray:
-        """Returns the weights. With more rows than anchors, they are Nyström's."""
+    def _solve(self, factors: list[np.ndarray], rows: Rows, classes: int) -> np.ndarray:
+        """Returns the weights, from the Cholesky factor of each member's kernel on the anchors.
+
+        With more rows than anchors, they are Nyström's.
+        """
         targets = (rows.labels[:, None] == np.arange(classes)).astype(np.float32)
-        eye = np.eye(len(picked), dtype=np.float32)
-        factors = [scipy.linalg.cholesky(k + RIDGE * eye, lower=True) for k in own]
-        if len(picked) == len(targets):
+        if (anchors := len(factors[0])) == len(targets):
             return np.stack([scipy.linalg.cho_solve((f, True), targets) for f in factors])
         # In the basis in which the anchors' kernel is the identity, single precision is enough.
-        grams = np.stack([RIDGE * eye] * len(own)).astype(np.float64)
-        sums = np.zeros((len(own), len(picked), classes))
+        grams = np.zeros((len(factors), anchors, anchors))
+        grams[:, range(anchors), range(anchors)] = np.float32(RIDGE)
+        sums = np.zeros((len(factors), anchors, classes))
         for start in range(0, len(targets), _CHUNK):
             kernels, _ = self._compare(self._scaled(rows.features[start : start + _CHUNK]))
             for member, kernel in enumerate(kernels):
