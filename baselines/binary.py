@@ -12,8 +12,8 @@ from baselines.options.runtime import Runtime
 from baselines.runs import identity
 from metrics import scores
 from metrics.runs import Record
+from sip17_core import flags
 from sip17_line.exports.manifest import DEFAULT_SCORE
-from sip17_line.options import flags
 from sip17_tfds import CadSource, Splits, summary
 
 _FIGURES = {

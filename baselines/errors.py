@@ -1,6 +1,6 @@
 """What can go wrong that the user can put right."""
 
-from metrics.errors import Sip17Error, UsageError
+from sip17_core.errors import Sip17Error, UsageError
 
 __all__ = ["DivergedError", "Sip17Error", "UsageError"]
 

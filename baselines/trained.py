@@ -19,7 +19,7 @@ from baselines.options import plugins
 from baselines.runs import identity, runner
 from metrics.neighbours import Reference
 from metrics.runs import Record
-from metrics.storage import files
+from sip17_core import files
 
 
 @dataclasses.dataclass(frozen=True)

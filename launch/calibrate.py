@@ -8,11 +8,11 @@ PHOTOS has a folder for each part, and must not have trained the model. No Tenso
 import dataclasses
 
 from metrics.uncertainty import SCORES
+from sip17_core import flags
+from sip17_core.options import check, option
 from sip17_line.exports import card, labelled, rules
 from sip17_line.exports.calibrate import calibrate
 from sip17_line.exports.manifest import FITTED_SCORE
-from sip17_line.options import flags
-from sip17_line.options.fields import check, option
 from sip17_tfds import Source
 
 

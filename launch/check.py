@@ -15,11 +15,10 @@ import dataclasses
 from pathlib import Path
 from typing import Any
 
-from metrics.errors import UsageError
-from metrics.storage import folder
+from sip17_core import flags, folder
+from sip17_core.errors import UsageError
+from sip17_core.options import option
 from sip17_line import fitting
-from sip17_line.options import flags
-from sip17_line.options.fields import option
 from sip17_tfds import Source
 from sip17_tfds.source import AUTO_CANVAS
 

@@ -11,7 +11,7 @@ import importlib.util
 import platform
 
 from baselines.options.runtime import Runtime
-from sip17_line.options import flags
+from sip17_core import flags
 
 _PACKAGES = (
     *("sip17-ensembles", "numpy", "pillow", "ai-edge-litert", "onnxruntime", "tensorflow"),

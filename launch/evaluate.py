@@ -9,10 +9,10 @@ PHOTOS has a folder for each part. A part that an export does not know counts as
 import dataclasses
 from pathlib import Path
 
-from metrics.errors import UsageError
+from sip17_core import flags
+from sip17_core.errors import UsageError
+from sip17_core.options import option
 from sip17_line.exports import evaluate, labelled
-from sip17_line.options import flags
-from sip17_line.options.fields import option
 from sip17_tfds import Source
 
 

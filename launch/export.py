@@ -13,10 +13,10 @@ import dataclasses
 
 from baselines.exporting.export import export
 from metrics.uncertainty import SCORES
+from sip17_core import flags
+from sip17_core.options import check, option
 from sip17_line.exports import card, rules
 from sip17_line.exports.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING
-from sip17_line.options import flags
-from sip17_line.options.fields import check, option
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,11 +12,11 @@ import importlib
 from collections.abc import Iterator
 from pathlib import Path
 
+from sip17_core import flags
+from sip17_core.options import option
 from sip17_line import fitting
 from sip17_line.exports import card, labelled, rules
 from sip17_line.fitting.workflow import EXPORT, REPORT
-from sip17_line.options import flags
-from sip17_line.options.fields import option
 from sip17_tfds import Source
 
 _Data = dataclasses.make_dataclass(

@@ -15,13 +15,13 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from metrics.errors import UsageError
+from sip17_core import flags
+from sip17_core.errors import UsageError
+from sip17_core.options import check, option
 from sip17_line import Classifier, Decision
 from sip17_line.exports import rows
-from sip17_line.options import flags
-from sip17_line.options.fields import check, option
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
 
 SOME_UNREADABLE = 2
 

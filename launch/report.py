@@ -10,8 +10,8 @@ import dataclasses
 from baselines.options import plugins
 from metrics.cost import PAPER_WEIGHTS
 from metrics.report import write_report
-from sip17_line.options import flags
-from sip17_line.options.fields import option
+from sip17_core import flags
+from sip17_core.options import option
 
 
 @dataclasses.dataclass(frozen=True)

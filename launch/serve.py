@@ -13,8 +13,8 @@ import signal
 import sys
 from typing import Any
 
-from metrics.errors import UsageError
-from sip17_line.options import flags
+from sip17_core import flags
+from sip17_core.errors import UsageError
 from sip17_line.station.settings import Settings
 
 _DEMO = {"state_dir": "sip17_demo", "audit_share": 0.05}

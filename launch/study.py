@@ -18,10 +18,10 @@ from baselines.experiments.study import PER_RUN, Study, run_study
 from baselines.method import Method
 from baselines.options import plugins, recipes
 from baselines.options.runtime import Runtime
-from metrics.errors import UsageError
 from metrics.runs import Record
-from sip17_line.options import flags
-from sip17_line.options.fields import option
+from sip17_core import flags
+from sip17_core.errors import UsageError
+from sip17_core.options import option
 from sip17_tfds import CadSource
 
 _COLUMNS = {"accuracy": "Accuracy", "nll": "NLL", "dq1": "DQ1", "ood_auroc": "Unknown AUROC"}

@@ -9,7 +9,7 @@ a method of your own, or one of:
 import sys
 
 from baselines import binary, registry
-from metrics.errors import Sip17Error
+from sip17_core.errors import Sip17Error
 
 
 def command() -> None:

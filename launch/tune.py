@@ -17,9 +17,9 @@ from baselines.experiments.pool import Placement
 from baselines.experiments.search import Search, run_search
 from baselines.options import recipes
 from baselines.options.runtime import Runtime
-from metrics.errors import Sip17Error
-from sip17_line.options import flags
-from sip17_line.options.fields import kinds, option
+from sip17_core import flags
+from sip17_core.errors import Sip17Error
+from sip17_core.options import kinds, option
 from sip17_tfds import CadSource
 
 # A trial sees no images but those of train and validation.

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from metrics.storage import files
-from metrics.storage.formats import Format
+from sip17_core import files
+from sip17_core.formats import Format
 
 MAX_POINTS = 2048
 MAX_RANK = 64

@@ -8,9 +8,9 @@ import math
 import numpy as np
 
 from metrics.errors import InputError
-from metrics.storage.files import StrPath, npz_shapes
-from metrics.storage.formats import Format
 from metrics.uncertainty import ALL_SCORES, LOGIT_SCORES, score, softmax
+from sip17_core.files import StrPath, npz_shapes
+from sip17_core.formats import Format
 
 UNKNOWN = -1
 MAX_CLASSES = 10_000

@@ -12,9 +12,9 @@ from metrics import rejection, scores
 from metrics.diversity import diversity_quality, member_diversity
 from metrics.errors import InputError
 from metrics.predictions import Predictions
-from metrics.storage.files import StrPath, damaged
-from metrics.storage.formats import Count, Format, validated
 from metrics.uncertainty import entropy
+from sip17_core.files import StrPath, damaged
+from sip17_core.formats import Count, Format, validated
 
 FIT = "fit"  # The method of the run that `sip17 fit` writes. It has predictions and no weights.
 

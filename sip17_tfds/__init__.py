@@ -9,14 +9,10 @@ Importing this package imports neither TensorFlow nor TFDS. `load` does, and `re
 without them.
 """
 
-from metrics import _aliases  # noqa: F401
 from sip17_tfds.errors import DataError
-from sip17_tfds.layouts import files
 from sip17_tfds.loading import load, load_extra
-from sip17_tfds.pixels import images
 from sip17_tfds.reading import read
 from sip17_tfds.source import CadSource, Source
 from sip17_tfds.splits import Split, Splits
 
 __all__ = ["CadSource", "DataError", "Source", "Split", "Splits", "load", "load_extra", "read"]
-__all__ += ["files", "images"]  # Modules, for a program that serves.

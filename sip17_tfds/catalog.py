@@ -11,9 +11,9 @@ from typing import NamedTuple
 from PIL import Image
 
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.layouts.files import Listing
+from sip17_tfds.files import Listing
+from sip17_tfds.images import ImageLike, read_picture
 from sip17_tfds.pixels import formats
-from sip17_tfds.pixels.images import ImageLike, read_picture
 
 MAX_CLASSES = 10_000
 

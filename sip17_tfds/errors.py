@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from metrics.errors import Sip17Error
+from sip17_core.errors import Sip17Error
 
 
 class DataError(Sip17Error):

@@ -12,9 +12,9 @@ import numpy as np
 
 from sip17_tfds.catalog import Catalog, Fetch, Item, hold_out, part_name, printable
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import Listing
 from sip17_tfds.image_folder import layout
 from sip17_tfds.layouts import arrays
-from sip17_tfds.layouts.files import Listing
 from sip17_tfds.layouts.words import plain_split
 from sip17_tfds.pixels.decoding import Crop
 from sip17_tfds.sip17 import layout as sip17

@@ -14,7 +14,7 @@ from hypothesis import settings
 from PIL import Image, ImageDraw
 
 import sip17_tfds
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 from sip17_launch import main
 from sip17_line import backbones
 

@@ -15,12 +15,12 @@ import sip17_tfds
 from baselines.backend import tf
 from baselines.experiments.search import Search
 from baselines.experiments.study import Study, run_study
-from baselines.serving import Classifier
-from baselines.serving.export import export
+from baselines.exporting.export import export
+from baselines.runs.runner import train
 from baselines.trained import load_run
-from baselines.training.runner import train
 from baselines.training.runtime import Runtime
 from metrics.predictions import Predictions
+from sip17_line import Classifier
 from sip17_tfds.images import read_image
 
 STORED = Path(__file__).parent / "format_1"

@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-FOLDERS = {name: name for name in ("baselines", "metrics", "sip17_line", "sip17_tfds")} | {
-    "launch": "sip17_launch"
-}
+FOLDERS = {
+    name: name for name in ("baselines", "metrics", "sip17_core", "sip17_line", "sip17_tfds")
+} | {"launch": "sip17_launch"}
 
 # Makes any attempt of Python code to reach the network fatal.
 OFFLINE = """
@@ -47,8 +47,8 @@ def test_the_wheel_holds_every_file_and_runs_offline_outside_the_checkout(photos
     assert str(site) in run("-c", "import baselines; print(baselines.__file__)")
     options = ["--recipe=line", "--ensemble_size=2", "--train_epochs=20", "--output_dir=run"]
     assert "Accuracy" in run("-m", "baselines.batchensemble", f"--manual_dir={photos}", *options)
-    run(site / "bin/sip17-export", "--run_dir=run", "--output_dir=export")
-    rows = run(site / "bin/sip17-predict", "--model_dir=export", photos / "test")
+    run(site / "bin/sip17", "export", "--run_dir=run", "--output_dir=export")
+    rows = run(site / "bin/sip17", "predict", "--model_dir=export", photos / "test")
     assert len(rows.splitlines()) == 1 + 27
     for name in ("study", "tune", "report"):
-        assert "--output_dir" in run(site / f"bin/sip17-{name}", "--help")
+        assert "--output_dir" in run(site / "bin/sip17", name, "--help")

@@ -8,7 +8,7 @@ import numpy as np
 from baselines.errors import UsageError
 from baselines.exporting import export
 from metrics.policy import CannotCertifyError, Policy, images_needed
-from metrics.storage import files
+from sip17_core import files
 from sip17_line import fitting
 from sip17_line.exports.manifest import DEFAULT_SCORE, Manifest
 from sip17_line.exports.networks import Outputs

@@ -14,7 +14,7 @@ from baselines.experiments.worker import Job, JobResult, Worker
 from baselines.options import fields
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
-from metrics.errors import one_line
+from sip17_core.errors import one_line
 
 Key = TypeVar("Key")
 

@@ -25,8 +25,8 @@ from baselines.options import fields
 from baselines.options.fields import Range, option
 from baselines.options.plugins import Plugin
 from baselines.options.runtime import Runtime
-from metrics.storage import files
-from metrics.storage.formats import Format
+from sip17_core import files
+from sip17_core.formats import Format
 from sip17_tfds import Source, Split, Splits
 
 

@@ -16,7 +16,7 @@ from baselines.experiments.progress import Log
 from baselines.options import recipes
 from baselines.options.runtime import Runtime
 from baselines.runs.identity import begun_in
-from metrics.storage import folder
+from sip17_core import folder
 from sip17_tfds import Source, Splits
 
 

@@ -27,7 +27,7 @@ from baselines.runs.identity import as_begun
 from baselines.runs.identity import claim as claim_run
 from metrics.report import write_report
 from metrics.runs import Record
-from metrics.storage.files import StrPath
+from sip17_core.files import StrPath
 from sip17_tfds import Source, Splits
 
 # A study sets these for each run itself.

@@ -21,7 +21,7 @@ import psutil
 from tqdm import tqdm
 
 from baselines.errors import DivergedError, Sip17Error
-from metrics.errors import one_line
+from sip17_core.errors import one_line
 
 _POLL_SECONDS = 0.25
 _SECONDS_BEFORE_RETRY = 1

@@ -21,7 +21,7 @@ from metrics import runs, uncertainty
 from metrics.neighbours import Reference
 from metrics.policy import AcceptRate, Policy
 from metrics.predictions import Predictions
-from metrics.storage import files, folder
+from sip17_core import files, folder
 from sip17_line.exports import card, finishing, manifest, outcomes, rules
 from sip17_line.exports.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING, Manifest, checksum
 from sip17_line.exports.outcomes import Judged

@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from baselines.backend import tf
-from metrics.storage import files
-from metrics.storage.formats import Format
+from sip17_core import files
+from sip17_core.formats import Format
 
 # Version 1 numbered the variables. Only the network knows their names, and it keeps that order.
 _FORMAT = Format(dict[str, np.ndarray], [lambda old: old | {"numbered": np.array(True)}])

@@ -5,7 +5,7 @@ import typing
 from collections.abc import Mapping
 from typing import Any
 
-from sip17_line.options.fields import check, kinds, option
+from sip17_core.options import check, kinds, option
 
 __all__ = ["AUTO", "Fillable", "Range", "check", "kinds", "option", "values_before"]
 

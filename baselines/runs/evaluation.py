@@ -12,8 +12,7 @@ from metrics import neighbours, scores
 from metrics.diversity import member_diversity
 from metrics.neighbours import Reference
 from metrics.predictions import Predictions
-from sip17_tfds import Split, Splits
-from sip17_tfds.pixels import shifts
+from sip17_tfds import Split, Splits, shifts
 
 
 def fit_reference(evaluator: Evaluator, train: Split) -> Reference:

@@ -11,9 +11,9 @@ from typing import Any
 
 from baselines.method import Method
 from baselines.options import fields
-from metrics.errors import Sip17Error
 from metrics.runs import Record
-from metrics.storage import files, folder
+from sip17_core import files, folder
+from sip17_core.errors import Sip17Error
 from sip17_tfds import Splits
 
 MARKER = "config.json"

@@ -29,8 +29,8 @@ from baselines.training.loop import HISTORY, Run
 from metrics import runs, scores
 from metrics.neighbours import Reference
 from metrics.predictions import Predictions
-from metrics.storage.files import StrPath
 from metrics.uncertainty import softmax
+from sip17_core.files import StrPath
 from sip17_tfds import Source, Split, Splits
 from sip17_tfds.reading import warn_of_leaks
 

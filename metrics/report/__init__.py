@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from metrics.cost import PAPER_WEIGHTS, normalize_weights
 from metrics.predictions import Predictions
-from metrics.storage.files import StrPath
+from sip17_core.files import StrPath
 
 __all__ = ["write_report"]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from metrics.errors import InputError
-from metrics.storage import folder as guard
-from metrics.storage.files import atomic_write, write_json
+from sip17_core import folder as guard
+from sip17_core.files import atomic_write, write_json
 
 _MARKER = ".sip17 report"
 

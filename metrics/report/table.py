@@ -7,7 +7,7 @@ import re
 from collections.abc import Sequence
 
 from metrics.report.study import Estimate
-from metrics.storage.files import spreadsheet_text
+from sip17_core.files import spreadsheet_text
 
 Cell = str | Estimate | None
 

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from metrics.errors import UsageError
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import UsageError
 from sip17_line import onnx_model
 from sip17_line.backbones.weights import Backbone
 

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import numpy as np
 
-from metrics.errors import UsageError
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import UsageError
 from sip17_line.backbones.dinov2 import Dinov2
 from sip17_line.backbones.ops import Ops, Tensor
 from sip17_line.backbones.resnet import ResNet

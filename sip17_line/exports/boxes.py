@@ -6,11 +6,11 @@ import itertools
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from metrics.storage import files, folder
+from sip17_core import files, folder
 from sip17_line.exports.classifier import Decision
 from sip17_line.exports.manifest import Manifest
-from sip17_line.frames import drawing
-from sip17_tfds.pixels.images import read_picture
+from sip17_line.vision import drawing
+from sip17_tfds.images import read_picture
 
 _SIDE, _LONGEST_STEM = 1600, 50
 

@@ -10,9 +10,9 @@ from typing import Any
 
 import numpy as np
 
-from metrics.errors import UsageError
 from metrics.policy import AcceptRate, Policy
-from metrics.storage import files, folder
+from sip17_core import files, folder
+from sip17_core.errors import UsageError
 from sip17_line.exports import finishing, frames, labelled, outcomes, rules
 from sip17_line.exports.classifier import Classifier
 from sip17_line.exports.manifest import NETWORK, ONNX, ONNX_MODEL, Manifest

@@ -12,14 +12,14 @@ from PIL import Image
 
 from metrics import uncertainty
 from metrics.neighbours import Reference
-from metrics.storage import files
+from sip17_core import files
 from sip17_line.exports import card, drift, networks
 from sip17_line.exports.learnt import Learnt
 from sip17_line.exports.manifest import FINDER, LEARNT, NEIGHBOURS, REFERENCE, Manifest
 from sip17_line.exports.thumbnails import Thumbnails
-from sip17_line.frames.finder import Box, Finder, Found
+from sip17_line.vision.finder import Box, Finder, Found
 from sip17_tfds.errors import DataError
-from sip17_tfds.pixels.images import ImageLike, read_picture, shrink, to_rgb
+from sip17_tfds.images import ImageLike, read_picture, shrink, to_rgb
 
 UNFAMILIAR = "unlike any training photo"
 

@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from metrics.storage.formats import Finite
+from sip17_core.formats import Finite
 
 # Each measure is a logarithm, so a change is a ratio. These are the least changes that matter.
 MEASURES = {

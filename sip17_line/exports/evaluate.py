@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 
 from metrics import scores
-from metrics.errors import UsageError
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import UsageError
 from sip17_line.exports import labelled, outcomes
 from sip17_line.exports.classifier import Classifier, Decision
 from sip17_tfds import Source

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from metrics.errors import InputError, UsageError
 from metrics.policy import Policy
 from metrics.predictions import Predictions
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import InputError, UsageError
 from sip17_line.exports import card, drift, labelled, networks
 from sip17_line.exports.classifier import Classifier
 from sip17_line.exports.manifest import CARD, MANIFEST, Manifest, checksum

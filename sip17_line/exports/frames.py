@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from sip17_line.exports import drift
-from sip17_line.frames.finder import Finder
+from sip17_line.vision.finder import Finder
 from sip17_tfds.catalog import Catalog, Item
 
 _MOST_MEASURED = 400

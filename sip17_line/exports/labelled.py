@@ -10,16 +10,16 @@ from typing import Any
 
 import numpy as np
 
-from metrics.errors import UsageError
 from metrics.predictions import Predictions
+from sip17_core.errors import UsageError
 from sip17_line.exports.classifier import Classifier, Decision, Part
 from sip17_line.exports.manifest import Manifest
 from sip17_line.exports.outcomes import Judged
 from sip17_tfds import Source, reading
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.layouts.files import find_images
-from sip17_tfds.pixels.images import read_picture
+from sip17_tfds.files import find_images
+from sip17_tfds.images import read_picture
 
 # The fields of a `Source` that an export has settled, or that serve only training.
 NOT_FLAGS = (

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from metrics.errors import InputError
-from metrics.storage import files
-from metrics.storage.formats import Format
+from sip17_core import files
+from sip17_core.errors import InputError
+from sip17_core.formats import Format
 from sip17_line.exports.manifest import FITTED_SCORE
 from sip17_line.exports.networks import Network, Outputs
 

@@ -10,10 +10,10 @@ from typing import Annotated, Any, TypedDict
 import msgspec
 
 from metrics import voting
-from metrics.errors import InputError
-from metrics.storage import files
-from metrics.storage.formats import Count, Finite, Format, validated
 from metrics.uncertainty import SCORES
+from sip17_core import files
+from sip17_core.errors import InputError
+from sip17_core.formats import Count, Finite, Format, validated
 from sip17_line.exports.drift import Usual
 from sip17_tfds.pixels import scale
 from sip17_tfds.source import MAX_CANVAS, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE

@@ -10,7 +10,7 @@ import numpy as np
 from metrics import uncertainty
 from metrics.neighbours import Reference
 from metrics.predictions import Predictions
-from metrics.storage import files
+from sip17_core import files
 from sip17_line import onnx_model
 from sip17_line.exports.litert import LiteModel
 from sip17_line.exports.manifest import (

@@ -8,9 +8,9 @@ import numpy as np
 import onnx
 
 from metrics import uncertainty
-from metrics.errors import UsageError
 from metrics.neighbours import Reference
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import UsageError
 from sip17_line import onnx_model
 from sip17_line.backbones.graph import Graph
 from sip17_line.exports import networks

@@ -16,13 +16,13 @@ from typing import TypedDict
 import jinja2
 from PIL import Image
 
-from metrics.errors import InputError
-from metrics.storage import files, folder
-from metrics.storage.formats import Format
+from sip17_core import files, folder
+from sip17_core.errors import InputError
+from sip17_core.formats import Format
 from sip17_line.exports.classifier import Decision
 from sip17_line.exports.manifest import Manifest
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.pixels.images import read_image
+from sip17_tfds.images import read_image
 
 PAGE = "index.html"
 MOST_ON_PAGE = 1000

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO
 
-from metrics.errors import UsageError
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import UsageError
 from sip17_line.exports.classifier import Decision
 
 FORMATS = ("csv", "jsonl")

@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from metrics.errors import UsageError
 from metrics.policy import AcceptRate, LeastCost, MaxError, Policy
+from sip17_core import options
+from sip17_core.errors import UsageError
+from sip17_core.options import option
 from sip17_line.exports.manifest import ONNX
-from sip17_line.options import fields
-from sip17_line.options.fields import option
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +31,7 @@ class Flags:
     )
 
     def __post_init__(self) -> None:
-        fields.check(self)
+        options.check(self)
 
 
 def policy(given: Mapping[str, Any]) -> Policy | None:

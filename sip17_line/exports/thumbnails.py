@@ -7,8 +7,8 @@ from collections.abc import Iterable
 import numpy as np
 from PIL import Image
 
-from metrics.storage import files
-from metrics.storage.formats import Format
+from sip17_core import files
+from sip17_core.formats import Format
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

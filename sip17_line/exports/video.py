@@ -3,11 +3,11 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 
+from sip17_line.capture import cameras
+from sip17_line.capture.cameras import Frame
 from sip17_line.exports.classifier import Classifier, Part
-from sip17_line.frames import cameras
-from sip17_line.frames.cameras import Frame
-from sip17_line.frames.following import Sight
-from sip17_line.frames.lookout import Lookout
+from sip17_line.vision.following import Sight
+from sip17_line.vision.lookout import Lookout
 
 
 def judge(classifier: Classifier, sight: Sight) -> Part:

@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from metrics.errors import UsageError
 from metrics.policy import AcceptRate, MaxError, Policy
+from sip17_core.errors import UsageError
 from sip17_line.backbones import DEFAULT
 from sip17_line.exports.manifest import FITTED_SCORE
 from sip17_line.fitting import changes, light

@@ -16,7 +16,7 @@ import numpy as np
 import onnx
 from tqdm import tqdm
 
-from metrics.storage import files
+from sip17_core import files
 from sip17_line import onnx_model
 from sip17_line.backbones import Backbone, Extractor, integer
 from sip17_line.backbones.dinov2 import Dinov2

@@ -13,15 +13,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from metrics.errors import UsageError
-from sip17_line.frames import drawing
-from sip17_line.frames.finder import Finder, Found, arrangements
-from sip17_line.frames.found import sound
+from sip17_core.errors import UsageError
+from sip17_line.vision import drawing
+from sip17_line.vision.finder import Finder, Found, arrangements
+from sip17_line.vision.found import sound
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
+from sip17_tfds.images import read_picture
 from sip17_tfds.pixels import formats, scale
-from sip17_tfds.pixels.images import read_picture
 
 # The station names a frame after the one part in it that the label is for.
 _ONE_PART = re.compile(r"@(\d+),(\d+),(\d+),(\d+)\.\w+$")

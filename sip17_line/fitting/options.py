@@ -2,11 +2,11 @@
 
 import dataclasses
 
-from metrics.errors import UsageError
 from metrics.uncertainty import SCORES
+from sip17_core.errors import UsageError
+from sip17_core.options import check, option
 from sip17_line.backbones import NAMES
 from sip17_line.exports.manifest import FITTED_SCORE
-from sip17_line.options.fields import check, option
 
 FOR_CAD = ("unlabelled", "pixels_per_mm", "camera_tilt")
 

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from metrics.errors import UsageError
 from metrics.policy import Policy
+from sip17_core.errors import UsageError
 from sip17_line.exports import drift, frames
 from sip17_line.fitting import odd_classes, sittings, unlabelled
 from sip17_line.fitting.framed import Framed, are_frames, settled_scale
 from sip17_line.fitting.options import Options
-from sip17_line.frames.finder import Finder
+from sip17_line.vision.finder import Finder
 from sip17_tfds import Source, Split, Splits, reading
 from sip17_tfds.catalog import Item, check_classes, digest
 from sip17_tfds.pixels import decoding

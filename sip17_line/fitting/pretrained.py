@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import threadpoolctl
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 from sip17_line import backbones
 from sip17_line.exports import card, networks
 from sip17_line.exports.learnt import Learnt

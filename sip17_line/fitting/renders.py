@@ -13,12 +13,12 @@ from PIL import Image
 from sip17_line.fitting import unlabelled
 from sip17_line.fitting.head import balanced
 from sip17_line.fitting.options import Options
-from sip17_line.frames import outlines
+from sip17_line.vision import outlines
 from sip17_tfds import Source, Split, Splits, cad, reading
 from sip17_tfds.cad.estimating import MOST_PHOTOS
 from sip17_tfds.catalog import Catalog, Item, hold_out
 from sip17_tfds.errors import DataError
-from sip17_tfds.pixels.images import shrink
+from sip17_tfds.images import shrink
 
 _SHAPES = 24  # Renders of a part whose outlines the finder learns.
 

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from metrics import scores
-from metrics.storage import files
+from sip17_core import files
 from sip17_line.exports import card, outcomes
 from sip17_line.exports.manifest import Manifest
 from sip17_line.exports.outcomes import Judged

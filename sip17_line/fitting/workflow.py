@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from metrics.errors import UsageError
 from metrics.policy import Policy
-from metrics.storage import files, folder
+from sip17_core import files, folder
+from sip17_core.errors import UsageError
 from sip17_line.exports import finishing, rules
 from sip17_line.exports.manifest import DEFAULT_VOTING, FINDER, ONNX, Manifest
 from sip17_line.fitting.options import FOR_CAD, Options

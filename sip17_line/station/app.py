@@ -12,7 +12,7 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
 from starlette.types import ASGIApp, Scope
 
-from metrics.errors import Sip17Error
+from sip17_core.errors import Sip17Error
 from sip17_line.station import (
     decision_routes,
     guard,

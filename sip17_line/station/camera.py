@@ -10,12 +10,9 @@ import time
 import numpy as np
 from PIL import Image
 
+from sip17_line.capture import cameras
 from sip17_line.exports import video
 from sip17_line.exports.drift import Alarm
-from sip17_line.frames import cameras
-from sip17_line.frames.following import Sight
-from sip17_line.frames.found import region_of
-from sip17_line.frames.lookout import Lookout
 from sip17_line.station.activity import NO_MODEL
 from sip17_line.station.inputs import Frame, Trigger
 from sip17_line.station.log import Filter
@@ -23,6 +20,9 @@ from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.station import Station
 from sip17_line.station.teach import Teacher
+from sip17_line.vision.following import Sight
+from sip17_line.vision.found import region_of
+from sip17_line.vision.lookout import Lookout
 from sip17_tfds.errors import DataError
 
 MOST_TRIGGERS = 32

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from PIL import Image
 
 from sip17_line.exports.evaluate import CHECKED, RIGHT, WRONG, fate
-from sip17_line.frames.finder import Box
 from sip17_line.station.classes import Classes
 from sip17_line.station.model import Model
 from sip17_line.station.reviews import Labelled
 from sip17_line.station.schemas import Compared, Comparison, Outcome
 from sip17_line.station.station import Station
+from sip17_line.vision.finder import Box
 from sip17_tfds.errors import DataError
 
 MOST_PHOTOS = 300  # Of each kind.

@@ -8,7 +8,7 @@ import time
 
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 
 IDLE_SECONDS = 75
 MOST_OPEN = 256  # Well under Linux's usual 1,024 files, and the 512 sockets of Windows's `select`.

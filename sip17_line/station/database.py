@@ -10,8 +10,8 @@ from typing import Any
 
 import msgspec
 
-from metrics.errors import InputError
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import InputError
 from sip17_line.station.tables import MIGRATIONS
 
 _DAMAGED = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)

@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image
 from scipy.spatial.transform import Rotation
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
+from sip17_line.capture import cameras
 from sip17_line.exports.manifest import MANIFEST
-from sip17_line.frames import cameras
 from sip17_line.station import fit_process
 from sip17_line.station.schemas import Controls, Scene
 from sip17_tfds.rendered_parts.renderer import Renderer

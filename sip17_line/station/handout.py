@@ -14,8 +14,8 @@ from PIL import Image
 from sip17_line.station import normal
 from sip17_line.station.station import Station
 from sip17_tfds.errors import DataError
+from sip17_tfds.images import read_picture
 from sip17_tfds.layouts.walking import is_junk
-from sip17_tfds.pixels.images import read_picture
 
 # What some file system refuses or drops, what hides a folder, and the escape itself.
 _UNSAFE = re.compile(r'[\x00-\x1f\\/:*?"<>|%]|^[. ~]|[. ]$')

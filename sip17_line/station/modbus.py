@@ -16,7 +16,7 @@ from pymodbus.server import ModbusTcpServer
 from pymodbus.server.requesthandler import ServerRequestHandler
 from pymodbus.simulator import DataType, SimData, SimDevice
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 from sip17_line.station import connections, guard
 from sip17_line.station.handshake import CONTROL, REGISTERS, Handshake
 from sip17_line.station.settings import Settings

@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from metrics.errors import InputError, Sip17Error
+from sip17_core.errors import InputError, Sip17Error
 from sip17_line.exports import card, drift
 from sip17_line.exports.classifier import Classifier, Part
 from sip17_line.exports.manifest import Manifest
-from sip17_line.frames import finder
-from sip17_line.frames.found import overlap
 from sip17_line.station import audit, schemas
+from sip17_line.vision import finder
+from sip17_line.vision.found import overlap
 from sip17_tfds.errors import DataError
-from sip17_tfds.pixels.images import read_picture
+from sip17_tfds.images import read_picture
 
 _ALIKE = 0.5
 

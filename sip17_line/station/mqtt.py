@@ -15,7 +15,7 @@ from typing import Any
 import msgspec
 import paho.mqtt.client as paho
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 from sip17_line.exports.drift import Alarm
 from sip17_line.station.log import Record
 from sip17_line.station.recorder import MOST_HELD

@@ -12,8 +12,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import special
 
-from metrics.errors import UsageError
 from metrics.policy import AcceptRate
+from sip17_core.errors import UsageError
 from sip17_line.exports import drift, finishing
 from sip17_line.exports.outcomes import Judged
 from sip17_line.station import audit, log, schemas, versions

@@ -8,11 +8,11 @@ from typing import TypeVar
 
 from PIL import ImageDraw
 
-from sip17_line.frames import finder
 from sip17_line.station.log import Record
 from sip17_line.station.refusal import Refusal
+from sip17_line.vision import finder
 from sip17_tfds.errors import DataError
-from sip17_tfds.pixels.images import read_picture
+from sip17_tfds.images import read_picture
 
 T = TypeVar("T")
 

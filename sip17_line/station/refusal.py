@@ -1,6 +1,6 @@
 """What the station answers when it will not do something."""
 
-from metrics.errors import Sip17Error
+from sip17_core.errors import Sip17Error
 
 
 class Refusal(Sip17Error):

@@ -11,12 +11,12 @@ from typing import Literal
 
 import numpy as np
 
-from sip17_line.frames.finder import Box
 from sip17_line.station import likeness
 from sip17_line.station.database import Database
 from sip17_line.station.log import now
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.tables import AUDIT, LABELLED, PLAIN, REJECT
+from sip17_line.vision.finder import Box
 
 Answer = Literal["class", "not_ours", "unclear"]
 

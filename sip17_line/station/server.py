@@ -11,9 +11,9 @@ from pathlib import Path
 
 import uvicorn
 
-from metrics.errors import UsageError
-from metrics.storage import folder
-from sip17_line.frames import cameras
+from sip17_core import folder
+from sip17_core.errors import UsageError
+from sip17_line.capture import cameras
 from sip17_line.station import app, connections, guard, modbus, schemas
 from sip17_line.station.camera import CameraInput
 from sip17_line.station.mqtt import Publisher

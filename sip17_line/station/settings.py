@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from sip17_line.options.fields import check, option
+from sip17_core.options import check, option
 
 MB = 2**20
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from metrics.storage import files
+from sip17_core import files
 from sip17_line.station import log, schemas
 
 _FIRST = ["id", "time", "part_id"]

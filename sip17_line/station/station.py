@@ -37,7 +37,7 @@ from sip17_line.station.reviews import Reviews
 from sip17_line.station.settings import MB, Settings
 from sip17_line.station.tables import AUDIT, PLAIN, REJECT
 from sip17_tfds.errors import DataError
-from sip17_tfds.pixels.images import read_picture
+from sip17_tfds.images import read_picture
 
 STORE = "station.sqlite"
 

@@ -15,17 +15,18 @@ from pathlib import Path
 
 from PIL import Image
 
+from sip17_line.capture import cameras
 from sip17_line.exports import video
 from sip17_line.exports.classifier import Part
-from sip17_line.frames import cameras, drawing, following
-from sip17_line.frames.finder import Finder
-from sip17_line.frames.found import TOUCHING, Box, Found, overlap
-from sip17_line.frames.lookout import Lookout
 from sip17_line.station import handout, inputs, log, teach_cad
 from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.station import Station
 from sip17_line.station.teach_store import BACKGROUND, FOLDER, Picture, Store, View
+from sip17_line.vision import drawing, following
+from sip17_line.vision.finder import Finder
+from sip17_line.vision.found import TOUCHING, Box, Found, overlap
+from sip17_line.vision.lookout import Lookout
 from sip17_tfds.errors import DataError
 
 LEAST, WANTED = 3, 12  # Pictures of a part: to be fitted at all, and to begin well.

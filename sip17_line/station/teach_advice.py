@@ -16,7 +16,7 @@ from sip17_line.station.station import Station
 from sip17_line.station.teach import LEAST, WANTED
 from sip17_line.station.teach_store import Picture
 from sip17_tfds.errors import DataError
-from sip17_tfds.pixels.images import read_picture
+from sip17_tfds.images import read_picture
 
 _SECONDS = 0.15  # Of judging in one call, so that the line keeps its cores.
 _CONFUSED = 0.2  # Of a part's pictures, like one other part.

@@ -9,7 +9,6 @@ from fastapi.responses import StreamingResponse
 from pydantic import BaseModel, Field
 from starlette.concurrency import run_in_threadpool
 
-from sip17_line.frames.found import Box
 from sip17_line.station import handout, previews, schemas
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.station import Station
@@ -17,6 +16,7 @@ from sip17_line.station.teach import LEAST, WANTED, Teacher
 from sip17_line.station.teach_advice import Adviser, TaughtPart
 from sip17_line.station.teach_store import View
 from sip17_line.station.update import Updater
+from sip17_line.vision.found import Box
 from sip17_tfds.errors import DataError
 
 _JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}

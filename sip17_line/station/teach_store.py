@@ -12,11 +12,11 @@ from pathlib import Path
 
 from PIL import Image
 
-from metrics.storage import files
-from metrics.storage.formats import Format
-from sip17_line.frames.found import Box, with_margin
+from sip17_core import files
+from sip17_core.formats import Format
 from sip17_line.station import handout, teach_cad
-from sip17_tfds.pixels.images import read_picture
+from sip17_line.vision.found import Box, with_margin
+from sip17_tfds.images import read_picture
 
 FOLDER = "taught"
 BACKGROUND = ".background"  # Hidden, so that `sip17 fit` does not take it for a class.

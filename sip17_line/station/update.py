@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from metrics.errors import Sip17Error, UsageError
-from metrics.storage.formats import validated
+from sip17_core.errors import Sip17Error, UsageError
+from sip17_core.formats import validated
 from sip17_line.exports.manifest import FINDER, MANIFEST
 from sip17_line.station import compare, fit_process, handout, normal, teach_cad
 from sip17_line.station.compare import Photo

@@ -12,8 +12,8 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from metrics.errors import InputError, Sip17Error
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import InputError, Sip17Error
 from sip17_line.exports.classifier import export_folder
 from sip17_line.exports.manifest import MANIFEST, Manifest
 from sip17_line.station.database import Database

@@ -19,7 +19,7 @@ from sip17_line.station.inputs import Frame
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.settings import MB
 from sip17_line.station.station import Station
-from sip17_tfds.layouts.files import is_photo, is_picture
+from sip17_tfds.files import is_photo, is_picture
 from sip17_tfds.layouts.walking import walk
 
 SETTLE_SECONDS = 0.3  # A file must stay as it is for this long,

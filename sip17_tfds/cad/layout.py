@@ -10,7 +10,7 @@ from sip17_tfds.cad.meshes import Mesh, read_folder
 from sip17_tfds.catalog import Catalog, Fetch, Item, part_name
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.image_folder.layout import without_ignored
-from sip17_tfds.pixels.images import ImageLike
+from sip17_tfds.images import ImageLike
 from sip17_tfds.source import CadSource
 
 _RENDERED = "+renders"  # Before a render's name.

@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from metrics.errors import InputError
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import InputError
 from sip17_tfds.cad import views
 from sip17_tfds.cad.compositing import Render, composite
 from sip17_tfds.cad.meshes import Mesh

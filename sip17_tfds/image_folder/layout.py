@@ -18,9 +18,9 @@ from pathlib import Path
 
 from sip17_tfds.catalog import Catalog, Found, Item, part_name
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import Listing
 from sip17_tfds.layouts import annotations, folders, masks, names, words
 from sip17_tfds.layouts.columns import Evidence
-from sip17_tfds.layouts.files import Listing
 from sip17_tfds.pixels.formats import FORMAT_NAMES
 from sip17_tfds.source import LAYOUT_FIELDS, Source
 

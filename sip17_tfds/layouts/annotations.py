@@ -7,9 +7,9 @@ from pathlib import Path
 
 from sip17_tfds.catalog import Found
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import Listing, extension, is_picture, stem
 from sip17_tfds.layouts import boxes, folders, tables, words
 from sip17_tfds.layouts.columns import Evidence
-from sip17_tfds.layouts.files import Listing, extension, is_picture, stem
 from sip17_tfds.layouts.lookup import Labels, Lookup
 from sip17_tfds.pixels import formats
 from sip17_tfds.source import Source

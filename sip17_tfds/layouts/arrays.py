@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from metrics.storage import files
+from sip17_core import files
 from sip17_tfds.catalog import Catalog, Item, part_name
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import MAX_FILES
+from sip17_tfds.images import ImageLike
 from sip17_tfds.layouts import words
-from sip17_tfds.layouts.files import MAX_FILES
 from sip17_tfds.pixels import decoding
-from sip17_tfds.pixels.images import ImageLike
 from sip17_tfds.source import TFDS_PREFIX, Source
 
 _ROLES = dict.fromkeys(("x", "image", "images", "imgs", "data"), "images")

@@ -11,8 +11,8 @@ import msgspec
 
 from sip17_tfds.catalog import Box, Found, Item, part_name
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import Listing, extension
 from sip17_tfds.layouts import words
-from sip17_tfds.layouts.files import Listing, extension
 from sip17_tfds.layouts.lookup import Labels, Lookup
 
 Read = Callable[[str], bytes]

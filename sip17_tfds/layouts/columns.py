@@ -5,8 +5,8 @@ from typing import Literal, NamedTuple
 
 from sip17_tfds.catalog import part_name
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import is_picture
 from sip17_tfds.layouts import words
-from sip17_tfds.layouts.files import is_picture
 from sip17_tfds.layouts.lookup import Labels, Lookup
 
 # What makes a table count as labels: `--labels`, any column that fits, or only the usual headings.

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from sip17_tfds.catalog import Found, Item, part_name
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import Listing
 from sip17_tfds.layouts import words
-from sip17_tfds.layouts.files import Listing
 from sip17_tfds.source import Source
 
 # Subfolders that the classes share may be the real classes once they hold this share of the images.

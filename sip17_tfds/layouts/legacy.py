@@ -3,7 +3,7 @@
 import dataclasses
 
 from sip17_tfds.catalog import Catalog, Found, Item, hold_out, part_name
-from sip17_tfds.layouts.files import PHONE_IMAGES, Listing, extension
+from sip17_tfds.files import PHONE_IMAGES, Listing, extension
 from sip17_tfds.layouts.words import plain_split
 from sip17_tfds.sip17 import layout as sip17
 from sip17_tfds.source import LAYOUT_FIELDS, Source

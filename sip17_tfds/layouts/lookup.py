@@ -12,8 +12,8 @@ from typing import NamedTuple
 import webencodings
 
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import stem
 from sip17_tfds.layouts import words
-from sip17_tfds.layouts.files import stem
 from sip17_tfds.source import Source
 
 

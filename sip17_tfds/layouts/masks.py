@@ -11,8 +11,8 @@ from PIL import Image
 
 from sip17_tfds.catalog import Fetch, part_name
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import Listing, ancestors, extension, stem
 from sip17_tfds.layouts import words
-from sip17_tfds.layouts.files import Listing, ancestors, extension, stem
 from sip17_tfds.pixels import formats
 from sip17_tfds.source import Source
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from sip17_tfds.catalog import Found, Item, part_name
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import Listing, stem
 from sip17_tfds.layouts import folders, words
-from sip17_tfds.layouts.files import Listing, stem
 from sip17_tfds.source import Source
 
 _MIN_IMAGES = 3

@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from sip17_tfds import images
 from sip17_tfds.catalog import Catalog, Fetch, Item, digest, printable
 from sip17_tfds.errors import DataError
-from sip17_tfds.pixels import cache, formats, images, scale
+from sip17_tfds.pixels import cache, formats, scale
 from sip17_tfds.pixels.cache import Entry
 from sip17_tfds.source import AUTO_CANVAS, Source
 from sip17_tfds.splitting import copies

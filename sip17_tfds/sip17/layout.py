@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from sip17_tfds.catalog import Catalog, Found, Item
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.layouts.files import Listing
+from sip17_tfds.files import Listing
 from sip17_tfds.layouts.words import SPLIT_WORDS
 from sip17_tfds.source import VARIANTS, Source
 from sip17_tfds.splits import Split

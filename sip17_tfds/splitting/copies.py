@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from sip17_tfds.catalog import Item
-from sip17_tfds.layouts.files import stem
+from sip17_tfds.files import stem
 
 SIDE = 32
 

@@ -24,9 +24,9 @@ from baselines.single import Single
 from baselines.snapshot import Snapshot
 from baselines.sngp import Sngp
 from baselines.trained import load_run
-from metrics.errors import FolderError
 from metrics.predictions import Predictions
 from metrics.uncertainty import decompose
+from sip17_core.errors import FolderError
 
 QUIET = Runtime(progress=False)
 every_method = pytest.mark.parametrize("name", registry.METHODS)

@@ -20,8 +20,8 @@ from baselines.runs.runner import train
 from baselines.single import Single
 from baselines.trained import load_run
 from metrics.predictions import Predictions
+from sip17_core import flags
 from sip17_line import Classifier
-from sip17_line.options import flags
 
 TESTS = Path(__file__).resolve().parents[1]
 GUIDE = re.findall(

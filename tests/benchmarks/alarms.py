@@ -12,8 +12,8 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from sip17_line.station.model import Model
-from sip17_tfds.layouts.files import find_images
-from sip17_tfds.pixels.images import read_picture
+from sip17_tfds.files import find_images
+from sip17_tfds.images import read_picture
 
 STREAMS, MOST_PHOTOS = 20, 60
 

@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image
 
 from sip17_line import Classifier
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
 
 WIDTH, HEIGHT, RATE, PARTS_A_SECOND = 640, 480, 30, 5
 _LANE = (60, 440)  # The rows between the rails.

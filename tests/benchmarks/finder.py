@@ -14,9 +14,9 @@ import cv2
 from PIL import Image, ImageDraw
 
 from sip17_line import Classifier
-from sip17_line.frames.finder import Finder
-from sip17_tfds.layouts.files import find_images
-from sip17_tfds.pixels.images import read_picture
+from sip17_line.vision.finder import Finder
+from sip17_tfds.files import find_images
+from sip17_tfds.images import read_picture
 
 
 def milliseconds(work, frames):

@@ -18,7 +18,7 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from sip17_line import Classifier
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
 
 WIDTH, HEIGHT = 640, 480
 _Y, _X = np.meshgrid(np.linspace(-1, 1, HEIGHT), np.linspace(-1, 1, WIDTH), indexing="ij")

@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 
 from sip17_line import Classifier
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 

@@ -22,7 +22,7 @@ from sip17_line.fitting.features import Features
 from sip17_line.fitting.head import Rows
 from sip17_line.fitting.photos import Photos
 from sip17_tfds import Source
-from sip17_tfds.pixels.images import read_image
+from sip17_tfds.images import read_image
 
 
 def unknown(scratch, cad, photos, test):

@@ -19,7 +19,7 @@ from sip17_line.station.inputs import Frame
 from sip17_line.station.settings import Settings
 from sip17_line.station.station import Station
 from sip17_line.station.update import Updater
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
 
 
 def measure(station, folder):

@@ -22,7 +22,7 @@ import numpy as np
 from station import call, station
 
 from sip17_line import Classifier
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
 
 RATE = 30
 TRIGGER, ACK = 1, 2

@@ -20,7 +20,7 @@ from sip17_line import Classifier
 from sip17_line.station import server
 from sip17_line.station.inputs import Frame
 from sip17_line.station.settings import Settings
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
 
 NEW, EACH_OTHER = 60, 30
 TILES = """[...document.querySelectorAll(".choice, .work > .closer:only-child")]

@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
 
 SIP17 = [sys.executable, "-m", "sip17_launch.main"]
 # FastAPI's own example of an upload, and the least that a body can cost, on the same server.

@@ -28,11 +28,11 @@ import httpx
 import numpy as np
 import psutil
 
+from sip17_line.capture import cameras
 from sip17_line.exports import video
-from sip17_line.frames import cameras
 from sip17_line.station import server
 from sip17_line.station.settings import Settings
-from sip17_tfds.layouts.files import find_images
+from sip17_tfds.files import find_images
 
 PARTS = 500
 

@@ -89,7 +89,7 @@ def test_bad_arguments_name_the_fix(name, probs, message):
 
 def test_serving_modules_need_numpy_alone():
     script = (
-        "import sys, metrics.storage.files, metrics.predictions, metrics.runs, metrics.report\n"
+        "import sys, sip17_core.files, metrics.predictions, metrics.runs, metrics.report\n"
         "from metrics.uncertainty import SCORES, score\n"
         "[score(name, [[[1.0, 0.0]]], [0.1]) for name in SCORES]\n"
         "print({'scipy', 'sklearn', 'matplotlib', 'jinja2', 'tensorflow'} & sys.modules.keys())"

@@ -50,8 +50,8 @@ class _Sender(http.server.BaseHTTPRequestHandler):
 
 @pytest.fixture
 def stream(monkeypatch):
-    monkeypatch.setattr("sip17_line.frames.cameras.STALL_SECONDS", 1.0)
-    monkeypatch.setattr("sip17_line.frames.cameras._RETRY_SECONDS", 0.1)
+    monkeypatch.setattr("sip17_line.capture.cameras.STALL_SECONDS", 1.0)
+    monkeypatch.setattr("sip17_line.capture.cameras._RETRY_SECONDS", 0.1)
     with Stream() as server:
         threading.Thread(target=server.serve_forever, args=[0.05], daemon=True).start()
         yield server

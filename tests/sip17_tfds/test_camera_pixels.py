@@ -14,8 +14,8 @@ import tifffile
 from PIL import Image
 
 from sip17_tfds import DataError, Source, Split, read
+from sip17_tfds.images import read_image, to_rgb
 from sip17_tfds.pixels import scale
-from sip17_tfds.pixels.images import read_image, to_rgb
 
 Y, X = np.mgrid[:48, :64]
 RGB = np.dstack([X * 4, Y * 5, 255 - X * 2 - Y * 2]).astype(np.uint8)
@@ -245,7 +245,7 @@ import io, psutil, resource, struct, sys, zipfile
 from PIL import Image
 from sip17_tfds import DataError
 from sip17_tfds.layouts.archives import Archive
-from sip17_tfds.pixels.images import read_image
+from sip17_tfds.images import read_image
 
 Image.new("RGBA", (3000, 3000)).save(large := io.BytesIO(), "PNG", compress_level=1)
 with zipfile.ZipFile(sys.argv[1], "w") as archive:

@@ -3,7 +3,7 @@ import pytest
 from PIL import Image
 
 from sip17_tfds import DataError, Source, load
-from sip17_tfds.pixels.images import read_image
+from sip17_tfds.images import read_image
 
 
 def crop(height, width):

@@ -6,10 +6,10 @@ import zipfile
 
 import pytest
 
-from metrics.storage import folder
-from sip17_tfds import DataError, Source, load_extra
-from sip17_tfds.layouts import archives, files
-from sip17_tfds.layouts.files import find_images
+from sip17_core import folder
+from sip17_tfds import DataError, Source, files, load_extra
+from sip17_tfds.files import find_images
+from sip17_tfds.layouts import archives
 
 
 def names(root):

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from sip17_tfds import DataError, Source, reading
+from sip17_tfds.files import Listing
 from sip17_tfds.image_folder import layout
 from sip17_tfds.layouts import legacy, words
-from sip17_tfds.layouts.files import Listing
 
 PARTS = ("bolt", "nut", "washer")
 

@@ -10,8 +10,8 @@ import pytest
 from PIL import Image
 
 from sip17_tfds import DataError
-from sip17_tfds.layouts.files import find_images
-from sip17_tfds.pixels.images import read_image
+from sip17_tfds.files import find_images
+from sip17_tfds.images import read_image
 
 Y, X = np.mgrid[:48, :64]
 RGB = np.dstack([X * 4, Y * 5, 255 - X * 2 - Y * 2]).astype(np.uint8)
@@ -136,7 +136,7 @@ def test_what_is_not_an_image_is_refused_with_the_reason(image, reason):
 def test_the_package_and_its_decoder_import_nothing_heavy():
     code = "import sys, sip17_tfds.images, sip17_tfds.files; print(*sys.modules)"
     modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert "sip17_tfds.pixels.images" in modules
+    assert "sip17_tfds.images" in modules
     assert not {"tensorflow", "tensorflow_datasets", "scipy"} & set(modules)
 
 

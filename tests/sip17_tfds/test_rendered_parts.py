@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from sip17_tfds import Source, load
-from sip17_tfds.pixels.images import read_image
+from sip17_tfds.images import read_image
 from sip17_tfds.rendered_parts.renderer import Renderer
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from sip17_tfds import DataError
-from sip17_tfds.pixels.shifts import KINDS, SEVERITIES, corrupt
+from sip17_tfds.shifts import KINDS, SEVERITIES, corrupt
 
 
 @pytest.mark.parametrize("channels", [1, 3])

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from metrics.storage import files
+from sip17_core import files
 from sip17_line.fitting import pages
 from sip17_line.fitting.checking.findings import Findings
 from sip17_tfds import summary

@@ -1,8 +1,8 @@
 import re
 
 from baselines.experiments import doctor
+from sip17_core.flags import Given
 from sip17_launch.doctor import main
-from sip17_line.options.flags import Given
 
 
 def test_the_compiled_step_agrees_with_the_stock_layers(capsys):

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from metrics.errors import InputError
+from sip17_core.errors import InputError
 from sip17_line import Classifier
 
 

@@ -7,7 +7,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from tensorboard.plugins.hparams import metadata
 
 from baselines.single import Single
-from sip17_line.options import flags
+from sip17_core import flags
 
 
 def read_trials(folder):

@@ -10,7 +10,7 @@ import pytest
 COMMAND = """
 import pathlib, time, filelock
 from baselines.experiments.pool import LocalPool
-from sip17_line.options import flags
+from sip17_core import flags
 
 def job():
     with filelock.FileLock("lock"):

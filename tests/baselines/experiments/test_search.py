@@ -7,8 +7,8 @@ from baselines import registry
 from baselines.errors import DivergedError, UsageError
 from baselines.experiments.search import Search, run_search
 from baselines.runs import runner
-from metrics.errors import InputError
-from sip17_line.options import flags
+from sip17_core import flags
+from sip17_core.errors import InputError
 
 pytestmark = pytest.mark.usefixtures("in_process")
 

@@ -2,7 +2,7 @@ import pytest
 
 from baselines.batchensemble import BatchEnsemble
 from baselines.errors import UsageError
-from sip17_line.options import flags
+from sip17_core import flags
 from sip17_tfds import Source
 
 

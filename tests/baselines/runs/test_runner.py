@@ -15,9 +15,9 @@ from baselines.options.runtime import Runtime
 from baselines.runs.runner import train, validation_nll
 from baselines.single import Single
 from baselines.trained import load_run
-from metrics.errors import InputError
 from metrics.predictions import Predictions
 from metrics.report import write_report
+from sip17_core.errors import InputError
 from sip17_tfds import Source
 
 QUIET = Runtime(progress=False)

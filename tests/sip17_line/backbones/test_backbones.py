@@ -13,7 +13,7 @@ import huggingface_hub.constants
 import numpy as np
 import pytest
 
-from metrics.errors import Sip17Error
+from sip17_core.errors import Sip17Error
 from sip17_line import backbones, onnx_model
 
 PUBLISHED = np.load(Path(__file__).with_name("publishers.npz"))

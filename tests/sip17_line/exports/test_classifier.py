@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from metrics.errors import InputError
 from metrics.neighbours import Reference
+from sip17_core.errors import InputError
 from sip17_line import Classifier
 from sip17_line.exports.manifest import Manifest
 from sip17_line.exports.networks import Outputs

@@ -8,7 +8,7 @@ import tracemalloc
 import pytest
 from PIL import Image
 
-from metrics.errors import InputError, UsageError
+from sip17_core.errors import InputError, UsageError
 from sip17_line import Decision
 from sip17_line.exports import review, rows
 from sip17_line.exports.manifest import Manifest

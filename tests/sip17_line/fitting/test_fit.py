@@ -13,11 +13,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageFilter
 
-from metrics.errors import Sip17Error
 from metrics.policy import AcceptRate, LeastCost, MaxError
 from metrics.predictions import Predictions
 from metrics.report.sources import load_runs
 from metrics.runs import Record
+from sip17_core.errors import Sip17Error
 from sip17_line import Classifier, onnx_model
 from sip17_line.backbones import DEFAULT, extractor
 from sip17_line.exports import card

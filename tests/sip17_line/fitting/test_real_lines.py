@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageDraw
 
-from metrics.errors import Sip17Error
+from sip17_core.errors import Sip17Error
 from sip17_line.exports import drift
 from sip17_line.exports.outcomes import Judged
 from sip17_line.fitting import Options, changes, folds, odd_classes, sittings, threshold

@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from sip17_line.frames import cameras
-from sip17_line.frames.finder import Finder
-from sip17_line.frames.lookout import Lookout
+from sip17_line.capture import cameras
 from sip17_line.station import demo
 from sip17_line.station.schemas import Controls
+from sip17_line.vision.finder import Finder
+from sip17_line.vision.lookout import Lookout
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import sqlite3
 
 import pytest
 
-from metrics.errors import InputError
+from sip17_core.errors import InputError
 from sip17_line.station import database
 
 

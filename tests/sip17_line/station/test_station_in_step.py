@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from sip17_line.frames import cameras
+from sip17_line.capture import cameras
 from sip17_line.station import camera, handshake, log, watch
 from sip17_line.station.handshake import STATUS, Control, Handshake, Status
 from sip17_line.station.inputs import Frame

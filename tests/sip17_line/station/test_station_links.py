@@ -14,7 +14,7 @@ import paho.mqtt.client as paho
 import pytest
 from PIL import Image
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 from sip17_line.station import mqtt, watch
 
 

@@ -9,7 +9,7 @@ from PIL import Image
 
 from sip17_launch import predict
 from sip17_line import fitting
-from sip17_line.frames.finder import CUT
+from sip17_line.vision.finder import CUT
 
 
 def frame(*placed, light=1.0):

@@ -11,7 +11,7 @@ import time
 
 import pytest
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 from sip17_line.station import handshake, modbus
 from sip17_line.station.inputs import Frame
 from sip17_line.station.simulated_plc import SimulatedPlc

@@ -8,7 +8,7 @@ import pytest
 import scipy.stats
 from PIL import Image
 
-from metrics.errors import InputError
+from sip17_core.errors import InputError
 from sip17_line.station import database, handout, likeness, reviews, tables
 
 

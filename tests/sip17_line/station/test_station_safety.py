@@ -11,7 +11,7 @@ import httpx
 import psutil
 import pytest
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 from sip17_line.station import connections, guard, server, settings
 
 TOKEN = "correct-horse"

@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
-from metrics.errors import InputError
-from sip17_line.frames import outlines
-from sip17_line.frames.drawing import draw
-from sip17_line.frames.finder import Finder, Found, arrangements
-from sip17_line.frames.found import BLIND, CUT, TOO_MANY, TOUCHING
+from sip17_core.errors import InputError
+from sip17_line.vision import outlines
+from sip17_line.vision.drawing import draw
+from sip17_line.vision.finder import Finder, Found, arrangements
+from sip17_line.vision.found import BLIND, CUT, TOO_MANY, TOUCHING
 from sip17_tfds.errors import DataError
 
 GRAIN = np.random.default_rng(0).normal(0, 1, (480, 640, 1)).astype(np.float32)

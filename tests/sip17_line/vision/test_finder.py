@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from sip17_line.frames.finder import BLIND, CUT, Finder
+from sip17_line.vision.finder import BLIND, CUT, Finder
 from sip17_tfds.errors import DataError
 
 Y, X = np.mgrid[-1:1:240j, -1:1:320j]

@@ -9,7 +9,7 @@ import functools
 import numpy as np
 from PIL import Image
 
-from sip17_line.frames.found import BLIND, CUT, DARK, Box, Found, region_of, relit, with_margin
+from sip17_line.vision.found import BLIND, CUT, DARK, Box, Found, region_of, relit, with_margin
 
 _MOST_PARTS = 16
 _SIDE = 224  # Frames are searched at no more than this many cells a side.

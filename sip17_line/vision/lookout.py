@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 from PIL import Image
 
-from sip17_line.frames.cameras import Frame
-from sip17_line.frames.finder import Finder
-from sip17_line.frames.following import Follower, Sight
-from sip17_line.frames.found import BLIND, Found, region_of, with_margin
+from sip17_line.capture.cameras import Frame
+from sip17_line.vision.finder import Finder
+from sip17_line.vision.following import Follower, Sight
+from sip17_line.vision.found import BLIND, Found, region_of, with_margin
 
 _SAMPLES, _SAMPLE_SECONDS = 8, 0.25
 _SETTLING_SECONDS = 3.0

@@ -28,8 +28,8 @@ from typing import Any, NoReturn, TypeVar
 import webencodings
 from absl import flags
 
-from metrics.errors import Sip17Error, UsageError, one_line
-from sip17_line.options.fields import kinds
+from sip17_core.errors import Sip17Error, UsageError, one_line
+from sip17_core.options import kinds
 
 T = TypeVar("T")
 

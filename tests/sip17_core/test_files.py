@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from metrics.errors import InputError
-from metrics.storage.files import atomic_write, spreadsheet_text, write_json
-from metrics.storage.formats import Count, Format
+from sip17_core.errors import InputError
+from sip17_core.files import atomic_write, spreadsheet_text, write_json
+from sip17_core.formats import Count, Format
 
 ANY = Format(dict)
 read_json, read_npz = ANY.read_json, ANY.read_npz

@@ -10,10 +10,10 @@ import cv2
 import numpy as np
 import pytest
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 from sip17_line import Classifier
-from sip17_line.frames import cameras, genicam
-from sip17_line.frames.cameras import Camera
+from sip17_line.capture import cameras, genicam
+from sip17_line.capture.cameras import Camera
 from sip17_tfds.errors import DataError
 
 FORMAT_2 = Path(__file__).resolve().parents[2] / "format_2"

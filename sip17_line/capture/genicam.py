@@ -11,7 +11,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 from sip17_tfds.errors import DataError, some
 
 _PATIENCE_SECONDS = 3.0

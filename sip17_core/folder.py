@@ -9,9 +9,9 @@ from typing import Any
 
 import filelock
 
-from metrics.errors import FolderError
-from metrics.storage import files
-from metrics.storage.formats import Format
+from sip17_core import files
+from sip17_core.errors import FolderError
+from sip17_core.formats import Format
 
 Identity = Mapping[str, Any]
 

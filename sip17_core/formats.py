@@ -13,8 +13,8 @@ from typing import Annotated, Any, Generic, TypeVar
 
 import msgspec
 
-from metrics.errors import InputError
-from metrics.storage import files
+from sip17_core import files
+from sip17_core.errors import InputError
 
 T = TypeVar("T")
 

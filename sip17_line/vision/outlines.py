@@ -12,7 +12,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from sip17_line.frames.belt import FAINTEST, View
+from sip17_line.vision.belt import FAINTEST, View
 
 _LIKE = 0.15  # Two shapes are alike if their lengths differ by no more than this share.
 _TRAY = 8  # With this many like outlines in a frame, they are parts and not one part's pieces.

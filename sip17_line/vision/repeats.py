@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from sip17_line.frames.found import Found
+from sip17_line.vision.found import Found
 
 _LEAST_PARTS = 5  # Fewer points fit some view of any other frame's by chance.
 _SHARED = 0.7  # Of the parts of the fuller frame.

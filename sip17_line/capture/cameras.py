@@ -21,8 +21,8 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from metrics.errors import UsageError
-from sip17_line.frames.numbering import Numbering
+from sip17_core.errors import UsageError
+from sip17_line.capture.numbering import Numbering
 from sip17_tfds.errors import DataError
 
 STALL_SECONDS = 3.0  # Without a frame for this long, a camera has failed.
@@ -112,7 +112,7 @@ def source(text: str) -> Source:
         name = _without_secrets(address)
         return Source(name, lambda: _live(address, cv2.CAP_FFMPEG), may_repeat=True)
     if found := re.fullmatch(r"(.+\.cti)(?:#(.+))?", text, re.IGNORECASE):
-        from sip17_line.frames import genicam
+        from sip17_line.capture import genicam
 
         producer = genicam.checked(found[1])
         name = f"{producer.name}#{found[2]}" if found[2] else producer.name

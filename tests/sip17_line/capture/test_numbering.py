@@ -5,8 +5,8 @@ import time
 import numpy as np
 import pytest
 
-from sip17_line.frames import cameras
-from sip17_line.frames.numbering import Numbering
+from sip17_line.capture import cameras
+from sip17_line.capture.numbering import Numbering
 
 
 def numbered(arrivals, stamps=False):

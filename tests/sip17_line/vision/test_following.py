@@ -5,9 +5,9 @@ import collections
 import numpy as np
 import pytest
 
-from sip17_line.frames.cameras import Frame
-from sip17_line.frames.following import Follower
-from sip17_line.frames.found import BLIND, CUT, TOUCHING, Found
+from sip17_line.capture.cameras import Frame
+from sip17_line.vision.following import Follower
+from sip17_line.vision.found import BLIND, CUT, TOUCHING, Found
 
 VIEW = (0, 0, 640, 480)
 

@@ -9,7 +9,7 @@ import typing
 from collections.abc import Iterable
 from typing import Any
 
-from metrics.errors import UsageError
+from sip17_core.errors import UsageError
 
 
 def option(

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from sip17_line.frames import motion
-from sip17_line.frames.cameras import MOST_GAP, Frame
-from sip17_line.frames.found import BLIND, Box, Found, with_margin
-from sip17_line.frames.motion import STILL, area, centre, longer_side, shared, shifted
+from sip17_line.capture.cameras import MOST_GAP, Frame
+from sip17_line.vision import motion
+from sip17_line.vision.found import BLIND, Box, Found, with_margin
+from sip17_line.vision.motion import STILL, area, centre, longer_side, shared, shifted
 
 _INSIDE = 0.6  # A box lies in another if this share of it does.
 _SAME_BOX = 0.8  # As intersection over union.

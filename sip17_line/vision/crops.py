@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from sip17_line.frames.found import Box, Found, with_margin
+from sip17_line.vision.found import Box, Found, with_margin
 
 
 def cut_out(frame: Image.Image, found: Found, region: Box) -> Image.Image:

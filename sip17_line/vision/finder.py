@@ -16,12 +16,12 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from metrics.storage import files
-from metrics.storage.formats import Format, validated
-from sip17_line.frames import crops, outlines
-from sip17_line.frames.belt import Belt, View, cells_of
-from sip17_line.frames.format_1 import Format1Finder
-from sip17_line.frames.found import (
+from sip17_core import files
+from sip17_core.formats import Format, validated
+from sip17_line.vision import crops, outlines
+from sip17_line.vision.belt import Belt, View, cells_of
+from sip17_line.vision.format_1 import Format1Finder
+from sip17_line.vision.found import (
     BLIND,
     CUT,
     MOST_PARTS,
@@ -34,8 +34,8 @@ from sip17_line.frames.found import (
     sound,
     with_margin,
 )
-from sip17_line.frames.outlines import Tracer
-from sip17_line.frames.repeats import arrangements
+from sip17_line.vision.outlines import Tracer
+from sip17_line.vision.repeats import arrangements
 from sip17_tfds.errors import DataError
 
 __all__ = ["BLIND", "CUT", "MOST_PARTS", "Box", "Finder", "Found", "arrangements", "with_margin"]

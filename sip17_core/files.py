@@ -18,7 +18,7 @@ from typing import Any, BinaryIO
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metrics.errors import InputError
+from sip17_core.errors import InputError
 
 StrPath = str | os.PathLike[str]
 

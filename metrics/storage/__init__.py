@@ -1,1 +1,0 @@
-"""Stored files: atomic writes, versioned formats, and the guard of an output folder."""

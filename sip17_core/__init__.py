@@ -1,0 +1,1 @@
+"""Errors, stored formats, atomic files, options and flags. It knows nothing of parts."""

@@ -1,0 +1,1 @@
+"""Cameras and videos in, dated frames out."""

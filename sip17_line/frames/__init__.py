@@ -1,1 +1,0 @@
-"""Whole camera frames, and the parts in them."""

@@ -1,1 +1,0 @@
-"""Options as dataclass fields, and the flags that are made from them."""

@@ -1,0 +1,1 @@
+"""A frame in; detections, tracks and crops out."""
