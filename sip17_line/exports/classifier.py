@@ -17,11 +17,10 @@ from sip17_line.exports import card, drift, networks
 from sip17_line.exports.learnt import Learnt
 from sip17_line.exports.manifest import FINDER, LEARNT, NEIGHBOURS, REFERENCE, Manifest
 from sip17_line.exports.thumbnails import Thumbnails
-from sip17_line.vision.finder import Box, Finder, Found
+from sip17_line.reasons import Code, Reason
+from sip17_line.vision.finder import Box, Detection, Finder
 from sip17_tfds.errors import DataError
 from sip17_tfds.images import ImageLike, read_picture, shrink, to_rgb
-
-UNFAMILIAR = "unlike any training photo"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -43,6 +42,7 @@ class Decision:
         runner_up: The second best class.
         box: The part's left, top, right and bottom in a whole frame, in pixels.
         parts: With `multiple`, each part's own decision, the largest first.
+        why: The code and the values from which `reason` is made, for programs.
     """
 
     path: str | None = None
@@ -58,6 +58,7 @@ class Decision:
     runner_up: str | None = None
     box: Box | None = None
     parts: tuple["Decision", ...] = ()
+    why: Reason | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -72,7 +73,7 @@ class Part:
     """
 
     decision: Decision
-    found: Found | None
+    found: Detection | None
     pixels: np.ndarray
     outputs: networks.Outputs
 
@@ -82,7 +83,7 @@ class Part:
         return self.outputs.embeddings[0]
 
     @property
-    def flaw(self) -> str | None:
+    def flaw(self) -> Code | None:
         """Why the picture of it cannot be trusted, such as an edge that cuts it."""
         return self.found.flaw if self.found else None
 
@@ -158,7 +159,11 @@ class Classifier:
                 image = to_rgb(image, channels)
             parts = self.parts(read_picture(image, self.manifest.pixel_scale))
         except DataError as error:
-            return Decision(path=path, decision="error", reason=str(error), model=self.id), None
+            why = Reason(Code.UNREADABLE, {"detail": str(error)})
+            failed = Decision(
+                path=path, decision="error", reason=why.sentence(), why=why, model=self.id
+            )
+            return failed, None
         return self.answer(parts, path), parts[0].embedding if len(parts) == 1 else None
 
     def parts(self, frame: Image.Image) -> list[Part]:
@@ -206,7 +211,7 @@ class Classifier:
         self.manifest.verify(self.folder, NEIGHBOURS)
         return Thumbnails.load(self.folder / NEIGHBOURS)
 
-    def judge(self, frame: Image.Image, found: Found | None = None) -> Part:
+    def judge(self, frame: Image.Image, found: Detection | None = None) -> Part:
         """Decides on what the finder found in a frame, or else on the whole picture."""
         manifest = self.manifest
         picture = self.finder.crop(frame, found) if self.finder and found else frame
@@ -216,23 +221,24 @@ class Classifier:
         best, second = outputs.ranking(manifest.voting)[0]
         label, runner_up = manifest.class_names[best], manifest.class_names[second]
         entropies = uncertainty.decompose(outputs.probs)
-        reason = found.flaw if found else None
-        if not reason and manifest.policy.get("basis") == card.NO_PHOTOS:
-            reason = "no threshold yet: the model has seen too few real photos"
-        if not (reason or score < manifest.threshold):
-            reason = f"between {label} and {runner_up}"
+        why = Reason(found.flaw) if found and found.flaw else None
+        if not why and manifest.policy.get("basis") == card.NO_PHOTOS:
+            why = Reason(Code.NO_THRESHOLD)
+        if not (why or score < manifest.threshold):
+            why = Reason(Code.AMBIGUOUS)
             if not outputs.is_ambiguous(manifest.score).item():
                 oddity = drift.oddity(picture, manifest.usual, label)
-                reason = f"{UNFAMILIAR}: {oddity}" if oddity else UNFAMILIAR
+                why = Reason(Code.UNFAMILIAR, {"detail": oddity} if oddity else {})
         decision = Decision(
             label=label,
-            decision="reject" if reason else "accept",
+            decision="reject" if why else "accept",
             confidence=float(outputs.probs[0, :, best].mean()),
             score=score,
             total=entropies.total.item(),
             aleatoric=entropies.aleatoric.item(),
             epistemic=entropies.epistemic.item(),
-            reason=reason,
+            reason=why.sentence(label, runner_up) if why else None,
+            why=why,
             model=self.id,
             runner_up=runner_up,
             box=found.box if found else None,

@@ -13,6 +13,7 @@ from typing import BinaryIO
 from sip17_core import files
 from sip17_core.errors import UsageError
 from sip17_line.exports.classifier import Decision
+from sip17_line.reasons import Reason
 
 FORMATS = ("csv", "jsonl")
 _COLUMNS = [field.name for field in dataclasses.fields(Decision)]
@@ -92,7 +93,7 @@ def _csv_line(cells: Iterable[object]) -> str:
 
 
 def _cell(value: object) -> object:
-    if isinstance(value, tuple | list | dict):
+    if isinstance(value, tuple | list | dict | Reason):
         return json.dumps(_plain(value), ensure_ascii=False) if value else None
     return files.spreadsheet_text(value) if isinstance(value, str) else value
 
@@ -104,6 +105,8 @@ def _json_line(row: Decision) -> str:
 def _plain(value: object) -> object:
     if isinstance(value, Decision):  # The decision comes first, by which `_open` knows the file.
         return _plain({"decision": value.decision} | vars(value))
+    if isinstance(value, Reason):
+        return vars(value)
     if isinstance(value, dict):
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, tuple | list):

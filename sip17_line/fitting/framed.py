@@ -15,8 +15,8 @@ from PIL import Image
 
 from sip17_core.errors import UsageError
 from sip17_line.vision import drawing
-from sip17_line.vision.finder import Finder, Found, arrangements
-from sip17_line.vision.found import sound
+from sip17_line.vision.detections import sound
+from sip17_line.vision.finder import Detection, Finder, arrangements
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import find_images
@@ -40,8 +40,8 @@ class Frame:
     """
 
     item: Item
-    found: Sequence[Found] = ()
-    parts: Sequence[Found] = ()
+    found: Sequence[Detection] = ()
+    parts: Sequence[Detection] = ()
     reason: str | None = None
 
 
@@ -173,7 +173,7 @@ class Framed:
                 yield frame, drawing.draw(picture, boxes, flaws, unused, side)
 
     def _searched(self, fetch: Fetch, item: Item) -> Frame:
-        found: list[Found] = []
+        found: list[Detection] = []
         try:
             found = self.finder.find(Catalog.picture(fetch, item, self.pixel_scale))
             named = _ONE_PART.search(item.name)
@@ -189,7 +189,7 @@ def are_frames(items: Sequence[Item]) -> bool:
     return bool(names) and all(map(_ONE_PART.search, names))
 
 
-def _at(found: list[Found], box: np.ndarray) -> list[Found]:
+def _at(found: list[Detection], box: np.ndarray) -> list[Detection]:
     """Returns the part that shares more than half of its own box and of this one, if any."""
 
     def area(edges: np.ndarray) -> float:

@@ -20,8 +20,8 @@ from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.station import Station
 from sip17_line.station.teach import Teacher
-from sip17_line.vision.following import Sight
-from sip17_line.vision.found import region_of
+from sip17_line.vision.detections import region_of
+from sip17_line.vision.following import Observation
 from sip17_line.vision.lookout import Lookout
 from sip17_tfds.errors import DataError
 
@@ -136,7 +136,7 @@ class CameraInput:
         else:
             self._still, self._still_since, self._repeats = sample, frame.time, 1
 
-    def _hand_over(self, model: Model, due: list[list[Sight]], moment: float) -> None:
+    def _hand_over(self, model: Model, due: list[list[Observation]], moment: float) -> None:
         for sights in due:
             sight, part = video.decide(model.classifier, sights)
             picture, data = sight.frame.picture, sight.frame.jpeg

@@ -15,7 +15,7 @@ from sip17_line.exports.classifier import Classifier, Part
 from sip17_line.exports.manifest import Manifest
 from sip17_line.station import audit, schemas
 from sip17_line.vision import finder
-from sip17_line.vision.found import overlap
+from sip17_line.vision.detections import overlap
 from sip17_tfds.errors import DataError
 from sip17_tfds.images import read_picture
 

@@ -18,14 +18,15 @@ from PIL import Image
 from sip17_line.capture import cameras
 from sip17_line.exports import video
 from sip17_line.exports.classifier import Part
+from sip17_line.reasons import Code
 from sip17_line.station import handout, inputs, log, teach_cad
 from sip17_line.station.model import Model
 from sip17_line.station.refusal import Refusal
 from sip17_line.station.station import Station
 from sip17_line.station.teach_store import BACKGROUND, FOLDER, Picture, Store, View
 from sip17_line.vision import drawing, following
+from sip17_line.vision.detections import Box, Detection, overlap
 from sip17_line.vision.finder import Finder
-from sip17_line.vision.found import TOUCHING, Box, Found, overlap
 from sip17_line.vision.lookout import Lookout
 from sip17_tfds.errors import DataError
 
@@ -79,7 +80,7 @@ class Teacher:
         self._lock, self._watched = threading.RLock(), -_WATCHED_SECONDS
         self._lookout, self._looked = Lookout(), -math.inf
         self._distrusted: str | None = None  # A model whose belt a person has replaced.
-        self._shown: tuple[Image.Image, Sequence[Found]] | None = None
+        self._shown: tuple[Image.Image, Sequence[Detection]] | None = None
         self._untaught: collections.deque[Box] = collections.deque(maxlen=200)
         self._empty: collections.deque[cameras.Frame] = collections.deque(maxlen=_EMPTY_SHOTS)
         self._unnamed = collections.deque[tuple[bytes, Box | None]](maxlen=_MOST_RECENT)
@@ -212,7 +213,7 @@ class Teacher:
         if not self._shown:
             raise Refusal(404, "No picture has come yet.")
         (picture, found), file = self._shown, io.BytesIO()
-        flaws = [None if part.flaw == TOUCHING else part.flaw for part in found]
+        flaws = [None if part.flaw == Code.TOUCHING else part.flaw for part in found]
         boxes, flawed = [part.box for part in found], list(map(bool, flaws))
         drawing.draw(picture, boxes, flaws, flawed, _LIVE_SIDE).save(file, "JPEG", quality=80)
         return file.getvalue()
@@ -283,7 +284,7 @@ class Teacher:
         # A handful may have been laid before it was named.
         lying = [p for p in lookout.found if any(overlap(p.box, b) > 0.9 for b in self._untaught)]
         self._untaught.clear()
-        for sight in (*due, *(following.Sight(frame, part) for part in lying)):
+        for sight in (*due, *(following.Observation(frame, part) for part in lying)):
             if self._lesson and not sight.found.flaw:
                 part = _judged(model, sight) if model and self._lesson.among_others else None
                 self._take(*self._as_shown(sight, model), part)
@@ -297,7 +298,9 @@ class Teacher:
             _for_new_parts(finder) if finder.size.tolist() in ([], [*frame.picture.size]) else None
         )
 
-    def _as_shown(self, sight: following.Sight, model: Model | None) -> tuple[bytes, Box | None]:
+    def _as_shown(
+        self, sight: following.Observation, model: Model | None
+    ) -> tuple[bytes, Box | None]:
         """Returns a part's file and box in the form in which the model gets its pictures."""
         if not model or (model.classifier.finder and model.classifier.finder.finds_parts):
             return sight.frame.jpeg, sight.found.box
@@ -320,7 +323,7 @@ class Teacher:
             if not model:
                 self._take(sight.frame.data, None, None)
             for part in sight.parts:
-                if part.flaw in (None, TOUCHING):  # A new shape looks like parts that touch.
+                if part.flaw in (None, Code.TOUCHING):  # A new shape looks like parts that touch.
                     self._take(sight.frame.data, part.decision.box if has_boxes else None, part)
 
     def _take(self, data: bytes, box: Box | None, part: Part | None) -> None:
@@ -345,7 +348,7 @@ class Teacher:
             self.stop()
 
 
-def _judged(model: Model, sight: following.Sight) -> Part | None:
+def _judged(model: Model, sight: following.Observation) -> Part | None:
     """Returns what the line makes of a part, unless its own finder sees no such part there."""
     finder, box = model.classifier.finder, sight.found.box
     if not (finder and finder.finds_parts):
@@ -358,7 +361,7 @@ def _judged(model: Model, sight: following.Sight) -> Part | None:
 
 
 @functools.lru_cache(maxsize=1)
-def _found_by(finder: Finder, frame: cameras.Frame) -> list[Found]:
+def _found_by(finder: Finder, frame: cameras.Frame) -> list[Detection]:
     return finder.find(frame.picture)
 
 

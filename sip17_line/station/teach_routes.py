@@ -16,7 +16,7 @@ from sip17_line.station.teach import LEAST, WANTED, Teacher
 from sip17_line.station.teach_advice import Adviser, TaughtPart
 from sip17_line.station.teach_store import View
 from sip17_line.station.update import Updater
-from sip17_line.vision.found import Box
+from sip17_line.vision.detections import Box
 from sip17_tfds.errors import DataError
 
 _JPEG: dict[int | str, dict[str, Any]] = {200: {"content": {"image/jpeg": {}}}}

@@ -15,7 +15,7 @@ from PIL import Image
 from sip17_core import files
 from sip17_core.formats import Format
 from sip17_line.station import handout, teach_cad
-from sip17_line.vision.found import Box, with_margin
+from sip17_line.vision.detections import Box, with_margin
 from sip17_tfds.images import read_picture
 
 FOLDER = "taught"

@@ -13,7 +13,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from sip17_line.vision.found import DARK, Box
+from sip17_line.vision.detections import DARK, Box
 
 FAINTEST = 0.035  # The least step in the logarithm that counts as an edge.
 

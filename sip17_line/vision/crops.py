@@ -4,10 +4,10 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from sip17_line.vision.found import Box, Found, with_margin
+from sip17_line.vision.detections import Box, Detection, with_margin
 
 
-def cut_out(frame: Image.Image, found: Found, region: Box) -> Image.Image:
+def cut_out(frame: Image.Image, found: Detection, region: Box) -> Image.Image:
     """Returns a part as it lies in the frame, with a margin."""
     box = with_margin(found.box, region)
     picture = frame.crop(box)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont
 
-from sip17_line.vision.found import Box
+from sip17_line.vision.detections import Box
 
 _SOUND, _FLAWED = (0, 114, 178), (200, 70, 0)  # Told apart with any colour vision.
 

@@ -18,27 +18,23 @@ from PIL import Image
 
 from sip17_core import files
 from sip17_core.formats import Format, validated
+from sip17_line.reasons import MOST_PARTS, Code
 from sip17_line.vision import crops, outlines
 from sip17_line.vision.belt import Belt, View, cells_of
-from sip17_line.vision.format_1 import Format1Finder
-from sip17_line.vision.found import (
-    BLIND,
-    CUT,
-    MOST_PARTS,
-    TOO_MANY,
-    TOUCHING,
+from sip17_line.vision.detections import (
     Box,
-    Found,
+    Detection,
     region_of,
     relit,
     sound,
     with_margin,
 )
+from sip17_line.vision.format_1 import Format1Finder
 from sip17_line.vision.outlines import Tracer
 from sip17_line.vision.repeats import arrangements
 from sip17_tfds.errors import DataError
 
-__all__ = ["BLIND", "CUT", "MOST_PARTS", "Box", "Finder", "Found", "arrangements", "with_margin"]
+__all__ = ["MOST_PARTS", "Box", "Detection", "Finder", "arrangements", "with_margin"]
 
 _MOST_FRAMES, _MOST_EMPTY = 60, 8  # The belt is learnt from no more.
 _SIDE, _FINE_SIDE = 320, 640  # Cells on a frame's longer side; the finer grid is for thin parts.
@@ -117,10 +113,10 @@ class Finder:
             finder = finer._with_belt(frames, classes, rows[: _MOST_FRAMES // 2], empty)[0]
         return finder._with_shapes(frames, rows[:_MOST_SHAPES])
 
-    def find(self, frame: Image.Image) -> list[Found]:
+    def find(self, frame: Image.Image) -> list[Detection]:
         """Returns the parts in an 8-bit frame, the largest first.
 
-        Past `MOST_PARTS`, one more box holds all the others, with the flaw `TOO_MANY`.
+        Past `MOST_PARTS`, one more box holds all the others, with the flaw `Code.TOO_MANY`.
 
         Raises:
             DataError: The frame is not of the size that the finder was made for.
@@ -129,24 +125,24 @@ class Finder:
             return self.format_1.find(frame)
         region = region_of(frame, self.roi, self.size)
         if not self.belt:
-            return [Found(region)]
+            return [Detection(region)]
         view = self.belt.view(cells_of(frame, region, self.side))
         traced = [] if view.is_blind else self.tracer.trace(view)
         if view.is_blind or (not traced and view.patches.mean() > _BLOCKED):
-            return [Found(region, BLIND)]
+            return [Detection(region, Code.BLIND)]
         known = self._known(traced, _cell(region, view).mean())
         parts: list[tuple[np.ndarray, str | None]] = []
         for outline in traced:
             pieces = outlines.separate(outline, known, self.leeway)
-            parts += [(piece, None) for piece in pieces] if pieces else [(outline, TOUCHING)]
+            parts += [(piece, None) for piece in pieces] if pieces else [(outline, Code.TOUCHING)]
         parts.sort(key=lambda part: -cv2.contourArea(part[0]))
         return _with_neighbours([self._found(*part, view, region) for part in parts])
 
-    def labelled(self, frame: Image.Image) -> list[Found]:
+    def labelled(self, frame: Image.Image) -> list[Detection]:
         """Returns a labelled frame's parts to learn from, or raises `DataError` with the reason."""
         return sound(self.find(frame))
 
-    def crop(self, frame: Image.Image, found: Found, relight: bool = True) -> Image.Image:
+    def crop(self, frame: Image.Image, found: Detection, relight: bool = True) -> Image.Image:
         """Returns a part with a margin and no neighbour. `relight` shows it in the usual light."""
         if self.format_1:
             return self.format_1.crop(frame, found, relight)
@@ -263,7 +259,7 @@ class Finder:
         middle = np.median([cv2.contourArea(outline) for outline in traced]) ** 0.5
         return known * middle / np.clip(middle, *np.quantile(known[:, 0], [0.1, 0.9]))
 
-    def _found(self, outline: np.ndarray, flaw: str | None, view: View, region: Box) -> Found:
+    def _found(self, outline: np.ndarray, flaw: str | None, view: View, region: Box) -> Detection:
         cut = _cut_edges(outline, view)
         cell = _cell(region, view)
         low, high = outline.min(axis=0), outline.max(axis=0) + 1
@@ -271,9 +267,9 @@ class Finder:
             np.rint(np.array([low, high]) * cell + region[:2]).ravel().tolist()
         )
         x, y = ((low + high) / 2 / view.edges.shape[::-1] * view.light.shape[1::-1]).astype(int)
-        return Found(
+        return Detection(
             box=(int(left), int(top), int(right), int(bottom)),
-            flaw=CUT if (cut & ~self.cut_edges).any() else flaw,
+            flaw=Code.CUT if (cut & ~self.cut_edges).any() else flaw,
             gain=tuple(view.light[y, x].tolist()),
             is_cut=bool(cut.any()),
             outline=((outline + 0.5) * cell + region[:2]).astype(np.int32),
@@ -320,7 +316,7 @@ def _are_single(shapes: np.ndarray) -> np.ndarray:
     return abs(np.log(shapes[:, 0] / np.median(shapes[:, 0]))) < np.log(1.22)
 
 
-def _with_neighbours(found: list[Found]) -> list[Found]:
+def _with_neighbours(found: list[Detection]) -> list[Detection]:
     """Returns the first `MOST_PARTS` with their neighbours, and one flawed box for the rest."""
     if len(found) < 2:
         return found
@@ -333,5 +329,5 @@ def _with_neighbours(found: list[Found]) -> list[Found]:
         parts.append(dataclasses.replace(part, neighbours=tuple(n for n in near if n is not None)))
     if len(rest := boxes[MOST_PARTS:]):
         (left, top), (right, bottom) = rest[:, :2].min(0).tolist(), rest[:, 2:].max(0).tolist()
-        parts.append(Found((left, top, right, bottom), TOO_MANY))
+        parts.append(Detection((left, top, right, bottom), Code.TOO_MANY))
     return parts

@@ -12,8 +12,9 @@ import cv2
 import numpy as np
 
 from sip17_line.capture.cameras import MOST_GAP, Frame
+from sip17_line.reasons import Code
 from sip17_line.vision import motion
-from sip17_line.vision.found import BLIND, Box, Found, with_margin
+from sip17_line.vision.detections import Box, Detection, with_margin
 from sip17_line.vision.motion import STILL, area, centre, longer_side, shared, shifted
 
 _INSIDE = 0.6  # A box lies in another if this share of it does.
@@ -26,11 +27,11 @@ _ALIKE = 0.6  # The correlation between two thumbnails of one part at rest.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Sight:
+class Observation:
     """A part as one frame shows it."""
 
     frame: Frame
-    found: Found
+    found: Detection
 
     def cut_out(self) -> Frame:
         """Returns the part with a margin, as a photo of it alone would show it."""
@@ -56,7 +57,7 @@ class _Track:
     recent: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros((0, 4)))  # Moved along.
     travel: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
     row: int | None = None  # Its place among the parts of the last frame.
-    sights: list[Sight] = dataclasses.field(default_factory=list)
+    sights: list[Observation] = dataclasses.field(default_factory=list)
     seen: int = 0
     seen_at: float = 0.0
     whole: int = 0  # Sightings without a flaw or a cut.
@@ -71,7 +72,7 @@ class _Track:
         self.box, self.recent = shifted(self.box, shift), shifted(self.recent, shift)
         self.travel = self.travel + shift
 
-    def add(self, sight: Sight, view: np.ndarray) -> None:
+    def add(self, sight: Observation, view: np.ndarray) -> None:
         box, moment = np.array(sight.found.box, float), sight.frame.time
         self.seen, self.seen_at, self.unseen = self.seen + 1, moment, 0
         self.whole += _is_whole(sight.found)
@@ -115,7 +116,7 @@ class Follower:
         self._tracks: list[_Track] = []
         self._motion, self._view, self._number = motion.Motion(), np.zeros(4), -1
 
-    def see(self, frame: Frame, found: Sequence[Found], region: Box) -> list[list[Sight]]:
+    def see(self, frame: Frame, found: Sequence[Detection], region: Box) -> list[list[Observation]]:
         """Returns the parts that are due, the leading one first, each with its best sights first.
 
         Args:
@@ -129,7 +130,7 @@ class Follower:
             if (abs(self._motion.step) > STILL * longer_side(self._view)).any():
                 parts, self._tracks, self._motion = self.finish(), [], motion.Motion()
             gap = 1
-        is_blind = any(part.flaw == BLIND for part in found)
+        is_blind = any(part.flaw == Code.BLIND for part in found)
         boxes = np.array([part.box for part in found if not is_blind], float).reshape(-1, 4)
         steps = self._motion.see(boxes, self._view, gap)
         for track in self._tracks:
@@ -143,13 +144,13 @@ class Follower:
         self._tracks = [track for track in self._tracks if track not in gone]
         return parts
 
-    def finish(self) -> list[list[Sight]]:
+    def finish(self) -> list[list[Observation]]:
         """Returns the parts that were seen whole and are not decided, as when a recording ends."""
         return self._hand_over(
             [track for track in self._tracks if track.whole and track.is_real(2)]
         )
 
-    def _match(self, frame: Frame, found: Sequence[Found], boxes: np.ndarray) -> None:
+    def _match(self, frame: Frame, found: Sequence[Detection], boxes: np.ndarray) -> None:
         tracks, view = self._tracks, self._view
         known = np.array([track.box for track in tracks]).reshape(-1, 4)
         cut = np.array([track.cut for track in tracks], bool).reshape(-1, 4)
@@ -159,7 +160,7 @@ class Follower:
         for i, track in enumerate(tracks):
             if i in pairs:
                 track.row = pairs[i]
-                track.add(Sight(frame, found[pairs[i]]), view)
+                track.add(Observation(frame, found[pairs[i]]), view)
                 continue
             visible = shared(track.box, view)
             if around := np.flatnonzero(common[i] > _INSIDE * visible).tolist():
@@ -179,7 +180,7 @@ class Follower:
                 if i not in pairs or fits[i, pairs[i]] < _SAME_BOX or not tracks[i].rests(frame):
                     track.against = max(track.against, tracks[i].whole)
                     track.is_done |= tracks[i].was_sound
-            track.add(Sight(frame, found[j]), view)
+            track.add(Observation(frame, found[j]), view)
             tracks.append(track)
 
     def _is_gone(self, track: _Track, frame: Frame) -> bool:
@@ -224,7 +225,7 @@ class Follower:
         beyond = (centre(track.box) - centre(self._view))[along] * np.sign(path[along])
         return bool(abs(path[along]) > 0.05 * longer_side(self._view) and beyond >= 0)
 
-    def _hand_over(self, due: list[_Track]) -> list[list[Sight]]:
+    def _hand_over(self, due: list[_Track]) -> list[list[Observation]]:
         parts = []
         for track in sorted(due, key=lambda track: -centre(track.box) @ self._motion.cruise):
             sights, track.sights, track.is_done = self._ranked(track), [], True
@@ -232,7 +233,7 @@ class Follower:
             parts.append(sights)
         return parts
 
-    def _ranked(self, track: _Track) -> list[Sight]:
+    def _ranked(self, track: _Track) -> list[Observation]:
         """Returns those with the fewest faults: of the usual size first, and then by the middle."""
         fewest = min(_faults(sight.found) for sight in track.sights)
         sights = [sight for sight in reversed(track.sights) if _faults(sight.found) == fewest]
@@ -242,11 +243,11 @@ class Follower:
         return [sights[i] for i in np.lexsort((away // (4 * STILL), is_odd))]
 
 
-def _is_whole(found: Found) -> bool:
+def _is_whole(found: Detection) -> bool:
     return not (found.flaw or found.is_cut)
 
 
-def _faults(found: Found) -> tuple[bool, bool]:
+def _faults(found: Detection) -> tuple[bool, bool]:
     return bool(found.flaw), found.is_cut
 
 

@@ -9,7 +9,8 @@ import functools
 import numpy as np
 from PIL import Image
 
-from sip17_line.vision.found import BLIND, CUT, DARK, Box, Found, region_of, relit, with_margin
+from sip17_line.reasons import Code
+from sip17_line.vision.detections import DARK, Box, Detection, region_of, relit, with_margin
 
 _MOST_PARTS = 16
 _SIDE = 224  # Frames are searched at no more than this many cells a side.
@@ -45,7 +46,7 @@ class Format1Finder:
         if not fits or self.size.shape != ((2,) if self.belt.size else (0,)):
             raise ValueError("'roi', 'size', 'belt' and 'spread' do not fit")
 
-    def find(self, frame: Image.Image) -> list[Found]:
+    def find(self, frame: Image.Image) -> list[Detection]:
         """Returns the parts in an 8-bit frame, the largest first, and 16 at most.
 
         Raises:
@@ -53,11 +54,11 @@ class Format1Finder:
         """
         region = region_of(frame, self.roi, self.size)
         if not self.belt.size:
-            return [Found(region)]
+            return [Detection(region)]
         cells, factor = _cells(frame, region)
         gain = self._light(cells)
         if not 1 / _MOST_GAIN < gain[_FEW].mean() < _MOST_GAIN:
-            return [Found(region, BLIND)]
+            return [Detection(region, Code.BLIND)]
         lit = (self.belt + DARK) * gain
         difference = abs(_blur(cells + DARK - lit)).max(axis=0)
         # The lower quartile is belt even where a part fills most of the frame.
@@ -76,10 +77,10 @@ class Format1Finder:
             cut = any(side == edge for side, edge in zip(box, region, strict=True))
             light = lit[:, rows, columns].mean(axis=(1, 2)) / level
             light = np.where(level > _LIT, light.clip(0.5, 2), 1).tolist()
-            found.append(Found(box, CUT if cut else None, tuple(light), cut))
+            found.append(Detection(box, Code.CUT if cut else None, tuple(light), cut))
         return found
 
-    def crop(self, frame: Image.Image, part: Found, relight: bool = True) -> Image.Image:
+    def crop(self, frame: Image.Image, part: Detection, relight: bool = True) -> Image.Image:
         """Returns a part with a margin. `relight` shows it in the light of the empty belt."""
         if not self.belt.size:
             return frame.crop(part.box)

@@ -6,9 +6,10 @@ import numpy as np
 from PIL import Image
 
 from sip17_line.capture.cameras import Frame
+from sip17_line.reasons import Code
+from sip17_line.vision.detections import Detection, region_of, with_margin
 from sip17_line.vision.finder import Finder
-from sip17_line.vision.following import Follower, Sight
-from sip17_line.vision.found import BLIND, Found, region_of, with_margin
+from sip17_line.vision.following import Follower, Observation
 
 _SAMPLES, _SAMPLE_SECONDS = 8, 0.25
 _SETTLING_SECONDS = 3.0
@@ -27,7 +28,7 @@ class Lookout:
 
     def __init__(self) -> None:
         self.finder = Finder.fit(())
-        self.found: list[Found] = []
+        self.found: list[Detection] = []
         self._follower, self._has_seen_parts = Follower(), False
         self.forget_belt()
 
@@ -44,11 +45,11 @@ class Lookout:
     @property
     def is_blind(self) -> bool:
         """Whether the last frame showed no belt."""
-        return any(part.flaw == BLIND for part in self.found)
+        return any(part.flaw == Code.BLIND for part in self.found)
 
     def see(
         self, frame: Frame, finder: Finder | None, roi: Sequence[int] = ()
-    ) -> list[list[Sight]]:
+    ) -> list[list[Observation]]:
         """Returns the parts that are due, as `Follower.see` does.
 
         Args:
@@ -73,7 +74,7 @@ class Lookout:
         self._has_seen_parts |= bool(due)
         return due
 
-    def finish(self) -> list[list[Sight]]:
+    def finish(self) -> list[list[Observation]]:
         """Returns the parts that are still in view and not decided, at the end of a recording."""
         return self._follower.finish()
 
@@ -87,7 +88,7 @@ class Lookout:
         elif len(samples) < _SAMPLES and frame.time - self._sampled_at >= _SAMPLE_SECONDS:
             bare, self._sampled_at = picture.copy(), frame.time
             for part in finder.find(picture):
-                if part.flaw != BLIND:
+                if part.flaw != Code.BLIND:
                     box = with_margin(part.box, (0, 0, *picture.size))
                     bare.paste(samples[-1].crop(box), box)
             samples.append(bare)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from sip17_line.vision.found import Found
+from sip17_line.vision.detections import Detection
 
 _LEAST_PARTS = 5  # Fewer points fit some view of any other frame's by chance.
 _SHARED = 0.7  # Of the parts of the fuller frame.
@@ -16,7 +16,7 @@ _LOOK_BACK = 40  # A frame is compared with the latest frame of this many of its
 
 
 def arrangements(
-    frames: Sequence[Sequence[Found]], labels: Sequence[int] | np.ndarray | None = None
+    frames: Sequence[Sequence[Detection]], labels: Sequence[int] | np.ndarray | None = None
 ) -> np.ndarray:
     """Returns a group index for each frame. Those that repeat an arrangement share one.
 

@@ -9,7 +9,6 @@ from PIL import Image
 
 from sip17_launch import predict
 from sip17_line import fitting
-from sip17_line.vision.finder import CUT
 
 
 def frame(*placed, light=1.0):
@@ -58,7 +57,7 @@ def test_predict_names_empty_crowded_and_cut_frames(line, parts, tmp_path, monke
     assert one["box"] == pytest.approx(expected, abs=2)
     assert (empty["decision"], two["decision"]) == ("empty", "multiple")
     assert sorted(part["label"] for part in two["parts"]) == ["disc", "ring"]
-    assert (cut["decision"], cut["reason"]) == ("reject", CUT)
+    assert (cut["decision"], cut["reason"]) == ("reject", "cut by the frame's edge")
     assert "1 empty, 1 with several parts" in printed.err
 
 

@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image, ImageDraw
 
-from sip17_line.vision.finder import BLIND, CUT, Finder
+from sip17_line.reasons import Code
+from sip17_line.vision.finder import Finder
 from sip17_tfds.errors import DataError
 
 Y, X = np.mgrid[-1:1:240j, -1:1:320j]
@@ -58,8 +59,8 @@ def test_dust_is_no_part_and_close_pieces_are_one(finder):
 
 
 def test_a_cut_part_and_a_dead_lamp_are_flaws_not_an_empty_belt(finder):
-    assert [part.flaw for part in finder.find(frame((280, 80, 320, 150)))] == [CUT]
-    assert [part.flaw for part in finder.find(frame(light=0.05))] == [BLIND]
+    assert [part.flaw for part in finder.find(frame((280, 80, 320, 150)))] == [Code.CUT]
+    assert [part.flaw for part in finder.find(frame(light=0.05))] == [Code.BLIND]
 
 
 def test_a_crop_is_the_same_in_dim_light(finder):

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from sip17_line.capture.cameras import Frame
+from sip17_line.reasons import Code
+from sip17_line.vision.detections import Detection
 from sip17_line.vision.following import Follower
-from sip17_line.vision.found import BLIND, CUT, TOUCHING, Found
 
 VIEW = (0, 0, 640, 480)
 
@@ -23,7 +24,7 @@ def seen(box, flaw=None):
     shown = np.clip(box, 0, VIEW[2:] * 2)
     is_cut = bool((shown != box).any())
     if (shown[2:] - shown[:2]).min() > 8:
-        return Found(tuple(shown.tolist()), CUT if is_cut else flaw, is_cut=is_cut)
+        return Detection(tuple(shown.tolist()), Code.CUT if is_cut else flaw, is_cut=is_cut)
     return None
 
 
@@ -88,14 +89,14 @@ def test_a_part_half_in_view_waits_for_the_belt():
 
 def test_a_part_that_is_never_whole_is_still_decided_with_its_flaw():
     ((_, _, found),) = follow(moving(np.array([(-90, -30, -10, 50)]), [20] * 50))
-    assert found.flaw == CUT
+    assert found.flaw == Code.CUT
 
 
 def test_a_handful_at_rest_is_decided_once_though_a_hand_covers_it():
     tray = np.array([(x, y, x + 50, y + 50) for x in range(40, 600, 70) for y in (100, 200, 300)])
 
     def cover(number, found):
-        return [Found(VIEW, BLIND)] if 40 < number < 80 else found
+        return [Detection(VIEW, Code.BLIND)] if 40 < number < 80 else found
 
     assert sorted(order(follow([tray] * 120, change=cover))) == list(range(len(tray)))
 
@@ -123,11 +124,15 @@ def test_flickers_pieces_and_merges_of_a_frame_or_two_change_nothing():
         rest = [part for part in found if part is not whole[at]]
         return [
             rest,
-            [*found, Found((x := int(rng.integers(600)), 400, x + 30, 430))],
-            [*rest, Found((left, top, right, top + 45)), Found((left, top + 50, right, bottom))],
+            [*found, Detection((x := int(rng.integers(600)), 400, x + 30, 430))],
+            [
+                *rest,
+                Detection((left, top, right, top + 45)),
+                Detection((left, top + 50, right, bottom)),
+            ],
             [
                 *(p for p in rest if p is not behind),
-                Found((behind.box[0], top, right, bottom), TOUCHING),
+                Detection((behind.box[0], top, right, bottom), Code.TOUCHING),
             ],
         ][kind]
 

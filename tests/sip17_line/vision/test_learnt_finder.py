@@ -6,10 +6,10 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 from sip17_core.errors import InputError
+from sip17_line.reasons import Code
 from sip17_line.vision import outlines
 from sip17_line.vision.drawing import draw
-from sip17_line.vision.finder import Finder, Found, arrangements
-from sip17_line.vision.found import BLIND, CUT, TOO_MANY, TOUCHING
+from sip17_line.vision.finder import Detection, Finder, arrangements
 from sip17_tfds.errors import DataError
 
 GRAIN = np.random.default_rng(0).normal(0, 1, (480, 640, 1)).astype(np.float32)
@@ -117,20 +117,20 @@ def test_an_empty_shot_tells_a_part_in_a_jig_from_the_jig():
 
 @pytest.mark.parametrize("colour", [(5, 5, 5), (180, 180, 180)])
 def test_a_dark_or_covered_view_is_flawed(finder, colour):
-    assert [part.flaw for part in finder.find(Image.new("RGB", (320, 240), colour))] == [BLIND]
+    assert [part.flaw for part in finder.find(Image.new("RGB", (320, 240), colour))] == [Code.BLIND]
 
 
 def test_a_cut_part_is_judged_only_at_an_edge_where_that_is_usual(finder):
     low, left = belt((100, 205, 150, 255)), belt((-15, 100, 35, 150))
     used_to_it = Finder.fit([belt(box) for box in discs(6) + discs(4, 1, (200, 210))])
     assert [(part.is_cut, part.flaw) for part in used_to_it.find(low)] == [(True, None)]
-    assert [part.flaw for part in used_to_it.find(left) + finder.find(low)] == [CUT, CUT]
+    assert [part.flaw for part in used_to_it.find(left) + finder.find(low)] == [Code.CUT, Code.CUT]
 
 
 def test_a_frame_that_teaches_nothing_gives_its_reason(finder):
     with pytest.raises(DataError, match="no part stands out"):
         finder.labelled(belt())
-    with pytest.raises(DataError, match=CUT):
+    with pytest.raises(DataError, match=Code.CUT):
         finder.labelled(belt((-15, 100, 35, 150)))
     assert len(finder.labelled(belt((-15, 100, 35, 150), (99, 99, 149, 149)))) == 1
 
@@ -139,13 +139,15 @@ def test_parts_that_touch_are_split_or_flawed(finder):
     pair = [(80, 100, 130, 150), (128, 100, 178, 150)]
     assert_boxes(finder.find(belt(*pair)), pair)
     heap = belt((80, 100, 130, 150), (105, 100, 155, 150), (92, 120, 142, 170), (99, 80, 149, 130))
-    assert [part.flaw for part in finder.find(heap)] == [TOUCHING]
+    assert [part.flaw for part in finder.find(heap)] == [Code.TOUCHING]
 
 
 def test_200_parts_are_each_found_and_more_are_reported(tray_finder):
     boxes = [(x - 10, y - 10, x + 11, y + 11) for x, y in grid(200)]
     assert_boxes(tray_finder.find(tray(grid(200), (630, 470))), boxes)
-    assert [part.flaw for part in tray_finder.find(tray(grid(230)))] == [None] * 200 + [TOO_MANY]
+    assert [part.flaw for part in tray_finder.find(tray(grid(230)))] == [None] * 200 + [
+        Code.TOO_MANY
+    ]
 
 
 def test_a_neighbour_is_painted_out_of_a_crop(finder):
@@ -158,7 +160,7 @@ def test_a_neighbour_is_painted_out_of_a_crop(finder):
         return np.count_nonzero(pixels[..., 0] > pixels[..., 1] + 60)
 
     crop = finder.crop(picture, part, relight=False)
-    assert reds(finder.crop(picture, Found(part.box), relight=False)) > 10
+    assert reds(finder.crop(picture, Detection(part.box), relight=False)) > 10
     assert reds(crop) == 0
     np.testing.assert_allclose(crop.getpixel((28, 28)), BLUE, atol=10)
 
@@ -201,7 +203,7 @@ def test_a_stored_finder_keeps_its_key_and_a_damaged_one_is_refused(finder, tray
 
 def test_one_arrangement_is_recognised_from_another_angle():
     def parts(points):
-        return [Found((x - 9, y - 9, x + 9, y + 9)) for x, y in points.astype(int).tolist()]
+        return [Detection((x - 9, y - 9, x + 9, y + 9)) for x, y in points.astype(int).tolist()]
 
     first, *others = np.random.default_rng(0).uniform(0, 900, (8, 16, 2))
     turned = first[1:] @ [[0.5, 0.7], [-0.7, 0.5]] / (1 + first[1:, :1] / 9000) + 300
@@ -210,7 +212,7 @@ def test_one_arrangement_is_recognised_from_another_angle():
 
 
 def test_a_lone_part_repeats_only_if_it_has_not_moved_since_the_frame_before():
-    here, there = [Found((10, 10, 90, 90))], [Found((40, 10, 120, 90))]
+    here, there = [Detection((10, 10, 90, 90))], [Detection((40, 10, 120, 90))]
     assert arrangements([here, here, there, here, []]).tolist() == [0, 0, 1, 2, 3]
     assert arrangements([here] * 9).tolist() == list(range(9))  # As in a jig.
 

@@ -5,22 +5,18 @@ import dataclasses
 import numpy as np
 from PIL import Image
 
+from sip17_line.reasons import Code, Reason
 from sip17_tfds.errors import DataError
 
 Box = tuple[int, int, int, int]  # Left, top, right and bottom, in the frame's pixels.
 
-MOST_PARTS = 200
-CUT = "cut by the frame's edge"
-BLIND = "no belt to be seen: the lamp is off or the view is blocked"
-TOUCHING = "parts that touch, or a shape that was never taught"
-TOO_MANY = f"more than {MOST_PARTS} parts: the others in this box are not judged"
 
 DARK = 8.0  # Added before a ratio is taken, since black has no gain.
 _MARGIN = 0.08  # Of a part's longer side, on each side of its crop.
 
 
 @dataclasses.dataclass(frozen=True)
-class Found:
+class Detection:
     """One part in a frame.
 
     Attributes:
@@ -33,18 +29,19 @@ class Found:
     """
 
     box: Box
-    flaw: str | None = None
+    flaw: Code | None = None
     gain: tuple[float, ...] = (1.0, 1.0, 1.0)
     is_cut: bool = False
     outline: np.ndarray | None = dataclasses.field(default=None, compare=False, repr=False)
     neighbours: tuple[np.ndarray, ...] = dataclasses.field(default=(), compare=False, repr=False)
 
 
-def sound(found: list[Found]) -> list[Found]:
+def sound(found: list[Detection]) -> list[Detection]:
     """Returns the parts without a flaw, or raises `DataError` with the reason why there is none."""
     if parts := [part for part in found if not part.flaw]:
         return parts
-    raise DataError(found[0].flaw if found else "no part stands out from the belt")
+    flaw = found[0].flaw if found else None
+    raise DataError(Reason(flaw).sentence() if flaw else "no part stands out from the belt")
 
 
 def region_of(frame: Image.Image, roi: np.ndarray, size: np.ndarray) -> Box:

@@ -1,0 +1,67 @@
+"""Photos that people have named, as a folder that a fit reads without guessing from any name.
+
+A station writes one for each update and each download. `examples.json` says what each file shows,
+so a class may be called anything, and the files' own names mean nothing.
+"""
+
+import dataclasses
+import enum
+
+from sip17_core.formats import Format
+from sip17_line.vision.detections import Box
+
+TABLE = "examples.json"
+
+
+class Origin(enum.StrEnum):
+    """How an example was picked, which decides what it may be used for."""
+
+    TAUGHT = "taught"  # Parts as they came. They train, and set a threshold out of fold.
+    REVIEWED = "reviewed"  # Mostly rejects, so they only train.
+    AUDITED = "audited"  # Drawn at random from the line, and kept for validation.
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    """One part of a known class.
+
+    Attributes:
+        file: Relative to the folder, like every path in the table.
+        label: Its class.
+        origin: How it was picked.
+        box: The part, if the file is a whole frame.
+        time: When it was photographed, in seconds since 1970.
+    """
+
+    file: str
+    label: str
+    origin: Origin
+    box: Box | None = None
+    time: float | None = None
+
+
+@dataclasses.dataclass(frozen=True)
+class Examples:
+    """The contents of `examples.json`.
+
+    Attributes:
+        examples: They are the fit's photos, or join them.
+        renamed: For a class of the photos that they join, the name to give it. With None it
+            becomes an unknown part.
+        meshes: The CAD file of each class that has one. It replaces any other of that class.
+        unlabelled: Parts of the line that nobody has named, each with its box, for `meshes`.
+        frames: Whether the files are whole frames.
+        background: Frames of the empty belt.
+        roi: Where to look, in place of the fit's own region.
+    """
+
+    examples: list[Example]
+    renamed: dict[str, str | None] = dataclasses.field(default_factory=dict)
+    meshes: dict[str, str] = dataclasses.field(default_factory=dict)
+    unlabelled: list[tuple[str, Box | None]] = dataclasses.field(default_factory=list)
+    frames: bool = False
+    background: list[str] = dataclasses.field(default_factory=list)
+    roi: Box | None = None
+
+
+FORMAT = Format(Examples)
