@@ -111,7 +111,7 @@ def test_ready_waits_for_frames_that_can_be_judged(start, belt_with, eventually,
 
 
 def test_a_trigger_without_a_frame_is_answered_at_its_deadline(start, monkeypatch):
-    monkeypatch.setattr(cameras, "_OPEN_SECONDS", 1000)  # So the camera is never given up.
+    monkeypatch.setattr(cameras, "OPEN_SECONDS", 1000)  # So the camera is never given up.
     station, plc = start([None], triggered=True, deadline_ms=30)
     assert station.trigger().result(20)["late"] and plc.read()[-2:] == [0, 6]
 
