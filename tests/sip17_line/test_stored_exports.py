@@ -1,4 +1,7 @@
-"""What release 232f86a's `sip17 fit` stored must open in every later one. Never make it anew."""
+"""What a release's `sip17 fit` stored must open in every later one. Never make it anew.
+
+Release 232f86a stored `format_2`, and d5fecd7 `format_3`.
+"""
 
 import json
 from pathlib import Path
@@ -10,8 +13,8 @@ from metrics.policy import AcceptRate
 from sip17_line import Classifier, onnx_model
 from sip17_line.exports.calibrate import calibrate
 
-STORED = Path(__file__).parents[1] / "format_2"
-ANSWERS = json.loads((STORED / "answers.json").read_text())
+TESTS = Path(__file__).parents[1]
+STORED = TESTS / "format_2"
 
 
 def assert_same(decision, stored):
@@ -23,11 +26,15 @@ def assert_same(decision, stored):
         assert_same(part, expected)
 
 
-@pytest.mark.parametrize("name", ["fit", "frame_fit"])
+@pytest.mark.parametrize(
+    "name", ["format_2/fit", "format_2/frame_fit", "format_3/frame_fit", "format_3/cad_fit"]
+)
 def test_an_export_decides_as_it_did(name):
-    classifier = Classifier.load(STORED / name)
-    for sample, stored in ANSWERS[name].items():
-        assert_same(classifier.decide(STORED / "samples" / sample), stored)
+    fit = TESTS / name
+    classifier = Classifier.load(fit)
+    answers = json.loads(fit.with_name("answers.json").read_text())
+    for sample, stored in answers[fit.name].items():
+        assert_same(classifier.decide(fit.parent / "samples" / sample), stored)
 
 
 def test_it_is_calibrated_twice_with_its_onnx_folder(photos, tmp_path):
