@@ -9,13 +9,13 @@ PHOTOS has a folder for each part. Twelve photos of each are enough to start. No
 
 import dataclasses
 import importlib
-from collections.abc import Iterator
 from pathlib import Path
 
 from sip17_core import flags
+from sip17_core.errors import UsageError
 from sip17_core.options import option
 from sip17_line import fitting
-from sip17_line.exports import card, labelled, rules
+from sip17_line.exports import card, labelled, request, rules
 from sip17_line.fitting.workflow import EXPORT, REPORT
 from sip17_tfds import Source
 
@@ -27,48 +27,43 @@ _Data = dataclasses.make_dataclass(
         if f.name not in ("dataset", "manual_dir", "image_size", "color", "test_on_real")
     ],
 )
-_PATHS = (
-    "backbone",
-    "background",
-    "cad",
-    "unlabelled",
-    "data_dir",
-    "labels",
-    "ood_dataset",
-    "unknown_dir",
-)
 
 
 @dataclasses.dataclass(frozen=True)
 class _Output:
     output_dir: str = option(dataclasses.MISSING, "Where to write: a new or empty folder.")
+    request: str | None = option(None, "A JSON file that holds the photos and all other flags.")
 
 
 def main(given: flags.Given) -> None:
     """Fits, and prints what the export does to each class."""
-    output, extra = Path(given.build(_Output).output_dir), given.build(rules.Flags)
-    options, data = given.build(fitting.Options), given.of(_Data)
-    fit = importlib.import_module("baselines.experiments.fit") if options.small else fitting
+    output, asked = Path(given.build(_Output).output_dir), _request(given)
+    fit = importlib.import_module("baselines.experiments.fit") if asked.options.small else fitting
     manifest = fit.fit(
-        Source(**data) if options.cad and not given.paths else labelled.source(given.paths, data),
+        asked.source,
         output,
-        rules.policy(given.values),
-        options,
-        unknown_dir=extra.unknown_dir,
-        formats=extra.formats,
-        arguments=list(_repeatable(given)),
+        asked.rule.policy(),
+        asked.options,
+        unknown_dir=asked.unknown_dir,
+        formats=asked.formats,
     )
     print(card.summary(manifest))
     print(f"\nExported {manifest.id} to {output / EXPORT}. The report is {output / REPORT}")
 
 
-def _repeatable(given: flags.Given) -> Iterator[str]:
-    """Yields the flags with which another fit, from any folder, repeats this one."""
-    for name, value in given.values.items():
-        if name in _PATHS and Path(value).exists():
-            value = Path(value).absolute()
-        if name not in ("output_dir", "reviewed_dir"):
-            yield f"--{name}={','.join(map(str, value)) if isinstance(value, tuple) else value}"
+def _request(given: flags.Given) -> request.Request:
+    if file := given.build(_Output).request:
+        if others := [
+            *given.paths,
+            *(f"--{n}" for n in given.values if n not in given.of(_Output)),
+        ]:
+            raise UsageError(f"--request would ignore {others[0]}; drop one of the two.")
+        return request.FORMAT.read_json(file)
+    options, data, extra = given.build(fitting.Options), given.of(_Data), given.build(rules.Flags)
+    needs_photos = given.paths or not (options.cad or options.reviewed_dir)
+    source = labelled.source(given.paths, data) if needs_photos else Source(**data)
+    rule = request.Rule.of(rules.policy(given.values))
+    return request.Request(source, options, rule, extra.unknown_dir, extra.formats)
 
 
 def command() -> None:

@@ -12,9 +12,9 @@ from sip17_core import files
 from sip17_line import fitting
 from sip17_line.exports.manifest import DEFAULT_SCORE, Manifest
 from sip17_line.exports.networks import Outputs
+from sip17_line.exports.request import Options
 from sip17_line.fitting import threshold
 from sip17_line.fitting.fitted import Fitted, Task
-from sip17_line.fitting.options import Options
 from sip17_line.fitting.workflow import RUN
 from sip17_tfds import Source, Splits, reading, summary
 

@@ -25,6 +25,7 @@ from sip17_core import files, folder
 from sip17_line.exports import card, finishing, manifest, outcomes, rules
 from sip17_line.exports.manifest import DEFAULT_SCORE, DEFAULT_VOTING, VOTING, Manifest, checksum
 from sip17_line.exports.outcomes import Judged
+from sip17_line.exports.records import Provenance
 from sip17_tfds.pixels.scale import LEGACY
 
 
@@ -83,7 +84,7 @@ def export(
                 "pixel_scale": record.dataset.get("pixel_scale", LEGACY),
                 "voting": voting,
                 "score": score,
-                "source": {"run": str(run.absolute()), "about": about(record)},
+                "source": Provenance(about(record), run=str(run.absolute())),
             },
             judged=judged,
             ood=splits.get("ood"),

@@ -16,6 +16,7 @@ from sip17_core.errors import UsageError
 from sip17_line.exports import finishing, frames, labelled, outcomes, rules
 from sip17_line.exports.classifier import Classifier
 from sip17_line.exports.manifest import NETWORK, ONNX, ONNX_MODEL, Manifest
+from sip17_line.exports.records import Basis, Promise
 from sip17_tfds import Source
 
 # A share, and also a count, as a model knows only a sample of very many training photos.
@@ -72,8 +73,8 @@ def calibrate(
     if seen > min(_MOST_SEEN_SHARE * len(known), _MOST_SEEN):
         raise UsageError(f"{found}, which would set the threshold too low; take new photos.")
     advice = [f"{found}, so no guarantee holds; calibrate without them."] if seen else []
-    about = dict(old.source.get("about", {})) | {"Threshold": f"calibrated anew from {old.id}"}
-    origin = old.source | {"about": about, "calibrated_from": old.id}
+    about = old.source.about | {"Threshold": f"calibrated anew from {old.id}"}
+    origin = dataclasses.replace(old.source, about=about, calibrated_from=old.id)
     known_items = [item for item in answers.items if item.part in old.class_names]
 
     def samples() -> np.ndarray:
@@ -92,7 +93,7 @@ def calibrate(
             staged=Path(temporary),
             fields=old.model_fields | {"score": score, "source": origin},
             judged={"validation": known, "ood": judged[~is_known]},
-            notes={"basis": "calibration", "advice": advice},
+            promise=Promise(basis=Basis.CALIBRATION, advice=advice),
             usual=frames.usual(model.finder, catalog, known_items, old.pixel_scale),
             onnx=network,
             samples=samples,

@@ -6,9 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from sip17_line.exports import outcomes
 from sip17_line.exports.manifest import Manifest
-
-OUT_OF_FOLD, UNLABELLED, NO_PHOTOS = "out-of-fold", "unlabelled", "none"
-UNMEASURED = (UNLABELLED, NO_PHOTOS)  # The bases of a threshold that give no accuracy.
+from sip17_line.exports.records import Basis
 
 _SCOPE = (
     "Any guarantee covers known parts from the same distribution as those images.\n"
@@ -68,15 +66,15 @@ def summary(manifest: Manifest) -> str:
 
 def promise(manifest: Manifest) -> list[str]:
     """Returns the target, the threshold, and what is and is not guaranteed."""
-    basis = manifest.policy.get("basis", "validation")
-    if basis in UNMEASURED:
-        return [f"Target: {manifest.policy['target']}.", *manifest.policy["advice"]]
+    basis = manifest.policy.basis
+    if not basis.is_measured:
+        return [f"Target: {manifest.policy.target}.", *manifest.policy.advice]
     return [
-        f"Target: {manifest.policy['target']}.",
+        f"Target: {manifest.policy.target}.",
         f"Accept when the {manifest.score} score is below {manifest.threshold:.6g} "
         f"(from {manifest.outcomes['validation']['images']:,} {basis} images).",
-        _ESTIMATE if basis == OUT_OF_FOLD else _SCOPE,
-        *manifest.policy.get("advice", ()),
+        _ESTIMATE if basis == Basis.OUT_OF_FOLD else _SCOPE,
+        *manifest.policy.advice,
     ]
 
 
@@ -96,8 +94,8 @@ def warnings(manifest: Manifest) -> list[str]:
     # A class that the test images lack is judged by those that set the threshold.
     known = {**manifest.by_class.get("validation", {}), **_known(manifest)}
     own = outcomes.warnings(known, manifest.by_class.get("ood", {}))
-    rejects_all = manifest.policy.get("basis") == NO_PHOTOS
-    return [*manifest.policy.get("warnings", ()), *(() if rejects_all else own)]
+    rejects_all = manifest.policy.basis == Basis.NO_PHOTOS
+    return [*(notice.text for notice in manifest.policy.warnings), *(() if rejects_all else own)]
 
 
 def _known(manifest: Manifest) -> Mapping[str, outcomes.Counts]:
@@ -109,7 +107,7 @@ def render(manifest: Manifest) -> str:
     # Names stand in code blocks, where none can turn into markup.
     classes = [f"    {json.dumps(name, ensure_ascii=False)}" for name in manifest.class_names]
     centred = f"centred on a square of at least {manifest.canvas} pixels"
-    about = manifest.source.get("about", {})
+    about = manifest.source.about
     return _CARD.format(
         manifest=manifest,
         about="\n".join(f"| {key} | {_escaped(text)} |" for key, text in about.items()),

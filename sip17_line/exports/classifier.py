@@ -13,9 +13,10 @@ from PIL import Image
 from metrics import uncertainty
 from metrics.neighbours import Reference
 from sip17_core import files
-from sip17_line.exports import card, drift, networks
+from sip17_line.exports import drift, networks
 from sip17_line.exports.learnt import Learnt
 from sip17_line.exports.manifest import FINDER, LEARNT, NEIGHBOURS, REFERENCE, Manifest
+from sip17_line.exports.records import Basis
 from sip17_line.exports.thumbnails import Thumbnails
 from sip17_line.reasons import Code, Reason
 from sip17_line.vision.finder import Box, Detection, Finder
@@ -222,7 +223,7 @@ class Classifier:
         label, runner_up = manifest.class_names[best], manifest.class_names[second]
         entropies = uncertainty.decompose(outputs.probs)
         why = Reason(found.flaw) if found and found.flaw else None
-        if not why and manifest.policy.get("basis") == card.NO_PHOTOS:
+        if not why and manifest.policy.basis == Basis.NO_PHOTOS:
             why = Reason(Code.NO_THRESHOLD)
         if not (why or score < manifest.threshold):
             why = Reason(Code.AMBIGUOUS)

@@ -17,6 +17,8 @@ from sip17_line.exports import card, drift, labelled, networks
 from sip17_line.exports.classifier import Classifier
 from sip17_line.exports.manifest import CARD, MANIFEST, Manifest, checksum
 from sip17_line.exports.outcomes import Judged
+from sip17_line.exports.records import Promise
+from sip17_line.exports.request import Rule
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -27,8 +29,7 @@ class Draft:
         staged: A folder with the model's files.
         fields: Those of `Manifest` that describe the model.
         judged: Its answers by split. `validation` holds those that are to set the threshold.
-        notes: The `basis` of the threshold if that is not validation, and lines of `advice` and
-            of `warnings`.
+        promise: The basis of the threshold, the advice and the warnings.
         usual: What known parts' photos look like, for the drift alarms.
         ood: Its outputs for the ood split, whose images must not set the threshold.
         onnx: The network in ONNX, if the folder for other programs is wanted.
@@ -38,7 +39,7 @@ class Draft:
     staged: Path
     fields: Mapping[str, Any]
     judged: Mapping[str, Judged]
-    notes: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    promise: Promise = dataclasses.field(default_factory=Promise)
     usual: Mapping[str, drift.Usual] = dataclasses.field(default_factory=dict)
     ood: Predictions | None = None
     onnx: bytes | None = None
@@ -66,16 +67,11 @@ def finish(
     """
     judged = {name: split for name, split in draft.judged.items() if len(split)}
     held, staged = draft.judged["validation"], draft.staged
-    if draft.notes.get("basis") in card.UNMEASURED:  # Guesses would make it look faultless.
+    if not draft.promise.basis.is_measured:  # Guesses would make it look faultless.
         judged["validation"] = held[np.arange(0)]
     made = Manifest(
         threshold=0.0,
-        policy={
-            "rule": type(policy).__name__,
-            **vars(policy),
-            "target": str(policy),
-            **draft.notes,
-        },
+        policy=dataclasses.replace(draft.promise, target=str(policy), rule=Rule.of(policy)),
         outcomes={},
         sha256=_checksums(staged),
         usual={**draft.usual, **drift.usual("score", held.scores, held.labels)},
@@ -130,7 +126,7 @@ def _publish(made: Manifest, staged: Path, output: Path) -> Manifest:
 
 def _is_equal(earlier: Manifest, made: Manifest) -> bool:
     # Format 1 has no figures by class, and a run's two conversions may differ in their bytes.
-    same_model = earlier.id == made.id or "run" in made.source
+    same_model = earlier.id == made.id or bool(made.source.run)
     same_figures = all(getattr(earlier, f) == getattr(made, f) for f in ("outcomes", "policy"))
     return same_model and same_figures and earlier.sha256.keys() >= made.sha256.keys()
 

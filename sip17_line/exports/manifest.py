@@ -15,6 +15,8 @@ from sip17_core import files
 from sip17_core.errors import InputError
 from sip17_core.formats import Count, Finite, Format, validated
 from sip17_line.exports.drift import Usual
+from sip17_line.exports.records import Promise, Provenance, from_format_3
+from sip17_line.exports.request import FITTED_SCORE, Request
 from sip17_tfds.pixels import scale
 from sip17_tfds.source import MAX_CANVAS, MAX_IMAGE_SIZE, MIN_IMAGE_SIZE
 
@@ -31,7 +33,6 @@ ONNX = "onnx"  # The folder for other programs, with a model that holds the thre
 ONNX_MODEL = f"{ONNX}/model.onnx"
 
 DEFAULT_SCORE = "combined"
-FITTED_SCORE = "fitted"  # The score that `sip17 fit` chose, which its network computes.
 DEFAULT_VOTING = "soft"
 # The rules that fit nothing, and so leave every validation image to the threshold.
 VOTING = {"soft": voting.soft, "hard": voting.hard}
@@ -54,13 +55,13 @@ class Manifest:
         voting: A key of `VOTING`.
         score: One of `metrics.uncertainty.SCORES`, or `FITTED_SCORE`.
         threshold: An image is accepted when its score is below this.
-        policy: The `rule` that picked the threshold, its settings, and its `target` in words.
+        policy: What the threshold was set to do.
         outcomes: For each split, its `images`, those `accepted`, and the `wrong` ones among these.
         sha256: The checksum of each of the model's files, by its path in the export.
         pixel_scale: What `read_image` takes for black and white in images of more than 8 bits.
         signals: The weight of each named signal in `FITTED_SCORE`, which the network computes.
         by_class: `outcomes` for each split and true class.
-        source: What it was made from, and under `about` the model card's lines on that.
+        source: What it was made from.
         usual: The score and the looks of known parts' photos, for the drift alarms.
     """
 
@@ -71,13 +72,13 @@ class Manifest:
     voting: str
     score: str
     threshold: Finite
-    policy: dict[str, Any]
+    policy: Promise
     outcomes: dict[str, dict[str, Count]]
     sha256: dict[str, str]
     pixel_scale: str | None = None
     signals: dict[str, float] = dataclasses.field(default_factory=dict)
     by_class: dict[str, dict[str, dict[str, Count]]] = dataclasses.field(default_factory=dict)
-    source: dict[str, Any] = dataclasses.field(default_factory=dict)
+    source: Provenance = dataclasses.field(default_factory=Provenance)
     usual: dict[str, Usual] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -110,6 +111,16 @@ class Manifest:
         own = {k: v for k, v in self.sha256.items() if k.split("/")[0] not in (SAVED_MODEL, ONNX)}
         deciding = json.dumps([[getattr(self, name) for name in _DECIDING], own], sort_keys=True)
         return hashlib.sha256(deciding.encode()).hexdigest()[:12]
+
+    def request(self, photos: str | None = None) -> Request | None:
+        """Returns the fit that would make it again, or None if nothing says from what.
+
+        Args:
+            photos: Where its photos are now. With them, the export of a run gets a plain fit.
+        """
+        if photos:
+            return (self.source.request or Request()).with_photos(photos).absolute()
+        return self.source.request
 
     def save(self, folder: Path) -> None:
         """Writes `export.json` atomically."""
@@ -152,6 +163,7 @@ FORMAT = Format(
     migrations=[
         lambda old: old | {"pixel_scale": scale.LEGACY, "id": None},
         lambda old: old,  # Version 3 may hold a network or a finder that older releases cannot run.
+        from_format_3,
     ],
 )
 

@@ -9,6 +9,7 @@ from sip17_core import options
 from sip17_core.errors import UsageError
 from sip17_core.options import option
 from sip17_line.exports.manifest import ONNX
+from sip17_line.exports.request import Rule
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,19 +37,7 @@ class Flags:
 
 def policy(given: Mapping[str, Any]) -> Policy | None:
     """Returns the rule whose flags were given, if any were."""
-    rules: dict[Any, dict[str, Any]] = {}
-    for rule in (AcceptRate, MaxError, LeastCost):
-        if names := [field.name for field in dataclasses.fields(rule) if field.name in given]:
-            rules[rule] = {name: given[name] for name in names}
-    typed = [f"--{next(iter(settings))}" for settings in rules.values()]
-    if len(rules) > 1:
-        raise UsageError(f"{' and '.join(typed)} belong to different rules; give one rule.")
-    for rule, settings in rules.items():
-        for field in dataclasses.fields(rule):
-            if field.default is dataclasses.MISSING and field.name not in settings:
-                raise UsageError(f"{typed[0]} needs --{field.name}; give both.")
-        return rule(**settings)
-    return None
+    return Rule(**{f.name: given.get(f.name) for f in dataclasses.fields(Rule)}).policy()
 
 
 def check(rule: Policy | None, unknown_dir: object, formats: Sequence[str]) -> None:

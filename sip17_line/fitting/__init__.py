@@ -9,7 +9,8 @@ In order: `photos` reads, `features` runs the backbone, `choices` tries what sui
 model of it all, and `workflow` sets the threshold and writes the export and the `report`.
 """
 
-from sip17_line.fitting.options import Options
+from sip17_line.exports.request import Options
+from sip17_line.fitting.gathering import held_out
 from sip17_line.fitting.workflow import fit
 
-__all__ = ["Options", "fit"]
+__all__ = ["Options", "fit", "held_out"]

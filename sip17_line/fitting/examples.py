@@ -6,7 +6,9 @@ so a class may be called anything, and the files' own names mean nothing.
 
 import dataclasses
 import enum
+from pathlib import Path
 
+from sip17_core import files
 from sip17_core.formats import Format
 from sip17_line.vision.detections import Box
 
@@ -41,6 +43,15 @@ class Example:
 
 
 @dataclasses.dataclass(frozen=True)
+class Mark:
+    """A box in a frame, round one part of any class or else round a piece of belt."""
+
+    file: str
+    box: Box
+    is_part: bool = True
+
+
+@dataclasses.dataclass(frozen=True)
 class Examples:
     """The contents of `examples.json`.
 
@@ -53,6 +64,8 @@ class Examples:
         frames: Whether the files are whole frames.
         background: Frames of the empty belt.
         roi: Where to look, in place of the fit's own region.
+        marks: Boxes that only teach the detector.
+        scene: Frames that nobody has labelled, for the detector.
     """
 
     examples: list[Example]
@@ -62,6 +75,15 @@ class Examples:
     frames: bool = False
     background: list[str] = dataclasses.field(default_factory=list)
     roi: Box | None = None
+    marks: list[Mark] = dataclasses.field(default_factory=list)
+    scene: list[str] = dataclasses.field(default_factory=list)
 
 
 FORMAT = Format(Examples)
+
+
+def table_in(folder: files.StrPath | None) -> Examples | None:
+    """Returns a folder's table, if it has one, or raises `InputError` if that is damaged."""
+    if not (folder and Path(folder, TABLE).is_file()):
+        return None
+    return FORMAT.read_json(Path(folder, TABLE))

@@ -12,8 +12,8 @@ from metrics.predictions import Predictions
 from sip17_line.exports.manifest import DEFAULT_VOTING
 from sip17_line.exports.networks import Outputs
 from sip17_line.exports.outcomes import Judged
+from sip17_line.exports.request import Options
 from sip17_line.fitting.choices import Tried
-from sip17_line.fitting.options import Options
 from sip17_line.fitting.photos import Photos
 from sip17_tfds import Splits
 

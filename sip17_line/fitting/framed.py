@@ -5,26 +5,21 @@ import contextlib
 import dataclasses
 import functools
 import os
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
-from sip17_core.errors import UsageError
 from sip17_line.vision import drawing
-from sip17_line.vision.detections import sound
+from sip17_line.vision.detections import Box, sound
 from sip17_line.vision.finder import Detection, Finder, arrangements
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.files import find_images
 from sip17_tfds.images import read_picture
 from sip17_tfds.pixels import formats, scale
 
-# The station names a frame after the one part in it that the label is for.
-_ONE_PART = re.compile(r"@(\d+),(\d+),(\d+),(\d+)\.\w+$")
 _SETTLING = 24
 
 
@@ -63,10 +58,11 @@ class Framed:
 
     Args:
         catalog: Of whole frames.
-        background: A folder with shots of the empty belt.
+        background: Shots of the empty belt.
         roi: The region to look at.
         learn: Whether the finder learns from the frames. Without that, the region is the part.
         pixel_scale: The user's, if any.
+        boxes: The one part that a frame's label is for, by the item's name.
 
     Attributes:
         pixel_scale: The one that the frames are read with.
@@ -77,14 +73,13 @@ class Framed:
     def __init__(
         self,
         catalog: Catalog,
-        background: str | None,
+        background: Sequence[Path],
         roi: Sequence[int],
         learn: bool,
         pixel_scale: str | None,
+        boxes: Mapping[str, Box],
     ) -> None:
-        shots = list(find_images(Path(background))) if background else []
-        if background and not shots:
-            raise UsageError(f"--background={background} holds no images; check it.")
+        self._boxes = boxes
         self._catalog, items = catalog, sorted(catalog.items, key=lambda item: item.id)
         # Reviewed frames are mostly odd, and would void the cache at each update. So they only
         # teach the shapes of new parts.
@@ -93,7 +88,7 @@ class Framed:
         train = [item for item in train if not (item.is_fixed and item.part in known)]
         with catalog.opened() as fetch:
             self.pixel_scale = pixel_scale or settled_scale(train, fetch)
-            empty = [read_picture(shot, self.pixel_scale) for shot in shots]
+            empty = [read_picture(shot, self.pixel_scale) for shot in background]
             pictures = _Pictures(train if learn else (), fetch, self.pixel_scale)
             labels = np.unique([item.part for item in train], return_inverse=True)[1]
             self.finder = Finder.fit(pictures, empty, roi, labels if learn else None)
@@ -176,17 +171,11 @@ class Framed:
         found: list[Detection] = []
         try:
             found = self.finder.find(Catalog.picture(fetch, item, self.pixel_scale))
-            named = _ONE_PART.search(item.name)
-            parts = sound(_at(found, np.array(named.groups(), int)) if named else found)
+            named = self._boxes.get(item.name) if self.finder.belt else None
+            parts = sound(_at(found, np.array(named)) if named else found)
         except DataError as error:
             return Frame(item, found, reason=str(error))
         return Frame(item, found, parts)
-
-
-def are_frames(items: Sequence[Item]) -> bool:
-    """Returns whether the photos' names say that they are whole frames, as the station's do."""
-    names = [item.name for item in items if not item.is_fixed]
-    return bool(names) and all(map(_ONE_PART.search, names))
 
 
 def _at(found: list[Detection], box: np.ndarray) -> list[Detection]:

@@ -4,16 +4,19 @@ import collections
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from metrics.policy import Policy
 from sip17_core.errors import UsageError
 from sip17_line.exports import drift, frames
+from sip17_line.exports.records import Notice
+from sip17_line.exports.request import Options
 from sip17_line.fitting import odd_classes, sittings, unlabelled
-from sip17_line.fitting.framed import Framed, are_frames, settled_scale
-from sip17_line.fitting.options import Options
+from sip17_line.fitting.examples import Origin
+from sip17_line.fitting.framed import Framed, settled_scale
+from sip17_line.fitting.gathering import UNLABELLED, Gathered
 from sip17_line.vision.finder import Finder
 from sip17_tfds import Source, Split, Splits, reading
 from sip17_tfds.catalog import Item, check_classes, digest
@@ -34,34 +37,30 @@ class Photos:
         unlabelled: The photos of `--unlabelled`.
         framed: The frames that the photos are cut from, if they are.
         renders: The parts of `--cad`, if any.
+        renamed: What a table of examples did to the classes of the photos.
         class_names: The known parts, whether from photos or from CAD files.
     """
 
     def __init__(self, source: Source, options: Options) -> None:
         self.renders, self.framed = None, None
-        if options.cad:
+        self._found = found = Gathered(source, options)
+        catalog, self.renamed = found.catalog, found.renamed
+        if found.meshes:
             from sip17_line.fitting.renders import Renders  # Only it needs the `cad` extra.
 
-            self.renders = Renders(options, source.cache_dir)
-            catalog = self.renders.beside(source)
-            if not (source.names_photos or source.dataset):  # Else it would mean `rendered_parts`.
-                source = dataclasses.replace(source, manual_dir=options.cad)
-        else:
-            catalog = reading.find(source)
-        if options.reviewed_dir:
-            catalog = reading.with_training_photos(catalog, options.reviewed_dir, source)
-        check_classes(catalog.items)
-        self.class_names = catalog.class_names
-        catalog = dataclasses.replace(catalog, items=[item for item in catalog.items if item.name])
-        if options.unlabelled:
-            catalog = unlabelled.added_to(catalog, options.unlabelled, source)
+            self.renders = Renders(found.meshes, options, source.cache_dir)
+        if not (source.manual_dir or source.labels or source.dataset):  # It means `rendered_parts`.
+            source = dataclasses.replace(source, manual_dir=options.cad or options.reviewed_dir)
+        drawn = [Item("", name, "train") for name in found.meshes]
+        named = [*(item for item in catalog.items if item.part != UNLABELLED), *drawn]
+        check_classes(named)
+        self.class_names = dataclasses.replace(catalog, items=named).class_names
         self._whole, self._frames = catalog, {item.name: item for item in catalog.items}
-        learn = options.frames or bool(options.background) or are_frames(catalog.items)
-        if learn or options.roi:
+        if found.frames or found.roi:
             if not catalog.items:
                 raise UsageError("The belt is learnt from frames; give some, or --unlabelled.")
             self.framed = Framed(
-                catalog, options.background, options.roi, learn, source.pixel_scale
+                catalog, found.background, found.roi, found.frames, source.pixel_scale, found.boxes
             )
             source = dataclasses.replace(source, pixel_scale=self.framed.pixel_scale)
             catalog, self._frames = self.framed.parts()
@@ -77,7 +76,7 @@ class Photos:
 
     @functools.cached_property
     def _sittings(self) -> dict[str, int]:
-        of_file = sittings.find(self._whole)
+        of_file = sittings.find(self._whole, self._found.examples)
         return {
             item.id: of_file.get(self._frames[item.name].file, sittings.UNKNOWN)
             for item in self.catalog.items
@@ -107,11 +106,12 @@ class Photos:
         apart = sittings.told_apart(parts, self.sittings([item.id for item in train]))
         return bool(policy) or not apart.all()
 
-    def warnings(self, pixel_scale: str | None) -> Iterator[str]:
+    def warnings(self, pixel_scale: str | None) -> Iterator[Notice]:
         """Yields what a user must know of these photos before trusting a model of them."""
-        yield from self.framed.warnings() if self.framed else ()
-        yield from self.renders.estimate.warnings if self.renders else ()
-        yield from odd_classes.warnings(self.catalog, pixel_scale)
+        yield from self._found.warnings
+        yield from map(Notice, self.framed.warnings() if self.framed else ())
+        yield from self.renders.warnings() if self.renders else ()
+        yield from map(Notice, odd_classes.warnings(self.catalog, pixel_scale))
 
     def canvases(self) -> list[int]:
         """Returns the canvases that are worth trying, the likeliest first."""
@@ -171,12 +171,26 @@ class Photos:
         return frames.usual(finder, self._whole, items, data.pixel_scale)
 
     def is_reviewed(self, ids: np.ndarray) -> np.ndarray:
-        """Returns whether each of these photos came from `--reviewed_dir`."""
-        return np.isin(ids, [item.id for item in self.catalog.items if item.is_fixed])
+        """Returns whether each of these photos was picked for being rejected."""
+        return np.isin(ids, self._ids(lambda item: self._found.origin(item) == Origin.REVIEWED))
+
+    def is_added(self, ids: np.ndarray) -> np.ndarray:
+        """Returns whether each of these photos was taught after the others."""
+        return np.isin(ids, self._ids(lambda item: item.is_fixed)) & ~self.is_reviewed(ids)
+
+    def order(self, ids: np.ndarray, seed: int) -> np.ndarray:
+        """Returns the order in which photos are sampled. Every other one is a later example."""
+        order = shuffled(ids, seed)
+        is_later = np.isin(ids, self._ids(lambda item: item.is_fixed))[order]
+        turns = np.where(is_later, is_later.cumsum(), (~is_later).cumsum())
+        return order[np.argsort(turns, kind="stable")]
+
+    def _ids(self, is_wanted: Callable[[Item], bool]) -> list[str]:
+        return [item.id for item in self.catalog.items if is_wanted(self._frames[item.name])]
 
     def new_classes(self, data: Splits) -> list[str]:
         """Returns the classes that only reviewed photos or CAD files teach."""
-        own = data.train.parts[~self.is_reviewed(data.train.ids)]
+        own = data.train.parts[~np.isin(data.train.ids, self._ids(lambda item: item.is_fixed))]
         return sorted(set(data.class_names).difference(own.tolist()))
 
     def digest(self) -> str:

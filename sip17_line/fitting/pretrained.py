@@ -50,13 +50,13 @@ def train(task: Task) -> Fitted:
 
     task.say(f"Training on {len(train):,} labelled photos.")
     rows = Rows(features(train.images, design.views, "train"), train.labels, groups)
-    varied = balanced(train.labels, shuffled(train.ids, seed), MOST_VARIED)
+    varied = balanced(train.labels, task.photos.order(train.ids, seed), MOST_VARIED)
     added = from_cad.Added(design.lessons(features, train.images, rows, varied), train, {}, {}, {})
     if task.photos.renders:
         added = from_cad.add(task, data, design, features, added.lessons)
     lessons, photos = added.lessons, added.photos
     blocks = np.append(blocks, lessons.photos.groups[len(train) :])
-    order = shuffled(photos.ids, seed)
+    order = task.photos.order(photos.ids, seed)
 
     crossed = balanced(photos.labels, order, max(_MOST_CROSS_VALIDATED, 10 * lessons.classes))
     is_few = len(crossed) < _FEW and not task.photos.renders
@@ -130,7 +130,7 @@ def _choose(
         task.say(summary.describe(data))
         photos.source = dataclasses.replace(photos.source, pixel_scale=data.pixel_scale or "16bit")
     features = functools.cache(lambda name: Features.of(load(name), size, photos.source.cache_dir))
-    groups, order = _groups(task, data), shuffled(data.train.ids, seed)
+    groups, order = _groups(task, data), photos.order(data.train.ids, seed)
     own, labels = np.unique(data.train.labels, return_inverse=True)
     backbone = options.backbone
     if photos.renders:
@@ -155,7 +155,7 @@ def _choose(
         labels,
         groups[rows],
         folds.assign(labels, blocks, folds.FOLDS, seed),
-        balanced(labels, shuffled(ids, seed), MOST_VARIED),
+        balanced(labels, photos.order(ids, seed), MOST_VARIED),
     )
     chooser = choices.Chooser(sample, features, seed)
     design = chooser.choose(backbone, canvases, colors, len(data.train))

@@ -1,22 +1,22 @@
 """A fit's CAD files, and their renders in the scene that its photos show."""
 
 import contextlib
-import dataclasses
 import functools
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from sip17_line.fitting import unlabelled
+from sip17_line.exports.records import Concern, Notice
+from sip17_line.exports.request import Options
+from sip17_line.fitting.gathering import UNLABELLED
 from sip17_line.fitting.head import balanced
-from sip17_line.fitting.options import Options
 from sip17_line.vision import outlines
-from sip17_tfds import Source, Split, Splits, cad, reading
+from sip17_tfds import Split, Splits, cad
 from sip17_tfds.cad.estimating import MOST_PHOTOS
-from sip17_tfds.catalog import Catalog, Item, hold_out
+from sip17_tfds.catalog import Catalog
 from sip17_tfds.errors import DataError
 from sip17_tfds.images import shrink
 
@@ -31,33 +31,18 @@ class Renders:
         names: Their classes.
     """
 
-    def __init__(self, options: Options, cache_dir: Path) -> None:
-        self._options, self._cache_dir = options, cache_dir
-        self.meshes = cad.read_folder(str(options.cad))
-        self.names = [mesh.name for mesh in self.meshes]
+    def __init__(self, files: Mapping[str, Path], options: Options, cache_dir: Path) -> None:
+        self._options, self._cache_dir, self.names = options, cache_dir, sorted(files)
+        self.meshes = [cad.read_mesh(files[name], name) for name in self.names]
         self._pictures: list[tuple[str, Image.Image]] = []
 
-    def beside(self, source: Source) -> Catalog:
-        """Returns the source's photos, if any, and an item without a name for each known mesh.
-
-        The meshes' classes take the photos' spelling, and those of unknown parts are dropped.
-        """
-        catalog = Catalog((), lambda: contextlib.nullcontext(str))
-        if source.names_photos or source.dataset:
-            catalog = reading.find(dataclasses.replace(source, ood_classes=()))
-        spellings = {item.part.casefold(): item.part for item in catalog.items}
-        drawn = [Item("", spellings.get(name.casefold(), name), "train") for name in self.names]
-        items = hold_out([*catalog.items, *drawn], source.ood_classes)
-        unknown = {item.part for item in items if item.split == "ood"}
-        known = {
-            i.part: mesh
-            for i, mesh in zip(drawn, self.meshes, strict=True)
-            if i.part not in unknown
-        }
-        if not known:
-            raise DataError(f"All parts in --cad={self._options.cad} are unknown ones; drop it.")
-        self.names, self.meshes = list(known), list(known.values())
-        return dataclasses.replace(catalog, items=[i for i in items if i.name or i.part in known])
+    def warnings(self) -> Iterator[Notice]:
+        """Yields what is doubtful about the scene."""
+        found = self.estimate
+        is_guessed = found.pixels_per_mm is None and not found.scene.framing.resized_to
+        guessed = ["No photo tells the scale of the renders; give --pixels_per_mm."] * is_guessed
+        for text in found.warnings or guessed:
+            yield Notice(text, Concern.GUESSED_SCALE)
 
     def look_at(self, catalogs: Sequence[Catalog], pixel_scale: str | None) -> None:
         """Takes the crops that the scene is estimated from."""
@@ -66,7 +51,7 @@ class Renders:
     @functools.cached_property
     def estimate(self) -> cad.Estimate:
         """The scene, from the training and the unlabelled photos."""
-        of_mesh = {unlabelled.PART: None} | {
+        of_mesh = {UNLABELLED: None} | {
             name: mesh.name for name, mesh in zip(self.names, self.meshes, strict=True)
         }
         pictures = [picture for _, picture in self._pictures]

@@ -7,11 +7,12 @@ checked on the sitting that it learnt from looks better than it will on the line
 import contextlib
 import datetime
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import ExifTags, Image
 
+from sip17_line.fitting.examples import Example, Origin
 from sip17_line.fitting.folds import FOLDS
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError
@@ -26,12 +27,17 @@ _STAMP = re.compile(
 )
 
 
-def find(catalog: Catalog) -> dict[str, int]:
+def find(catalog: Catalog, examples: Mapping[str, Example]) -> dict[str, int]:
     """Returns the sitting of each of the user's own files of known parts, if nearly all tell."""
-    items = {i.file: i for i in catalog.items if i.split != "ood" and not i.is_fixed}
+    known = [item for item in catalog.items if item.split != "ood"]
+    items = {i.file: i for i in known if not (i.is_fixed or i.name in examples)}
     with catalog.opened() as fetch:
         times = {file: time for file, item in items.items() if (time := _taken(item, fetch))}
-    if len(times) < 0.9 * len(items) or not times:
+    if len(times) < 0.9 * len(items):
+        times = {}
+    rows = ((item.file, examples[item.name]) for item in known if item.name in examples)
+    times |= {file: row.time for file, row in rows if row.time and row.origin != Origin.REVIEWED}
+    if not times:
         return {}
     files = sorted(times, key=times.__getitem__)
     pauses = np.diff([times[file] for file in files], prepend=times[files[0]]) > _PAUSE

@@ -4,14 +4,15 @@ import collections
 import dataclasses
 import math
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from metrics.policy import AcceptRate, CannotCertifyError, MaxError, Policy, images_needed
-from sip17_line.exports import card, outcomes
+from sip17_line.exports import outcomes
 from sip17_line.exports.outcomes import Judged
+from sip17_line.exports.records import Basis, Concern, Notice, Promise
 from sip17_tfds.errors import some
 
 # With so few photos of a part, many unknown parts lie within the known ones' highest scores.
@@ -22,12 +23,12 @@ TOLERATED_ERROR, _LEAST_RATE = 0.02, 0.1
 LEAST = images_needed(AcceptRate())
 
 
-class Basis(NamedTuple):
-    """A rule, the answers that it is to be applied to, and the notes for the manifest."""
+class Evidence(NamedTuple):
+    """A rule, the answers that it is to be applied to, and what the manifest says of them."""
 
     policy: Policy
     judged: Judged
-    notes: dict[str, Any]
+    promise: Promise
 
 
 def basis(
@@ -38,7 +39,8 @@ def basis(
     new: Sequence[str] = (),
     blocks: np.ndarray | None = None,
     photos: int = 0,
-) -> Basis:
+    is_added: np.ndarray | None = None,
+) -> Evidence:
     """Returns what sets the threshold.
 
     Args:
@@ -49,26 +51,27 @@ def basis(
         new: Those that only reviewed photos teach, which no audit may have drawn yet.
         blocks: The sitting, frame or group of copies of each of `unseen`.
         photos: How many train has, if `unseen` is only a sample of them.
+        is_added: Which of `unseen` were taught later, and may show what validation does not.
 
     Raises:
         CannotCertifyError: Validation lacks a class, and nothing may stand in for it.
     """
     absent = sorted(set(class_names).difference(validation.parts.tolist()))
     is_enough = len(validation) >= images_needed(policy or AcceptRate())
-    may_help = np.isin(unseen.parts, absent).any() and not isinstance(policy, MaxError)
+    is_missed = np.isin(unseen.parts, absent) | (False if is_added is None else is_added)
+    may_help = is_missed.any() and not isinstance(policy, MaxError)
     if not len(unseen) or (is_enough and not may_help):
         check_classes(policy, validation.parts, class_names, new)
-        notes: dict[str, Any] = {"advice": [_uncertified(absent)]} if absent else {}
+        notes = Promise(advice=[_uncertified(absent)] if absent else [])
         if policy:
-            return Basis(policy, validation, notes)
+            return Evidence(policy, validation, notes)
         return _by_default(AcceptRate(), validation, notes)
     if is_enough:
-        unseen = unseen[np.isin(unseen.parts, absent)]
-        advice = [_uncertified(absent)]
+        unseen, advice = unseen[is_missed], [_uncertified(absent)] if absent else []
     else:
         advice = [_more_photos(len(validation), len(class_names))]
     pooled = validation + unseen
-    notes = {"basis": card.OUT_OF_FOLD, "advice": advice}
+    notes = Promise(basis=Basis.OUT_OF_FOLD, advice=advice)
     if not policy:
         is_first_day = max(len(pooled), photos) < _FEW * len(class_names) and not is_enough
         most = _FIRST_DAY if is_first_day else AcceptRate()
@@ -80,7 +83,7 @@ def basis(
             f"Cannot certify the target ({policy}) from {len(pooled):,} photos; at least "
             f"{images_needed(policy):,} are needed. Add photos, or ask for less."
         )
-    return Basis(policy, pooled, notes)
+    return Evidence(policy, pooled, notes)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +107,7 @@ def check_needs_no_labels(policy: Policy | None) -> None:
         )
 
 
-def without_labels(policy: Policy | None, real: Judged, is_measured: bool) -> Basis:
+def without_labels(policy: Policy | None, real: Judged, is_measured: bool) -> Evidence:
     """Returns what sets the threshold of a fit from CAD files, where too few photos are labelled.
 
     Args:
@@ -132,14 +135,14 @@ def without_labels(policy: Policy | None, real: Judged, is_measured: bool) -> Ba
             f"A threshold needs {LEAST} real photos, and {len(real)} can serve. Add photos of the "
             "line to --unlabelled, or give labelled ones to sip17 calibrate."
         )
-        notes = {"basis": card.NO_PHOTOS, "advice": [advice], "warnings": [warning]}
-        return Basis(AcceptNone(), real[np.arange(0)], notes)
+        notes = Promise(basis=Basis.NO_PHOTOS, advice=[advice], warnings=[Notice(warning)])
+        return Evidence(AcceptNone(), real[np.arange(0)], notes)
     advice = (
         f"The threshold is an estimate from {len(real):,} real photos that the model was surest "
         "of, so fewer parts will pass on the line."
     )
-    notes = {"basis": card.UNLABELLED, "advice": [advice], "warnings": [warning]}
-    return Basis(policy or AcceptRate(), real, notes)
+    notes = Promise(basis=Basis.UNLABELLED, advice=[advice], warnings=[Notice(warning)])
+    return Evidence(policy or AcceptRate(), real, notes)
 
 
 def check_classes(
@@ -180,7 +183,7 @@ def _in_a_new_block(
     return AcceptRate(rate)
 
 
-def _by_default(most: AcceptRate, held: Judged, notes: dict[str, Any]) -> Basis:
+def _by_default(most: AcceptRate, held: Judged, notes: Promise) -> Evidence:
     """Lowers the rate to what so few images support, and to where few of them are misnamed."""
     count = len(held)
     rate = min(most.accept_rate, math.floor(100 * count / (count + 1)) / 100)
@@ -189,16 +192,17 @@ def _by_default(most: AcceptRate, held: Judged, notes: dict[str, Any]) -> Basis:
     is_safe = wrong <= np.maximum(1, TOLERATED_ERROR * np.arange(1, count + 1))
     safe = np.flatnonzero(is_safe[: math.ceil(rate * (count + 1))]).max(initial=-1) + 1
     if safe >= rate * (count + 1):
-        return Basis(AcceptRate(rate), held, notes)
+        return Evidence(AcceptRate(rate), held, notes)
     lower = max(_LEAST_RATE, math.floor(100 * safe / (count + 1)) / 100)
     mixed = collections.Counter([*held.parts[~held.correct], *held.labels[~held.correct]])
-    names = some([str(name) for name, _ in mixed.most_common()])
+    names = [str(name) for name, _ in mixed.most_common()]
     warning = (
         f"The model confuses parts, so it accepts {lower:.0%} of them rather than {rate:.0%} and "
-        f"hands the rest to a person. Add photos of {names}, in that order, and look for wrong "
-        "labels with sip17 check. --accept_rate overrides this."
+        f"hands the rest to a person. Add photos of {some(names)}, in that order, and look for "
+        "wrong labels with sip17 check. --accept_rate overrides this."
     )
-    return Basis(AcceptRate(min(rate, lower)), held, notes | {"warnings": [warning]})
+    notes.warnings.append(Notice(warning, Concern.CONFUSED, names))
+    return Evidence(AcceptRate(min(rate, lower)), held, notes)
 
 
 def _more_photos(have: int, classes: int) -> str:

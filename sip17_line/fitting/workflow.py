@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import hashlib
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
@@ -17,14 +18,15 @@ from sip17_core import files, folder
 from sip17_core.errors import UsageError
 from sip17_line.exports import finishing, rules
 from sip17_line.exports.manifest import DEFAULT_VOTING, FINDER, ONNX, Manifest
-from sip17_line.fitting.options import FOR_CAD, Options
+from sip17_line.exports.records import Concern, Notice, Provenance
+from sip17_line.exports.request import FOR_CAD, Options, Request, Rule
 from sip17_tfds import Source
 from sip17_tfds.errors import some
 
 if TYPE_CHECKING:
     from sip17_line.fitting.fitted import Fitted, Task
     from sip17_line.fitting.photos import Photos
-    from sip17_line.fitting.threshold import Basis
+    from sip17_line.fitting.threshold import Evidence
 
 MARKER, EXPORT, REPORT, RUN = "fit.json", "export", "report.html", "run"
 
@@ -41,7 +43,6 @@ def fit(
     *,
     unknown_dir: files.StrPath | None = None,
     formats: Sequence[str] = (),
-    arguments: Sequence[str] = (),
     trainer: "Callable[[Task], Fitted] | None" = None,
 ) -> Manifest:
     """Writes `export/`, `run/` and `report.html` into `output_dir`, and returns the manifest.
@@ -51,14 +52,13 @@ def fit(
 
     Args:
         photos: A folder or zip, or a `Source` whose size and colour are left to `options`.
-            With `options.cad` there may be none.
+            With `options.cad` or a table of examples in `options.reviewed_dir` there may be none.
         output_dir: A new or empty folder, or one of the same fit.
         policy: The rule for the threshold. By default 95% of known parts are accepted, or 90%
             while there are few photos.
         options: Anything else.
         unknown_dir: Photos of unknown parts for `LeastCost`, none of them from the ood split.
         formats: `onnx` adds a folder for other programs.
-        arguments: Flags that repeat this fit, which the export keeps for the station.
         trainer: Makes the network, in place of the ensemble on a pretrained backbone.
 
     Raises:
@@ -70,11 +70,11 @@ def fit(
     from sip17_line.fitting.photos import Photos
 
     options, output = options or Options(), Path(output_dir)
-    if not (photos or options.cad):
+    source = photos if isinstance(photos, Source) else Source(manual_dir=photos and str(photos))
+    if not (
+        source.manual_dir or source.labels or source.dataset or options.cad or options.reviewed_dir
+    ):
         raise UsageError("No photos were named; give their folder, or --cad.")
-    source = (
-        photos if isinstance(photos, Source) else Source(manual_dir=str(photos) if photos else None)
-    )
     if options.small and not trainer:
         raise UsageError("small=True trains with TensorFlow; call baselines.experiments.fit.fit.")
     rules.check(policy, unknown_dir, formats)
@@ -96,7 +96,9 @@ def fit(
         _say("Chose:", *(f"  {key}: {text}" for key, text in fitted.chosen.items()))
         if finder := found.finder():
             finder.save(staged / FINDER)
-        policy, draft = _draft(fitted, task, _origin(source, fitted, arguments))
+        unknown = os.fspath(unknown_dir) if unknown_dir else None
+        request = Request(source, options, Rule.of(policy), unknown, tuple(formats)).absolute()
+        policy, draft = _draft(fitted, task, request)
 
         def claim_export(_: Manifest) -> contextlib.AbstractContextManager[Any]:
             # Only now, so that a refused rule leaves the folder free. The same names may hold other
@@ -126,30 +128,25 @@ def _identity(photos: "Photos", options: Options, policy: Policy | None) -> dict
     return data | settings | {"rule": rule, "photos": photos.digest()}
 
 
-def _origin(source: Source, fitted: "Fitted", arguments: Sequence[str]) -> dict[str, Any]:
-    data = fitted.data
-    about = {"Data": f"fingerprint {data.fingerprint}, {len(data.train):,} training images"}
-    photos = str(Path(source.manual_dir).absolute()) if source.manual_dir else None
-    return {
-        "photos": photos,
-        "arguments": list(arguments),
-        "data": dataclasses.asdict(dataclasses.replace(source, manual_dir=photos)),
-        "about": fitted.about | about | fitted.chosen,
-    }
-
-
-def _draft(
-    fitted: "Fitted", task: "Task", origin: dict[str, Any]
-) -> tuple[Policy, finishing.Draft]:
+def _draft(fitted: "Fitted", task: "Task", request: Request) -> tuple[Policy, finishing.Draft]:
     data, photos = fitted.data, task.photos
     judged = {name: fitted.judged(name) for name in ("validation", "test", "ood")}
-    policy, held, notes = _basis(fitted, task)
-    notes["warnings"] = [*photos.warnings(data.pixel_scale), *notes.get("warnings", ())]
+    policy, held, promise = _basis(fitted, task)
+    promise.warnings[:0] = photos.warnings(data.pixel_scale)
+    if drawn := sorted(set(data.class_names).difference(photos.catalog.class_names)):
+        text = (
+            f"No labelled photo shows {some(drawn)}, so the accuracy on it is unmeasured. The "
+            "station's audit measures it."
+        )
+        promise.warnings.append(Notice(text, Concern.UNMEASURED, drawn))
+    about = {"Data": f"fingerprint {data.fingerprint}, {len(data.train):,} training images"}
     has_photos = len(data.train) or fitted.guessed
     if has_photos and fitted.pairs and all(own[0].photo is None for own in fitted.pairs.values()):
-        notes["warnings"].append(
-            "No photo shows a part that has a CAD file, so the model may know those parts by being "
-            "rendered, and miss them on the line; add some to --unlabelled."
+        promise.warnings.append(
+            Notice(
+                "No photo shows a part that has a CAD file, so the model may know those parts by "
+                "being rendered, and miss them on the line; add some to --unlabelled."
+            )
         )
     images = [split.images for split in (data.train, data.validation, data.test, data.ood)]
     images.append(np.array([pair.render for pairs in fitted.pairs.values() for pair in pairs]))
@@ -162,10 +159,10 @@ def _draft(
             "voting": DEFAULT_VOTING,
             "score": fitted.score,
             "signals": fitted.signals,
-            "source": origin,
+            "source": Provenance(fitted.about | about | fitted.chosen, request, photos.renamed),
         },
         judged=judged | {"validation": held},
-        notes=notes,
+        promise=promise,
         usual=photos.usual(data, fitted.guessed),
         ood=fitted.predictions("ood"),
         onnx=fitted.onnx if task.as_onnx else None,
@@ -173,7 +170,7 @@ def _draft(
     )
 
 
-def _basis(fitted: "Fitted", task: "Task") -> "Basis":
+def _basis(fitted: "Fitted", task: "Task") -> "Evidence":
     """Returns what sets the threshold, with a word on how far its figures hold."""
     from sip17_line.fitting import sittings, threshold
 
@@ -190,7 +187,14 @@ def _basis(fitted: "Fitted", task: "Task") -> "Basis":
         return threshold.without_labels(task.policy, labelled + guessed, bool(fitted.measured_on))
     blocks = None if fitted.blocks is None else fitted.blocks[counts]
     found = threshold.basis(
-        task.policy, validation, unseen[counts], data.class_names, new, blocks, len(data.train)
+        task.policy,
+        validation,
+        unseen[counts],
+        data.class_names,
+        new,
+        blocks,
+        len(data.train),
+        photos.is_added(data.train.ids)[fitted.crossed][counts],
     )
     measured = getattr(data, fitted.measured_on or "train")
     day = sittings.describe(
@@ -198,10 +202,5 @@ def _basis(fitted: "Fitted", task: "Task") -> "Basis":
         photos.sittings(data.train.ids),
         None if measured is data.train else photos.sittings(measured.ids),
     )
-    found.notes["advice"] = [*found.notes.get("advice", ()), day]
-    if drawn := sorted(set(data.class_names).difference(photos.catalog.class_names)):
-        found.notes.setdefault("warnings", []).append(
-            f"No labelled photo shows {some(drawn)}, so the accuracy on it is unmeasured. The "
-            "station's audit measures it."
-        )
+    found.promise.advice.append(day)
     return found

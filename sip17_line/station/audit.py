@@ -54,8 +54,8 @@ def held_out(manifest: Manifest) -> dict[str, int]:
 
 def _promise(manifest: Manifest) -> tuple[float, str]:
     """Returns the highest error that the export led its user to expect, and where it is from."""
-    target = f"The export promised to {manifest.policy.get('target', 'keep its threshold')}."
-    if bound := manifest.policy.get("max_error"):
+    target = f"The export promised to {manifest.policy.target}."
+    if bound := manifest.policy.rule.max_error:
         return bound, target
     counts = held_out(manifest)
     if not counts["accepted"]:

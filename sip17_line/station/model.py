@@ -129,5 +129,5 @@ def figures(manifest: Manifest) -> dict[str, Any]:
         "overall": manifest.outcomes[split],
         "unknown": manifest.outcomes.get("ood"),
         "threshold": manifest.threshold,
-        "warnings": [*card.warnings(manifest), *manifest.policy.get("advice", ())],
+        "warnings": [*card.warnings(manifest), *manifest.policy.advice],
     }

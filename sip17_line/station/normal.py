@@ -68,7 +68,7 @@ def sample(station: Station) -> list[schemas.Named]:
 
 def in_force(model: Model | None) -> list[int]:
     """Returns the parts that an export's threshold was renewed on, if it was."""
-    return model.manifest.source.get("normal", []) if model else []
+    return []
 
 
 def renew(station: Station, model: Model, ids: Sequence[int], output: Path) -> None:

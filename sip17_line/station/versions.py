@@ -238,8 +238,8 @@ class Versions:
 
 def made_from(manifest: Manifest) -> str | None:
     """Returns where an export's training photos were, or without any its CAD files."""
-    flags = (flag.partition("=") for flag in manifest.source.get("arguments", []))
-    return manifest.source.get("photos") or next((v for k, _, v in flags if k == "--cad"), None)
+    request = manifest.request()
+    return request and (request.photos or request.options.cad)
 
 
 def own_files(manifest: Manifest) -> list[str]:

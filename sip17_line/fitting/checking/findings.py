@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sip17_line.exports.request import Options
 from sip17_line.fitting.checking.suspects import Suspect
 from sip17_line.fitting.framed import Framed
-from sip17_line.fitting.options import Options
 from sip17_line.fitting.photos import Photos
 from sip17_tfds import Source, Splits, reading, summary
 from sip17_tfds.catalog import Item, printable
@@ -96,7 +96,7 @@ def examine(source: Source, options: Options) -> Findings:
         splits = {name: prepared.split(name, catalog.class_names) for name in SPLITS}
         data = reading.assemble(catalog, prepared.source, splits, prepared.warnings)
     data, meshes = photos.with_all_classes(data), None
-    notes += photos.warnings(data.pixel_scale)
+    notes += [notice.text for notice in photos.warnings(data.pixel_scale)]
     if photos.renders:
         from sip17_line.fitting.checking.meshes import Meshes
 

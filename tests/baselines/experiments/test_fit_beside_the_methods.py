@@ -30,7 +30,7 @@ def test_small_exports_a_lenet_without_a_backbone(photos, tmp_path, monkeypatch)
     shutil.copytree(photos / "ood/wedge", tmp_path / "reviewed/train/wedge")
     options = Options(small=True, reviewed_dir=str(tmp_path / "reviewed"))
     made = fit(photos, tmp_path / "out", options=options)
-    assert "validation has no image of 'wedge'" in made.policy["advice"][0]
+    assert "validation has no image of 'wedge'" in made.policy.advice[0]
     rows = Classifier.load(tmp_path / "out").predict(photos.glob("test/*/*"))
     assert (made.network, made.color) == ("model.tflite", False)
     assert sum(row.decision == "accept" for row in rows) == made.outcomes["test"]["accepted"]

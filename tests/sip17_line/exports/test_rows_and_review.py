@@ -12,9 +12,12 @@ from sip17_core.errors import InputError, UsageError
 from sip17_line import Decision
 from sip17_line.exports import review, rows
 from sip17_line.exports.manifest import Manifest
+from sip17_line.exports.records import Promise
 
 NAMES = ["<b>x</b>", "=1+1", "a_b%$", 'a,"b"', "two\rlines", "Ölring 歯車", "{{ 7 * 7 }}"]
-MANIFEST = Manifest(NAMES, 32, False, 0, "soft", "total", 0.5, {}, {}, {"model.tflite": "0" * 64})
+MANIFEST = Manifest(
+    NAMES, 32, False, 0, "soft", "total", 0.5, Promise(), {}, {"model.tflite": "0" * 64}
+)
 
 
 def row(path="a.png", label="bar", decision="reject", score=-1.5):

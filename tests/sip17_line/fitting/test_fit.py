@@ -128,7 +128,7 @@ def test_a_weak_model_hands_parts_to_a_person_unless_a_rate_is_given():
     outcome = held.outcome(policy.threshold(held.scores, held.correct))
     assert outcome["accepted"] > 120
     assert outcome["wrong"] <= 0.02 * outcome["accepted"]
-    assert "Add photos of 'disc', 'ring', in" in notes["warnings"][0]
+    assert "Add photos of 'disc', 'ring', in" in notes.warnings[0].text
     assert threshold.basis(AcceptRate(0.95), *splits).policy == AcceptRate(0.95)
 
 
@@ -220,7 +220,7 @@ def test_twelve_photos_of_each_part_all_train_and_the_promise_is_modest(
     assert (status, passes) == (0, [])
     assert all(text in printed for text in ("36 out-of-fold", "not a guarantee", "300 at 1%"))
     classifier = Classifier.load(tmp_path / "out")
-    assert "36 training images" in classifier.manifest.source["about"]["Data"]
+    assert "36 training images" in classifier.manifest.source.about["Data"]
     assert {row.decision for row in classifier.predict(photos.glob("ood/*/*"))} == {"reject"}
     with pytest.raises(Sip17Error, match="seed is 0 there and 1 here"):
         fit(twelve, tmp_path / "out", options=dataclasses.replace(QUICK, seed=1))
@@ -235,7 +235,7 @@ def test_a_reviewed_class_is_learnt_named_as_uncertified_and_compared(
     with pytest.raises(Sip17Error, match=f"validation has no image of '{name}'"):
         fit(photos, tmp_path / "out", MaxError(0.1), options)
     made = fit(photos, tmp_path / "out", options=options)
-    assert f"validation has no image of '{name}'" in made.policy["advice"][0]
+    assert f"validation has no image of '{name}'" in made.policy.advice[0]
     assert made.outcomes["validation"]["images"] == 60 + 13
     assert name not in (tmp_path / "out/report.html").read_text()
     models = [f"--model_dir={fitted[0]}", f"--model_dir={tmp_path}/out"]
@@ -256,7 +256,7 @@ def test_without_out_of_fold_scores_only_a_reviewed_class_may_be_absent():
     parts = np.array(["bar", "disc"] * 30)
     held = Judged(parts, parts, np.arange(60.0))
     splits = (held, held[np.arange(0)], ["bar", "disc", "new"])
-    assert "no image of 'new'" in threshold.basis(None, *splits, ["new"]).notes["advice"][0]
+    assert "no image of 'new'" in threshold.basis(None, *splits, ["new"]).promise.advice[0]
     for policy, new in ((None, []), (MaxError(0.1), ["new"])):
         with pytest.raises(Sip17Error, match="no image of 'new'"):
             threshold.basis(policy, *splits, new)
@@ -270,7 +270,7 @@ def test_turns_that_change_the_label_are_not_averaged(fitted, photos, tmp_path):
                 picture = Image.open(file).rotate(angle + shift, fillcolor=220)
                 picture.save(tmp_path / "photos" / name / f"{file.stem}{'ab'[shift > 0]}.png")
     made = fit(tmp_path / "photos", tmp_path / "out", options=QUICK)
-    assert made.source["about"]["Views"] in ("upright and mirrored", "as photographed")
+    assert made.source.about["Views"] in ("upright and mirrored", "as photographed")
     assert made.outcomes["validation"]["wrong"] == 0
 
 

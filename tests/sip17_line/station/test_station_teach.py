@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from sip17_line.fitting.options import Options
+from sip17_line.exports.request import Options
 from sip17_line.fitting.photos import Photos
 from sip17_line.station import fit_process, teach
 from sip17_tfds import Source
