@@ -72,12 +72,19 @@ class Gathered:
         if reviewed:
             self._add_table(reviewed, Path(str(options.reviewed_dir)), "+/")
         elif options.reviewed_dir:
-            self.catalog = reading.with_training_photos(self.catalog, options.reviewed_dir, source)
+            drawn = dataclasses.replace(self.catalog, items=[*self.catalog.items, *self.drawn])
+            both = reading.with_training_photos(drawn, options.reviewed_dir, source)
+            self.catalog = dataclasses.replace(both, items=[i for i in both.items if i.name])
         if options.unlabelled:
             self._add_unlabelled(options.unlabelled, source)
         for item in self.catalog.items:
             if item.name not in self.examples and (box := _box_in(item.name)):
                 self.boxes[item.name] = box
+
+    @property
+    def drawn(self) -> list[Item]:
+        """An item without a name for each CAD file, to stand for its class."""
+        return [Item("", name, "train") for name in self.meshes]
 
     def origin(self, item: Item) -> Origin:
         """Returns how a photo was picked. Those of the user's folder are parts as they came."""
@@ -93,10 +100,9 @@ class Gathered:
         return {spellings.get(m.name.casefold(), m.name): m.path for m in read_folder(folder)}
 
     def _hold_out(self, unknown: Sequence[str]) -> None:
-        drawn = [Item("", name, "train") for name in self.meshes]
-        items = hold_out([*self.catalog.items, *drawn], unknown)
+        items = hold_out([*self.catalog.items, *self.drawn], unknown)
         known = {i.part: self.meshes[i.part] for i in items if not i.name and i.split != "ood"}
-        if drawn and not known:
+        if self.meshes and not known:
             raise DataError("All parts in --cad are unknown ones; drop it.")
         self.meshes = known
         self.catalog = dataclasses.replace(self.catalog, items=[i for i in items if i.name])

@@ -51,8 +51,7 @@ class Photos:
             self.renders = Renders(found.meshes, options, source.cache_dir)
         if not (source.manual_dir or source.labels or source.dataset):  # It means `rendered_parts`.
             source = dataclasses.replace(source, manual_dir=options.cad or options.reviewed_dir)
-        drawn = [Item("", name, "train") for name in found.meshes]
-        named = [*(item for item in catalog.items if item.part != UNLABELLED), *drawn]
+        named = [*(item for item in catalog.items if item.part != UNLABELLED), *found.drawn]
         check_classes(named)
         self.class_names = dataclasses.replace(catalog, items=named).class_names
         self._whole, self._frames = catalog, {item.name: item for item in catalog.items}
