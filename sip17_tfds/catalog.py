@@ -160,8 +160,8 @@ def hold_out(items: Sequence[Item], ood_classes: Iterable[str]) -> list[Item]:
     return [item._replace(split="ood") if item.part in unknown else item for item in items]
 
 
-def check_classes(items: Sequence[Item]) -> None:
-    """Refuses classes that cannot be trained or told apart."""
+def check_classes(items: Sequence[Item], least: int = 2) -> None:
+    """Refuses classes that cannot be trained or told apart, or fewer than `least`."""
     parts = collections.defaultdict(set)
     for item in items:
         parts[item.split].add(item.part)
@@ -191,7 +191,7 @@ def check_classes(items: Sequence[Item]) -> None:
             f"Class {some(untrained)} is missing from train; add images there, "
             "or name it in --ood_classes."
         )
-    if len(known) < 2:
+    if len(known) < least:
         raise DataError(
             f"Found {len(known)} known class(es) [{some(known)}], but telling parts apart takes "
             "two; give each its own folder, and keep two out of --ood_classes."

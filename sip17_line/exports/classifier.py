@@ -40,7 +40,7 @@ class Decision:
         epistemic: The part that comes from the members' disagreement.
         reason: Why the image was rejected, or cannot be read.
         model: The export's id.
-        runner_up: The second best class.
+        runner_up: The second best class, if there is one.
         box: The part's left, top, right and bottom in a whole frame, in pixels.
         parts: With `multiple`, each part's own decision, the largest first.
         why: The code and the values from which `reason` is made, for programs.
@@ -220,7 +220,8 @@ class Classifier:
         outputs = self._network(pixels)
         score = outputs.scores(manifest.score).item()
         best, second = outputs.ranking(manifest.voting)[0]
-        label, runner_up = manifest.class_names[best], manifest.class_names[second]
+        label = manifest.class_names[best]
+        runner_up = None if second == best else manifest.class_names[second]
         entropies = uncertainty.decompose(outputs.probs)
         why = Reason(found.flaw) if found and found.flaw else None
         if not why and manifest.policy.basis == Basis.NO_PHOTOS:

@@ -3,7 +3,6 @@
 import collections
 import csv
 import io
-import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -89,6 +88,8 @@ def evaluate(
 
 def comparison(a: Evaluation, b: Evaluation) -> str:
     """Returns what became of each photo under A and under B, and whether that may be chance."""
+    from scipy.stats import binomtest  # Not at the top: it takes a second to import.
+
     fates_a, fates_b, order = a.fates, b.fates, (RIGHT, CHECKED, WRONG)
     pairs = collections.Counter(zip(fates_a.tolist(), fates_b.tolist(), strict=True))
     table = [("", *(f"B {kind}" for kind in order))]
@@ -99,9 +100,10 @@ def comparison(a: Evaluation, b: Evaluation) -> str:
             lines.append(f"Only {name} knows {', '.join(map(repr, extra))}.")
     for kind in (RIGHT, WRONG):
         only_a, only_b = (sum(pairs[pair] for pair in row) for row in _discordant(kind, order))
+        chance = binomtest(only_a, only_a + only_b).pvalue if only_a + only_b else 1  # McNemar's.
         lines.append(
             f"{kind.capitalize()} by A alone: {only_a:,}; by B alone: {only_b:,} "
-            f"(p = {sign_test(only_a, only_b):.2g} if the two were alike)."
+            f"(p = {chance:.2g} if the two were alike)."
         )
     changed = np.flatnonzero(fates_a != fates_b).tolist()
     changed = sorted(changed, key=lambda i: (fates_b[i] != WRONG, fates_a[i] != WRONG))
@@ -118,12 +120,6 @@ def comparison(a: Evaluation, b: Evaluation) -> str:
 def _discordant(kind: str, order: Sequence[str]) -> list[list[tuple[str, str]]]:
     others = [other for other in order if other != kind]
     return [[(kind, other) for other in others], [(other, kind) for other in others]]
-
-
-def sign_test(one: int, other: int) -> float:
-    """Returns McNemar's exact two-sided p-value for the two counts of discordant pairs."""
-    tail = sum(math.comb(one + other, k) for k in range(min(one, other) + 1))
-    return min(1.0, 2 * tail / 2 ** (one + other))
 
 
 def write_rows(path: Path, evaluations: Sequence[Evaluation]) -> None:

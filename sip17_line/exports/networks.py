@@ -87,6 +87,8 @@ class Outputs:
         """Returns whether a high score comes from two close classes, rather than from novelty."""
         if score not in (FITTED_SCORE, *uncertainty.DISTANCE_SCORES):
             return np.ones(len(self.logits), bool)
+        if self.logits.shape[-1] == 1:
+            return np.zeros(len(self.logits), bool)
         top = np.sort(self.probs.mean(axis=1))[:, -2:]
         unfamiliarity = self.signals.get(UNFAMILIARITY, 0.0)
         is_contested = top[:, 0] >= _CONTESTED * top[:, -1]

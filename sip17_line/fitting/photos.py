@@ -52,7 +52,7 @@ class Photos:
         if not (source.manual_dir or source.labels or source.dataset):  # It means `rendered_parts`.
             source = dataclasses.replace(source, manual_dir=options.cad or options.reviewed_dir)
         named = [*(item for item in catalog.items if item.part != UNLABELLED), *found.drawn]
-        check_classes(named)
+        check_classes(named, least=2 if options.small else 1)
         self.class_names = dataclasses.replace(catalog, items=named).class_names
         self._whole, self._frames = catalog, {item.name: item for item in catalog.items}
         if found.frames or found.roi:

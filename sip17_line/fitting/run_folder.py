@@ -11,10 +11,10 @@ _PACKAGES = ("sip17-ensembles", "numpy", "onnxruntime")
 
 
 def write(folder: Path, fitted: Fitted, seed: int) -> None:
-    """Writes the run, unless the fit has no test photos to report on."""
+    """Writes the run, unless the fit has no test photos, or no classes to tell apart."""
     data, splits = fitted.data, {name: fitted.predictions(name) for name in fitted.outputs}
     test, ood = splits.get("test"), splits.get("ood")
-    if test is None:
+    if test is None or len(data.class_names) == 1:
         return
     for name, predictions in splits.items():
         if predictions:

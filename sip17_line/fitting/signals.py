@@ -15,6 +15,7 @@ MARGIN = "margin"
 
 _LOCAL = 0.5  # How far a distance is judged against the spacing of the photos nearby, 0 to 1.
 _LEAST_SPREAD = 0.02
+_NO_VOTE = -1.0  # The runner-up of a single class.
 
 
 class Signal(NamedTuple):
@@ -30,12 +31,15 @@ class Signal(NamedTuple):
 
 
 def _margin(raw: Raw[np.ndarray]) -> np.ndarray:
-    top = np.sort(raw.votes.mean(axis=1))[:, -2:]
+    top = np.sort(np.pad(raw.votes.mean(axis=1), [(0, 0), (0, 1)], constant_values=_NO_VOTE))[
+        :, -2:
+    ]
     return top[:, 0] - top[:, 1]
 
 
 def _margin_graph(g: Graph, raw: Raw[str]) -> str:
-    top, _ = g.top(g("ReduceMean", raw.votes, [1], keepdims=0), 2, largest=True)
+    votes = g("Pad", g("ReduceMean", raw.votes, [1], keepdims=0), [0, 0, 0, 1], _NO_VOTE)
+    top, _ = g.top(votes, 2, largest=True)
     return g("MatMul", top, [-1.0, 1.0])
 
 

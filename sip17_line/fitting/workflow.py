@@ -17,7 +17,7 @@ from metrics.policy import Policy
 from sip17_core import files, folder
 from sip17_core.errors import UsageError
 from sip17_line.exports import finishing, rules
-from sip17_line.exports.manifest import DEFAULT_VOTING, FINDER, ONNX, Manifest
+from sip17_line.exports.manifest import DEFAULT_VOTING, FINDER, FITTED_SCORE, ONNX, Manifest
 from sip17_line.exports.records import Concern, Notice, Provenance
 from sip17_line.exports.request import FOR_CAD, Options, Request, Rule
 from sip17_tfds import Source
@@ -81,6 +81,8 @@ def fit(
     found = Photos(source, options)
     if not found.catalog.items:
         threshold.check_needs_no_labels(policy)
+    if len(found.class_names) == 1 and options.score not in (None, FITTED_SCORE, "distance"):
+        raise UsageError(f"--score={options.score} needs two classes to choose between; drop it.")
     identity = _identity(found, options, policy)
     folder.check(output, MARKER, identity)
     with contextlib.ExitStack() as stack:

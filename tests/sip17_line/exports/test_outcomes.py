@@ -3,14 +3,13 @@ import pytest
 from scipy import stats
 
 from metrics.policy import interval
-from sip17_line.exports import evaluate, outcomes
+from sip17_line.exports import outcomes
 
 
 @pytest.mark.parametrize(("count", "total"), [(0, 20), (7, 9), (233, 233)])
-def test_intervals_and_the_paired_test_are_scipys(count, total):
+def test_intervals_are_scipys(count, total):
     test = stats.binomtest(count, total)
     assert interval(count, total) == pytest.approx(test.proportion_ci(method="exact"), abs=1e-6)
-    assert evaluate.sign_test(count, total - count) == pytest.approx(test.pvalue)
 
 
 def warned(parts, labels, scores):
