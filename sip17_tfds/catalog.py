@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple
 
+import numpy as np
 from PIL import Image
 
 from sip17_tfds.errors import DataError, some
@@ -89,12 +90,36 @@ class Item(NamedTuple):
         return box.cut(frame)
 
 
+class Defect(NamedTuple):
+    """A photo of a damaged part of a known class. Nothing trains on it."""
+
+    item: Item
+    kind: str  # Its folder's name, such as `scratch`.
+    masks: tuple[str, ...] = ()  # The files that show where the damage is.
+
+    def mask(self, fetch: Fetch) -> np.ndarray | None:
+        """Returns bool `[H, W]`, true where the part is damaged, or None without a mask."""
+        marks = []
+        for name in self.masks:
+            decoded = formats.decode(fetch(name))
+            if isinstance(decoded, formats.Deep):
+                values = decoded.values
+            else:  # A palette's indices are the labels, whatever their colours.
+                values = np.asarray(decoded if decoded.mode == "P" else decoded.convert("RGB"))
+            values = np.atleast_3d(values).max(axis=2)
+            marks.append(values > values.max() / 8)  # A JPEG's black is not quite 0.
+        if len({mark.shape for mark in marks}) > 1:
+            raise DataError(f"The masks {some(self.masks)} differ in size; save them at one.")
+        return np.any(marks, axis=0) if marks else None
+
+
 class Found(NamedTuple):
     """What a rule made of a folder: the images, the rule in words, and what it left out."""
 
     items: list[Item]
     layout: str
     left_out: Sequence[str] = ()
+    defects: Sequence[Defect] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -110,13 +135,16 @@ class Catalog:
     left_out: Sequence[str] = ()  # A line for each kind of unused file, with the reason.
     order: Sequence[str] = ()  # Of the classes, if it is not alphabetical.
     may_hold_copies: bool = True
+    defects: Sequence[Defect] = ()  # They are not among the items.
 
     @classmethod
     def of_files(cls, listing: Listing, found: Found) -> "Catalog":
         """Returns the catalog of some images in a folder or a zip."""
-        stamps = listing.stamps(dict.fromkeys(item.file for item in found.items))
+        items = (*found.items, *(defect.item for defect in found.defects))
+        stamps = listing.stamps(dict.fromkeys(item.file for item in items))
         place, left_out = str(listing.root.resolve()), (*listing.unread(), *found.left_out)
-        return cls(found.items, listing.opened, place, stamps, found.layout, left_out)
+        catalog = cls(found.items, listing.opened, place, stamps, found.layout, left_out)
+        return dataclasses.replace(catalog, defects=found.defects)
 
     @property
     def class_names(self) -> tuple[str, ...]:

@@ -67,7 +67,11 @@ def find(source: Source) -> Catalog:
         items = layout.without_ignored(catalog.items, source.ignore)
         catalog = dataclasses.replace(catalog, items=items)
     warn(catalog.left_out)
-    return dataclasses.replace(catalog, items=hold_out(catalog.items, source.ood_classes))
+    catalog = dataclasses.replace(catalog, items=hold_out(catalog.items, source.ood_classes))
+    known = set(catalog.class_names)
+    return dataclasses.replace(
+        catalog, defects=[d for d in catalog.defects if d.item.part in known]
+    )
 
 
 def read(

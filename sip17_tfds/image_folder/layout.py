@@ -19,10 +19,15 @@ from pathlib import Path
 from sip17_tfds.catalog import Catalog, Found, Item, part_name
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing
-from sip17_tfds.layouts import annotations, folders, masks, names, words
+from sip17_tfds.layouts import annotations, defects, folders, masks, names, words
 from sip17_tfds.layouts.columns import Evidence
 from sip17_tfds.pixels.formats import FORMAT_NAMES
 from sip17_tfds.source import LAYOUT_FIELDS, Source
+
+_GIVE_CLASSES = (
+    "Give each class its own folder, name a table with --labels, or pass --layout=folders if all "
+    "are one part."
+)
 
 
 def find(source: Source) -> Catalog:
@@ -31,7 +36,8 @@ def find(source: Source) -> Catalog:
     whole = _list_images(root, source)
     is_ignored = _matcher(source.ignore)
     listing = dataclasses.replace(whole, names=[n for n in whole.names if not is_ignored(n)])
-    excluded, left_out = masks.find(listing, source)
+    excluded, mask_lines = masks.find(listing, source)
+    left_out = list(mask_lines)
     listing = dataclasses.replace(listing, names=[n for n in listing.names if n not in excluded])
 
     found = _labelled(whole, listing, excluded, source)
@@ -42,7 +48,14 @@ def find(source: Source) -> Catalog:
         examples = some(sorted(ignored), 3)
         left_out.append(f"Left out {len(ignored)} image(s) that --ignore names: {examples}.")
     _check_labels(whole, items, source)
-    return Catalog.of_files(listing, Found(items, found.layout, [*left_out, *found.left_out]))
+    damaged = defects.with_masks(found.defects, excluded.intersection(whole.images))
+    rule = found.layout
+    if damaged:
+        kinds = some(sorted({defect.kind for defect in damaged}), 3)
+        rule += f"; {len(damaged):,} damaged part(s) in {kinds} are never trained on"
+    if any(defect.masks for defect in damaged):  # They are used, so they were not left out.
+        left_out = [line for line in left_out if line not in mask_lines]
+    return Catalog.of_files(listing, Found(items, rule, [*left_out, *found.left_out], damaged))
 
 
 def find_extra(path: str | os.PathLike[str], source: Source, classes: Sequence[str]) -> Catalog:
@@ -131,7 +144,7 @@ def _labelled(whole: Listing, listing: Listing, excluded: set[str], source: Sour
         found = folders.find(listing, source)
         _check_labels(listing, found.items, source)
         own = found
-    if own and not has_columns and len({i.part for i in own.items if i.split != "ood"}) > 1:
+    if own and not has_columns and (own.defects or len(_known(own)) > 1):
         return _unless_contradicted(own, listing, photos, source)
     if stated := annotations.discover(listing, photos, source, "any"):
         return stated
@@ -142,7 +155,7 @@ def _labelled(whole: Listing, listing: Listing, excluded: set[str], source: Sour
 
 def _unless_contradicted(own: Found, listing: Listing, photos: list[str], source: Source) -> Found:
     """Returns the folders' classes, unless a file among them gives others."""
-    parts = sorted({item.part for item in own.items if item.split != "ood"})
+    parts = sorted(_known(own))
     # Folders such as `day 1` and `day 2` are classes only if nothing else may give any.
     are_batches = all(map(words.is_batch, parts))
     try:
@@ -174,9 +187,20 @@ def _by_names(listing: Listing, source: Source) -> Found:
         raise DataError(f"{listing.root} holds no images that --ignore leaves; drop a pattern.")
     if source.layout != "names":
         found = folders.find(listing, source)
-        trained = {item.part for item in found.items if item.split != "ood"}
-        if len(trained) > 1 or (trained and source.layout):
+        trained = _known(found)
+        if len(trained) > 1 or found.defects or (trained and source.layout):
             return found
+        folder = min(trained, default=part_name(listing.root.resolve().stem))
+        if source.layout == "folders":
+            return Found([Item(n, folder, "train") for n in listing.images], "one class")
+        if not words.is_container(folder) and (sessions := names.sessions(listing, source)):
+            doubt = f"The names in {listing.root} differ only in numbers ({some(sessions, 3)})"
+            if not trained:
+                raise DataError(
+                    f"{doubt}; pass --layout=folders if all are one part, or --layout=names."
+                )
+            line = f"{doubt}, so all are {folder!r}; pass --layout=names if they are classes."
+            return found._replace(left_out=[*found.left_out, line])
     if source.layout in (None, "names") and (named := names.find(listing, source)):
         return named
     unread = [] if source.layout else annotations.unread(listing, source)
@@ -185,9 +209,12 @@ def _by_names(listing: Listing, source: Source) -> Found:
         return found._replace(left_out=[*found.left_out, *unread])
     raise DataError(
         f"The images in {listing.root} are in no class folder, and their names do not plainly "
-        f"give classes ({some(listing.images, 3)}). "
-        + "".join(unread or ["Give each class its own folder, or name a table with --labels."])
+        f"give classes ({some(listing.images, 3)}). " + "".join(unread or [_GIVE_CLASSES])
     )
+
+
+def _known(found: Found) -> set[str]:
+    return {item.part for item in found.items if item.split != "ood"}
 
 
 def _agree(first: Sequence[Item], second: Sequence[Item]) -> bool:

@@ -2,28 +2,19 @@
 
 import collections
 import re
-import shlex
 from collections.abc import Collection, Iterable
 from posixpath import basename
-from typing import NamedTuple
 
 from sip17_tfds.catalog import Found, Item, part_name
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import Listing
-from sip17_tfds.layouts import words
+from sip17_tfds.layouts import defects, words
+from sip17_tfds.layouts.defects import Place
 from sip17_tfds.source import Source
 
 # Subfolders that the classes share may be the real classes once they hold this share of the images.
 _SHARED = 0.8
 _Splits = dict[str, tuple[str, tuple[str, ...]]]
-
-
-class _Label(NamedTuple):
-    """A folder's split and class, and its first subfolder name that is no mere container."""
-
-    split: str
-    part: str
-    inner: str = ""
 
 
 class _Tree:
@@ -85,21 +76,23 @@ def find(listing: Listing, source: Source) -> Found:
     places, rule = _places(tree)
     if source.layout == "subfolders":
         places = {
-            path: _Label(split, inner)
-            for path, (split, _, inner) in places.items()
-            if inner or split == "ood"
+            path: Place(place.split, place.inner)
+            for path, place in places.items()
+            if (place.inner or place.split == "ood") and not place.defect
         }
         rule = "a subfolder for each class, pooled over the folders above"
     elif not source.layout:
+        places = defects.marked(places, tree.counts, listing.root)
         _check_subfolders(tree, places)
     labels = {name: places.get(_parent(name)) for name in listing.images}
-    items = [Item(name, label.part, label.split) for name, label in labels.items() if label]
+    items = [Item(n, at.part, at.split) for n, at in labels.items() if at and not at.defect]
+    damaged = [defects.of(name, at) for name, at in labels.items() if at and at.defect]
     unlabelled = [name for name, label in labels.items() if not label]
     line = (
         f"Left out {len(unlabelled)} image(s) outside the class folders: {some(unlabelled)}. "
         "To use them, move them into one."
     )
-    return Found(items, rule, [line] if unlabelled else [])
+    return Found(items, rule, [line] if unlabelled else [], damaged)
 
 
 def with_splits(listing: Listing, items: list[Item]) -> list[Item]:
@@ -116,7 +109,7 @@ def with_splits(listing: Listing, items: list[Item]) -> list[Item]:
     return moved if any(item.split == "train" for item in moved) else items
 
 
-def _places(tree: _Tree) -> tuple[dict[str, _Label], str]:
+def _places(tree: _Tree) -> tuple[dict[str, Place], str]:
     """Returns what each folder of images stands for, and the rule in words."""
     top, bare = "", []
     while len(children := tree.children(top)) == 1 and tree.children(f"{top}{children[0]}/"):
@@ -129,9 +122,9 @@ def _places(tree: _Tree) -> tuple[dict[str, _Label], str]:
         rest and not tree.children(f"{top}{name}/") for name, (_, rest) in splits.items()
     ):
         places = {
-            f"{top}{name}/": _Label(splits[name][0], without_split(name))
+            f"{top}{name}/": Place(splits[name][0], without_split(name))
             if name in splits
-            else _Label("train", part_name(name))
+            else Place("train", part_name(name))
             for name in tree.children(top)
         }
         return places, "a folder for each class and split"
@@ -144,10 +137,13 @@ def _places(tree: _Tree) -> tuple[dict[str, _Label], str]:
         classes = [name for name in tree.children(home) if home != top or name not in splits]
         _check_spelling(tree, home, classes)
         if split == "ood":
-            places[home] = _Label("ood", "")
+            places[home] = Place("ood", "")
         for name in classes:
             places |= _within_class(tree, f"{home}{name}/", split, may_split=home == top)
         trained |= set(map(part_name, classes))
+    for name in tree.children(top) if homes["train"] != top else ():
+        if words.letters(name) in words.DEFECTIVE:
+            places |= _damaged(tree, f"{top}{name}/", places)
     bare = [f for f in bare if part_name(basename(f)) not in trained]
     bare = [f for f in bare if not words.plain_split(basename(f))]
     if bare and any(place.split != "ood" for place in places.values()):
@@ -193,14 +189,26 @@ def _inside(tree: _Tree, home: str, trained: set[str], split: str) -> str:
     return home
 
 
-def _within_class(tree: _Tree, home: str, split: str, may_split: bool) -> dict[str, _Label]:
+def _within_class(tree: _Tree, home: str, split: str, may_split: bool) -> dict[str, Place]:
     splits, places = tree.splits(home) if may_split else {}, {}
     for path in tree.below(home):
         steps = path.removeprefix(home).split("/")[:-1]
         own = splits[steps.pop(0)][0] if steps and steps[0] in splits else split
         inner = next((step for step in steps if not words.is_container(step)), "")
-        places[path] = _Label(own, part_name(_last(home)), inner and part_name(inner))
+        places[path] = Place(own, part_name(_last(home)), inner and part_name(inner))
     return places
+
+
+def _damaged(tree: _Tree, home: str, places: dict[str, Place]) -> dict[str, Place]:
+    """Returns the places in a folder of damaged parts. A single class needs no folder in it."""
+    parts = {place.part for place in places.values() if place.split == "train"}
+    found = {}
+    for path in tree.below(home):
+        steps = [part_name(step) for step in path.removeprefix(home).split("/")[:-1]]
+        part = steps.pop(0) if steps and steps[0] in parts else len(parts) == 1 and min(parts)
+        if part:
+            found[path] = Place("test", part, defect=steps[0] if steps else _last(home))
+    return found
 
 
 def _check_spelling(tree: _Tree, home: str, classes: list[str]) -> None:
@@ -214,11 +222,11 @@ def _check_spelling(tree: _Tree, home: str, classes: list[str]) -> None:
         )
 
 
-def _check_subfolders(tree: _Tree, places: dict[str, _Label]) -> None:
+def _check_subfolders(tree: _Tree, places: dict[str, Place]) -> None:
     """Refuses classes whose subfolders may be the real classes."""
-    counts: collections.Counter[_Label] = collections.Counter()
+    counts: collections.Counter[Place] = collections.Counter()
     for path, place in places.items():
-        if place.split != "ood" and tree.counts[path]:
+        if place.split != "ood" and tree.counts[path] and not place.defect:
             counts[place] += tree.counts[path]
     root, parts = tree.listing.root, sorted({place.part for place in counts})
     owners = collections.defaultdict(set)
@@ -226,15 +234,6 @@ def _check_subfolders(tree: _Tree, places: dict[str, _Label]) -> None:
         owners[place.inner].add(place.part)
     owners.pop("", None)
 
-    good = {place.inner for place in counts if place.split == "train"}
-    if len(owners) > 1 and good and {name.lower() for name in good} <= words.DEFECT_FREE:
-        defects = sorted(owners.keys() - good)
-        raise DataError(
-            f"{root} is laid out for finding defects: {some(parts, 3)} train on {some(good)} and "
-            f"are tested on {some(defects, 3)}. To tell the parts apart on the good photos, pass "
-            f"--ignore={shlex.quote(','.join(defects))}; to count the defects as those parts too, "
-            "--layout=folders."
-        )
     nested = collections.Counter(p for n in parts for p in owners.get(n, ()) if p != n)
     wholes = sorted(part for part, count in nested.items() if count > 1)
     if wholes and not all(_is_condition(name) for name in owners):

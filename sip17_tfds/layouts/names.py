@@ -28,12 +28,7 @@ _CAMERAS |= {"pic", "win", "whats", "app", "snapshot", "p", "vid", "mvimg"}
 
 def find(listing: Listing, source: Source) -> Found | None:
     """Returns the images whose names give a class, or None if no rule fits nearly all."""
-    stems = {name: _ROBOFLOW.sub("", stem(name)) for name in listing.images}
-    splits = {name: words.split_in(name) or "train" for name in stems}
-    training = [stems[name] for name in stems if splits[name] == "train"] or list(stems.values())
-    readings = [(rule, _classes(rule, training, source)) for rule in _RULES]
-    readings = [(rule, classes) for rule, classes in readings if classes]
-    if not readings:
+    if not (readings := _readings(listing, source)):
         return None
     rule, classes = readings[0]
     if not source.layout and (other := next((c for _, c in readings if c != classes), None)):
@@ -44,16 +39,29 @@ def find(listing: Listing, source: Source) -> Found | None:
         )
     items, rest = [], []
     inner = _splits_within(classes)
-    for name, short in stems.items():
-        part = _label(rule, short)
-        if part in classes or splits[name] == "ood":
-            items.append(Item(name, *inner.get(part, (part, splits[name]))))
+    for name in listing.images:
+        part, split = _label(rule, name), words.split_in(name) or "train"
+        if part in classes or split == "ood":
+            items.append(Item(name, *inner.get(part, (part, split))))
         else:
             rest.append(name)
     items = folders.with_splits(listing, items)
     line = f"Left out {len(rest)} image(s) whose names give no known class: {some(rest, 3)}."
     layout = f"the class in each file's name, as in {items[0].id!r}"
     return Found(items, layout, [line] if rest else [])
+
+
+def sessions(listing: Listing, source: Source) -> list[str]:
+    """Returns the classes that the names would give, if those only count sessions of one part."""
+    labels = {label for _, classes in _readings(listing, source) for label in classes}
+    return sorted(labels) if len(set(map(words.without_counters, labels))) == 1 else []
+
+
+def _readings(listing: Listing, source: Source) -> list[tuple[re.Pattern[str], set[str]]]:
+    """Returns each rule that fits the training images, with the classes that it gives."""
+    training = [name for name in listing.images if words.split_in(name) in ("", "train")]
+    readings = [(rule, _classes(rule, training or listing.images, source)) for rule in _RULES]
+    return [(rule, classes) for rule, classes in readings if classes]
 
 
 def _splits_within(labels: set[str]) -> dict[str, tuple[str, str]]:
@@ -65,16 +73,16 @@ def _splits_within(labels: set[str]) -> dict[str, tuple[str, str]]:
 
 
 def _label(rule: re.Pattern[str], name: str) -> str:
-    match = rule.fullmatch(name)
+    match = rule.fullmatch(_ROBOFLOW.sub("", stem(name)))
     return part_name(match[1]) if match else ""
 
 
-def _classes(rule: re.Pattern[str], stems: Sequence[str], source: Source) -> set[str]:
+def _classes(rule: re.Pattern[str], names: Sequence[str], source: Source) -> set[str]:
     """Returns the classes that a rule gives, or none if they look like no labels."""
-    counts = collections.Counter(_label(rule, name) for name in stems)
+    counts = collections.Counter(_label(rule, name) for name in names)
     counts.pop("", None)
     labelled = sum(count for count in counts.values() if count >= _MIN_IMAGES)
-    if len(counts) < 2 or labelled < _LABELLED_SHARE * len(stems):
+    if len(counts) < 2 or labelled < _LABELLED_SHARE * len(names):
         return set()
     for label in () if source.layout else counts:
         found = [token for token in words.tokens(label) if not token.isdigit()]

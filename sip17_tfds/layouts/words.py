@@ -59,6 +59,7 @@ CONDITIONS = _set(
 # What tells apart the batches of one set, and hardly ever its classes.
 _BATCHES = VERSIONS | _set("day week month batch lot session shift run cam camera video seq")
 DEFECT_FREE = _set("good ok normal")
+DEFECTIVE = _set("damaged defect defects defective anomaly anomalies anomalous abnormal")
 
 
 @functools.lru_cache(4096)
@@ -99,6 +100,13 @@ def is_batch(name: str) -> bool:
     found = {token for token in tokens(name) if not token.isdigit()}
     is_portion = "part" in found and not CONTAINERS.isdisjoint(found)
     return is_portion or (bool(found) and found <= _BATCHES | CONTAINERS)
+
+
+def without_counters(name: str) -> str:
+    """Returns a name without the numbers of its session: `Set04-bolt.01` is a bolt, `M6` an M6."""
+    name = re.sub(r"([\s._-]+\d+)+$", "", name)
+    counted = "|".join(_BATCHES | CONTAINERS)
+    return re.sub(rf"(?i)(?<![a-z])({counted})[\s._-]*\d+", "", name)
 
 
 def plain_split(name: str) -> str:

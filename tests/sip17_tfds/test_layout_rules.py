@@ -101,12 +101,6 @@ def test_parts_that_are_named_like_splits_or_masks_are_classes(tree, found):
         (["{part}/{n}.png", "to_sort/{n}.png"], "'to_sort'", {"ood_classes": "to_sort"}, PARTS),
         (["{part}/{n}.png", "test/{n}.png"], "no train folder", {"keep": "test"}, (*PARTS, "test")),
         (
-            ["{part}/train/good/{n}.png", "{part}/test/dent/{n}.png"],
-            "finding defects",
-            {"ignore": "dent"},
-            PARTS,
-        ),
-        (
             ["{part}/{n}.png", "a b/{n}.png", "a\nb/{n}.png"],
             r"'a\\nb', 'a b'",
             {"ignore": "a?b"},
@@ -336,6 +330,7 @@ def test_any_folder_is_read_soundly_or_refused_in_a_line(imagined, caplog, entri
     for item in items:
         steps = item.name.split("/")[:-1]
         assert item.name in names
-        assert item.split == "ood" or item.part in {"a", "b", "v1", "v2", "good", "masks", *steps}
+        named = {"a", "b", "v1", "v2", "good", "masks", "part", *steps}
+        assert item.split == "ood" or item.part in named
         assert item.split == "ood" or item.part not in ("images", "unsorted")
         assert item.split == "train" or {"Test", "val_set", "ood"} & set(steps)
