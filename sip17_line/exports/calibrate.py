@@ -94,7 +94,7 @@ def calibrate(
             fields=old.model_fields | {"score": score, "source": origin},
             judged={"validation": known, "ood": judged[~is_known]},
             promise=Promise(basis=Basis.CALIBRATION, advice=advice),
-            usual=frames.usual(model.finder, catalog, known_items, old.pixel_scale),
+            baselines=frames.baselines(model.finder, catalog, known_items, old.pixel_scale),
             onnx=network,
             samples=samples,
         )

@@ -44,6 +44,9 @@ class Decision:
         box: The part's left, top, right and bottom in a whole frame, in pixels.
         parts: With `multiple`, each part's own decision, the largest first.
         why: The code and the values from which `reason` is made, for programs.
+        length_mm: The longer side of the smallest rectangle around the part, if the export knows
+            the camera's scale and the part's outline can be seen.
+        width_mm: Its shorter side.
     """
 
     path: str | None = None
@@ -60,6 +63,8 @@ class Decision:
     box: Box | None = None
     parts: tuple["Decision", ...] = ()
     why: Reason | None = None
+    length_mm: float | None = None
+    width_mm: float | None = None
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -229,7 +234,7 @@ class Classifier:
         if not (why or score < manifest.threshold):
             why = Reason(Code.AMBIGUOUS)
             if not outputs.is_ambiguous(manifest.score).item():
-                oddity = drift.oddity(picture, manifest.usual, label)
+                oddity = drift.oddity(picture, manifest.baselines, label)
                 why = Reason(Code.UNFAMILIAR, {"detail": oddity} if oddity else {})
         decision = Decision(
             label=label,

@@ -112,7 +112,7 @@ def _edges(grey: np.ndarray, step: int) -> float:
 
 
 @dataclasses.dataclass(frozen=True)
-class Usual:
+class Baseline:
     """What the score, or a measure, was for known parts when the export was made.
 
     Attributes:
@@ -130,7 +130,7 @@ class Usual:
     count: Annotated[int, msgspec.Meta(ge=1)]
 
 
-def usual(name: str, values: ArrayLike, labels: ArrayLike) -> dict[str, Usual]:
+def baseline(name: str, values: ArrayLike, labels: ArrayLike) -> dict[str, Baseline]:
     """Returns `{name: ...}` for `values` `[N]` of the classes `labels`, or {} if none is finite."""
     finite = np.isfinite(np.asarray(values, float))
     values, labels = np.asarray(values, float)[finite], np.asarray(labels)[finite]
@@ -140,13 +140,15 @@ def usual(name: str, values: ArrayLike, labels: ArrayLike) -> dict[str, Usual]:
     by_class = {k: _middle(values[labels == k]) for k, n in counts.items() if n >= _LEAST_OF_CLASS}
     apart = values - [by_class.get(label, overall) for label in labels.tolist()]
     spread = float(np.subtract(*np.quantile(apart, [0.75, 0.25]))) / 1.35
-    return {name: Usual(overall, by_class, float(values.std()), spread, len(values))}
+    return {name: Baseline(overall, by_class, float(values.std()), spread, len(values))}
 
 
-def usual_measures(measures: Sequence[np.ndarray], labels: Sequence[str]) -> dict[str, Usual]:
-    """Returns the `usual` of each of the `MEASURES`, from one `measure` for each photo."""
+def measured_baselines(
+    measures: Sequence[np.ndarray], labels: Sequence[str]
+) -> dict[str, Baseline]:
+    """Returns the `baseline` of each of the `MEASURES`, from one `measure` for each photo."""
     columns = zip(MEASURES, np.reshape(measures, (-1, len(MEASURES))).T, strict=True)
-    return {k: v for name, values in columns for k, v in usual(name, values, labels).items()}
+    return {k: v for name, values in columns for k, v in baseline(name, values, labels).items()}
 
 
 def chroma(picture: Image.Image) -> float:
@@ -155,14 +157,14 @@ def chroma(picture: Image.Image) -> float:
     return float(np.ptp(dots, axis=-1).max())
 
 
-def oddity(picture: Image.Image, usual: Mapping[str, Usual], label: str) -> str | None:
+def oddity(picture: Image.Image, baselines: Mapping[str, Baseline], label: str) -> str | None:
     """Returns what plainly sets one picture apart from the training photos of its best class."""
-    if CHROMA not in usual:  # An export from before it was measured keeps its reasons.
+    if CHROMA not in baselines:  # An export from before it was measured keeps its reasons.
         return None
-    if chroma(picture) <= 1 and usual[CHROMA].overall > 10:
+    if chroma(picture) <= 1 and baselines[CHROMA].overall > 10:
         return "the picture has no colour"
     for name, value in zip(MEASURES, measure(picture), strict=True):
-        if name in _PLAIN and (own := usual.get(name)):
+        if name in _PLAIN and (own := baselines.get(name)):
             least, *words = _PLAIN[name]
             apart = value - own.by_class.get(label, own.overall)
             if abs(apart) > max(least, 2.5 * own.spread):
@@ -171,14 +173,14 @@ def oddity(picture: Image.Image, usual: Mapping[str, Usual], label: str) -> str 
 
 
 def renewed(
-    old: Mapping[str, Usual], measures: Sequence[Sequence[float]], labels: Sequence[str]
-) -> dict[str, Usual]:
-    """Returns `usual_measures` from few photos, with the classes as far apart as in `old`."""
-    found = usual_measures(list(map(np.array, measures)), labels)
+    old: Mapping[str, Baseline], measures: Sequence[Sequence[float]], labels: Sequence[str]
+) -> dict[str, Baseline]:
+    """Returns `measured_baselines` from few photos, with the classes as far apart as in `old`."""
+    found = measured_baselines(list(map(np.array, measures)), labels)
     for name, values in zip(MEASURES, np.transpose(measures), strict=True):
         if was := old.get(name):
             apart = values - [was.by_class.get(label, was.overall) for label in labels]
-            change = usual(name, apart, [""] * len(apart))[name]
+            change = baseline(name, apart, [""] * len(apart))[name]
             by_class = {label: value + change.overall for label, value in was.by_class.items()}
             found[name] = dataclasses.replace(
                 found[name],
@@ -200,11 +202,11 @@ class _Level:
     So neither another mix of classes nor a minority of strange parts moves it.
     """
 
-    def __init__(self, name: str, usual: Usual) -> None:
-        least = MEASURES.get(name, _SCORE_CHANGE * usual.deviation)
-        self._usual = usual
+    def __init__(self, name: str, baseline: Baseline) -> None:
+        least = MEASURES.get(name, _SCORE_CHANGE * baseline.deviation)
+        self._baseline = baseline
         self._limits = {
-            count: least + errors * usual.spread * math.sqrt(1 / count + 1 / usual.count)
+            count: least + errors * baseline.spread * math.sqrt(1 / count + 1 / baseline.count)
             for count, errors in _WINDOWS.items()
             if count == WINDOW or name not in _OF_THE_PART
         }
@@ -214,7 +216,7 @@ class _Level:
     def add(self, value: float, label: str) -> None:
         if not math.isfinite(value):
             return
-        apart = value - self._usual.by_class.get(label, self._usual.overall)
+        apart = value - self._baseline.by_class.get(label, self._baseline.overall)
         self.last = [*self.last[1 - WINDOW :], apart]
         share = _CLEARS_AT if self.level else 1
         changes = ((self._change(n), limit) for n, limit in self._limits.items())
@@ -259,11 +261,11 @@ class Monitor:
 
     Args:
         rejected: How many held-out known parts the export rejected, and of how many.
-        usual: What the export has stored for `score` and for the `MEASURES`.
+        baselines: What the export has stored for `score` and for the `MEASURES`.
     """
 
-    def __init__(self, rejected: tuple[int, int], usual: Mapping[str, Usual]) -> None:
-        self._levels = {name: _Level(name, stored) for name, stored in usual.items()}
+    def __init__(self, rejected: tuple[int, int], baselines: Mapping[str, Baseline]) -> None:
+        self._levels = {name: _Level(name, stored) for name, stored in baselines.items()}
         self._rates, self._flaw = {"framing": _Rate(_MOST_FLAWED)}, ""
         events, count = rejected
         if count:

@@ -30,7 +30,7 @@ class Draft:
         fields: Those of `Manifest` that describe the model.
         judged: Its answers by split. `validation` holds those that are to set the threshold.
         promise: The basis of the threshold, the advice and the warnings.
-        usual: What known parts' photos look like, for the drift alarms.
+        baselines: What known parts' photos look like, for the drift alarms.
         ood: Its outputs for the ood split, whose images must not set the threshold.
         onnx: The network in ONNX, if the folder for other programs is wanted.
         samples: Gives inputs to check that folder on, uint8 `[N, H, W, C]`.
@@ -40,7 +40,7 @@ class Draft:
     fields: Mapping[str, Any]
     judged: Mapping[str, Judged]
     promise: Promise = dataclasses.field(default_factory=Promise)
-    usual: Mapping[str, drift.Usual] = dataclasses.field(default_factory=dict)
+    baselines: Mapping[str, drift.Baseline] = dataclasses.field(default_factory=dict)
     ood: Predictions | None = None
     onnx: bytes | None = None
     samples: Callable[[], np.ndarray]
@@ -74,7 +74,7 @@ def finish(
         policy=dataclasses.replace(draft.promise, target=str(policy), rule=Rule.of(policy)),
         outcomes={},
         sha256=_checksums(staged),
-        usual={**draft.usual, **drift.usual("score", held.scores, held.labels)},
+        baselines={**draft.baselines, **drift.baseline("score", held.scores, held.labels)},
         **draft.fields,
     )
     unknown = np.empty(0)

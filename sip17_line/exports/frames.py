@@ -11,9 +11,9 @@ from sip17_tfds.catalog import Catalog, Item
 _MOST_MEASURED = 400
 
 
-def usual(
+def baselines(
     finder: Finder | None, catalog: Catalog, items: Sequence[Item], pixel_scale: str | None
-) -> dict[str, drift.Usual]:
+) -> dict[str, drift.Baseline]:
     """Returns what a sample of these photos of known parts looks like, for the drift alarms."""
     measures: list[np.ndarray] = []
     parts: list[str] = []
@@ -28,4 +28,4 @@ def usual(
             measures += map(drift.measure, pictures)
             chromas += map(drift.chroma, pictures)
             parts += [item.part] * len(pictures)
-    return drift.usual_measures(measures, parts) | drift.usual(drift.CHROMA, chromas, parts)
+    return drift.measured_baselines(measures, parts) | drift.baseline(drift.CHROMA, chromas, parts)

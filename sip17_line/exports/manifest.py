@@ -14,7 +14,8 @@ from metrics.uncertainty import SCORES
 from sip17_core import files
 from sip17_core.errors import InputError
 from sip17_core.formats import Count, Finite, Format, validated
-from sip17_line.exports.drift import Usual
+from sip17_line.exports.drift import Baseline
+from sip17_line.exports.limits import Limits
 from sip17_line.exports.records import Promise, Provenance, from_format_3
 from sip17_line.exports.request import FITTED_SCORE, Request
 from sip17_tfds.pixels import scale
@@ -32,6 +33,7 @@ CARD = "model_card.md"
 ONNX = "onnx"  # The folder for other programs, with a model that holds the threshold and the id.
 ONNX_MODEL = f"{ONNX}/model.onnx"
 
+SIZE, DAMAGE = "size", "damage"  # Signals that only some networks have.
 DEFAULT_SCORE = "combined"
 DEFAULT_VOTING = "soft"
 # The rules that fit nothing, and so leave every validation image to the threshold.
@@ -62,7 +64,9 @@ class Manifest:
         signals: The weight of each named signal in `FITTED_SCORE`, which the network computes.
         by_class: `outcomes` for each split and true class.
         source: What it was made from.
-        usual: The score and the looks of known parts' photos, for the drift alarms.
+        baselines: The score and the looks of known parts' photos, for the drift alarms.
+        pixels_per_mm: The camera's scale, if it was given.
+        limits: The lengths and widths outside which a part of each class is rejected.
     """
 
     class_names: list[str]
@@ -79,7 +83,9 @@ class Manifest:
     signals: dict[str, float] = dataclasses.field(default_factory=dict)
     by_class: dict[str, dict[str, dict[str, Count]]] = dataclasses.field(default_factory=dict)
     source: Provenance = dataclasses.field(default_factory=Provenance)
-    usual: dict[str, Usual] = dataclasses.field(default_factory=dict)
+    baselines: dict[str, Baseline] = dataclasses.field(default_factory=dict)
+    pixels_per_mm: Annotated[float, msgspec.Meta(gt=0)] | None = None
+    limits: dict[str, Limits] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
         scale.check(self.pixel_scale)
@@ -94,6 +100,16 @@ class Manifest:
     def network(self) -> str:
         """The name of the file that `Classifier` runs."""
         return NETWORK if NETWORK in self.sha256 else LITERT
+
+    @property
+    def inspects(self) -> bool:
+        """Whether it looks for damage, and so has heat maps."""
+        return DAMAGE in self.signals
+
+    @property
+    def measures(self) -> bool:
+        """Whether it finds each part's outline, and so can have a scale and limits."""
+        return SIZE in self.signals
 
     @property
     def scores(self) -> tuple[str, ...]:

@@ -33,6 +33,7 @@ class Concern(enum.StrEnum):
     GUESSED_SCALE = "guessed_scale"  # The photos do not tell at what scale to render CAD files.
     UNREADABLE = "unreadable"  # The examples' files `names` are damaged, and were left out.
     CONFUSED = "confused"  # The classes `names` are mistaken for each other, so fewer parts pass.
+    FEW_PARTS = "few_parts"  # The photos of the classes `names` show too few different parts.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +55,10 @@ class Promise:
         basis: The images that it was applied to.
         advice: Sentences on what would make the promise firmer.
         warnings: What a user must know before the export goes on a line.
+        caught: An estimate of the share of unknown parts that it rejects, from each class left out
+            in turn. Parts that are more alike than the classes are caught less often.
+        parts_needed: How many more different parts the promise needs, of each class that has too
+            few. Repeated photos of one part count as one.
     """
 
     target: str = "keep its threshold"
@@ -61,6 +66,8 @@ class Promise:
     basis: Basis = Basis.VALIDATION
     advice: list[str] = dataclasses.field(default_factory=list)
     warnings: list[Notice] = dataclasses.field(default_factory=list)
+    caught: float | None = None
+    parts_needed: dict[str, int] = dataclasses.field(default_factory=dict)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -87,6 +94,7 @@ def from_format_3(old: dict[str, Any]) -> dict[str, Any]:
     policy, source = old["policy"], old.get("source", {})
     warnings = [{"text": text} for text in policy.get("warnings", ())]
     return old | {
+        "baselines": old.get("usual", {}),
         "policy": policy | {"rule": _fields_of(Rule, policy), "warnings": warnings},
         "source": source | {"request": _request(source) if "data" in source else None},
     }

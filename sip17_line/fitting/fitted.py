@@ -13,8 +13,8 @@ from sip17_line.exports.manifest import DEFAULT_VOTING
 from sip17_line.exports.networks import Outputs
 from sip17_line.exports.outcomes import Judged
 from sip17_line.exports.request import Options
-from sip17_line.fitting.choices import Tried
-from sip17_line.fitting.photos import Photos
+from sip17_line.fitting.examples.photos import Photos
+from sip17_line.fitting.selection.choices import Tried
 from sip17_tfds import Splits
 
 

@@ -1,17 +1,17 @@
-"""What CAD files and unlabelled photos add to the lessons of the labelled photos."""
+"""What CAD files and unlabelled photos add to the training set of the labelled photos."""
 
 import dataclasses
 from typing import NamedTuple
 
 import numpy as np
 
-from sip17_line.fitting import transfer
-from sip17_line.fitting.design import MOST_VARIED, Design
-from sip17_line.fitting.features import Features, chunks
+from sip17_line.fitting.ensemble import transfer
+from sip17_line.fitting.ensemble.head import Rows, spread_of
+from sip17_line.fitting.ensemble.training_set import TrainingSet
+from sip17_line.fitting.features.pooled import Features, chunks
 from sip17_line.fitting.fitted import Pair, Task
-from sip17_line.fitting.head import Rows, balanced, spread_of
-from sip17_line.fitting.lessons import Lessons
-from sip17_line.fitting.photos import shuffled
+from sip17_line.fitting.sampling import balanced, shuffled
+from sip17_line.fitting.selection.design import MOST_VARIED, Design
 from sip17_tfds import Split, Splits
 
 RENDERS = 150  # Of each part.
@@ -21,30 +21,30 @@ _STAND_INS = 8  # Renders of a part without a photo that take the place of some.
 
 
 class Added(NamedTuple):
-    """The lessons with renders and guessed labels.
+    """The training with renders and guessed labels.
 
     Attributes:
-        lessons: All that is learnt.
-        photos: The images of `lessons.photos`: the labelled, the guessed, and then the stand-ins.
+        training: All that is learnt.
+        photos: The images of `training.photos`: the labelled, the guessed, and then the stand-ins.
         guessed: The class of each unlabelled photo that was named, by its id.
         pairs: For each part with a CAD file, some of its photos beside their nearest renders.
         words: What was found, as a user is told it.
     """
 
-    lessons: Lessons
+    training: TrainingSet
     photos: Split
     guessed: dict[str, str]
     pairs: dict[str, list[Pair]]
     words: dict[str, str]
 
 
-def add(task: Task, data: Splits, design: Design, features: Features, own: Lessons) -> Added:
-    """Returns `own`, the lessons of `data.train`, with all that the CAD files teach."""
+def add(task: Task, data: Splits, design: Design, features: Features, own: TrainingSet) -> Added:
+    """Returns `own`, the training set of `data.train`, with all that the CAD files teach."""
     assert task.photos.renders
     words = task.photos.renders.estimate.words()
     task.say(f"Rendering. Scale: {words['Scale']}. Camera tilt: {words['Camera tilt']}.")
     drawn, names = task.photos.renders.split(data, RENDERS), np.array(data.class_names)
-    plain, moves = _lessons_of(drawn, design, features)
+    plain, moves = _rows_of(drawn, design, features)
     own = dataclasses.replace(own, moves=own.moves.plus(moves), classes=len(names))
 
     unnamed = task.photos.read_unlabelled(data)
@@ -69,7 +69,7 @@ def add(task: Task, data: Splits, design: Design, features: Features, own: Lesso
     without_copies = dataclasses.replace(
         design, turned=0, recoloured=0, mirror=False, outliers=False
     )
-    lessons = own.plus(without_copies.lessons(features, further.images, rows, varied))
+    training = own.plus(without_copies.training_set(features, further.images, rows, varied))
     others = renders.take(np.setdiff1d(np.arange(len(drawn)), stand_ins))
 
     near = transfer.partners(real, renders, spread_of(renders.features))[:, 0]
@@ -85,7 +85,7 @@ def add(task: Task, data: Splits, design: Design, features: Features, own: Lesso
     if len(unnamed):
         words["Unlabelled photos"] = f"{len(guessed):,} of {len(unnamed):,} named by the model"
     return Added(
-        dataclasses.replace(lessons, extra=lessons.extra.plus(others)),
+        dataclasses.replace(training, extra=training.extra.plus(others)),
         _joined(data.train, further),
         dict(zip(guessed.ids.tolist(), guessed.parts.tolist(), strict=True)),
         pairs,
@@ -93,7 +93,7 @@ def add(task: Task, data: Splits, design: Design, features: Features, own: Lesso
     )
 
 
-def _lessons_of(drawn: Split, design: Design, features: Features) -> tuple[Rows, Rows]:
+def _rows_of(drawn: Split, design: Design, features: Features) -> tuple[Rows, Rows]:
     """Returns the renders' rows, and the moves that they show."""
     each = np.concatenate([features.each(x, design.views) for x in chunks(drawn.images, "renders")])
     mean = each.mean(axis=1)  # Over the views.
@@ -110,17 +110,17 @@ def _lessons_of(drawn: Split, design: Design, features: Features) -> tuple[Rows,
     )
 
 
-def _guessed(own: Lessons, renders: Rows, points: np.ndarray) -> np.ndarray:
+def _guessed(own: TrainingSet, renders: Rows, points: np.ndarray) -> np.ndarray:
     """Names unlabelled photos twice: the first names show how far the renders are from them."""
     labels = np.full(len(points), transfer.UNNAMED)
     if not len(points):
         return labels
-    damping = dataclasses.replace(own, extra=renders).damping()
+    nuisance = dataclasses.replace(own, extra=renders).nuisance()
     for _ in range(2):
         named = Rows(points, labels, labels).take(labels != transfer.UNNAMED)
         known = own.photos.plus(transfer.aligned(renders, own.photos.plus(named)))
-        known = known._replace(features=damping(known.features))
-        labels = transfer.guess(known, damping(points), own.classes)
+        known = known._replace(features=nuisance(known.features))
+        labels = transfer.guess(known, nuisance(points), own.classes)
     return labels
 
 

@@ -17,14 +17,18 @@ from sip17_line.exports.manifest import FITTED_SCORE, LEARNT, NEIGHBOURS, NETWOR
 from sip17_line.exports.networks import Outputs
 from sip17_line.exports.outcomes import Judged
 from sip17_line.exports.thumbnails import Thumbnails
-from sip17_line.fitting import changes, choices, folds, from_cad, light, sittings
-from sip17_line.fitting.design import MOST_VARIED, Design
-from sip17_line.fitting.features import Features
+from sip17_line.fitting import from_cad
+from sip17_line.fitting.ensemble.head import Raw, Rows
+from sip17_line.fitting.examples import sessions
+from sip17_line.fitting.examples.photos import Photos
+from sip17_line.fitting.features import changes, light
+from sip17_line.fitting.features.pooled import Features
 from sip17_line.fitting.fitted import Fitted, Task, judged
-from sip17_line.fitting.head import Raw, Rows, balanced
-from sip17_line.fitting.network import Network
-from sip17_line.fitting.photos import Photos, shuffled
-from sip17_line.fitting.signals import MARGIN
+from sip17_line.fitting.sampling import FOLDS, assign_folds, balanced, shuffled
+from sip17_line.fitting.score.network import Network
+from sip17_line.fitting.score.signals import MARGIN
+from sip17_line.fitting.selection import choices, folds
+from sip17_line.fitting.selection.design import MOST_VARIED, Design
 from sip17_tfds import Split, Splits, errors, summary
 
 IMAGE_SIZE = 112
@@ -46,32 +50,34 @@ def train(task: Task) -> Fitted:
     load = functools.cache(backbones.load)
     data, design, features, tried = _choose(task, load)
     train, groups = data.train, _groups(task, data, warn=False)
-    blocks = sittings.blocks(train.labels, groups, task.photos.sittings(train.ids))
+    blocks = sessions.blocks(train.labels, groups, task.photos.sessions(train.ids))
 
     task.say(f"Training on {len(train):,} labelled photos.")
     rows = Rows(features(train.images, design.views, "train"), train.labels, groups)
     varied = balanced(train.labels, task.photos.order(train.ids, seed), MOST_VARIED)
-    added = from_cad.Added(design.lessons(features, train.images, rows, varied), train, {}, {}, {})
+    added = from_cad.Added(
+        design.training_set(features, train.images, rows, varied), train, {}, {}, {}
+    )
     if task.photos.renders:
-        added = from_cad.add(task, data, design, features, added.lessons)
-    lessons, photos = added.lessons, added.photos
-    blocks = np.append(blocks, lessons.photos.groups[len(train) :])
+        added = from_cad.add(task, data, design, features, added.training)
+    training, photos = added.training, added.photos
+    blocks = np.append(blocks, training.photos.groups[len(train) :])
     order = task.photos.order(photos.ids, seed)
 
-    crossed = balanced(photos.labels, order, max(_MOST_CROSS_VALIDATED, 10 * lessons.classes))
+    crossed = balanced(photos.labels, order, max(_MOST_CROSS_VALIDATED, 10 * training.classes))
     is_few = len(crossed) < _FEW and not task.photos.renders
-    labels, count = photos.labels[crossed], _FOLDS_FOR_FEW if is_few else folds.FOLDS
-    assigned = folds.assign(labels, blocks[crossed], count, seed)
+    labels, count = photos.labels[crossed], _FOLDS_FOR_FEW if is_few else FOLDS
+    assigned = assign_folds(labels, blocks[crossed], count, seed)
     looks = design.looks(features, photos.images[crossed])
-    unseen = folds.out_of_fold(lessons.take(crossed), looks, assigned, seed)
+    unseen = folds.out_of_fold(training.take(crossed), looks, assigned, seed)
     # Guesses and renders would flatter, so they scale the score only where nothing else can.
     is_own = crossed < len(train)
     is_scaling = is_own if is_own.sum() >= _LEAST_TO_SCALE else np.ones_like(is_own)
     scaling = [Raw(*(column[is_scaling] for column in look)) for look in unseen]
     score = choices.for_policy(design.score, task.policy, scaling, labels[is_scaling])
     temperature = folds.temperature(score.outputs(scaling).logits, labels[is_scaling])
-    network = Network(features, design.views, lessons.learn(seed), score, temperature)
-    model = _stage(network, photos, lessons.photos, order, task.staged)
+    network = Network(features, design.views, training.learn(seed), score, temperature)
+    model = _stage(network, photos, training.photos, order, task.staged)
 
     task.say("Scoring the photos that were held out.")
     name = options.score or FITTED_SCORE
@@ -79,10 +85,10 @@ def train(task: Task) -> Fitted:
     probed, probe = next((s for s in (data.test, data.validation) if len(s)), train), network
     spare = np.arange(len(probed))
     if probed is train:
-        is_spare = is_own & (folds.assign(labels, blocks[crossed], folds.FOLDS, seed) == 0)
+        is_spare = is_own & (assign_folds(labels, blocks[crossed], FOLDS, seed) == 0)
         if len(spare := crossed[is_spare]):
             probe = dataclasses.replace(
-                network, ensemble=lessons.take(crossed[~is_spare]).learn(seed)
+                network, ensemble=training.take(crossed[~is_spare]).learn(seed)
             )
     spare = spare[balanced(probed.labels[spare], shuffled(probed.ids[spare], seed), _CHANGED)]
     changed = _changed(
@@ -149,12 +155,12 @@ def _choose(
     rows = balanced(labels, order, count)
     task.say(f"Trying what suits these photos, on {len(rows):,} of train.")
     ids, labels = data.train.ids[rows], labels[rows]
-    blocks = sittings.blocks(labels, groups[rows], photos.sittings(ids))
+    blocks = sessions.blocks(labels, groups[rows], photos.sessions(ids))
     sample = choices.Sample(
         lambda canvas, color: _again(photos, size, color, canvas, False, ids.tolist()).train.images,
         labels,
         groups[rows],
-        folds.assign(labels, blocks, folds.FOLDS, seed),
+        assign_folds(labels, blocks, FOLDS, seed),
         balanced(labels, photos.order(ids, seed), MOST_VARIED),
     )
     chooser = choices.Chooser(sample, features, seed)
@@ -191,11 +197,8 @@ def _changed(
     unchanged = {"unchanged": judge(images)}
     return {
         title: unchanged
-        | {
-            ladder.words.format(s): judge(changes.copies(images, ladder.at(s)))
-            for s in ladder.steps
-        }
-        for title, ladder in changes.LADDERS.items()
+        | {sweep.words.format(s): judge(changes.copies(images, sweep.at(s))) for s in sweep.steps}
+        for title, sweep in changes.SWEEPS.items()
     }
 
 

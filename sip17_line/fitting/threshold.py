@@ -49,7 +49,7 @@ def basis(
         unseen: The out-of-fold answers for train, which may be empty.
         class_names: The known parts.
         new: Those that only reviewed photos teach, which no audit may have drawn yet.
-        blocks: The sitting, frame or group of copies of each of `unseen`.
+        blocks: The session, frame or group of copies of each of `unseen`.
         photos: How many train has, if `unseen` is only a sample of them.
         is_added: Which of `unseen` were taught later, and may show what validation does not.
 
@@ -163,7 +163,7 @@ def _in_a_new_block(
 ) -> AcceptRate:
     """Raises the rate until the other blocks' threshold gives the average block what is wanted.
 
-    The parts of one frame or sitting score alike, so a few blocks understate how a new one differs.
+    The parts of one frame or session score alike, so a few blocks understate how a new one differs.
     """
     names = np.unique(blocks)
     if not 2 < len(names) <= len(blocks) / 4:
@@ -177,7 +177,7 @@ def _in_a_new_block(
     rate = float(rates[min(is_short.sum(), len(rates) - 1)])
     if rate > wanted.accept_rate:
         advice.append(
-            f"The photos are of {len(names)} frames or sittings, so the threshold accepts "
+            f"The photos are of {len(names)} frames or sessions, so the threshold accepts "
             f"{rate:.0%} of them, for about {wanted.accept_rate:.0%} of a new one."
         )
     return AcceptRate(rate)

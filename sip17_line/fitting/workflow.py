@@ -24,8 +24,8 @@ from sip17_tfds import Source
 from sip17_tfds.errors import some
 
 if TYPE_CHECKING:
+    from sip17_line.fitting.examples.photos import Photos
     from sip17_line.fitting.fitted import Fitted, Task
-    from sip17_line.fitting.photos import Photos
     from sip17_line.fitting.threshold import Evidence
 
 MARKER, EXPORT, REPORT, RUN = "fit.json", "export", "report.html", "run"
@@ -65,9 +65,10 @@ def fit(
         Sip17Error: The photos, an option or the folder cannot be used.
     """
     # Not at the top, so that --help and a wrong flag wait for none of them.
-    from sip17_line.fitting import pretrained, report, run_folder, threshold
+    from sip17_line.fitting import pretrained, threshold
+    from sip17_line.fitting.examples.photos import Photos
     from sip17_line.fitting.fitted import Task
-    from sip17_line.fitting.photos import Photos
+    from sip17_line.fitting.report import page, run_folder
 
     options, output = options or Options(), Path(output_dir)
     source = photos if isinstance(photos, Source) else Source(manual_dir=photos and str(photos))
@@ -112,8 +113,8 @@ def fit(
             return folder.claim(claim() / EXPORT, "settings.json", photos_used)
 
         made = finishing.finish(draft, policy, output / EXPORT, claim_export, unknown_dir)
-        _say(report.ranking(fitted))
-        report.write(output / REPORT, made, fitted, found.framed)
+        _say(page.ranking(fitted))
+        page.write(output / REPORT, made, fitted, found.framed)
         if not trainer:
             run_folder.write(output / RUN, fitted, options.seed)
         return made
@@ -165,7 +166,7 @@ def _draft(fitted: "Fitted", task: "Task", request: Request) -> tuple[Policy, fi
         },
         judged=judged | {"validation": held},
         promise=promise,
-        usual=photos.usual(data, fitted.guessed),
+        baselines=photos.baselines(data, fitted.guessed),
         ood=fitted.predictions("ood"),
         onnx=fitted.onnx if task.as_onnx else None,
         samples=lambda: np.concatenate([s[:: 1 + len(s) // 6] for s in images if len(s)]),
@@ -174,7 +175,8 @@ def _draft(fitted: "Fitted", task: "Task", request: Request) -> tuple[Policy, fi
 
 def _basis(fitted: "Fitted", task: "Task") -> "Evidence":
     """Returns what sets the threshold, with a word on how far its figures hold."""
-    from sip17_line.fitting import sittings, threshold
+    from sip17_line.fitting import threshold
+    from sip17_line.fitting.examples import sessions
 
     data, photos = fitted.data, task.photos
     validation, unseen = fitted.judged("validation"), fitted.judged("train")
@@ -199,10 +201,10 @@ def _basis(fitted: "Fitted", task: "Task") -> "Evidence":
         photos.is_added(data.train.ids)[fitted.crossed][counts],
     )
     measured = getattr(data, fitted.measured_on or "train")
-    day = sittings.describe(
+    day = sessions.describe(
         data.train.labels,
-        photos.sittings(data.train.ids),
-        None if measured is data.train else photos.sittings(measured.ids),
+        photos.sessions(data.train.ids),
+        None if measured is data.train else photos.sessions(measured.ids),
     )
     found.promise.advice.append(day)
     return found

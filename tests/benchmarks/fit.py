@@ -37,9 +37,10 @@ from metrics import scores
 from metrics.policy import CannotCertifyError, MaxError
 from sip17_line import backbones, onnx_model
 from sip17_line.backbones import integer
-from sip17_line.fitting import Options, features, pretrained, threshold
+from sip17_line.fitting import Options, pretrained, threshold
+from sip17_line.fitting.examples.photos import Photos
+from sip17_line.fitting.features import pooled
 from sip17_line.fitting.fitted import Task
-from sip17_line.fitting.photos import Photos
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 # Prints the mean milliseconds of an export on some files, for each line that it is sent.
@@ -117,7 +118,7 @@ def floats(scratch, *sets):
     onnx_model.runtime()
     with (
         mock.patch.object(integer, "maps", maps),
-        mock.patch.object(features, "_VERSION", "floats"),
+        mock.patch.object(pooled, "_VERSION", "floats"),
         mock.patch("onnxruntime.quantization.quantize_dynamic", lambda *a, **_: onnx.save(*a[:2])),
     ):
         quality(scratch, *sets, beside=lambda *_: (np.nan, np.nan))

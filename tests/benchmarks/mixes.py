@@ -17,10 +17,13 @@ import numpy as np
 
 from metrics import scores
 from sip17_line import backbones
-from sip17_line.fitting import Options, choices, from_cad, light, transfer
-from sip17_line.fitting.features import Features
-from sip17_line.fitting.head import Rows
-from sip17_line.fitting.photos import Photos
+from sip17_line.fitting import Options, from_cad
+from sip17_line.fitting.ensemble import transfer
+from sip17_line.fitting.ensemble.head import Rows
+from sip17_line.fitting.examples.photos import Photos
+from sip17_line.fitting.features import light
+from sip17_line.fitting.features.pooled import Features
+from sip17_line.fitting.selection import choices
 from sip17_tfds import Source
 from sip17_tfds.images import read_image
 
@@ -48,14 +51,14 @@ def added(scratch, cad, photos, test):
     features = dataclasses.replace(features, belt=light.belt_of(train.images))
     design = choices.for_renders(backbones.DEFAULT, data.canvas, True, True)
     rows = Rows(features(train.images, design.views), train.labels, train.groups)
-    lessons = design.lessons(features, train.images, rows, np.arange(len(train)))
+    training = design.training_set(features, train.images, rows, np.arange(len(train)))
     print("| Part | The others have CAD files too | They have none |")
     table = []
     for label, name in enumerate(data.class_names):
         images = np.stack([read_image(f, 112, True, data.canvas) for f in (test / name).iterdir()])
-        own, shares = lessons.take(train.labels != label), []
+        own, shares = training.take(train.labels != label), []
         for which in (slice(None), drawn.labels == label):
-            renders, moves = from_cad._lessons_of(from_cad._taken(drawn, which), design, features)
+            renders, moves = from_cad._rows_of(from_cad._taken(drawn, which), design, features)
             extra, moves = transfer.aligned(renders, own.photos), own.moves.plus(moves)
             ensemble = dataclasses.replace(own, extra=extra, moves=moves).learn(0)
             votes = ensemble(features(images, design.views)).votes

@@ -9,8 +9,8 @@ import numpy as np
 
 from sip17_line.exports.request import Options
 from sip17_line.fitting.checking.suspects import Suspect
-from sip17_line.fitting.framed import Framed
-from sip17_line.fitting.photos import Photos
+from sip17_line.fitting.examples.framed import Framed
+from sip17_line.fitting.examples.photos import Photos
 from sip17_tfds import Source, Splits, reading, summary
 from sip17_tfds.catalog import Item, printable
 from sip17_tfds.source import AUTO_CANVAS

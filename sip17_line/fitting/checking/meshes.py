@@ -9,8 +9,8 @@ import numpy as np
 from sip17_line import backbones
 from sip17_line.exports.outcomes import aligned
 from sip17_line.fitting.checking import suspects
-from sip17_line.fitting.features import Features
-from sip17_line.fitting.renders import Renders
+from sip17_line.fitting.examples.renders import Renders
+from sip17_line.fitting.features.pooled import Features
 from sip17_tfds import Split, Splits
 
 _RENDERS = 40

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 
 from sip17_core import files
-from sip17_line.fitting import pages
 from sip17_line.fitting.checking.findings import Findings
+from sip17_line.fitting.report import sheets
 from sip17_tfds import summary
 from sip17_tfds.splits import SPLITS
 
@@ -47,7 +47,7 @@ def _renders(findings: Findings) -> dict[str, list[str]]:
     if not findings.meshes:
         return {}
     own, names = findings.meshes.renders, list(findings.meshes.sizes)[:_MOST_SHEETS]
-    return {name: [*map(pages.uri, own.images[own.parts == name][:_RENDERS])] for name in names}
+    return {name: [*map(sheets.uri, own.images[own.parts == name][:_RENDERS])] for name in names}
 
 
 def _page(findings: Findings, title: str) -> str:
@@ -66,7 +66,7 @@ def _page(findings: Findings, title: str) -> str:
         picks = np.linspace(0, len(members[part]) - 1, min(each, len(members[part]))).astype(int)
         sheets[part] = [members[part][pick] for pick in picks]
 
-    return pages.render(
+    return sheets.render(
         "checking/page.html.jinja",
         title=title,
         findings=findings,
@@ -75,10 +75,10 @@ def _page(findings: Findings, title: str) -> str:
         sheets=sheets,
         splits=SPLITS,
         table=TABLE,
-        frames=pages.frames(findings.framed),
+        frames=sheets.frames(findings.framed),
         renders=_renders(findings),
         most=_MOST_LISTED,
         most_sheets=_MOST_SHEETS,
         most_copies=_MOST_COPIES,
-        uri=lambda image: pages.uri(images[image]) if image in images else "",
+        uri=lambda image: sheets.uri(images[image]) if image in images else "",
     )

@@ -12,11 +12,12 @@ import threadpoolctl
 
 from metrics import uncertainty
 from sip17_line import backbones
-from sip17_line.fitting import folds
-from sip17_line.fitting.design import Design
-from sip17_line.fitting.features import Features
-from sip17_line.fitting.head import Rows
-from sip17_line.fitting.lessons import Lessons
+from sip17_line.fitting.ensemble.head import Rows
+from sip17_line.fitting.ensemble.training_set import TrainingSet
+from sip17_line.fitting.features.pooled import Features
+from sip17_line.fitting.sampling import FOLDS, assign_folds
+from sip17_line.fitting.selection import folds
+from sip17_line.fitting.selection.design import Design
 from sip17_tfds import Splits
 
 # How many times likelier than its label a photo's other class must be.
@@ -54,10 +55,10 @@ def out_of_fold(features: np.ndarray, labels: np.ndarray, groups: np.ndarray) ->
     """Returns the votes `[N, M, K]` of ensembles that saw none of a row's group."""
     photos = Rows(features.astype(np.float32), labels, groups)
     none = photos.take(np.arange(0))
-    lessons = Lessons(photos, none, none, labels.max() + 1, Features.kinds)
-    assigned = folds.assign(labels, groups, folds.FOLDS, seed=0)
+    training = TrainingSet(photos, none, none, labels.max() + 1, Features.kinds)
+    assigned = assign_folds(labels, groups, FOLDS, seed=0)
     with threadpoolctl.threadpool_limits(1):
-        return folds.out_of_fold(lessons, photos.features[:, None], assigned, seed=0)[0].votes
+        return folds.out_of_fold(training, photos.features[:, None], assigned, seed=0)[0].votes
 
 
 def rank(

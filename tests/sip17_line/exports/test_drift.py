@@ -35,8 +35,8 @@ def rng():
 @pytest.fixture
 def monitor(rng):
     labels = list(RADII) * 70
-    usual = drift.usual_measures([drift.measure(photo(label, rng)) for label in labels], labels)
-    return drift.Monitor((10, 210), usual | drift.usual("score", rng.normal(size=210), labels))
+    usual = drift.measured_baselines([drift.measure(photo(label, rng)) for label in labels], labels)
+    return drift.Monitor((10, 210), usual | drift.baseline("score", rng.normal(size=210), labels))
 
 
 def run(monitor, rng, count, shoot=photo, rejects=0.05, score=0.0, classes=tuple(RADII)):

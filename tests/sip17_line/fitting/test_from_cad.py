@@ -10,9 +10,10 @@ import trimesh
 from PIL import Image
 
 from sip17_line import Classifier
-from sip17_line.fitting import Options, from_cad, transfer
-from sip17_line.fitting.head import Rows
-from sip17_line.fitting.photos import Photos
+from sip17_line.fitting import Options, from_cad
+from sip17_line.fitting.ensemble import transfer
+from sip17_line.fitting.ensemble.head import Rows
+from sip17_line.fitting.examples.photos import Photos
 from sip17_tfds import DataError, Source, cad
 
 QUICK = [f"--backbone={Path(__file__).parents[2] / 'format_2/backbone'}", "--image_size=32"]

@@ -12,12 +12,16 @@ from metrics.policy import AcceptRate, MaxError
 from sip17_line.backbones import Extractor
 from sip17_line.backbones.graph import Graph
 from sip17_line.exports import networks
-from sip17_line.fitting import choices, folds, head, light
-from sip17_line.fitting.features import Features
-from sip17_line.fitting.head import Head, Raw, Rows
-from sip17_line.fitting.lessons import Damping, Lessons
-from sip17_line.fitting.network import Network
-from sip17_line.fitting.signals import Score
+from sip17_line.fitting.ensemble import head
+from sip17_line.fitting.ensemble.head import Head, Raw, Rows
+from sip17_line.fitting.ensemble.nuisance import NuisanceProjection
+from sip17_line.fitting.ensemble.training_set import TrainingSet
+from sip17_line.fitting.features import light
+from sip17_line.fitting.features.pooled import Features
+from sip17_line.fitting.sampling import assign_folds
+from sip17_line.fitting.score.network import Network
+from sip17_line.fitting.score.signals import Score
+from sip17_line.fitting.selection import choices, folds
 
 
 def drawn(count, seed=0):
@@ -30,7 +34,7 @@ def drawn(count, seed=0):
 
 def plain(rows, extra=None, kinds=2):
     none = rows.take(np.arange(0))
-    return Lessons(rows, extra or none, none, 3, kinds)
+    return TrainingSet(rows, extra or none, none, 3, kinds)
 
 
 def test_a_member_is_kernel_ridge_and_the_distance_is_mahalanobis():
@@ -70,8 +74,8 @@ def test_damping_is_the_inverse_root_of_the_moves_covariance():
     spread = rows.features.std(axis=0) + 0.1 * rows.features.std(axis=0).mean()
     covariance = (moves / spread).T @ (moves / spread) / len(moves)
     root = scipy.linalg.inv(scipy.linalg.sqrtm(np.eye(16) + 8 * covariance))
-    damped = Damping.fit(rows.features, moves)(rows.features)
-    np.testing.assert_allclose(damped / spread, rows.features / spread @ root, atol=0.01)
+    projected = NuisanceProjection.fit(rows.features, moves)(rows.features)
+    np.testing.assert_allclose(projected / spread, rows.features / spread @ root, atol=0.01)
 
 
 @pytest.mark.parametrize("channels", [1, 3])
@@ -114,7 +118,7 @@ def test_another_lamp_is_undone_by_the_rim_unless_the_belt_is_dark():
 def test_no_photo_is_scored_by_a_head_that_saw_its_group():
     rows = drawn(30)
     twice = rows.plus(rows)
-    assigned = folds.assign(twice.labels, twice.groups, 5, seed=0)
+    assigned = assign_folds(twice.labels, twice.groups, 5, seed=0)
     (raw,) = folds.out_of_fold(plain(twice, rows), twice.features[:, None], assigned, seed=0)
     assert np.exp(raw.log_distance).min() > 0.05
     assert np.mean(raw.votes.mean(1).argmax(-1) == twice.labels) > 0.9

@@ -1,4 +1,4 @@
-"""Whole frames, sittings and stray cameras, on pictures that the tests draw."""
+"""Whole frames, sessions and stray cameras, on pictures that the tests draw."""
 
 import json
 from pathlib import Path
@@ -10,8 +10,11 @@ from PIL import ExifTags, Image, ImageDraw
 from sip17_core.errors import Sip17Error
 from sip17_line.exports import drift
 from sip17_line.exports.outcomes import Judged
-from sip17_line.fitting import Options, changes, folds, odd_classes, sittings, threshold
-from sip17_line.fitting.photos import Photos
+from sip17_line.fitting import Options, threshold
+from sip17_line.fitting.examples import odd_classes, sessions
+from sip17_line.fitting.examples.photos import Photos
+from sip17_line.fitting.features import changes
+from sip17_line.fitting.sampling import assign_folds
 from sip17_tfds import Source, reading
 
 BACKBONE = Path(__file__).parents[2] / "format_2/backbone"
@@ -105,7 +108,7 @@ def test_a_class_without_a_usable_frame_is_refused_with_the_reason(trays, tmp_pa
         "exif",
     ],
 )
-def test_sittings_are_told_by_the_time_in_a_name_or_in_exif(name, tmp_path):
+def test_sessions_are_told_by_the_time_in_a_name_or_in_exif(name, tmp_path):
     for part, days in (("nut", (1, 2)), ("bolt", (2, 3))):
         (tmp_path / part).mkdir()
         for number, day in enumerate(days * 2):
@@ -114,21 +117,21 @@ def test_sittings_are_told_by_the_time_in_a_name_or_in_exif(name, tmp_path):
                 when = f"2024:05:0{day} 10:30:0{number}"
                 tags.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.DateTimeOriginal] = when
             Image.new("L", (8, 8)).save(tmp_path / part / f"{stem}.jpg", exif=tags)
-    found = sittings.find(reading.find(Source(manual_dir=tmp_path)))
+    found = sessions.find(reading.find(Source(manual_dir=tmp_path)))
     assert sorted(v for k, v in found.items() if "nut" in k) == [0, 0, 1, 1]
     assert sorted(v for k, v in found.items() if "bolt" in k) == [1, 1, 2, 2]
 
 
-def test_folds_keep_sittings_apart_but_never_hold_out_most_of_a_class():
+def test_folds_keep_sessions_apart_but_never_hold_out_most_of_a_class():
     labels, days = np.repeat([0, 1], 12), np.r_[np.arange(12) % 3, [0] * 11, 1]
-    assigned = folds.assign(labels, sittings.blocks(labels, np.arange(24), days), 5, seed=0)
+    assigned = assign_folds(labels, sessions.blocks(labels, np.arange(24), days), 5, seed=0)
     assert len(set(zip(days[:12], assigned[:12], strict=True))) == len(set(assigned[:12])) == 3
     assert len(set(assigned[12:])) == 5
-    assert "1 of the 2 parts are all or mostly of one" in sittings.describe(labels, days, None)
-    assert "saw none of its part" in sittings.describe(labels[:12], days[:12], None)
-    assert "from other sittings" in sittings.describe(labels, days, np.array([5]))
-    assert "50% of the measured" in sittings.describe(labels, days, np.array([0, 5]))
-    assert "No capture times" in sittings.describe(labels, days * 0 - 1, None)
+    assert "1 of the 2 parts are all or mostly of one" in sessions.describe(labels, days, None)
+    assert "saw none of its part" in sessions.describe(labels[:12], days[:12], None)
+    assert "from other sessions" in sessions.describe(labels, days, np.array([5]))
+    assert "50% of the measured" in sessions.describe(labels, days, np.array([0, 5]))
+    assert "No capture times" in sessions.describe(labels, days * 0 - 1, None)
 
 
 @pytest.mark.parametrize(
@@ -156,8 +159,10 @@ def test_a_class_from_another_camera_is_named(change, way, tmp_path):
 def test_a_grey_picture_is_odd_only_for_a_model_of_coloured_ones():
     frames = [tray(["red"], seed)[0].point(lambda v, s=seed: v - s) for seed in range(6)]
     for mode, reason in (("RGB", "the picture has no colour"), ("L", None)):
-        usual = drift.usual_measures([drift.measure(f.convert(mode)) for f in frames], ["red"] * 6)
-        usual |= drift.usual(drift.CHROMA, [drift.chroma(frames[0].convert(mode))], ["red"])
+        usual = drift.measured_baselines(
+            [drift.measure(f.convert(mode)) for f in frames], ["red"] * 6
+        )
+        usual |= drift.baseline(drift.CHROMA, [drift.chroma(frames[0].convert(mode))], ["red"])
         assert drift.oddity(frames[0].convert("L"), usual, "red") == reason
 
 
@@ -174,6 +179,6 @@ def test_a_threshold_from_few_frames_allows_for_how_a_new_frame_differs():
 
 def test_a_grey_cameras_copies_get_grey_noise():
     grey = np.random.default_rng(0).integers(90, 160, (8, 24, 24, 1), np.uint8).repeat(3, axis=-1)
-    noisy = changes.copies(grey, changes.LADDERS["Noise"].at(6))
+    noisy = changes.copies(grey, changes.SWEEPS["Noise"].at(6))
     assert (noisy == noisy[..., :1]).all()
     assert np.std(noisy.astype(int) - grey) == pytest.approx(6, abs=0.3)

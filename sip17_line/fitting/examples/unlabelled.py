@@ -5,7 +5,7 @@ import dataclasses
 import numpy as np
 from PIL import Image
 
-from sip17_line.fitting.gathering import UNLABELLED
+from sip17_line.fitting.examples.gathering import UNLABELLED
 from sip17_tfds import Split, Splits
 from sip17_tfds.catalog import Catalog, Item
 from sip17_tfds.splits import SPLITS

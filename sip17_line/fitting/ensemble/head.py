@@ -16,6 +16,7 @@ import numpy as np
 import scipy.linalg
 
 from metrics.neighbours import subspace
+from sip17_line.fitting.sampling import balanced
 
 OUTLIER = -1  # The label of a row that belongs to no class.
 MAX_ANCHORS = 2048  # Bounds an export's size and a decision's time.
@@ -185,15 +186,6 @@ class Head:
         solved = zip(factors, np.linalg.solve(grams, sums), strict=True)
         weights = [scipy.linalg.solve_triangular(f, w, lower=True, trans="T") for f, w in solved]
         return np.array(weights, np.float32)
-
-
-def balanced(labels: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:
-    """Returns the sorted first `count` rows of `order`, taking from each class in turn."""
-    turns = np.empty(len(order), int)
-    for label in np.unique(labels):
-        of_class = labels[order] == label
-        turns[of_class] = np.arange(of_class.sum())
-    return np.sort(order[np.argsort(turns, kind="stable")[:count]])
 
 
 def spread_of(features: np.ndarray) -> np.ndarray:

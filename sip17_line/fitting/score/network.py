@@ -12,11 +12,11 @@ from sip17_line.backbones.extractor import view
 from sip17_line.backbones.graph import Graph, Signature
 from sip17_line.exports.manifest import FITTED_SCORE
 from sip17_line.exports.networks import Outputs
-from sip17_line.fitting import light
-from sip17_line.fitting.features import Features, chunks
-from sip17_line.fitting.head import FLOOR, Head, Raw
-from sip17_line.fitting.lessons import Ensemble
-from sip17_line.fitting.signals import Score
+from sip17_line.fitting.ensemble.head import FLOOR, Head, Raw
+from sip17_line.fitting.ensemble.training_set import Ensemble
+from sip17_line.fitting.features import light
+from sip17_line.fitting.features.pooled import Features, chunks
+from sip17_line.fitting.score.signals import Score
 
 _EMBEDDING = 64
 
@@ -50,8 +50,8 @@ class Network:
 
     def embeddings(self, features: np.ndarray) -> np.ndarray:
         """Returns the unit vectors `[N, R]` of features `[N, F]`."""
-        damping, head = self.ensemble
-        points = (damping(features) - head.mean) * head.scale @ _projection(head)
+        nuisance, head = self.ensemble
+        points = (nuisance(features) - head.mean) * head.scale @ _projection(head)
         return points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-12)
 
     def _chunk(self, images: np.ndarray) -> Outputs:
@@ -75,13 +75,13 @@ class Network:
 
     def _look(self, pixels: str, size: int) -> tuple[onnx.GraphProto, Signature]:
         """Returns the body of the loop over the views, and what it gives after each."""
-        g, (damping, head) = Graph("head"), self.ensemble
+        g, (nuisance, head) = Graph("head"), self.ensemble
         places = np.arange(size * size, dtype=np.int32).reshape(size, size, 1)
         turns = np.stack([view(places, index)[None, ..., 0] for index in self.views])
         image = g("Gather", pixels, g("Gather", turns, "look"))
         total = g("Add", "total", _through(g, self.features.extractor.model, image))
         x = g("Div", total, g("Add", g.cast("look", np.float32), 1.0))
-        x = g("Sub", x, g("MatMul", g("MatMul", x, damping.onto), damping.back))
+        x = g("Sub", x, g("MatMul", g("MatMul", x, nuisance.onto), nuisance.back))
         x = g("Mul", g("Sub", x, head.mean), head.scale)  # [1, F]
         raw, distance = _head(g, head, x)
         found = self.score.graph(g, raw, "look") | {

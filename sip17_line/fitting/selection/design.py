@@ -1,15 +1,15 @@
-"""How a fit treats its photos, and the lessons that follow from that."""
+"""How a fit treats its photos, and the training set that follow from that."""
 
 import dataclasses
 
 import numpy as np
 
 from sip17_line.backbones.extractor import view
-from sip17_line.fitting import changes
-from sip17_line.fitting.features import Features
-from sip17_line.fitting.head import OUTLIER, Rows
-from sip17_line.fitting.lessons import Lessons
-from sip17_line.fitting.signals import Score
+from sip17_line.fitting.ensemble.head import OUTLIER, Rows
+from sip17_line.fitting.ensemble.training_set import TrainingSet
+from sip17_line.fitting.features import changes
+from sip17_line.fitting.features.pooled import Features
+from sip17_line.fitting.score.signals import Score
 
 VIEWS = {
     (0, 1, 2, 3): "all four quarter turns",
@@ -32,7 +32,7 @@ class Design:
         color: Whether the input is RGB.
         views: The turns and flips whose features are averaged.
         match_light: Whether each image is brought to the training photos' light by its rim.
-        borne: The keys of `changes.EVERYDAY` that must not matter.
+        invariances: The keys of `changes.EVERYDAY` that must not matter.
         turned: How many turned copies of each photo are learnt.
         recoloured: How many with the part in another colour.
         mirror: Whether each photo's mirror image is learnt as the same part.
@@ -45,7 +45,7 @@ class Design:
     color: bool
     views: tuple[int, ...] = (0, 1, 2, 3)
     match_light: bool = False
-    borne: frozenset[str] = frozenset()
+    invariances: frozenset[str] = frozenset()
     turned: int = 0
     recoloured: int = 0
     mirror: bool = False
@@ -55,7 +55,9 @@ class Design:
     def words(self) -> dict[str, str]:
         """Returns each answer as a user is told it."""
         canvases = {0: "stretched to a square", 1: "proportions kept"}
-        borne = {key: "may vary" if key in self.borne else "a cue" for key in changes.EVERYDAY}
+        invariances = {
+            key: "may vary" if key in self.invariances else "a cue" for key in changes.EVERYDAY
+        }
         weight, sure = self.score.margin, self.score.sure_below
         return {
             "Backbone": self.backbone,
@@ -64,9 +66,9 @@ class Design:
                 self.canvas, f"size and proportions kept ({self.canvas} pixels)"
             ),
             "Colour": "used" if self.color else "ignored",
-            "Light": "matched by the belt at the rim" if self.match_light else borne["light"],
-            "Sharpness and grain": borne["texture"],
-            "A few per cent of size": borne["size"],
+            "Light": "matched by the belt at the rim" if self.match_light else invariances["light"],
+            "Sharpness and grain": invariances["texture"],
+            "A few per cent of size": invariances["size"],
             "Turned copies": f"{self.turned} of each photo" if self.turned else "none",
             "Recoloured copies": f"{self.recoloured} of each" if self.recoloured else "none",
             "Mirror images": "the same part" if self.mirror or 4 in self.views else "not learnt",
@@ -82,9 +84,9 @@ class Design:
         counts = np.arange(1, len(self.views) + 1, dtype=np.float32)[:, None]
         return features.each(images, self.views).cumsum(axis=1) / counts
 
-    def lessons(
+    def training_set(
         self, features: Features, images: np.ndarray, photos: Rows, varied: np.ndarray
-    ) -> Lessons:
+    ) -> TrainingSet:
         """Returns what is learnt from `images`, whose mean features are `photos`.
 
         `varied` are the rows whose views and everyday copies are made.
@@ -104,7 +106,7 @@ class Design:
             few = varied[: min(_OUTLIERS, -(-len(images) // 3))]
             rows = features(changes.copies(images[few], changes.stretched), self.views)
             extra = extra.plus(Rows(rows, np.full(len(few), OUTLIER), photos.groups[few]))
-        return Lessons(photos, extra, moves, classes, features.kinds)
+        return TrainingSet(photos, extra, moves, classes, features.kinds)
 
     def _copies(self, features: Features, images: np.ndarray) -> list[np.ndarray]:
         turns = [changes.turned(90 * (i + 1) / (self.turned + 1)) for i in range(self.turned)]
@@ -123,7 +125,7 @@ class Design:
         moves = [each[:, i] - each.mean(axis=1) for i in range(min(2, len(self.views) - 1))]
         kinds = [(key, change) for key, own in changes.EVERYDAY.items() for change in own]
         for number, (key, change) in enumerate(kinds * (1 + (2 * len(images) <= MOST_VARIED))):
-            if key in self.borne:
+            if key in self.invariances:
                 turn = number % len(self.views)
                 copies = changes.copies(view(images, self.views[turn]), change, number)
                 weight = changes.WEIGHTS.get(change, 1)

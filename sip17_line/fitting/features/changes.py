@@ -7,7 +7,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from sip17_line.fitting import light
+from sip17_line.fitting.features import light
 
 Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -125,7 +125,7 @@ def stretched(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     return cv2.resize(middle, (side, side))
 
 
-class Ladder(NamedTuple):
+class Sweep(NamedTuple):
     """A change at rising strengths, for the report.
 
     Attributes:
@@ -143,16 +143,16 @@ class Ladder(NamedTuple):
         return lambda image, rng: self.change(image, step, rng)
 
 
-LADDERS = {
-    "Dimmer light": Ladder((0.1, 0.3, 0.6), "{:.0%} less", lambda x, s, _: x * (1 - s)),
-    "Brighter light": Ladder((0.1, 0.2, 0.4), "{:.0%} more", lambda x, s, _: x * (1 + s)),
-    "A warmer lamp": Ladder((0.1, 0.25, 0.5), "{:.0%} less blue", _warmer),
-    "Soft focus": Ladder((0.005, 0.01, 0.02), "{:.1%} of the side", lambda x, s, _: _blurred(x, s)),
-    "Noise": Ladder((3, 6, 12), "{} grey levels", _noisy),
-    "Compression": Ladder(
+SWEEPS = {
+    "Dimmer light": Sweep((0.1, 0.3, 0.6), "{:.0%} less", lambda x, s, _: x * (1 - s)),
+    "Brighter light": Sweep((0.1, 0.2, 0.4), "{:.0%} more", lambda x, s, _: x * (1 + s)),
+    "A warmer lamp": Sweep((0.1, 0.25, 0.5), "{:.0%} less blue", _warmer),
+    "Soft focus": Sweep((0.005, 0.01, 0.02), "{:.1%} of the side", lambda x, s, _: _blurred(x, s)),
+    "Noise": Sweep((3, 6, 12), "{} grey levels", _noisy),
+    "Compression": Sweep(
         (80, 50, 20), "JPEG quality {}", lambda x, s, _: _in_photo(x, lambda p: _compressed(p, s))
     ),
-    "Further away": Ladder(
+    "Further away": Sweep(
         (0.03, 0.06, 0.12), "{:.0%} smaller", lambda x, s, _: _warped(x, 0, 1 - s)
     ),
 }

@@ -8,11 +8,10 @@ import numpy as np
 
 from metrics import uncertainty
 from sip17_line.exports.manifest import FITTED_SCORE
-from sip17_line.fitting.head import Raw
-from sip17_line.fitting.lessons import Lessons
-from sip17_line.fitting.signals import Score
-
-FOLDS = 5
+from sip17_line.fitting.ensemble.head import Raw
+from sip17_line.fitting.ensemble.training_set import TrainingSet
+from sip17_line.fitting.sampling import FOLDS
+from sip17_line.fitting.score.signals import Score
 
 _THREADS = 2  # Each holds a head's kernels, so more would cost memory.
 
@@ -24,19 +23,13 @@ def _each(work: Callable[[int], T], folds: Iterable[int]) -> list[T]:
         return list(pool.map(work, folds))
 
 
-def assign(labels: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
-    """Returns each photo's fold. A group stays together, and each class is dealt out evenly."""
-    _, first, members = np.unique(groups, return_index=True, return_inverse=True)
-    order = np.random.default_rng(seed).permutation(len(first))
-    order = order[np.argsort(labels[first][order], kind="stable")]
-    return (np.argsort(order) % count)[members]
-
-
-def out_of_fold(lessons: Lessons, looks: np.ndarray, folds: np.ndarray, seed: int) -> list[Raw]:
+def out_of_fold(
+    training: TrainingSet, looks: np.ndarray, folds: np.ndarray, seed: int
+) -> list[Raw]:
     """Returns the outputs for each look `[N, V, F]` at the photos, which are in these `folds`."""
 
     def outputs(fold: int) -> list[Raw]:
-        ensemble = lessons.take(folds != fold).learn(seed)
+        ensemble = training.take(folds != fold).learn(seed)
         return [ensemble(look) for look in looks[folds == fold].swapaxes(0, 1)]
 
     back = np.argsort(np.argsort(folds, kind="stable"))
@@ -55,12 +48,14 @@ class _Round(NamedTuple):
 class Trial:
     """Heads that each lack a fold of the photos, and some classes that play unknown parts.
 
-    They share one damping, which sees no label.
+    They share one nuisance projection, which sees no label.
     """
 
-    def __init__(self, lessons: Lessons, looks: np.ndarray, folds: np.ndarray, seed: int) -> None:
-        damping, labels, classes = lessons.damping(), lessons.photos.labels, lessons.classes
-        lessons, looks = lessons.damped(damping), damping(looks)
+    def __init__(
+        self, training: TrainingSet, looks: np.ndarray, folds: np.ndarray, seed: int
+    ) -> None:
+        nuisance, labels, classes = training.nuisance(), training.photos.labels, training.classes
+        training, looks = training.projected(nuisance), nuisance(looks)
         turn = np.random.default_rng(seed).permutation(classes) % FOLDS
 
         def play(fold: int) -> _Round | None:
@@ -69,7 +64,7 @@ class Trial:
             is_known = (folds == fold) & ~is_unknown
             if not is_known.any() or (is_known | is_unknown).all():
                 return None
-            head = lessons.take(~(is_known | is_unknown)).head(seed)
+            head = training.take(~(is_known | is_unknown)).head(seed)
             known, unknown = (
                 list(map(head, looks[m].swapaxes(0, 1))) for m in (is_known, is_unknown)
             )

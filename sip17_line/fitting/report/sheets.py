@@ -8,7 +8,7 @@ import jinja2
 import numpy as np
 from PIL import Image
 
-from sip17_line.fitting.framed import Frame, Framed
+from sip17_line.fitting.examples.framed import Frame, Framed
 
 _USED, _FOR_A_REASON = 18, 12
 _SIDE, _TRAY_SIDE, _TRAY = 320, 640, 5
@@ -23,8 +23,8 @@ class Sheet(NamedTuple):
 
 
 def render(template: str, **values: Any) -> str:
-    """Fills in a template of this package. Values stay text."""
-    loader = jinja2.PackageLoader(__package__, ".")
+    """Fills in a template of `fitting`. Values stay text."""
+    loader = jinja2.PackageLoader("sip17_line", "fitting")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined
     )

@@ -22,7 +22,7 @@ from sip17_line.backbones import Backbone, Extractor, integer
 from sip17_line.backbones.dinov2 import Dinov2
 from sip17_line.backbones.graph import Graph, Signature
 from sip17_line.backbones.resnet import ResNet
-from sip17_line.fitting import light
+from sip17_line.fitting.features import light
 
 _VERSION = 2  # Of the graph below. Another gives other features.
 _STAGES = 3

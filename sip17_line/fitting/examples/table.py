@@ -10,6 +10,7 @@ from pathlib import Path
 
 from sip17_core import files
 from sip17_core.formats import Format
+from sip17_line.exports.limits import Limits
 from sip17_line.vision.detections import Box
 
 TABLE = "examples.json"
@@ -33,6 +34,8 @@ class Example:
         origin: How it was picked.
         box: The part, if the file is a whole frame.
         time: When it was photographed, in seconds since 1970.
+        damaged: Whether a person found it damaged. Such a part never trains, whatever its origin.
+        length_mm: Its longer side, if that was measured. It gives the camera's scale.
     """
 
     file: str
@@ -40,6 +43,8 @@ class Example:
     origin: Origin
     box: Box | None = None
     time: float | None = None
+    damaged: bool = False
+    length_mm: float | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,6 +71,9 @@ class Examples:
         roi: Where to look, in place of the fit's own region.
         marks: Boxes that only teach the detector.
         scene: Frames that nobody has labelled, for the detector.
+        inspect: Whether to look for damage, in place of the fit's own option.
+        pixels_per_mm: The camera's scale, likewise.
+        limits: The lengths and widths that each class may have, likewise.
     """
 
     examples: list[Example]
@@ -77,6 +85,9 @@ class Examples:
     roi: Box | None = None
     marks: list[Mark] = dataclasses.field(default_factory=list)
     scene: list[str] = dataclasses.field(default_factory=list)
+    inspect: bool | None = None
+    pixels_per_mm: float | None = None
+    limits: dict[str, Limits] | None = None
 
 
 FORMAT = Format(Examples)

@@ -9,7 +9,7 @@ import numpy as np
 from sip17_line.backbones.graph import Graph
 from sip17_line.exports.manifest import FITTED_SCORE
 from sip17_line.exports.networks import UNFAMILIARITY, Outputs
-from sip17_line.fitting.head import Raw
+from sip17_line.fitting.ensemble.head import Raw
 
 MARGIN = "margin"
 

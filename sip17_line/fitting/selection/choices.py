@@ -16,12 +16,12 @@ from metrics.policy import AcceptRate, MaxError, Policy
 from sip17_core.errors import UsageError
 from sip17_line.backbones import DEFAULT
 from sip17_line.exports.manifest import FITTED_SCORE
-from sip17_line.fitting import changes, light
-from sip17_line.fitting.design import VIEWS, Design
-from sip17_line.fitting.features import Features
-from sip17_line.fitting.folds import Trial
-from sip17_line.fitting.head import MAX_ANCHORS, Raw, Rows
-from sip17_line.fitting.signals import Score
+from sip17_line.fitting.ensemble.head import MAX_ANCHORS, Raw, Rows
+from sip17_line.fitting.features import changes, light
+from sip17_line.fitting.features.pooled import Features
+from sip17_line.fitting.score.signals import Score
+from sip17_line.fitting.selection.design import VIEWS, Design
+from sip17_line.fitting.selection.folds import Trial
 from sip17_line.fitting.threshold import TOLERATED_ERROR
 
 _LEAST_GAIN = 0.005
@@ -110,13 +110,15 @@ class Chooser:
         return dataclasses.replace(quick, views=design.views)
 
     def _what_may_vary(self, design: Design) -> Design:
-        """Each everyday change is borne, unless the parts are clearly told apart better without."""
-        design = dataclasses.replace(design, borne=frozenset(changes.EVERYDAY))
+        """Each everyday change is ignored, unless it clearly helps to tell the parts apart."""
+        design = dataclasses.replace(design, invariances=frozenset(changes.EVERYDAY))
         questions = {"texture": "Sharpness and grain", "size": "A few per cent of size"}
         for key, question in (
             questions | ({} if design.match_light else {"light": "Light"})
         ).items():
-            design = self._best(question, design, [{"borne": design.borne - {key}}], least=0.02)
+            design = self._best(
+                question, design, [{"invariances": design.invariances - {key}}], least=0.02
+            )
         return design
 
     def _copies(self, design: Design, lies_any_way: bool, most: int) -> Design:
@@ -196,15 +198,17 @@ class Chooser:
             images, features = self._pixels(design.canvas, design.color), self.features(design)
             looks = design.looks(features, images)
             photos = Rows(looks[:, -1], sample.labels, sample.groups)
-            lessons = design.lessons(features, images, photos, sample.varied)
-            self._trials[key] = Trial(lessons, looks, sample.folds, self._seed)
+            training = design.training_set(features, images, photos, sample.varied)
+            self._trials[key] = Trial(training, looks, sample.folds, self._seed)
         return self._trials[key].merits(design.score)
 
 
 def for_renders(backbone: str, canvas: int, color: bool, match_light: bool) -> Design:
     """Returns the design of a fit whose photos have no say. Renders take the copies' place."""
-    borne, score = frozenset(changes.EVERYDAY), Score(sure_below=_SURE_BELOW[-1])
-    return Design(backbone, canvas, color, match_light=match_light, borne=borne, score=score)
+    invariances, score = frozenset(changes.EVERYDAY), Score(sure_below=_SURE_BELOW[-1])
+    return Design(
+        backbone, canvas, color, match_light=match_light, invariances=invariances, score=score
+    )
 
 
 def _gain(steps: Steps) -> float:

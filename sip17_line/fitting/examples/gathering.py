@@ -13,8 +13,7 @@ from PIL import Image
 
 from sip17_line.exports.records import Concern, Notice
 from sip17_line.exports.request import Options, Request
-from sip17_line.fitting import examples
-from sip17_line.fitting.examples import Example, Examples, Origin
+from sip17_line.fitting.examples.table import TABLE, Example, Examples, Origin, table_in
 from sip17_line.vision.detections import Box, with_margin
 from sip17_tfds import Source, reading
 from sip17_tfds.catalog import Box as Cut
@@ -61,7 +60,7 @@ class Gathered:
         if options.background and not self.background:
             raise DataError(f"--background={options.background} holds no images; check it.")
 
-        own, reviewed = map(examples.table_in, (source.manual_dir, options.reviewed_dir))
+        own, reviewed = map(table_in, (source.manual_dir, options.reviewed_dir))
         if not own and (source.manual_dir or source.labels or source.dataset):
             self.catalog = reading.find(dataclasses.replace(source, ood_classes=()))
             self.frames |= all(_ONE_PART.search(item.name) for item in self.catalog.items)
@@ -156,7 +155,7 @@ class Gathered:
             lambda: contextlib.nullcontext(lambda name: str(paths[name])),
             str(folder.resolve()),
             {name: f"{s.st_size} {s.st_mtime_ns} {s.st_ino}" for name, s in stats.items()},
-            f"The classes are those of {examples.TABLE}.",
+            f"The classes are those of {TABLE}.",
         )
         known = {item.part for item in items}.union(self.meshes)
         kept = [i for i in self.catalog.items if i.split != "ood" or i.part not in known]
@@ -205,7 +204,7 @@ def held_out(request: Request, split: str, most: int, pixel_scale: str | None) -
     No fit trains on them. Their classes are the folder's, which `Provenance.renamed` maps.
     """
     place = request.photos
-    if not (place and Path(place).exists()) or is_arrays(place) or examples.table_in(place):
+    if not (place and Path(place).exists()) or is_arrays(place) or table_in(place):
         return
     catalog = reading.find(request.source)
     with catalog.opened() as fetch:

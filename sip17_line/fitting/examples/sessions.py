@@ -1,7 +1,7 @@
-"""Tells a set's sittings apart by when its photos were taken.
+"""Tells a set's sessions apart by when its photos were taken.
 
-Photos of one sitting share their light, their focus and often their parts, so a model that is
-checked on the sitting that it learnt from looks better than it will on the line.
+Photos of one session share their light, their focus and often their parts, so a model that is
+checked on the session that it learnt from looks better than it will on the line.
 """
 
 import contextlib
@@ -12,14 +12,14 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from PIL import ExifTags, Image
 
-from sip17_line.fitting.examples import Example, Origin
-from sip17_line.fitting.folds import FOLDS
+from sip17_line.fitting.examples.table import Example, Origin
+from sip17_line.fitting.sampling import FOLDS
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError
 
 UNKNOWN = -1
 
-_PAUSE = 2 * 3600  # Seconds without a photo that end a sitting.
+_PAUSE = 2 * 3600  # Seconds without a photo that end a session.
 _MOST_HELD = 0.75  # Of a class. Without more than this, it would score as an unknown part.
 _STAMP = re.compile(
     r"(?<!\d)(?:20)?(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)\D{0,4}(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)"
@@ -28,7 +28,7 @@ _STAMP = re.compile(
 
 
 def find(catalog: Catalog, examples: Mapping[str, Example]) -> dict[str, int]:
-    """Returns the sitting of each of the user's own files of known parts, if nearly all tell."""
+    """Returns the session of each of the user's own files of known parts, if nearly all tell."""
     known = [item for item in catalog.items if item.split != "ood"]
     items = {i.file: i for i in known if not (i.is_fixed or i.name in examples)}
     with catalog.opened() as fetch:
@@ -66,22 +66,22 @@ def _parsed(text: str) -> float | None:
     return None
 
 
-def told_apart(labels: Sequence | np.ndarray, sittings: np.ndarray) -> np.ndarray:
-    """Returns which photos are of a class that can spare any one of its sittings."""
+def told_apart(labels: Sequence | np.ndarray, sessions: np.ndarray) -> np.ndarray:
+    """Returns which photos are of a class that can spare any one of its sessions."""
     labels, is_apart = np.asarray(labels), np.zeros(len(labels), bool)
     for label in np.unique(labels):
-        own = (labels == label) & (sittings != UNKNOWN)
-        is_apart |= own & (np.bincount(sittings[own], minlength=1).max() <= _MOST_HELD * own.sum())
+        own = (labels == label) & (sessions != UNKNOWN)
+        is_apart |= own & (np.bincount(sessions[own], minlength=1).max() <= _MOST_HELD * own.sum())
     return is_apart
 
 
-def blocks(labels: np.ndarray, groups: np.ndarray, sittings: np.ndarray) -> np.ndarray:
+def blocks(labels: np.ndarray, groups: np.ndarray, sessions: np.ndarray) -> np.ndarray:
     """Returns a number for each photo. Those with the same belong in one fold."""
-    is_apart = told_apart(labels, sittings)
-    # Where there are more sittings than folds, one fold could get all those of a class.
-    if len(np.unique(sittings[is_apart])) > FOLDS:
-        sittings = sittings * (labels.max() + 1) + labels
-    own = np.where(is_apart, -1 - sittings, groups)
+    is_apart = told_apart(labels, sessions)
+    # Where there are more sessions than folds, one fold could get all those of a class.
+    if len(np.unique(sessions[is_apart])) > FOLDS:
+        sessions = sessions * (labels.max() + 1) + labels
+    own = np.where(is_apart, -1 - sessions, groups)
     _, first, members = np.unique(groups, return_index=True, return_inverse=True)
     return own[first][members]
 
@@ -91,19 +91,19 @@ def describe(labels: np.ndarray, train: np.ndarray, measured: np.ndarray | None)
 
     Args:
         labels: Of the training photos.
-        train: Their sittings.
+        train: Their sessions.
         measured: Those of the photos that gave the figures, or None if these are out of fold.
     """
     caveat = "so expect less on another day."
     if (train == UNKNOWN).all():
-        return f"No capture times tell sittings apart. The figures may be those of one, {caveat}"
+        return f"No capture times tell sessions apart. The figures may be those of one, {caveat}"
     if measured is not None:
         shared = np.isin(measured, train).mean()
         if not shared:
-            return "The figures are from other sittings than the training photos."
-        return f"{shared:.0%} of the measured photos share a sitting with train, {caveat}"
+            return "The figures are from other sessions than the training photos."
+        return f"{shared:.0%} of the measured photos share a session with train, {caveat}"
     apart, classes = len(np.unique(labels[told_apart(labels, train)])), len(np.unique(labels))
     if apart == classes:
-        return "Each photo was scored by a model that saw none of its part from that sitting."
+        return "Each photo was scored by a model that saw none of its part from that session."
     whose = f"{classes - apart} of the {classes} parts" if apart else "each part"
-    return f"The photos of {whose} are all or mostly of one sitting, {caveat}"
+    return f"The photos of {whose} are all or mostly of one session, {caveat}"

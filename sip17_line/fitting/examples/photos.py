@@ -3,7 +3,6 @@
 import collections
 import dataclasses
 import functools
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
@@ -13,10 +12,11 @@ from sip17_core.errors import UsageError
 from sip17_line.exports import drift, frames
 from sip17_line.exports.records import Notice
 from sip17_line.exports.request import Options
-from sip17_line.fitting import odd_classes, sittings, unlabelled
-from sip17_line.fitting.examples import Origin
-from sip17_line.fitting.framed import Framed, settled_scale
-from sip17_line.fitting.gathering import UNLABELLED, Gathered
+from sip17_line.fitting.examples import odd_classes, sessions, unlabelled
+from sip17_line.fitting.examples.framed import Framed, settled_scale
+from sip17_line.fitting.examples.gathering import UNLABELLED, Gathered
+from sip17_line.fitting.examples.table import Origin
+from sip17_line.fitting.sampling import shuffled
 from sip17_line.vision.finder import Finder
 from sip17_tfds import Source, Split, Splits, reading
 from sip17_tfds.catalog import Item, check_classes, digest
@@ -46,7 +46,9 @@ class Photos:
         self._found = found = Gathered(source, options)
         catalog, self.renamed = found.catalog, found.renamed
         if found.meshes:
-            from sip17_line.fitting.renders import Renders  # Only it needs the `cad` extra.
+            from sip17_line.fitting.examples.renders import (
+                Renders,  # Only it needs the `cad` extra.
+            )
 
             self.renders = Renders(found.meshes, options, source.cache_dir)
         if not (source.manual_dir or source.labels or source.dataset):  # It means `rendered_parts`.
@@ -74,21 +76,21 @@ class Photos:
             self.renders.look_at([self.catalog, self.unlabelled], source.pixel_scale)
 
     @functools.cached_property
-    def _sittings(self) -> dict[str, int]:
-        of_file = sittings.find(self._whole, self._found.examples)
+    def _sessions(self) -> dict[str, int]:
+        of_file = sessions.find(self._whole, self._found.examples)
         return {
-            item.id: of_file.get(self._frames[item.name].file, sittings.UNKNOWN)
+            item.id: of_file.get(self._frames[item.name].file, sessions.UNKNOWN)
             for item in self.catalog.items
         }
 
-    def sittings(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
-        """Returns the sitting of each of these photos."""
-        return np.array([self._sittings.get(name, sittings.UNKNOWN) for name in ids], int)
+    def sessions(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
+        """Returns the session of each of these photos."""
+        return np.array([self._sessions.get(name, sessions.UNKNOWN) for name in ids], int)
 
     def carves(self, policy: Policy | None) -> bool:
         """Returns whether validation and test are to be carved from train where they are missing.
 
-        A carved photo shares its sitting with train. So where folds can keep sittings apart, they
+        A carved photo shares its session with train. So where folds can keep sessions apart, they
         say more of another day, and only a rule's guarantee is worth the carving.
         """
         own = [item for item in self.catalog.items if not item.is_fixed]
@@ -102,7 +104,7 @@ class Photos:
         is_enough &= len(counts) > 1
         if not is_enough or any(item.split == "validation" for item in own):
             return False
-        apart = sittings.told_apart(parts, self.sittings([item.id for item in train]))
+        apart = sessions.told_apart(parts, self.sessions([item.id for item in train]))
         return bool(policy) or not apart.all()
 
     def warnings(self, pixel_scale: str | None) -> Iterator[Notice]:
@@ -157,7 +159,7 @@ class Photos:
             self._read[key] = unlabelled.without_copies(split, data)
         return self._read[key]
 
-    def usual(self, data: Splits, guessed: Mapping[str, str]) -> dict[str, drift.Usual]:
+    def baselines(self, data: Splits, guessed: Mapping[str, str]) -> dict[str, drift.Baseline]:
         """Returns what known parts' photos look like, the unlabelled as they were `guessed`."""
         known = self._items([*data.train.ids, *data.validation.ids])
         named = [self._frames[item.name] for item in known]
@@ -167,7 +169,7 @@ class Photos:
                 named.append(self._frames[item.name]._replace(part=guessed[item.id]))
         items = list(dict.fromkeys(named))
         finder = self.framed.finder if self.framed else None
-        return frames.usual(finder, self._whole, items, data.pixel_scale)
+        return frames.baselines(finder, self._whole, items, data.pixel_scale)
 
     def is_reviewed(self, ids: np.ndarray) -> np.ndarray:
         """Returns whether each of these photos was picked for being rejected."""
@@ -208,8 +210,3 @@ class Photos:
     def _items(self, ids: Sequence[str]) -> list[Item]:
         wanted = set(ids)
         return [item for item in self.catalog.items if item.id in wanted]
-
-
-def shuffled(ids: np.ndarray, seed: int) -> np.ndarray:
-    """Returns an order of the rows in which further photos move none of the others."""
-    return np.argsort([hashlib.sha256(f"{seed}{name}".encode()).hexdigest() for name in ids])

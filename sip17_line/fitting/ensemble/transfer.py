@@ -6,7 +6,7 @@ Nothing here assumes that the photos show every class, as many of each, or only 
 import numpy as np
 import scipy.linalg
 
-from sip17_line.fitting.head import FLOOR, RIDGE, WIDTH, Rows, spread_of, squared
+from sip17_line.fitting.ensemble.head import FLOOR, RIDGE, WIDTH, Rows, spread_of, squared
 
 UNNAMED = -2  # The label of a photo that has none.
 

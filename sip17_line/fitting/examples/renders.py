@@ -11,8 +11,8 @@ from PIL import Image
 
 from sip17_line.exports.records import Concern, Notice
 from sip17_line.exports.request import Options
-from sip17_line.fitting.gathering import UNLABELLED
-from sip17_line.fitting.head import balanced
+from sip17_line.fitting.examples.gathering import UNLABELLED
+from sip17_line.fitting.sampling import balanced
 from sip17_line.vision import outlines
 from sip17_tfds import Split, Splits, cad
 from sip17_tfds.cad.estimating import MOST_PHOTOS

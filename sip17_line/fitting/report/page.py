@@ -10,9 +10,9 @@ from sip17_core import files
 from sip17_line.exports import card, outcomes
 from sip17_line.exports.manifest import Manifest
 from sip17_line.exports.outcomes import Judged
-from sip17_line.fitting import pages
+from sip17_line.fitting.examples.framed import Framed
 from sip17_line.fitting.fitted import Fitted
-from sip17_line.fitting.framed import Framed
+from sip17_line.fitting.report import sheets
 from sip17_line.fitting.threshold import AcceptNone
 
 _MOST_PICTURES = 14
@@ -57,8 +57,8 @@ def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None)
     ]
     _, firsts = np.unique(fitted.data.train.labels, return_index=True)
     train = fitted.data.train
-    page = pages.render(
-        "report.html.jinja",
+    html = sheets.render(
+        "report/page.html.jinja",
         manifest=manifest,
         fitted=fitted,
         measured_on="out-of-fold" if fitted.measured_on == "train" else fitted.measured_on,
@@ -68,14 +68,14 @@ def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None)
         tables=list(card.tables(manifest)),
         histogram=_histogram(known, unknown, manifest.threshold),
         pairs=dict(list(fitted.pairs.items())[:100]),
-        uri=pages.uri,
-        classes=[(train.parts[row], pages.uri(train.images[row])) for row in firsts[:100]],
-        borne=_borne(fitted, manifest.threshold),
-        frames=pages.frames(framed),
+        uri=sheets.uri,
+        classes=[(train.parts[row], sheets.uri(train.images[row])) for row in firsts[:100]],
+        swept=_swept(fitted, manifest.threshold),
+        frames=sheets.frames(framed),
         galleries=[_gallery(fitted, *gallery) for gallery in galleries],
     )
     with files.atomic_write(path) as file:
-        file.write(page.encode(errors="backslashreplace"))
+        file.write(html.encode(errors="backslashreplace"))
 
 
 def _gallery(fitted: Fitted, title: str, split: str, mask: np.ndarray, sign: int) -> dict[str, Any]:
@@ -84,7 +84,7 @@ def _gallery(fitted: Fitted, title: str, split: str, mask: np.ndarray, sign: int
     rows = np.flatnonzero(mask)[np.argsort(sign * judged.scores[mask])][:_MOST_PICTURES]
     cards = [
         (
-            pages.uri(photos.images[places[i]]),
+            sheets.uri(photos.images[places[i]]),
             photos.ids[places[i]],
             judged.parts[i],
             judged.labels[i],
@@ -94,7 +94,7 @@ def _gallery(fitted: Fitted, title: str, split: str, mask: np.ndarray, sign: int
     return {"title": title, "count": int(mask.sum()), "cards": cards}
 
 
-def _borne(fitted: Fitted, threshold: float) -> dict[str, dict[str, dict[str, int]]]:
+def _swept(fitted: Fitted, threshold: float) -> dict[str, dict[str, dict[str, int]]]:
     """Returns the outcome for each change and strength."""
     return {
         title: {words: judged.outcome(threshold) for words, judged in steps.items()}

@@ -1,0 +1,1 @@
+"""Pixels to features: the light, varied copies, and the pooled backbone."""

@@ -1,0 +1,1 @@
+"""The named signals, their weighted sum, and the network that computes it."""

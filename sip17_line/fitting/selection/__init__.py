@@ -1,0 +1,1 @@
+"""Chooses what suits the photos, by cross-validation."""
