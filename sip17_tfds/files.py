@@ -53,7 +53,7 @@ def find_images(folder: str | os.PathLike[str], on_error: OnError | None = None)
             yield Path(folder, name)
         elif on_error and extension(name) in _OTHER_PICTURES:
             on_error(Path(folder, name), f"not a {FORMAT_NAMES} image; save it as one")
-        elif _is_unread(name):
+        elif is_unread(name):
             unread.append(name)
     for line in _unread_lines(folder, unread):
         _log.warning(line)
@@ -97,7 +97,7 @@ class Listing:
 
     def unread(self) -> list[str]:
         """Returns lines on the files that may be pictures but are not in a format that we read."""
-        return _unread_lines(self.root, [name for name in self.names if _is_unread(name)])
+        return _unread_lines(self.root, [name for name in self.names if is_unread(name)])
 
     def stamps(self, names: Iterable[str]) -> dict[str, str]:
         """Returns for each of these files a change stamp, without reading it."""
@@ -147,6 +147,12 @@ def is_picture(name: str) -> bool:
     return extension(name) in _IMAGES or extension(name) in _OTHER_PICTURES
 
 
+def is_unread(name: str) -> bool:
+    """Returns whether a file is neither an image that we read nor known to be a note."""
+    kind = extension(name)
+    return not (name.endswith("/") or kind in _IMAGES or kind in _NOTES)
+
+
 def extension(name: str) -> str:
     """Returns the extension, a file's whole name if it has none, or "" for a folder."""
     return name.rpartition("/")[2].rpartition(".")[2].lower()
@@ -184,11 +190,6 @@ def _links_into_split(link: str, target: str) -> bool:
 
 def _has_junk(name: str) -> bool:
     return any(map(is_junk, name.split("/")))
-
-
-def _is_unread(name: str) -> bool:
-    kind = extension(name)
-    return not (name.endswith("/") or kind in _IMAGES or kind in _NOTES)
 
 
 def _unread_lines(root: str | os.PathLike[str], names: list[str]) -> list[str]:

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from PIL import Image
 
-from sip17_tfds.cad import matching
+from sip17_tfds.cad import doubts, matching
 from sip17_tfds.cad.meshes import Mesh
 from sip17_tfds.cad.scene import MAX_TILT, Framing, Range, Scene, check_camera
 from sip17_tfds.cad.sightings import Sighting, empty_belt, sight
@@ -35,7 +35,8 @@ class Estimate:
         camera_tilt: The same for the tilt.
         given: The names of those two that were given.
         photos: How many photos showed a part.
-        warnings: What the user should check, as sentences.
+        warnings: What the user should check about the scene, as sentences.
+        doubts: The same about the CAD files.
     """
 
     scene: Scene
@@ -44,6 +45,7 @@ class Estimate:
     given: frozenset[str]
     photos: int
     warnings: tuple[str, ...]
+    doubts: tuple[str, ...]
 
     def words(self) -> dict[str, str]:
         """Returns each finding as a user is told it."""
@@ -102,15 +104,17 @@ def estimate(
 
     scale, tilt, spread, warnings = pixels_per_mm, camera_tilt, _USUAL_SPREAD, []
     scene = Scene(_around(scale, spread) if scale else _guessed_scales(meshes, sightings))
+    doubtful = list(doubts.of_meshes(meshes))
     if len(classes) >= _LEAST_OUTLINES:
         outlines = [whole[row].outline for row in classes]
         found = matching.match(meshes, outlines, list(classes.values()), scale, tilt)
-        warnings = _doubts(found, scale is not None)
+        warnings = _poor_match(found, scale is not None)
         # A few chance likenesses say less than the photos' sizes do.
         if found.explained >= _LEAST_EXPLAINED:
             scale, tilt, spread = scale or found.pixels_per_mm, found.tilt, found.spread
             tilts = _tilts(tilt, _TILT_RANGE, *found.tilts)
             scene = Scene(_around(scale, spread), tilts, quarter_turns=found.quarter_turns)
+            doubtful = list(doubts.given_photos(meshes, list(classes.values()), found))
         else:
             spread = np.inf
     elif len(photos) and len(settled) < 2:
@@ -124,8 +128,8 @@ def estimate(
     if sightings:
         scene = _with_looks(scene, sightings, pixels_per_mm is None and spread > 0.1)
     if scene.framing.resized_to:
-        scale, warnings = None, []
-    return Estimate(scene, scale, tilt, settled, len(seen), tuple(warnings))
+        scale, warnings, doubtful = None, [], list(doubts.of_meshes(meshes))
+    return Estimate(scene, scale, tilt, settled, len(seen), tuple(warnings), tuple(doubtful))
 
 
 def _around(scale: float, spread: float) -> Range:
@@ -143,7 +147,7 @@ def _tilts(tilt: float, reach: float, *likely: float) -> Range:
     return max(0.0, min(tilts)), min(MAX_TILT, max(tilts))
 
 
-def _doubts(found: matching.Match, is_scale_given: bool) -> list[str]:
+def _poor_match(found: matching.Match, is_scale_given: bool) -> list[str]:
     if found.explained < 0.5:
         fix = "check --pixels_per_mm" if is_scale_given else "give --pixels_per_mm"
         return [

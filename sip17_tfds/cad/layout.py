@@ -50,7 +50,7 @@ def find(source: CadSource, photos: Catalog | None) -> Catalog:
         " and ".join([str(meshes[0].path.parent.resolve()), *([photos.place] if photos else [])]),
         stamps,
         f"renders of CAD files ({words})",
-        [*left_out, *found.warnings],
+        [*left_out, *found.doubts, *found.warnings],
         may_hold_copies=False,
     )
 

@@ -36,8 +36,13 @@ class Match(NamedTuple):
     tilt: float
     tilts: tuple[float, float]  # Those that are about as likely.
     quarter_turns: int
-    explained: float  # The share of outlines that a mesh explains better than an unknown part.
+    named: np.ndarray  # Each outline's mesh, or -1 where an unknown part explains it better.
     rival: float | None  # A distant scale that is about as likely.
+
+    @property
+    def explained(self) -> float:
+        """The share of outlines that have a mesh."""
+        return float(np.mean(self.named >= 0))
 
 
 def match(
@@ -63,7 +68,7 @@ def match(
     fits = {spread: model.fit(best, turns, spread) for spread in _SPREADS}
     # A wider spread must earn its place, or three photos would fit anything.
     spread = max(fits, key=lambda each: fits[each][0].max() - _CLEAR * each)
-    by_scale, explained = fits[spread]
+    by_scale, named = fits[spread]
     at = by_scale.argmax()
     distant = np.where(abs(model.scales - model.scales[at]) > 0.25, scores.max(axis=0), -np.inf)
     is_rivalled = distant.max() > scores.max() - _CLEAR
@@ -73,7 +78,7 @@ def match(
         best,
         (float(likely.min()), float(likely.max())),
         turns,
-        float(explained[at]),
+        named[at],
         float(np.exp(model.scales[distant.argmax()])) if is_rivalled else None,
     )
 
@@ -105,7 +110,7 @@ class _Mixture:
         self._unknown = (np.mean(alike, axis=0) + 1e-4) * STEP / _UNKNOWN_RANGE
 
     def fit(self, tilt: float, turns: int, spread: float) -> tuple[np.ndarray, np.ndarray]:
-        """Returns for each scale the log-likelihood, and the share of outlines explained."""
+        """Returns for each scale the log-likelihood, and `Match.named`."""
         photos, meshes, count = len(self._sizes), len(self._meshes), len(self.scales)
         ratios = self._sizes[:, None] - self._views(tilt)[1] - np.float32(self.scales[0])
         bins = (ratios / STEP + 1.5).astype(int).clip(0, count + 1)  # The outer two are dropped.
@@ -118,6 +123,7 @@ class _Mixture:
 
         unknown, is_open = (_UNKNOWN_SHARE * self._unknown).astype(np.float32), self._labels < 0
         known = each[:, np.arange(photos), self._labels]  # [S, P]
+        named = np.tile(self._labels, (count, 1))
         if is_open.any():
             free, shares = each[:, is_open], np.full((count, meshes, 1), 1 / meshes, np.float32)
             for _ in range(8):  # Expectation and maximisation, with one photo's worth of prior.
@@ -125,10 +131,11 @@ class _Mixture:
                 shares = shares * (free.transpose(0, 2, 1) @ (1 / total)) + 1 / meshes
                 shares /= shares.sum(axis=1, keepdims=True)
             known[:, is_open] = (free @ shares)[..., 0]
+            named[:, is_open] = (free * shares.transpose(0, 2, 1)).argmax(axis=2)
         score = np.log(known + unknown).sum(axis=1)
         if self._is_settled:
             score[np.arange(count) != count // 2] = -np.inf
-        return score, (known > unknown).mean(axis=1)
+        return score, np.where(known > unknown, named, -1)
 
     def _alike(self, tilt: float, turns: int) -> np.ndarray:
         """Returns `[P, M * views]`, 1 for the same shape, and falling off with a long tail."""

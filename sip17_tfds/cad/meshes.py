@@ -5,6 +5,7 @@ import functools
 import hashlib
 import io
 import itertools
+import logging
 import os
 import subprocess
 import sys
@@ -18,6 +19,7 @@ import numpy as np
 from sip17_tfds.cad import extra, resting
 from sip17_tfds.catalog import part_name, printable
 from sip17_tfds.errors import DataError, some
+from sip17_tfds.files import is_picture, is_unread
 
 SUFFIXES = (".stl", ".obj", ".ply", ".3mf", ".step", ".stp")
 MAX_BYTES = 200 * 2**20
@@ -35,6 +37,8 @@ import pathlib, sys, cascadio
 glb = cascadio.load(sys.stdin.buffer.read(), "step", 0.01, 0.3, tol_relative=True)
 pathlib.Path(sys.argv[1]).write_bytes(glb)
 """
+
+_log = logging.getLogger(__name__)
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -54,6 +58,11 @@ class Mesh:
     triangles: np.ndarray
     normals: np.ndarray
     triangle_count: int
+
+    @property
+    def states_unit(self) -> bool:
+        """Whether its format does. The others are taken as millimetres."""
+        return self.path.suffix.lower() in _STATE_UNITS
 
     @functools.cached_property
     def digest(self) -> str:
@@ -87,13 +96,19 @@ def files_in(folder: str | os.PathLike[str]) -> list[Path]:
         raise DataError(f"{_shown(root)} does not exist; name a folder of CAD files.")
     below = (path for path in root.rglob("*") if path.is_file())
     seen = (p for p in below if not any(name[0] == "." for name in p.relative_to(root).parts))
-    paths = [
-        p for p in ([root] if root.is_file() else sorted(seen)) if p.suffix.lower() in SUFFIXES
-    ]
+    found = [root] if root.is_file() else sorted(seen)
+    paths = [path for path in found if path.suffix.lower() in SUFFIXES]
     if not paths:
         raise DataError(
             f"{_shown(root)} holds no CAD file; add one for each part, named after its class and "
             f"ending in {', '.join(SUFFIXES)}."
+        )
+    parts = {path.stem.casefold() for path in paths}
+    others = [p.name for p in found if p.stem.casefold() not in parts and p.suffix != ".mtl"]
+    if unread := [printable(name) for name in others if is_unread(name) and not is_picture(name)]:
+        _log.warning(
+            f"Left out {some(unread)} in {_shown(root)}, so such a part would be unknown; export "
+            "it as STEP, 3MF, STL, OBJ or PLY."
         )
     return paths
 
@@ -136,13 +151,13 @@ def read_mesh(path: str | os.PathLike[str], name: str | None = None) -> Mesh:
 
 
 def check_units(meshes: Sequence[Mesh]) -> None:
-    """Refuses files that state no unit, and are far smaller than all the larger parts."""
+    """Refuses files that state no unit, and are far smaller than as many parts or more."""
     ranked = sorted(meshes, key=lambda mesh: mesh.size[0])
     for count, (small, large) in enumerate(itertools.pairwise(ranked), 1):
         side, gap = small.size[0], large.size[0] / small.size[0]
-        odd = [mesh for mesh in ranked[:count] if mesh.path.suffix.lower() not in _STATE_UNITS]
+        odd = [mesh for mesh in ranked[:count] if not mesh.states_unit]
         fits_as_inches = 25.4 * side < 3 * ranked[-1].size[0]
-        if odd and fits_as_inches and gap > (3 if side < 2.5 else 15):
+        if odd and fits_as_inches and 2 * count <= len(ranked) and gap > (3 if side < 2.5 else 15):
             unit = "metres" if gap > 160 else "inches"
             raise DataError(
                 f"{some(printable(mesh.path.name) for mesh in odd)} would be at most {side:.3g} mm "
@@ -176,9 +191,8 @@ def _contents(path: Path) -> bytes:
 def _triangles(contents: bytes, suffix: str) -> np.ndarray:
     """Returns all of a file's triangles `[T, 3, 3]`, in millimetres if it states a unit."""
     kind, unit = suffix[1:], 1.0
-    stated = int.from_bytes(contents[80:84], "little")
-    if kind == "stl" and len(contents) == 84 + 50 * stated:  # A binary one, before it is parsed.
-        _check_count(stated)
+    if kind == "stl" and contents[83:84] == b"\0":  # Text never has this byte.
+        contents = _exact_stl(contents)
     try:
         if kind in ("step", "stp"):
             contents, kind, unit = _tessellated(contents), "glb", 1000
@@ -203,6 +217,17 @@ def _triangles(contents: bytes, suffix: str) -> np.ndarray:
             f"is damaged, or is no {suffix[1:].upper()} file; export it again"
         ) from error
     return np.concatenate(pieces)
+
+
+def _exact_stl(contents: bytes) -> bytes:
+    """Returns a binary STL whose count fits its length, or trimesh would take it for text."""
+    stated = int.from_bytes(contents[80:84], "little")
+    held, spare = divmod(len(contents) - 84, 50)
+    if stated > held:
+        raise DataError(f"breaks off after {held:,} of {stated:,} triangles; export it again")
+    count = stated if stated and spare else held  # Some writers pad, and some leave the count 0.
+    _check_count(count)
+    return contents[:80] + count.to_bytes(4, "little") + contents[84 : 84 + 50 * count]
 
 
 def _tessellated(step: bytes) -> bytes:

@@ -77,11 +77,13 @@ def test_every_format_gives_the_same_box_in_millimetres(tmp_path):
     write_3mf(tmp_path / "g.3mf", BOX.copy().apply_scale(1 / 25.4), "inch")
     (tmp_path / "h.step").write_text(as_step(BOX, "MILLI"))
     (tmp_path / "i.stp").write_text(as_step(BOX.copy().apply_scale(0.1), "CENTI"))
+    (tmp_path / "j.stl").write_bytes(STL + b"\r\n")
+    (tmp_path / "k.stl").write_bytes(b"solid".ljust(80) + bytes(4) + STL[84:])
     for other in ("notes.txt", "._a.stl"):
         (tmp_path / other).write_text("no mesh")
     found = cad.read_folder(tmp_path)
-    assert [mesh.name for mesh in found] == list("abcdefghi")
-    np.testing.assert_allclose([mesh.size for mesh in found], [(30, 20, 10)] * 9, rtol=1e-4)
+    assert [mesh.name for mesh in found] == list("abcdefghijk")
+    np.testing.assert_allclose([mesh.size for mesh in found], [(30, 20, 10)] * 11, rtol=1e-4)
 
 
 def test_the_bodies_of_an_assembly_keep_their_places(tmp_path):
@@ -130,6 +132,34 @@ def test_parts_of_very_different_size_pass_and_a_stated_unit_is_believed(tmp_pat
     assert len(cad.read_folder(tmp_path)) == 4
 
 
+def test_a_part_in_a_format_that_is_not_read_is_named(cad_folder, tmp_path, caplog):
+    shutil.copytree(cad_folder, tmp_path / "cad")
+    for name in ("Gear.IGS", "Bolt.sldprt", "notes.txt", "colours.mtl", "view.png"):
+        (tmp_path / "cad" / name).write_text("S      1")
+    assert len(cad.read_folder(tmp_path)) == 5
+    assert "Left out 'Gear.IGS' in" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("scale", "doubt"),
+    [(0.1, "3 mm long"), (10, "300 mm long"), (25.4, "762 mm long"), ((1, 1, 0), "thickness")],
+)
+def test_a_doubtful_mesh_is_named_and_not_the_others(cad_folder, tmp_path, scale, doubt):
+    shutil.copytree(cad_folder, tmp_path / "cad")
+    assert not cad.estimate(cad.read_folder(tmp_path)).doubts
+    trimesh.Trimesh(BOX.vertices * scale, BOX.faces).export(tmp_path / "odd.stl")
+    (line,) = cad.estimate(cad.read_folder(tmp_path)).doubts
+    assert line.startswith("'odd.stl' ") and doubt in line
+
+
+def test_linux_on_arm_is_told_why_it_cannot_render(tmp_path, monkeypatch):
+    monkeypatch.setattr("platform.system", lambda: "Linux")
+    monkeypatch.setattr("platform.machine", lambda: "aarch64")
+    monkeypatch.setitem(sys.modules, "embreex.rtcore_scene", None)
+    with pytest.raises(DataError, match="cannot be rendered on Linux ARM64"):
+        list(cad.render([mesh_of(BOX, tmp_path)], cad.Scene((3, 3)), 1))
+
+
 @pytest.mark.parametrize(("limit", "value"), [("MAX_TRIANGLES", 11), ("MAX_BYTES", 200)])
 @pytest.mark.parametrize("name", ["box.stl", "box.obj", "box.3mf"])
 def test_a_file_past_a_limit_is_refused(tmp_path, monkeypatch, name, limit, value):
@@ -154,7 +184,7 @@ def test_a_folder_without_meshes_and_a_missing_extra_say_what_to_do(
     with pytest.raises(DataError, match="does not exist"):
         cad.read_folder(tmp_path / "absent")
     monkeypatch.setitem(sys.modules, "trimesh", None)
-    with pytest.raises(DataError, match=r"need trimesh.*pip install '\.\[cad\]'"):
+    with pytest.raises(DataError, match=r"trimesh.*requirements-cad\.txt"):
         cad.read_folder(cad_folder)
 
 

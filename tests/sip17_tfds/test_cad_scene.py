@@ -37,7 +37,7 @@ def assert_camera(found, name):
 def test_scale_tilt_belt_and_framing_are_found_without_labels(meshes, shots, name):
     found, truth = cad.estimate(meshes, shots(name)), CAMERAS[name]
     assert_camera(found, name)
-    assert not found.warnings and "from the photos" in found.words()["Scale"]
+    assert not found.warnings and not found.doubts and "from the photos" in found.words()["Scale"]
     for belt in found.scene.belts:  # No part is left in them.
         assert np.percentile(abs(belt - truth.belts[0].astype(int)), 99) < 30
     framing = found.scene.framing
@@ -67,6 +67,15 @@ def test_labels_settle_which_of_two_similar_parts_is_seen(meshes, shots, tmp_pat
     assert "give --pixels_per_mm, or label" in cad.estimate([bolt, double], photos).warnings[0]
     found = cad.estimate([bolt, double], photos, ["Large"] * 9 + ["No mesh"])
     assert found.pixels_per_mm == pytest.approx(2.5, rel=0.06) and not found.warnings
+
+
+@pytest.mark.parametrize("labelled", [True, False])
+def test_photos_show_which_mesh_is_wrong(meshes, shots, labelled):
+    bolt, *others = meshes
+    wrong = cad.Mesh(bolt.name, bolt.path, bolt.triangles / 2, bolt.normals, bolt.triangle_count)
+    labels = [mesh.name for mesh in meshes for _ in range(10)] if labelled else None
+    (line,) = cad.estimate([wrong, *others], shots("tilted"), labels, camera_tilt=55).doubts
+    assert "'Bolt.stl'," in line and line.count(".stl") == 1
 
 
 def test_a_camera_on_its_side_and_resized_crops_are_recognised(meshes, shots):
