@@ -61,8 +61,10 @@ def flatten(decoded: Image.Image | Deep, pixel_scale: str | None) -> Image.Image
     with formats.reasons():
         picture = _in_8_bits(decoded, pixel_scale) if isinstance(decoded, Deep) else decoded
         if picture.has_transparency_data:
-            white = Image.new("RGBA", picture.size, "white")
-            picture = Image.alpha_composite(white, picture.convert("RGBA"))
+            picture = picture.convert("RGBA")
+            if not picture.getbbox(alpha_only=True):
+                raise DataError("transparent throughout; save it without its alpha channel")
+            picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture)
         return picture if picture.mode in ("L", "RGB") else picture.convert("RGB")
 
 

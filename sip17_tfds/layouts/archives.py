@@ -1,11 +1,7 @@
 """Reads a zip in place, at a cost that its declared sizes bound."""
 
-import bz2
-import copy
 import io
-import lzma
 import zipfile
-import zlib
 from pathlib import Path, PureWindowsPath
 
 from sip17_tfds.errors import DataError, some
@@ -14,7 +10,8 @@ MAX_ARCHIVE_BYTES = 100 * 2**30
 MAX_MEMBER_BYTES = 2**30
 
 _NAMES_ARE_UTF8 = 0x800
-_LZMA_MEMORY = 2**28
+# `zipfile` puts no bound on what bzip2 and LZMA inflate to.
+_METHODS = (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED)
 
 
 class Archive:
@@ -22,21 +19,21 @@ class Archive:
 
     def __init__(self, path: Path, encoding: str | None = None) -> None:
         """Opens a zip whose names, where it does not say otherwise, are in `encoding` or UTF-8."""
-        self.misencoded: set[str] = set()
         try:
-            self._file = _open(path, encoding or "utf-8")
-        except UnicodeError:
-            if encoding:
+            self._file = zipfile.ZipFile(path)
+        except (zipfile.BadZipFile, OSError, UnicodeError, NotImplementedError) as error:
+            raise DataError(
+                f"{path} is not a readable zip ({error}); download it again, or name a folder."
+            ) from None
+        named = [(*_name(member, encoding), member) for member in self._file.infolist()]
+        self.members = {name: member for name, _, member in named}
+        self.misencoded = {name for name, is_decoded, _ in named if not is_decoded}
+        try:
+            if encoding and self.misencoded:
                 raise DataError(
                     f"The names in {path} are not in --zip_encoding={encoding}; give the code "
                     "page of the computer that made it."
-                ) from None
-            # As the zip standard has it. That serves unless a class is named so.
-            self._file = _open(path, "cp437")
-            legacy = (m for m in self._file.infolist() if not m.flag_bits & _NAMES_ARE_UTF8)
-            self.misencoded = {_name(member) for member in legacy if not member.filename.isascii()}
-        self.members = {_name(member): member for member in self._file.infolist()}
-        try:
+                )
             self._check(path)
         except DataError:
             self.close()
@@ -48,6 +45,11 @@ class Archive:
             raise DataError(
                 f"{path} unpacks to {total / 2**30:,.0f} GiB, over the limit of "
                 f"{MAX_ARCHIVE_BYTES // 2**30} GiB; unpack what you need and name that folder."
+            )
+        if any(member.compress_type not in _METHODS for member in self.members.values()):
+            raise DataError(
+                f"{path} is not compressed with Deflate, the usual method; unpack it and name "
+                "that folder."
             )
         outside = [n for n in self.members if ".." in n.split("/") or PureWindowsPath(n).anchor]
         if outside:
@@ -65,44 +67,21 @@ class Archive:
         if member.file_size > MAX_MEMBER_BYTES:
             raise DataError(f"unpacks to over {MAX_MEMBER_BYTES // 2**30} GiB; scale it down")
         try:
-            if member.compress_type in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
-                return io.BytesIO(self._read_bounded(member))
             with self._file.open(member) as file:
                 # Asking for the declared size keeps a member that lies from filling memory.
                 return io.BytesIO(file.read(member.file_size))
         except MemoryError:
             raise
-        except Exception as error:  # Each compression method has its own errors.
+        except Exception as error:  # It depends on which byte is wrong.
             raise DataError(f"cannot be unpacked ({error}); download the zip again") from error
 
-    def _read_bounded(self, member: zipfile.ZipInfo) -> bytes:
-        """For these two methods `zipfile` inflates all that it has read, whatever was asked for."""
-        stored = copy.copy(member)
-        stored.compress_type, stored.file_size = zipfile.ZIP_STORED, member.compress_size
-        del stored.CRC  # It is that of the unpacked bytes.
-        with self._file.open(stored) as file:
-            packed = file.read(2 * member.file_size + 1024)
-        if member.compress_type == zipfile.ZIP_BZIP2:
-            data = bz2.BZ2Decompressor().decompress(packed, member.file_size)
-        else:  # Four bytes of header and five of properties, to which `.lzma` adds a size.
-            alone = packed[4:9] + b"\xff" * 8 + packed[9:]
-            decompressor = lzma.LZMADecompressor(lzma.FORMAT_ALONE, _LZMA_MEMORY)
-            data = decompressor.decompress(alone, member.file_size)
-        if zlib.crc32(data) != member.CRC:
-            raise zipfile.BadZipFile("it is not of the size and checksum that it declares")
-        return data
 
-
-def _open(path: Path, encoding: str) -> zipfile.ZipFile:
-    try:
-        return zipfile.ZipFile(path, metadata_encoding=encoding)
-    except (zipfile.BadZipFile, OSError, UnicodeError, NotImplementedError) as error:
-        if isinstance(error, UnicodeError) and encoding != "cp437":
-            raise
-        raise DataError(
-            f"{path} is not a readable zip ({error}); download it again, or name a folder."
-        ) from None
-
-
-def _name(member: zipfile.ZipInfo) -> str:
-    return member.filename.replace("\\", "/").removeprefix("./")
+def _name(member: zipfile.ZipInfo, encoding: str | None) -> tuple[str, bool]:
+    """Returns a member's path, and whether it could be decoded. If not, it stays in cp437."""
+    name, is_decoded = member.orig_filename, True
+    if not member.flag_bits & _NAMES_ARE_UTF8:
+        try:
+            name = name.encode("cp437").decode(encoding or "utf-8")
+        except UnicodeError:
+            is_decoded = False
+    return name.partition("\0")[0].replace("\\", "/").removeprefix("./"), is_decoded

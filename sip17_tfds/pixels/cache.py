@@ -13,7 +13,7 @@ from sip17_tfds.errors import DataError
 from sip17_tfds.pixels.scale import Levels
 
 # Part of the file's name. A change to the table or to the decoder's pixels needs a new one.
-VERSION = 3
+VERSION = 4
 
 _TABLE = (
     "CREATE TABLE IF NOT EXISTS images (name BLOB UNIQUE, stamp TEXT, pixels BLOB, "

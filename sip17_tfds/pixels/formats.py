@@ -2,8 +2,8 @@
 
 import contextlib
 import io
+import logging
 import os
-import sys
 import threading
 import warnings
 from collections.abc import Iterator
@@ -35,14 +35,13 @@ _EXIF_TRANSPOSES = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-# Pillow keeps the high bytes of 16-bit colour. Told the other byte order, it keeps the low ones.
-_OTHER_ORDER = {"16B": "16L", "16L": "16B", "16N": "16B" if sys.byteorder == "little" else "16L"}
 
 # Pillow decodes on first use, which two threads must not do to one image of the caller's.
 _LAZY_LOAD = threading.Lock()
 
 # The pixels are what is read, so a bad tag is not the user's concern.
 warnings.filterwarnings("ignore", category=UserWarning, module="PIL.TiffImagePlugin")
+logging.getLogger("imagecodecs").setLevel(logging.ERROR)
 
 
 class Deep(NamedTuple):
@@ -74,11 +73,13 @@ def decode(image: ImageLike, as_released: bool = False) -> Image.Image | Deep:
                     raise
                 return _from_tifffile(file)
             _check_size(*picture.size)
-            if not as_released and _pillow_misreads(picture):
-                return _from_tifffile(file)
-            if low := _low_bytes(picture, file):
-                high = np.asarray(_upright(_identify(file)), np.uint16)
-                return _from_array(high << 8 | np.asarray(low), is_frame=False)
+            if isinstance(picture, TiffImagePlugin.TiffImageFile):
+                if _is_deep_colour(picture) or (not as_released and _pillow_misreads(picture)):
+                    return _from_tifffile(file, len(picture.getbands()))
+            elif (
+                picture.format == "PNG" and (values := _deep_colour_png(picture, file)) is not None
+            ):
+                return _from_array(_turned(values, _orientation(picture)), is_frame=False)
             return _from_picture(picture)
 
 
@@ -96,7 +97,7 @@ def header_size(image: ImageLike) -> tuple[int, int] | None:
 def orientation(image: ImageLike) -> int:
     """Returns a file's EXIF orientation, which is 1 if it is upright or cannot be read."""
     with contextlib.suppress(Exception), _open_binary(image) as file:
-        return int(_identify(file).getexif().get(ExifTags.Base.Orientation, 1))
+        return _orientation(_identify(file))
     return 1
 
 
@@ -153,6 +154,12 @@ def _check_size(width: int, height: int) -> None:
         raise DataError(f"{width}x{height} holds no pixels; pass a whole frame")
 
 
+def _orientation(picture: Image.Image) -> int:
+    with contextlib.suppress(Exception):  # Damaged EXIF data does not make a damaged picture.
+        return int(picture.getexif().get(ExifTags.Base.Orientation, 1))
+    return 1
+
+
 def _upright(picture: Image.Image) -> Image.Image:
     name = getattr(picture, "filename", "")
     if name and isinstance(picture, ImageFile.ImageFile):
@@ -162,10 +169,7 @@ def _upright(picture: Image.Image) -> Image.Image:
         finally:
             picture.filename = name
     picture.load()  # This already turns a TIFF, and drops its tag.
-    try:
-        turn = _EXIF_TRANSPOSES.get(picture.getexif().get(ExifTags.Base.Orientation, 1))
-    except Exception:  # Damaged EXIF data does not make a damaged picture.
-        turn = None
+    turn = _EXIF_TRANSPOSES.get(_orientation(picture))
     return picture if turn is None else picture.transpose(turn)
 
 
@@ -180,10 +184,8 @@ def _from_picture(picture: Image.Image) -> Image.Image | Deep:
     return Deep(values, None if clear is None else values != clear, inverted)
 
 
-def _pillow_misreads(picture: Image.Image) -> bool:
+def _pillow_misreads(picture: TiffImagePlugin.TiffImageFile) -> bool:
     """Returns whether this is one of the wide TIFFs that Pillow opens and then misreads."""
-    if not isinstance(picture, TiffImagePlugin.TiffImageFile):
-        return False
     tags, is_raw = picture.tag_v2, picture.info["compression"] == "raw"
     if max(tags.get(ExifTags.Base.BitsPerSample, (1,))) <= 8:
         return False
@@ -192,24 +194,33 @@ def _pillow_misreads(picture: Image.Image) -> bool:
     return tags.get(ExifTags.Base.PlanarConfiguration) == 2 and picture.mode.startswith("RGB")
 
 
-def _low_bytes(picture: ImageFile.ImageFile, file: IO[bytes]) -> Image.Image | None:
-    """Returns the low bytes of a PNG or TIFF in 16-bit colour, and None for any other picture."""
-    if picture.format not in ("PNG", "TIFF") or "transparency" in picture.info:
+def _is_deep_colour(picture: TiffImagePlugin.TiffImageFile) -> bool:
+    """Returns whether Pillow would keep only the high bytes of a TIFF's pixels."""
+    tags = picture.tag_v2
+    is_wide = max(tags.get(ExifTags.Base.BitsPerSample, (1,))) > 8
+    is_premultiplied = 1 in tags.get(ExifTags.Base.ExtraSamples, ())
+    is_plain = tags.get(ExifTags.Base.PlanarConfiguration) != 2 and not is_premultiplied
+    return is_wide and is_plain and picture.mode.startswith("RGB")
+
+
+def _deep_colour_png(picture: Image.Image, file: IO[bytes]) -> np.ndarray | None:
+    """Returns a PNG's values if it has 16-bit colour, of which Pillow keeps the high bytes."""
+    file.seek(24)  # The header's bit depth and colour type.
+    if file.read(2) not in (b"\x10\x02", b"\x10\x06") or "transparency" in picture.info:
         return None
-    tiles = []
-    for tile in picture.tile:
-        raw = str(tile.args[0] if isinstance(tile.args, tuple) else tile.args)
-        bands, _, order = raw.partition(";")
-        if bands not in ("RGB", "RGBA", "RGBX") or order not in _OTHER_ORDER:
-            return None
-        raw = f"{bands};{_OTHER_ORDER[order]}"
-        args = (raw, *tile.args[1:]) if isinstance(tile.args, tuple) else raw
-        tiles.append(tile._replace(args=args))
-    picture.tile = tiles
-    return _upright(picture)
+    import imagecodecs
+
+    file.seek(0)
+    return imagecodecs.png_decode(file.read())
 
 
-def _from_tifffile(file: IO[bytes]) -> Image.Image | Deep:
+def _turned(values: np.ndarray, orientation: int) -> np.ndarray:
+    values = values.swapaxes(0, 1) if orientation in (5, 6, 7, 8) else values
+    flips = [axis for axis, tags in enumerate([(3, 4, 7, 8), (2, 3, 6, 7)]) if orientation in tags]
+    return np.flip(values, tuple(flips))
+
+
+def _from_tifffile(file: IO[bytes], bands: int = 4) -> Image.Image | Deep:
     """Reads the kinds that Pillow does not, such as float colour and doubles."""
     import tifffile
 
@@ -222,9 +233,7 @@ def _from_tifffile(file: IO[bytes]) -> Image.Image | Deep:
             raise DataError("a kind of TIFF that is not read; save it in grey or RGB, with LZW")
         values, tag = page.asarray(), page.tags.valueof(ExifTags.Base.Orientation, 1)
     values = np.moveaxis(values, 0, -1) if page.axes == "SYX" else values
-    values = values.swapaxes(0, 1) if tag in (5, 6, 7, 8) else values
-    flips = [axis for axis, tags in enumerate([(3, 4, 7, 8), (2, 3, 6, 7)]) if tag in tags]
-    decoded = _from_array(np.flip(values, tuple(flips)), is_frame=False)
+    decoded = _from_array(_turned(np.atleast_3d(values)[..., :bands], tag), is_frame=False)
     is_inverted = isinstance(decoded, Deep) and page.photometric == 0
     return decoded._replace(inverted=True) if is_inverted else decoded  # type: ignore[union-attr]
 

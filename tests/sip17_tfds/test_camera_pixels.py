@@ -249,13 +249,10 @@ from sip17_tfds.images import read_image
 
 Image.new("RGBA", (3000, 3000)).save(large := io.BytesIO(), "PNG", compress_level=1)
 with zipfile.ZipFile(sys.argv[1], "w") as archive:
-    for method in (zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA):
-        archive.writestr(f"{method}.png", b"good", method)
-    archive.writestr("bomb.png", bytes(40 * 2**20), zipfile.ZIP_BZIP2)
+    archive.writestr("bomb.png", bytes(40 * 2**20), zipfile.ZIP_DEFLATED)
     archive.filelist[-1].file_size = 5000
 archive = Archive(sys.argv[1])
 resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 2**24 + 2**22,) * 2)
-print(*(archive.read(name).read() for name in ("12.png", "14.png")))
 for step in (lambda: archive.read("bomb.png"), lambda: read_image(large, 32, False)):
     try:
         step()
@@ -267,7 +264,6 @@ for step in (lambda: archive.read("bomb.png"), lambda: read_image(large, 32, Fal
 @pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS")
 def test_a_lying_zip_and_a_huge_image_are_errors_under_a_memory_cap(tmp_path):
     command = [sys.executable, "-c", UNDER_A_CAP, tmp_path / "a.zip"]
-    good, bomb, large = subprocess.check_output(command, text=True).splitlines()
-    assert good == "b'good' b'good'"
-    assert "not of the size" in bomb
+    bomb, large = subprocess.check_output(command, text=True).splitlines()
+    assert "cannot be unpacked" in bomb
     assert "too large for the memory" in large

@@ -231,6 +231,13 @@ def test_a_zip_whose_classes_are_readable_needs_no_flag(tmp_path, found, encodin
     assert parts == {name.partition("/")[0] for name in names}
 
 
+def test_a_zip_whose_method_has_no_bound_is_refused_at_once(tmp_path, found):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w", zipfile.ZIP_BZIP2) as archive:
+        archive.writestr("bolt/0.png", b"")
+    with pytest.raises(DataError, match="not compressed with Deflate"):
+        found(tmp_path / "a.zip")
+
+
 def test_a_split_may_link_to_a_pool_of_classes(tree, found):
     root = tree(paths("all/{part}/{n}.png"))
     (root / "train").mkdir()

@@ -71,11 +71,21 @@ def test_exif_rotation_is_applied_once(kind):
     assert gap(Image.open(file), RGB) < 2
 
 
+@pytest.mark.parametrize("mode", ["RGBA", "LA"])
+def test_a_picture_that_is_all_transparent_says_so(tmp_path, mode):
+    picture = Image.new(mode, (20, 20), "grey")
+    picture.putalpha(0)
+    picture.save(tmp_path / "clear.png")
+    with pytest.raises(DataError, match="transparent throughout"):
+        read_image(tmp_path / "clear.png", 16, True)
+
+
 def test_transparent_areas_are_white():
     half_clear_black = np.full((8, 8, 4), (0, 0, 0, 128), np.uint8)
     assert (read_image(saved(half_clear_black), 16, True) == 127).all()
     for picture in (Image.new("P", (8, 8)), Image.new("L", (8, 8)), Image.new("I;16", (8, 8))):
-        assert (read_image(saved(picture, transparency=0), 16, False) == 255).all()
+        picture.putpixel((7, 7), 1)
+        assert (read_image(saved(picture, transparency=0), 16, False)[:8] == 255).all()
 
 
 def test_grey_is_the_luma_of_rgb():
