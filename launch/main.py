@@ -4,6 +4,9 @@ import difflib
 import importlib
 import sys
 
+from sip17_core import optional
+from sip17_core.errors import UsageError
+
 # Each name is a module of this package with a function `command`.
 COMMANDS = {
     "Sort your own parts": {
@@ -14,6 +17,7 @@ COMMANDS = {
         "calibrate": "Give an export a new threshold from new photos",
         "predict": "Accept or reject each image with an export",
         "serve": "Run an export on a line: HTTP, alarms, and pages for the operator",
+        "bundle": "Gather all that a line PC without internet needs",
     },
     "Study the methods": {
         "train": "Train one method: sip17 train batchensemble --ensemble_size=8",
@@ -23,6 +27,9 @@ COMMANDS = {
         "doctor": "Print versions and devices, and check the GPU against the CPU",
     },
 }
+# What a command needs, where that is not a line PC's install.
+_REQUIREMENTS: dict[str, tuple[str, ...]] = {"report": ("metrics",)}
+_REQUIREMENTS |= dict.fromkeys(("export", "train", "study", "tune"), ("line", "paper"))
 
 
 def usage() -> str:
@@ -42,7 +49,11 @@ def command() -> None:
     name = sys.argv.pop(1) if len(sys.argv) > 1 else "--help"
     names = [name for commands in COMMANDS.values() for name in commands]
     if name in names:
-        importlib.import_module(f"sip17_launch.{name}").command()
+        try:
+            with optional.imports(f"sip17 {name}", *_REQUIREMENTS.get(name, ())):
+                importlib.import_module(f"sip17_launch.{name}").command()
+        except UsageError as error:
+            sys.exit(f"Error: {error}")
     elif name in ("-h", "--help", "help"):
         print(usage())
     else:

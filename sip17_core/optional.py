@@ -7,7 +7,7 @@ from sip17_core.errors import UsageError
 
 
 @contextlib.contextmanager
-def imports(user: str, requirements: str = "line") -> Iterator[None]:
+def imports(user: str, *requirements: str) -> Iterator[None]:
     """Turns a failed import in its block into a `UsageError` with the command that mends it.
 
         with optional.imports("--mqtt"):
@@ -15,13 +15,14 @@ def imports(user: str, requirements: str = "line") -> Iterator[None]:
 
     Args:
         user: The flag or the thing that needs the import.
-        requirements: The NAME of the `requirements-NAME.txt` that lists the package.
+        *requirements: The NAME of each `requirements-NAME.txt` that it needs; by default "line".
     """
     try:
         yield
     except ImportError as error:
         cause = str(error).strip().partition("\n")[0]
+        lists = " ".join(f"-r requirements-{name}.txt" for name in requirements or ["line"])
         raise UsageError(
             f"{user} needs a package that cannot be imported ({cause}); in the project's folder, "
-            f"run `pip install -c constraints.txt -r requirements-{requirements}.txt`."
+            f"run `pip install -c constraints.txt {lists}`."
         ) from error

@@ -5,6 +5,7 @@ import functools
 import hashlib
 import os
 import re
+import shutil
 import sys
 from pathlib import Path
 
@@ -125,8 +126,18 @@ def load(name: files.StrPath) -> Backbone:
     return backbone
 
 
+def pack(name: str, package: Path) -> None:
+    """Copies a named backbone into a copy of this package, which then never downloads it."""
+    source, packed = _fetch(name), package / _PUBLISHED[name][2]
+    packed.mkdir(exist_ok=True)
+    for file in (_CONFIG, _WEIGHTS):
+        shutil.copyfile(source / file, packed / file)
+
+
 def _fetch(name: str) -> Path:
-    """Returns the folder in Hugging Face's cache. It connects only where a file is missing."""
+    """Returns the folder in this package, or else in Hugging Face's cache, which it fills."""
+    if (packed := Path(__file__).with_name(_PUBLISHED[name][2])).is_dir():
+        return packed
     os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
     import huggingface_hub as hub
     from huggingface_hub import constants
