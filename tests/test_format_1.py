@@ -1,10 +1,12 @@
 """What format 1 stored must open in every later release. Never make these files anew.
 
 `format_1/` holds a tuned study of one run, that run's export, and two of its photos.
+`bagging.py.txt` is the method that its manual taught.
 """
 
 import dataclasses
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -12,13 +14,15 @@ import numpy as np
 import pytest
 
 import sip17_tfds
+from baselines import registry
 from baselines.backend import tf
+from baselines.errors import UsageError
 from baselines.experiments.search import Search
 from baselines.experiments.study import Study, run_study
 from baselines.exporting.export import export
 from baselines.runs.runner import train
 from baselines.trained import load_run
-from baselines.training.runtime import Runtime
+from baselines.options.runtime import Runtime
 from metrics.predictions import Predictions
 from sip17_line import Classifier
 from sip17_tfds.images import read_image
@@ -93,3 +97,26 @@ def test_the_study_and_its_search_are_finished_and_give_a_report(copy, same_data
     assert result.records["batchensemble_2"][0].cost == stored["cost"]
     assert not list(copy.glob("study/tuning/*/trial_*"))
     assert result.report.exists()
+
+
+def test_a_released_method_file_needs_the_changelogs_renames_and_nothing_else(splits, tmp_path):
+    text = (STORED / "bagging.py.txt").read_text()
+    (tmp_path / "old.py").write_text(text)
+    with pytest.raises(UsageError, match=r"^[^\n]*old\.py.*CHANGELOG\.md[^\n]*$"):
+        registry.method_class(str(tmp_path / "old.py"))
+
+    changelog = (STORED.parents[1] / "CHANGELOG.md").read_text()
+    for old, new in re.findall(r"^\| `([^`]+)`.* \| `([^`]+)`", changelog, re.MULTILINE):
+        (module, _, name), (new_module, _, new_name) = old.rpartition("."), new.rpartition(".")
+        text = text.replace(f"{module} import {name}", f"{new_module} import {new_name} as {name}")
+        text = text.replace(old, new)
+    (tmp_path / "new.py").write_text(text.replace('"bagging"', '"released_bagging"'))
+    bagging = registry.method_class(str(tmp_path / "new.py"))
+    method = bagging(bag_share=0.5, ensemble_size=2, train_epochs=25, per_core_batch_size=24)
+    rows = method.draw_epoch(method.sampler(splits.train.labels), 0)["row"]
+    assert [len(np.unique(rows[:, member])) for member in (0, 1)] == [36, 36]
+    record = train(method, splits, tmp_path / "run", Runtime(progress=False))
+    assert record.metrics["accuracy"] > 0.9
+    stored = Predictions.load(tmp_path / "run/predictions/test.npz").logits
+    logits = load_run(tmp_path / "run").network(splits.test.images)
+    np.testing.assert_allclose(logits, stored, atol=1e-4)

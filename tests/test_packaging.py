@@ -1,8 +1,13 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
+
+import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).resolve().parents[1]
 FOLDERS = {
@@ -52,3 +57,41 @@ def test_the_wheel_holds_every_file_and_runs_offline_outside_the_checkout(photos
     assert len(rows.splitlines()) == 1 + 27
     for name in ("study", "tune", "report"):
         assert "--output_dir" in run(site / "bin/sip17", name, "--help")
+
+
+def requirements_in(path):
+    lines = (line.partition("#")[0].strip() for line in path.read_text().splitlines())
+    return [Requirement(line) for line in lines if line]
+
+
+def test_each_dependency_is_pinned_within_its_bounds_and_no_index_is_named():
+    pins = {
+        canonicalize_name(pin.name): next(iter(pin.specifier)).version
+        for pin in requirements_in(ROOT / "constraints.txt")
+    }
+    for path in ROOT.glob("requirements-*.txt"):
+        for wanted in requirements_in(path):
+            assert pins[canonicalize_name(wanted.name)] in wanted.specifier, wanted
+    assert not re.search("://|index", (ROOT / "constraints.txt").read_text())
+
+
+@pytest.mark.parametrize(
+    ("package", "command", "requirements"),
+    [
+        ("tensorflow", "export --run_dir=run --output_dir=export", "paper"),
+        ("tensorflow", "train single --output_dir=run", "paper"),
+        ("matplotlib", "report {}/tests/format_1/study --output_dir=report", "metrics"),
+    ],
+)
+def test_a_missing_package_is_one_line(tmp_path, package, command, requirements):
+    code = (
+        f"import sys; sys.modules[{package!r}] = None; import sip17_launch.main as m; m.command()"
+    )
+    arguments = [word.format(ROOT) for word in command.split()]
+    result = subprocess.run(
+        [sys.executable, "-c", code, *arguments], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert result.returncode == 1
+    assert re.fullmatch(
+        rf"Error: .*{package}.*requirements-{requirements}\.txt`\.\n", result.stderr
+    )
