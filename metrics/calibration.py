@@ -52,6 +52,17 @@ def fit(name: str, probs: ArrayLike, labels: ArrayLike) -> Callable[[ArrayLike],
     return calibrate
 
 
+def fit_pooled(probs: ArrayLike, labels: ArrayLike) -> Callable[[ArrayLike], np.ndarray]:
+    """Fits one temperature to the members' mean, and returns a map from [N, M, K] to [N, K].
+
+    A mean of calibrated members is underconfident, which this avoids (Rahaman and Thiery, 2021).
+    The ensemble's decisions do not change.
+    """
+    probs = as_members(probs)
+    divisor, shape = temperature(probs.mean(axis=1), labels), probs.shape[1:]
+    return lambda new: softmax(_log(as_members(new, shape).mean(axis=1)) / divisor)
+
+
 def temperature(probs: ArrayLike, labels: ArrayLike) -> float:
     """Returns the temperature, from 0.1 to 100, that gives `probs` [N, K] their lowest NLL."""
     probs, labels = as_labelled(probs, labels)

@@ -4,6 +4,8 @@ import dataclasses
 import functools
 import itertools
 import math
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -52,6 +54,7 @@ class Predictions:
         # Minus infinity is a probability of 0, which is fine as long as some class has more.
         if not np.isfinite(logits.max(axis=-1)).all():
             raise InputError("logits hold NaN or infinity; check that training did not diverge.")
+        _check_logits(logits)
         count, _, classes = logits.shape
         object.__setattr__(self, "logits", logits)
 
@@ -141,27 +144,32 @@ class Predictions:
         shapes = _checked_shapes(path)
         arrays = _FORMAT.read_npz(path)
         try:
-            if "labels" not in arrays or not arrays.keys() & {"logits", "probs"}:
-                raise InputError(
-                    f"it holds {sorted(arrays)}; save 'labels' and either 'logits' or 'probs'."
-                )
-            key = "logits" if "logits" in arrays else "probs"
-            values = _numbers(key, arrays[key])
-            if "format_version" not in shapes:
-                _check_foreign(key, values, _numbers("labels", arrays["labels"]))
-            logits = values if key == "logits" else _log(values)
-            logits = np.atleast_1d(logits[:, None] if logits.ndim == 2 else logits)
-            return cls(
-                logits,
-                arrays["labels"],
-                arrays.get("ids", np.arange(len(logits))),
-                arrays.get("class_names", np.arange(logits.shape[-1])),
-                arrays.get("parts"),
-                arrays.get("distances"),
-                arrays.get("mahalanobis"),
-            )
+            return cls.from_arrays(arrays, is_foreign="format_version" not in shapes)
         except InputError as error:
             raise InputError(f"{path}: {error}") from error
+
+    @classmethod
+    def from_arrays(cls, arrays: Mapping[str, Any], is_foreign: bool = True) -> "Predictions":
+        """Takes what `load` takes from a file. `is_foreign` looks for axes in another order."""
+        if "labels" not in arrays or not arrays.keys() & {"logits", "probs"}:
+            raise InputError(
+                f"it holds {sorted(arrays)}; save 'labels' and either 'logits' or 'probs'."
+            )
+        key = "logits" if "logits" in arrays else "probs"
+        values = _numbers(key, arrays[key])
+        if is_foreign:
+            _check_foreign(key, values, _numbers("labels", arrays["labels"]))
+        logits = values if key == "logits" else _log(values)
+        logits = np.atleast_1d(logits[:, None] if logits.ndim == 2 else logits)
+        return cls(
+            logits,
+            arrays["labels"],
+            arrays.get("ids", np.arange(len(logits))),
+            arrays.get("class_names", np.arange(logits.shape[-1])),
+            arrays.get("parts"),
+            arrays.get("distances"),
+            arrays.get("mahalanobis"),
+        )
 
 
 def _checked_shapes(path: StrPath) -> dict[str, tuple[int, ...]]:
@@ -190,14 +198,19 @@ def _check_foreign(key: str, values: np.ndarray, labels: np.ndarray) -> None:
             f"{key} of shape {values.shape} hold one score for each image, as a sigmoid "
             "gives; save both classes, as probs=np.concatenate([1 - p, p], axis=-1)."
         )
-    if key == "logits" and values.ndim > 1 and _are_probabilities(values / 100):
+
+
+def _check_logits(logits: np.ndarray) -> None:
+    if logits.shape[-1] == 1 or logits.min() < 0:
+        return
+    if _are_probabilities(logits / 100):
         raise InputError(
-            "its 'logits' sum to 100, so they are percentages; save a hundredth of each as 'probs'."
+            "the 'logits' sum to 100, so they are percentages; give a hundredth of each as 'probs'."
         )
-    if key == "logits" and values.ndim > 1 and _are_probabilities(values):
+    if _are_probabilities(logits):
         raise InputError(
-            "its 'logits' lie in [0, 1] and sum to 1, so they are probabilities, which a "
-            "second softmax would flatten; save them as 'probs'."
+            "the 'logits' lie in [0, 1] and sum to 1, so they are probabilities, which a second "
+            "softmax would flatten; give their logarithm, or save them as 'probs'."
         )
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import zipfile
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypedDict
 
@@ -9,7 +10,7 @@ import msgspec
 import numpy as np
 
 from metrics import rejection, scores
-from metrics.diversity import diversity_quality, member_diversity
+from metrics.diversity import dissent, diversity_quality
 from metrics.errors import InputError
 from metrics.predictions import Predictions
 from metrics.uncertainty import entropy
@@ -17,6 +18,8 @@ from sip17_core.files import StrPath, damaged
 from sip17_core.formats import Count, Format, validated
 
 FIT = "fit"  # The method of the run that `sip17 fit` writes. It has predictions and no weights.
+
+OWN_CODE = ("method", "architecture")  # What a run may take from a user's own Python file.
 
 _EXAMPLES_PER_CLASS = 3
 _EXAMPLE_CLASSES = 30
@@ -37,12 +40,12 @@ def summarize(test: Predictions, ood: Predictions | None, num_bins: int = 15) ->
         "brier": scores.brier(test.mean_probs, test.labels),
         "ece": scores.ece(test.mean_probs, test.labels, num_bins),
         "aurc": rejection.aurc(known, test.correct),
-        "idd": float(member_diversity(test.probs).mean()),
+        "idd": float(dissent(test.probs).mean()),
     }
     if ood is None:
         return figures
     unknown = entropy(ood.mean_probs)
-    oodd = float(member_diversity(ood.probs).mean())
+    oodd = float(dissent(ood.probs).mean())
     both = np.concatenate([known, unknown])
     correct = np.concatenate([test.correct, np.zeros(len(unknown), dtype=bool)])
     return figures | {
@@ -101,6 +104,16 @@ class Record:
         return {k: f"predictions/{k}.npz" for k in ("validation", "test", "ood") if sizes.get(k)}
 
 
+def edited(first: Mapping[str, str], second: Mapping[str, str]) -> list[str]:
+    """Returns which of `OWN_CODE` is other code in two runs' `sources`. Comments do not count."""
+
+    def hashes(sources: Mapping[str, str], key: str) -> set[str | None]:
+        return {sources.get(f"{key}_digest"), sources.get(f"{key}_code")} - {None}
+
+    pairs = {key: (hashes(first, key), hashes(second, key)) for key in OWN_CODE}
+    return [key for key, (a, b) in pairs.items() if a and b and not a & b]
+
+
 class _Dataset(TypedDict, total=False):
     name: str
     fingerprint: str
@@ -116,6 +129,7 @@ class _Cost(TypedDict, total=False):
     train_seconds: float | None
     eval_seconds: float | None
     parameters: float | None
+    flops: float | None
     comparable: bool
 
 

@@ -2,7 +2,6 @@
 
 `probs` are one distribution for each image, [N, K]; for an ensemble, the mean over its members.
 In the detection figures an unknown part is the positive class and a higher score means less trust.
-scikit-learn is imported where it is used, so that the rest works with NumPy alone.
 """
 
 from typing import NamedTuple
@@ -33,16 +32,25 @@ def nll(probs: ArrayLike, labels: ArrayLike) -> float:
 
     A probability counts as at least 2.2e-16, so one image adds at most 36 nats, never infinity.
     """
+    return float(surprisals(probs, labels).mean())
+
+
+def surprisals(probs: ArrayLike, labels: ArrayLike) -> np.ndarray:
+    """Returns each image's term [N] of `nll`."""
     probs, labels = as_labelled(probs, labels)
     likelihood = probs[np.arange(len(labels)), labels]
-    return float(0.0 - np.log(np.clip(likelihood, np.finfo(np.float64).eps, 1.0)).mean())
+    return 0.0 - np.log(np.clip(likelihood, np.finfo(np.float64).eps, 1.0))
 
 
 def brier(probs: ArrayLike, labels: ArrayLike) -> float:
     """Returns the squared distance to the one-hot label, summed over classes: from 0 to 2."""
+    return float(squared_errors(probs, labels).mean())
+
+
+def squared_errors(probs: ArrayLike, labels: ArrayLike) -> np.ndarray:
+    """Returns each image's term [N] of `brier`."""
     probs, labels = as_labelled(probs, labels)
-    errors = probs - (labels[:, None] == np.arange(probs.shape[1]))
-    return float(np.square(errors).sum(axis=-1).mean())
+    return np.square(probs - (labels[:, None] == np.arange(probs.shape[1]))).sum(axis=-1)
 
 
 def reliability(probs: ArrayLike, labels: ArrayLike, num_bins: int = 15) -> Reliability:

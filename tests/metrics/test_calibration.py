@@ -68,3 +68,12 @@ def test_the_curves_are_scikit_learns(name):
     calibrate = calibration.fit(name, np.stack([1 - p, p], axis=1)[:, None], labels)
     found = calibrate(np.stack([1 - new, new], axis=1)[:, None])[:, 0]
     np.testing.assert_allclose(found, (expected / np.sum(expected, axis=0)).T, atol=1e-5)
+
+
+def test_a_pooled_temperature_undoes_the_one_that_sharpened_the_mean():
+    rng = np.random.default_rng(0)
+    truth = rng.dirichlet([1] * 3, 5000)
+    labels = (truth.cumsum(axis=1) > rng.random((5000, 1))).argmax(axis=1)
+    sharp = truth**2 / (truth**2).sum(axis=1, keepdims=True)
+    members = np.stack([sharp, sharp], axis=1)
+    assert calibration.fit_pooled(members, labels)(members) == pytest.approx(truth, abs=0.03)
