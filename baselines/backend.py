@@ -14,8 +14,6 @@ from collections.abc import Iterator
 
 from baselines.errors import UsageError
 
-# edward2's layers fail under Keras 3.
-os.environ["TF_USE_LEGACY_KERAS"] = "1"
 _VERBOSE = os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3") != "3"
 os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")
 if platform.machine().lower() in ("x86_64", "amd64"):
@@ -86,8 +84,6 @@ def edward2() -> types.ModuleType:
             "Keras 3 is already in use, and edward2 needs Keras 2; "
             "set TF_USE_LEGACY_KERAS=1 before you import TensorFlow."
         )
-    # Its NumPy backend crashes on current SciPy. This makes edward2 skip that backend.
-    sys.modules["edward2.numpy"] = None  # type: ignore[assignment]
     with quiet():
         import edward2
     return edward2

@@ -24,8 +24,9 @@ import numpy as np
 from baselines import binary
 from baselines.method import Method, size_option
 from baselines.options.fields import AUTO, Range, option
-from baselines.options.recipes import PAPER, UB_DECAY_EPOCHS, table_6
+from baselines.options.recipes import PAPER, UB_DECAY_EPOCHS
 from baselines.training.batches import Sampler
+from metrics.protocol import TABLE_6
 
 if TYPE_CHECKING:
     from baselines.models.network import Network, Spec
@@ -38,12 +39,7 @@ class BatchEnsemble(Method):
     """M members that share their kernels, each scaled by the member's own rank-1 matrix."""
 
     name = "batchensemble"
-    paper_values: ClassVar = {
-        4: table_6(300, 0.0011109584915055496, 0.00013166781723713105)
-        | {"fast_weight_lr_multiplier": 0.4900455429086983},
-        8: table_6(300, 0.002051399683699425, 0.00016721222946668377)
-        | {"fast_weight_lr_multiplier": 0.3896106424999362},
-    }
+    paper_values: ClassVar = TABLE_6[name]
     search_ranges: ClassVar = Method.search_ranges | {
         "l2": Range(1e-5, 1e-2, log=True),
         "fast_weight_lr_multiplier": Range(0.1, 1.0),

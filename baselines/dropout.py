@@ -47,10 +47,10 @@ class Dropout(Method):
         from baselines.backend import tf
         from baselines.models.layers import Layers
         from baselines.models.network import Network, for_each, side_by_side
+        from baselines.models.noise import Noise
 
         keep, member_seed = 1 - self.dropout_rate, self.weight_seed
-        # The key of the next training masks. It is in each checkpoint, so a run resumes exactly.
-        key = tf.Variable(np.int64(self.batch_rng(0, 1).integers(2**62)), trainable=False)
+        noise = Noise(self.batch_rng(0, 1))
 
         class Dropping(Layers):
             member = 0
@@ -60,15 +60,7 @@ class Dropout(Method):
                 if self.place == 0:
                     return layer(x)
                 if self.training:
-                    # Raw bits, since XLA makes other floats of a seed than TensorFlow does.
-                    bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
-                        shape=[tf.shape(x)[0], *shape],
-                        key=[tf.cast(key, tf.uint64)],
-                        counter=np.array([0, self.place], np.uint64),
-                        alg=tf.random.Algorithm.PHILOX.value,
-                        dtype=tf.int32,
-                    )
-                    even = tf.cast(bits, tf.float32) / 2**32 + 0.5
+                    even = noise.uniform([tf.shape(x)[0], *shape], self.place)
                 else:
                     state = member_seed(self.member).generate_state(4)
                     even = np.random.default_rng([*state, self.place]).random(shape)
@@ -77,7 +69,7 @@ class Dropout(Method):
         class Masked(Network):
             def compute(self, slots: Sequence[Any], layout: Layout, training: bool) -> Outputs:
                 if training:  # One pass stands for all members, since each image has its own mask.
-                    key.assign_add(1)
+                    noise.advance()
                     return side_by_side(
                         [spec.architecture(slots[0], layers.begin(True))] * self.size
                     )
@@ -88,7 +80,9 @@ class Dropout(Method):
 
         layers = Dropping(spec.num_classes, self.weight_seed())
         spec.architecture(spec.blank(), layers.begin(False))
-        network = Masked(spec, self.ensemble_size, layers.named_variables() | {"mask_key": key})
+        network = Masked(
+            spec, self.ensemble_size, layers.named_variables() | {"mask_key": noise.key}
+        )
         network.loss_scale = 1 / self.ensemble_size
         return network
 

@@ -16,12 +16,15 @@ from baselines.errors import UsageError
 from baselines.models.architectures import ARCHITECTURES, Architecture
 from baselines.options import fields, plugins, recipes
 from baselines.options.fields import AUTO, Range, option
+from baselines.options.filling import Remembering
 from baselines.training import schedules
 from baselines.training.batches import Augmentation, Sampler
 from baselines.training.plan import Plan
+from metrics.protocol import nearest_row
 
 if TYPE_CHECKING:
-    from baselines.models.network import Network, Spec
+    from baselines.backend import keras, tf
+    from baselines.models.network import Network, Outputs, Spec
     from baselines.training.loop import Run
     from sip17_tfds import Splits
 
@@ -36,7 +39,7 @@ def size_option(default: int, help: str) -> Any:
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class Method(fields.Fillable, plugins.Plugin, abc.ABC):
+class Method(Remembering, plugins.Plugin, abc.ABC):
     """The options that all methods share. With the data, they define a run.
 
     A subclass gives `name` and `build`, and overrides what else is particular to it. It imports
@@ -141,8 +144,8 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
     def __post_init__(self) -> None:
         self._choose_architecture()
         fields.check(self)
-        nearest = min(self.paper_values, key=lambda size: (abs(size - self.ensemble_size), -size))
-        defaults = recipes.PAPER | self.paper_values[nearest] | recipes.RECIPES[self.recipe]
+        row = nearest_row(self.paper_values, self.ensemble_size)
+        defaults = recipes.PAPER | row | recipes.RECIPES[self.recipe]
         if self.recipe == "ub":
             defaults |= self.ub_values()
         if self.backbone:
@@ -170,7 +173,7 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
 
     def make_architecture(self) -> Architecture:
         """Returns the architecture, at its depth and width."""
-        kind = self._given["architecture"] or ARCHITECTURES[self.architecture]
+        kind = self.given.get("architecture") or ARCHITECTURES[self.architecture]
         own, shared = self.__dataclass_fields__, Method.__dataclass_fields__
         # A method may have a `width` of its own, with another meaning.
         names = [name for name in ("depth", "width") if own[name] is shared[name]]
@@ -193,13 +196,16 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
         if changed := [name for name in recipes.ON_BACKBONE if getattr(self, name)]:
             raise UsageError(f"--{changed[0]} changes pixels, which --backbone caches; drop one.")
         if Path(str(self.backbone)).is_dir():  # So that the run loads from any folder.
-            vars(self)["backbone"] = str(Path(str(self.backbone)).absolute())
+            folder = str(Path(str(self.backbone)).absolute())
+            vars(self)["backbone"] = self.given["backbone"] = folder
         return recipes.ON_BACKBONE
 
     def _choose_architecture(self) -> None:
         given, usual = self.architecture, "mlp" if self.backbone else "lenet"
         kind = plugins.find(Architecture, ARCHITECTURES, usual if given is AUTO else given)  # type: ignore[type-abstract]
-        self.resolve("architecture", kind.name, AUTO if given is AUTO else kind)
+        vars(self)["architecture"] = kind.name
+        if given is not AUTO:
+            self.given["architecture"] = kind
 
     @abc.abstractmethod
     def build(self, spec: Spec) -> Network:
@@ -210,6 +216,21 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
         network = self.build(run.spec)
         run.fit(network, data)
         return network
+
+    def member_losses(self, outputs: Outputs, targets: tf.Tensor) -> tf.Tensor:
+        """Returns the loss `[B, M]` of each image and member. The layers' own are added to it.
+
+        Args:
+            outputs: The network's logits `[B, M, K]` and features.
+            targets: Smoothed one-hot labels `[B, M, K]`, or `[B, 1, K]` where all share a batch.
+        """
+        from baselines.training.losses import cross_entropy
+
+        return cross_entropy(outputs, targets)
+
+    def make_optimizer(self) -> keras.optimizers.Optimizer | None:
+        """Returns a Keras optimiser, whose rate the schedule sets, or None for the paper's Adam."""
+        return None
 
     def draw_epoch(self, sampler: Sampler, epoch: int) -> np.ndarray:
         """Returns an epoch's draws `[steps, slots, B]`: one slot for all members, or one each."""
@@ -236,7 +257,16 @@ class Method(fields.Fillable, plugins.Plugin, abc.ABC):
         factors = self.rate_factors(self.steps(sampler), sampler.steps_per_epoch)
         draw_epoch = functools.partial(self.draw_epoch, sampler)
         rates = self.base_learning_rate * factors
-        return Plan(sampler, draw_epoch, rates, self.l2, self.label_smoothing, self.num_bins)
+        return Plan(
+            sampler,
+            draw_epoch,
+            rates,
+            self.member_losses,
+            self.make_optimizer,
+            self.l2,
+            self.label_smoothing,
+            self.num_bins,
+        )
 
     def sampler(self, labels: np.ndarray) -> Sampler:
         """Returns what draws this method's batches from training images with these labels."""

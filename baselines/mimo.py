@@ -23,8 +23,9 @@ import numpy as np
 from baselines import binary
 from baselines.method import Method, size_option
 from baselines.options.fields import AUTO, Range, option
-from baselines.options.recipes import PAPER, UB_DECAY_EPOCHS, table_6
+from baselines.options.recipes import PAPER, UB_DECAY_EPOCHS
 from baselines.training.batches import Sampler
+from metrics.protocol import TABLE_6
 
 if TYPE_CHECKING:
     from baselines.models.network import Network, Spec
@@ -35,12 +36,7 @@ class Mimo(Method):
     """One network that learns to classify M different images at once, with a head for each."""
 
     name = "mimo"
-    paper_values: ClassVar = {
-        3: table_6(300, 0.007615313992857735, 0.00018068343404486047)
-        | {"input_repetition_probability": 0.3},
-        4: table_6(300, 0.0010379115268074602, 0.0000014291715250459657)
-        | {"input_repetition_probability": 0.8},
-    }
+    paper_values: ClassVar = TABLE_6[name]
     search_ranges: ClassVar = {
         "base_learning_rate": Range(1e-4, 1e-2, log=True),
         "l2": Range(1e-7, 1e-2, log=True),

@@ -3,9 +3,12 @@
 from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
 from baselines.dropout import Dropout
+from baselines.laplace import Laplace
 from baselines.method import Method
 from baselines.mimo import Mimo
 from baselines.options import plugins
+from baselines.packed import Packed
+from baselines.rank1 import Rank1
 from baselines.single import Single
 from baselines.snapshot import Snapshot
 from baselines.sngp import Sngp
@@ -18,9 +21,12 @@ METHODS: dict[str, type[Method]] = {
     Mimo.name: Mimo,
     Dropout.name: Dropout,
     Sngp.name: Sngp,
+    Packed.name: Packed,
+    Laplace.name: Laplace,
+    Rank1.name: Rank1,
 }
 
 
-def method_class(name: str, file: str | None = None) -> type[Method]:
+def method_class(name: str) -> type[Method]:
     """Returns the method called `name` or defined in that Python file, or raises `UsageError`."""
-    return plugins.find(Method, METHODS, name, file)  # type: ignore[type-abstract]
+    return plugins.find(Method, METHODS, name)  # type: ignore[type-abstract]

@@ -24,8 +24,8 @@ from baselines import binary
 from baselines.errors import UsageError
 from baselines.method import Method, size_option
 from baselines.options.fields import Range, option
-from baselines.options.recipes import table_6
 from baselines.training import schedules
+from metrics.protocol import TABLE_6
 
 if TYPE_CHECKING:
     from baselines.models.ensembles import Separate
@@ -39,11 +39,7 @@ class Snapshot(Method):
     """One network, copied at the end of each of M cosine cycles of the learning rate."""
 
     name = "snapshot"
-    paper_values: ClassVar = {
-        4: table_6(200, 0.011457405014309335, 0.00020652854145967596),
-        6: table_6(200, 0.0029668598676528242, 0.028438406320732502),
-        8: table_6(200, 0.003375136675278424, 0.00010579456188450328),
-    }
+    paper_values: ClassVar = TABLE_6[name]
     search_ranges: ClassVar = Method.search_ranges | {"l2": Range(1e-5, 1e-1, log=True)}
     search_sizes = (4, 6, 8)
 

@@ -43,18 +43,22 @@ class Separate(Network):
 
 
 class Heads(Network):
-    """One network with M inputs, joined along their channels, and M heads."""
+    """One network with M heads. Its `inputs`, M by default, are joined along their channels."""
 
-    def __init__(self, spec: Spec, size: int, seed: np.random.SeedSequence) -> None:
-        self.layers = Layers(size * spec.num_classes, seed)
-        spec.architecture(tf.concat([spec.blank()] * size, axis=-1), self.layers.begin(False))
+    def __init__(
+        self, spec: Spec, size: int, seed: np.random.SeedSequence, inputs: int | None = None
+    ) -> None:
+        self.layers, self._inputs = Layers(size * spec.num_classes, seed), inputs or size
+        spec.architecture(
+            tf.concat([spec.blank()] * self._inputs, axis=-1), self.layers.begin(False)
+        )
         super().__init__(spec, size, self.layers.named_variables())
         self.bodies = 1
 
     def compute(self, slots: Sequence[tf.Tensor], layout: Layout, training: bool) -> Outputs:
         if layout and lenet_fast.applies(self.spec, self.layers):
-            return self.by_head(*lenet_fast.heads(self.layers, self.size, slots, layout))
-        joined = tf.concat(for_each(slots, self.size), axis=-1)
+            return self.by_head(*lenet_fast.heads(self.layers, self._inputs, slots, layout))
+        joined = tf.concat(for_each(slots, self._inputs), axis=-1)
         return self.by_head(*self.spec.architecture(joined, self.layers.begin(training)))
 
     def by_head(self, logits: tf.Tensor, features: tf.Tensor) -> Outputs:

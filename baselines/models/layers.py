@@ -9,6 +9,7 @@ from typing import Any, Self
 import numpy as np
 
 from baselines.backend import keras, tf
+from baselines.models import penalties
 
 Make = Callable[..., keras.layers.Layer]
 _WIDEST_BLOCK = 16  # Of channels, in oneDNN.
@@ -95,7 +96,16 @@ class Layers:
             initializer = keras.initializers.GlorotUniform(state // 2)
             return make(*sizes, **{"kernel_initializer": initializer} | options)
 
-        return self.apply(self.find(kind, seeded), x)
+        # Here, since a method may apply a layer without calling it.
+        regularizer = keras.regularizers.get(options.pop("activity_regularizer", None))
+        x = self.apply(self.find(kind, seeded), x)
+        if regularizer:
+            self.add_loss(regularizer(x) / tf.cast(tf.shape(x)[0], x.dtype))
+        return x
+
+    def add_loss(self, loss: tf.Tensor) -> None:
+        """Adds a mean over this pass's images to what training minimises."""
+        penalties.current().others.append(loss)
 
     def find(self, kind: str, make: Make) -> keras.layers.Layer:
         """Returns the next layer of a kind, which the first pass makes."""
@@ -103,6 +113,7 @@ class Layers:
         self._calls[kind] += 1
         if name not in self.made:
             self.made[name] = make()
+        penalties.current().layers[self.made[name]] = None
         return self.made[name]
 
     def named_variables(self, prefix: str = "") -> dict[str, tf.Variable]:

@@ -155,6 +155,11 @@ def side_by_side(members: Sequence[tuple[tf.Tensor, tf.Tensor]]) -> Outputs:
     return Outputs(*(tf.stack(parts, axis=1) for parts in zip(*members, strict=True)))
 
 
+def joined(parts: Sequence[Outputs]) -> Outputs:
+    """Joins the outputs for the parts of a batch."""
+    return Outputs(*(tf.concat(part, axis=0) for part in zip(*parts, strict=True)))
+
+
 def batch_first(outputs: Sequence[tf.Tensor]) -> Outputs:
     """Turns logits and features from `[M, B, ...]` to `[B, M, ...]`."""
     return Outputs(*(tf.transpose(x, [1, 0, 2]) for x in outputs))

@@ -50,17 +50,22 @@ class RankOneLayers(Layers):
         return tf.concat([own(*pair) for pair in enumerate(tf.split(x, self.size))], axis=0)
 
     def apply(self, layer: keras.layers.Layer, x: tf.Tensor) -> tf.Tensor:
-        if self.member is None:
-            return layer(x)
+        return layer(x) if self.member is None else self.apply_member(layer, x)
+
+    def apply_member(self, layer: Any, x: tf.Tensor) -> tf.Tensor:
+        """Computes this member's part of a layer from its weights."""
         alpha, gamma = (tf.unstack(vectors)[self.member] for vectors in (layer.alpha, layer.gamma))
-        if isinstance(layer, keras.layers.Conv2D):
+        if x.shape.rank == 4:
             # Scaling the small kernel spares two passes over the large maps.
             x = layer.convolution_op(x, layer.kernel * (alpha[:, None] * gamma))
         else:
             x = tf.matmul(x * alpha, layer.kernel) * gamma
-        if layer.use_ensemble_bias:
+        if layer.ensemble_bias is not None:
             x = tf.nn.bias_add(x, tf.unstack(layer.ensemble_bias)[self.member])
         return layer.ensemble_activation(x)
+
+    def add_loss(self, loss: tf.Tensor) -> None:
+        super().add_loss(loss if self.member is None else loss / self.size)
 
 
 class RankOne(Network):

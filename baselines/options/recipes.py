@@ -4,34 +4,11 @@ import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
+from metrics.protocol import LENET
+from metrics.protocol import SHARED as PAPER
 from sip17_tfds.source import AUTO_CANVAS, CadSource, Source
 
-
-def table_6(epochs: int, rate: float, l2: float) -> dict[str, Any]:
-    """Returns the options that the paper's Table 6 gives for every method."""
-    return {"train_epochs": epochs, "base_learning_rate": rate, "l2": l2}
-
-
-# The single network's row, which the deep ensemble's members use too.
-LENET = table_6(200, 0.007586282912758596, 0.00031344095561317286)
-
-# The paper's settings that do not depend on the method.
-PAPER: dict[str, Any] = {
-    "min_train_steps": 0,
-    "per_core_batch_size": 512,
-    "lr_schedule": "step",
-    "lr_decay_epochs": (60, 120, 160),
-    "batch_repetitions": 1,
-    "rotation": 0.0,
-    "translation": 0.0,
-    "zoom": 0.0,
-    "lighting": 0.0,
-    "outlier_share": 0.0,
-    "standardize": False,
-    "average_flips": False,
-    "balance_classes": False,
-    "label_smoothing": 0.0,
-}
+__all__ = ["LENET", "ON_BACKBONE", "PAPER", "RECIPES", "source_of", "with_canvas"]
 
 # For a few hundred or thousand real photos. These replace the method's Table 6 values too. They
 # were chosen by leaving each known class out of training in turn. The canvas and the mean of flips

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from baselines import backend
 from baselines.backend import tf
 from baselines.errors import UsageError
 from baselines.models import convolutions
-from baselines.models.network import Layout, Network, Outputs
+from baselines.models.network import Layout, Network, Outputs, joined
 from baselines.options.runtime import Runtime
 
 _SMALLEST_SHARD = 32
@@ -64,13 +64,6 @@ class Compute:
             count = max(1, min(wanted, batch_size // _SMALLEST_SHARD))
         return [slice(batch_size * i // count, batch_size * (i + 1) // count) for i in range(count)]
 
-    def forward(
-        self, network: Network, shards: Sequence[Sequence[tf.Tensor]], training: bool = False
-    ) -> Outputs:
-        """Runs `network` on each shard's slots, and joins the results."""
-        parts = [network.forward(slots, self.layout, training) for slots in shards]
-        return Outputs(*(tf.concat(part, axis=0) for part in zip(*parts, strict=True)))
-
 
 class Evaluator:
     """Runs a network on any number of uint8 images, in batches of one size that is traced once."""
@@ -88,7 +81,7 @@ class Evaluator:
             parts = [inputs[part] for part in compute.shards(network, self.batch_size)]
             if inputs.dtype == tf.uint8:
                 parts = [tf.cast(part, tf.float32) * (1 / 255) for part in parts]
-            return compute.forward(network, [[part] for part in parts])
+            return joined([network.forward([part], compute.layout) for part in parts])
 
         self._forward = tf.function(forward, autograph=False, jit_compile=compute.jit_compile)
         next(self.batches(blank))

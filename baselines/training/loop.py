@@ -105,6 +105,8 @@ class Run:
             network,
             feed,
             self.compute,
+            member_losses=plan.member_losses,
+            optimizer=plan.make_optimizer(),
             l2=plan.l2,
             label_smoothing=plan.label_smoothing,
             fast_rate=fast_rate,
@@ -135,15 +137,16 @@ class Run:
                 if done in after_steps:
                     after_steps[done]()
                 if done in summarized:
-                    self.summaries.epoch = done // per_epoch
+                    self.summaries.step = done
                     scalars = self._summarize(network, data, draws, losses, logits, plan.num_bins)
+                    self.summaries.write_with_curves(scalars, rates[done - 1])
                     self.history.append([done, *(scalars[tag] for tag in HISTORY[1:])])
                     accuracy = scalars["validation/accuracy"]
                     bar.set_postfix_str(f"validation accuracy {accuracy:.3f}", False)
                 if done in saved or (not interval and checkpoint.age > _CHECKPOINT_SECONDS):
                     checkpoint.save(done, self)
                 bar.update(len(steps))
-        self.summaries.epoch = total // per_epoch
+        self.summaries.step = total
 
     def check_finite(self, values: np.ndarray, limit: float = np.inf) -> np.ndarray:
         """Returns losses or logits, or raises `DivergedError` unless all are below `limit`."""
@@ -163,7 +166,7 @@ class Run:
         logits: np.ndarray,
         bins: int,
     ) -> dict[str, float]:
-        """Writes the members' figures on the last steps, and the ensemble's on validation."""
+        """Returns the members' figures on the last steps, and the ensemble's on validation."""
         labels = data.train.labels[draws["row"]].transpose(0, 2, 1)  # [steps, B, slots]
         labels = np.broadcast_to(labels, logits.shape[:-1])[-2:].reshape(-1)
         probs = softmax(logits[-2:].reshape(len(labels), -1))
@@ -171,7 +174,6 @@ class Run:
         logits = self.check_finite(self.evaluator(network).logits(data.validation.images))
         probs = softmax(logits).mean(axis=1)
         scalars |= score_tags("validation", probs, data.validation.labels, bins)
-        self.summaries.write(scalars)
         return scalars
 
     def _progress_bar(self, done: int, total: int) -> tqdm.tqdm:

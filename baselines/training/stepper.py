@@ -1,23 +1,30 @@
-"""Many Adam steps in one graph call, so that little time goes to Python."""
+"""Many training steps in one graph call, so that little time goes to Python."""
+
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from baselines.backend import tf
-from baselines.models.network import Network
+from baselines.backend import keras, tf
+from baselines.errors import UsageError
+from baselines.models import penalties
+from baselines.models.network import Network, Outputs, joined
+from baselines.training import optimizers
 from baselines.training.compute import Compute
 from baselines.training.feed import Feed
+from baselines.training.losses import cross_entropy
 
 STEPS_PER_CALL = 20
-_BETA_1, _BETA_2, _EPSILON = 0.9, 0.999, 1e-7  # Keras's values.
 
 
 class Stepper:
-    """Trains a network with Adam. Call it with what `batches` drew and the rate of each step.
+    """Trains a network. Call it with what `batches` drew and the rate of each step.
 
     Args:
         network: What to train.
         feed: The training data.
         compute: Where and how.
+        member_losses: From outputs and targets to a loss `[B, M]`.
+        optimizer: In place of Adam.
         l2: Factor on the summed squares of all trainable weights but the fast ones.
         label_smoothing: Share of each label that is spread over all classes.
         fast_rate: Factor on the fast weights' learning rate.
@@ -29,28 +36,31 @@ class Stepper:
         feed: Feed,
         compute: Compute,
         *,
+        member_losses: Callable[[Outputs, tf.Tensor], tf.Tensor] = cross_entropy,
+        optimizer: keras.optimizers.Optimizer | None = None,
         l2: float = 0.0,
         label_smoothing: float = 0.0,
         fast_rate: float = 1.0,
     ) -> None:
         self._network, self._feed, self._compute = network, feed, compute
+        self._member_losses = member_losses
         self._l2, self._smoothing, self._fast_rate = l2, label_smoothing, fast_rate
+        self._weights = {name: w for name, w in network.named_variables.items() if w.trainable}
+        fast = {weight.ref() for weight in network.fast_weights}
+        self._fast = {name: w for name, w in self._weights.items() if w.ref() in fast}
+        self._slow = {name: w for name, w in self._weights.items() if w.ref() not in fast}
         with tf.device(compute.device):
-            self._moments = {
-                name: [tf.Variable(tf.zeros_like(weight), trainable=False) for _ in range(2)]
-                for name, weight in network.named_variables.items()
-                if weight.trainable
-            }
+            self._optimizer = (
+                optimizers.Adam(self._weights)
+                if optimizer is None
+                else optimizers.FromKeras(optimizer, [self._slow, self._fast])
+            )
         self.graph = tf.function(self._steps, autograph=False, jit_compile=compute.jit_compile)
 
     @property
     def variables(self) -> dict[str, tf.Variable]:
-        """The weights and Adam's moments by name, which are all that a checkpoint needs."""
-        return self._network.named_variables | {
-            f"adam_{order}/{name}": moment
-            for name, pair in self._moments.items()
-            for order, moment in enumerate(pair, 1)
-        }
+        """The weights and the optimiser's state by name, which are all that a checkpoint needs."""
+        return self._network.named_variables | self._optimizer.variables
 
     def __call__(
         self, draws: np.ndarray, rates: np.ndarray, done: int
@@ -94,8 +104,7 @@ class Stepper:
 
     def arguments(self, draws: np.ndarray, rates: np.ndarray, done: int) -> list[tf.Tensor]:
         """Returns what `graph` takes for one call."""
-        t = done + np.arange(1, len(rates) + 1)
-        rates = (rates * np.sqrt(1 - _BETA_2**t) / (1 - _BETA_1**t)).astype(np.float32)
+        rates = self._optimizer.step_sizes(rates, done).astype(np.float32)
         # XLA gets a fixed trip count, or a GPU would report to the host after every step.
         # Otherwise the count is an input, and padding gives all calls one graph.
         fixed = self._compute.jit_compile
@@ -149,34 +158,30 @@ class Stepper:
         smoothing = tf.where(tf.transpose(outlier), 1.0, self._smoothing)[..., None]
         targets = targets * (1 - smoothing) + smoothing / classes
         with tf.GradientTape() as tape:
-            logits = self._compute.forward(network, shards, training=True).logits
-            loss = -tf.reduce_sum(targets * tf.nn.log_softmax(logits))
-            loss *= network.loss_scale / rows.shape[1]
-        weights = network.trainable_variables
-        gradients = tape.gradient(loss, weights, unconnected_gradients="zero")
-
-        fast = {weight.ref() for weight in network.fast_weights}
-        for weight, gradient, (m, v) in zip(
-            weights, gradients, self._moments.values(), strict=True
-        ):
-            if weight.ref() in fast:
-                # Adam normalises a gradient's scale away, so the fast weights need their own rate.
-                own_rate = rate * self._fast_rate
-            else:
-                own_rate = rate
-                loss += 2 * self._l2 * tf.nn.l2_loss(weight)
-                gradient += 2 * self._l2 * weight
-            # The powers are 0 because `rate` holds the bias correction.
-            tf.raw_ops.ResourceApplyAdam(
-                var=weight.handle,
-                m=m.handle,
-                v=v.handle,
-                beta1_power=0.0,
-                beta2_power=0.0,
-                lr=own_rate,
-                beta1=_BETA_1,
-                beta2=_BETA_2,
-                epsilon=_EPSILON,
-                grad=gradient,
-            )
+            loss, logits = self._loss(shards, targets)
+        gradients = tape.gradient(loss, self._weights, unconnected_gradients="zero")
+        for name, weight in self._slow.items():
+            loss += 2 * self._l2 * tf.nn.l2_loss(weight)
+            gradients[name] += 2 * self._l2 * weight
+        # Adam normalises a gradient's scale away, so the fast weights need their own rate.
+        rates = dict.fromkeys(self._slow, rate) | dict.fromkeys(self._fast, rate * self._fast_rate)
+        self._optimizer.apply(gradients, rates)
         return loss, logits
+
+    def _loss(
+        self, shards: Sequence[Sequence[tf.Tensor]], targets: tf.Tensor
+    ) -> tuple[tf.Tensor, tf.Tensor]:
+        """Returns the method's loss with the layers' own, and the logits."""
+        network, count, parts, added = self._network, targets.shape[0], [], []
+        for slots in shards:
+            with penalties.collecting() as found:
+                parts.append(network.forward(slots, self._compute.layout, training=True))
+            added += [tf.reduce_sum(loss) * (slots[0].shape[0] / count) for loss in found.losses()]
+        outputs = joined(parts)
+        losses = self._member_losses(outputs, targets)
+        if not losses.shape.is_compatible_with([count, network.size]):
+            raise UsageError(
+                f"member_losses gave shape {losses.shape}; return [{count}, {network.size}], a "
+                "loss for each image and member."
+            )
+        return sum(added, tf.reduce_sum(losses) * (network.loss_scale / count)), outputs.logits

@@ -8,7 +8,7 @@ import pytest
 from baselines import registry
 from baselines.backend import tf
 from baselines.exporting.export import export
-from baselines.models import convolutions, weights
+from baselines.models import convolutions, flops, weights
 from baselines.models.architectures import ARCHITECTURES
 from baselines.models.network import Spec
 from baselines.options.runtime import Runtime
@@ -18,13 +18,22 @@ from metrics.predictions import Predictions
 from sip17_line import Classifier
 
 # Each architecture and each kind of network. The other methods have shared runs and exports.
-WHOLE_CHAIN = [("batchensemble", "resnet"), ("mimo", "lenet"), ("dropout", "mlp"), ("sngp", "mlp")]
+WHOLE_CHAIN = [
+    ("batchensemble", "resnet"),
+    ("mimo", "lenet"),
+    ("dropout", "mlp"),
+    ("sngp", "mlp"),
+    ("packed", "mlp"),
+    ("laplace", "mlp"),
+    ("rank1", "mlp"),
+]
 
 
 def small(name, architecture, **settings):
     kind = registry.METHODS[name]
     size = min(2, kind.__dataclass_fields__["ensemble_size"].metadata["high"])
     settings |= {"width": 8} if architecture == "resnet" else {}
+    settings |= {"optimizer": "sgd"} if name == "packed" else {}  # A Keras optimiser resumes too.
     return kind(architecture=architecture, ensemble_size=size, **settings)
 
 
@@ -50,6 +59,7 @@ def test_every_weight_gets_a_gradient_and_the_stored_ones_are_the_whole_network(
     assert logits.shape == (6, method.ensemble_size, 3)
     assert len({member.tobytes() for member in logits.swapaxes(0, 1)}) == method.ensemble_size
     np.testing.assert_array_equal(twin(images), logits)
+    assert architecture == "resnet" or flops.count(network) > network.parameters
 
 
 @pytest.mark.parametrize(("name", "architecture"), WHOLE_CHAIN)

@@ -10,14 +10,17 @@ import pytest
 from tensorboard.backend.event_processing.plugin_event_accumulator import EventAccumulator
 
 from baselines import registry
+from baselines.backend import tf
 from baselines.batchensemble import BatchEnsemble
 from baselines.deep import Deep
 from baselines.dropout import Dropout
 from baselines.errors import UsageError
+from baselines.laplace import Laplace
 from baselines.mimo import Mimo
 from baselines.models.network import Spec
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
+from baselines.packed import Packed
 from baselines.runs.identity import as_begun, default_folder
 from baselines.runs.runner import train
 from baselines.single import Single
@@ -43,6 +46,8 @@ def test_a_run_fills_its_folder(finished_run):
     assert record["dataset"]["name"] == "image_folder"
     assert {"nll", "ece", "idd", "oodd", "dq1", "ood_auroc"} < record["metrics"].keys()
     assert min(record["cost"][key] for key in ("train_seconds", "eval_seconds", "parameters")) > 0
+    products = 28 * 28 * 6 * 25 + 12 * 12 * 16 * 54 + 576 * 120 + 120 * 84 + 84 * 3
+    assert record["cost"]["flops"] == 3 * 2 * products
     for split, count in {"validation": 60, "test": 27, "ood": 26}.items():
         with np.load(folder / "predictions" / f"{split}.npz") as stored:
             assert stored["logits"].shape == (count, 3, 3)
@@ -64,7 +69,11 @@ def test_tensorboard_gets_uncertainty_baselines_tags_and_hparams(finished_run):
     expected = {f"{split}/{name}" for split in ("train", "validation", "test") for name in figures}
     expected |= {"train/loss", "test/nll_member_2", "test/accuracy_member_0", "ood/auroc"}
     assert expected | {"test/diversity/disagreement"} < set(events.Tags()["tensors"])
-    assert events.Tensors("validation/accuracy")[-1].step == 30
+    assert events.Tensors("validation/accuracy")[-1].step == 30 * (72 // 16)
+    assert min(events.Tags()["tensors"], key=lambda tag: (tag[0] == "_", tag)).startswith("curves/")
+    rates = [tf.make_ndarray(e.tensor_proto) for e in events.Tensors("curves/learning_rate")]
+    assert rates[-1] == pytest.approx(0.003 * 0.2**3)
+    assert b"run_deep" in b"".join(events.PluginTagToContent("hparams").values())
     assert b"base_learning_rate" in b"".join(events.PluginTagToContent("hparams").values())
 
 
@@ -229,3 +238,24 @@ def test_sngps_kernels_stay_bounded_and_its_variance_flattens_far_images(splits,
     network.named_variables["member_0/process_0/covariance"].assign(np.zeros((256, 256)))
     known, far = np.divide(shrunk, [np.abs(network(x)).sum() for x in (splits.test.images, noise)])
     assert far < 0.8 and known > 0.9
+
+
+def test_packed_members_together_are_as_wide_as_alpha_networks():
+    network = Packed(alpha=2, ensemble_size=4).build(Spec((32, 32, 1), 5))
+    widths = [layer.kernel.shape[-1] for layer in network.members[3].made.values()]
+    assert widths == [3, 8, 60, 42, 5]
+
+
+def test_laplace_draws_from_the_inverse_of_the_losss_curvature():
+    # With equal probabilities on all images, the Kronecker factors are the exact Hessian.
+    phi = np.random.default_rng(0).normal(size=(20, 3)) @ [[1, 2, 0], [0, 1, 0], [0, 0, 0.3]]
+    last = tf.Variable(np.zeros(6))
+    with tf.GradientTape() as outer:
+        with tf.GradientTape() as inner:
+            loss = -tf.reduce_sum(tf.nn.log_softmax(phi @ tf.reshape(last, [3, 2]))[:, 0])
+        gradient = inner.gradient(loss, last)
+    expected = np.linalg.inv(outer.jacobian(gradient, last) + 2 * np.eye(6))
+    methods = [Laplace(ensemble_size=64, prior_precision=2, seed=seed) for seed in range(100)]
+    heads = np.hstack([method.draw(np.zeros((3, 2)), phi) for method in methods])
+    draws = heads.reshape(3, -1, 2).swapaxes(0, 1).reshape(-1, 6)
+    np.testing.assert_allclose(np.cov(draws.T), expected, atol=0.03)

@@ -10,8 +10,10 @@ from baselines.deep import Deep
 from baselines.errors import UsageError
 from baselines.mimo import Mimo
 from baselines.models import convolutions
+from baselines.models.architectures import Architecture
 from baselines.models.network import Spec
 from baselines.options.runtime import Runtime
+from baselines.rank1 import Rank1
 from baselines.single import Single
 from baselines.training.compute import Compute, Evaluator
 from baselines.training.feed import Feed
@@ -56,6 +58,70 @@ def test_steps_equal_keras_adam_on_the_penalised_smoothed_loss(splits):
     assert losses == pytest.approx(expected[:2], rel=1e-5)
     for got, wanted in zip(network.variables, twin.variables, strict=True):
         assert np.abs(got - wanted).mean() < 1e-6
+
+
+@pytest.mark.parametrize("kind", [Single, BatchEnsemble])
+def test_layers_losses_and_constraints_count_once_however_the_batch_is_parted(
+    kind, splits, monkeypatch
+):
+    class Regularized(Architecture):
+        def __call__(self, x, layers):
+            options = {
+                "kernel_regularizer": keras.regularizers.L1(0.01),
+                "activity_regularizer": "l2",
+            }
+            x = layers.dense(x, 4, kernel_constraint="non_neg", **options)
+            return layers.logits(x), x
+
+    monkeypatch.setattr(backend, "CORES", 4)
+    method = kind(flips=False, **({} if kind is Single else {"ensemble_size": 2}))
+    network = method.build(dataclasses.replace(SPEC, architecture=Regularized()))
+    _, stepper, draws = prepare(method, splits.train, network=network)
+    assert len(CPU.shards(network, 72)) == 2
+    rows, kernel = draws["row"][0, 0], network.variables[0].numpy()
+    logits, features = network.forward([tf.constant(splits.train.images[rows] / 255, tf.float32)])
+    nll = -tf.nn.log_softmax(logits).numpy()[np.arange(72), :, splits.train.labels[rows]].mean()
+    expected = nll + 0.01 * np.abs(kernel).sum() + 0.01 * np.square(features).sum(-1).mean()
+    assert stepper(draws[:1], np.array([1e-3]), 0)[0][0] == pytest.approx(expected, rel=1e-4)
+    assert kernel.min() < 0 == network.variables[0].numpy().min()
+
+
+def test_a_methods_own_loss_and_optimizer_step_on_the_fast_path_as_keras_would(splits):
+    def brier(outputs, targets):
+        return tf.reduce_sum((tf.nn.softmax(outputs.logits) - targets) ** 2, axis=-1)
+
+    method, train = Single(flips=False, per_core_batch_size=24), splits.train
+    sgd, rates = keras.optimizers.SGD(momentum=0.9), np.array([0.1, 0.05, 0.02])
+    network, stepper, draws = prepare(method, train, member_losses=brier, optimizer=sgd)
+    stepper(draws, rates, 0)
+    twin = method.build(SPEC)
+    for rows, sgd.learning_rate in zip(draws["row"][:, 0], rates, strict=True):
+        with tf.GradientTape() as tape:
+            outputs = twin.forward([tf.constant(train.images[rows] / 255, tf.float32)], None)
+            loss = tf.reduce_mean(brier(outputs, np.eye(3)[train.labels[rows], None]))
+        sgd.minimize(loss, twin.variables, tape)
+    for got, wanted in zip(network.variables, twin.variables, strict=True):
+        np.testing.assert_allclose(got, wanted, atol=1e-5)
+    with pytest.raises(UsageError, match=r"gave shape \(\); return \[24, 1\]"):
+        prepare(method, train, member_losses=lambda *_: tf.zeros([]))[1].compile(draws[0])
+
+
+@pytest.mark.parametrize("name", ["mlp", "lenet"])
+def test_rank1s_loss_is_the_negative_evidence_lower_bound(name, splits):
+    method = Rank1(architecture=name, ensemble_size=2, prior_stddev=0.5, kl_weight=0.3)
+    network = method.build(dataclasses.replace(SPEC, architecture=method.make_architecture()), 72)
+    _, stepper, draws = prepare(method, splits.train, network=network)
+    loss, logits = stepper(draws[:1], np.array([0.0]), 0)
+    labels = splits.train.labels[draws["row"][0, 0]]
+    nll = -tf.nn.log_softmax(logits[0]).numpy()[np.arange(72), :, labels].mean()
+    means = np.concatenate([mean.numpy().ravel() for mean in network.fast_weights[::2]])
+    stddev = np.logaddexp(0, -3)
+    kl = np.sum(np.log(0.5 / stddev) + (stddev**2 + (means - 1) ** 2) / (2 * 0.5**2) - 0.5)
+    assert loss[0] == pytest.approx(nll + 0.3 * kl / 72 / 2, rel=1e-4)
+    assert not np.array_equal(stepper(draws[:1], np.array([0.0]), 1)[1], logits)  # New draws.
+    images = [tf.constant(splits.test.images / 255, tf.float32)]
+    fast, plain = (network.forward(images, layout).logits for layout in (CPU.layout, None))
+    np.testing.assert_allclose(fast, plain, atol=1e-5)
 
 
 def test_halving_the_multiplier_halves_only_the_fast_weights_first_step(splits):
@@ -116,15 +182,18 @@ def test_a_deep_member_learns_as_if_it_were_alone(splits):
         ("dropout", {"ensemble_size": 2, "architecture": "mlp"}),
         ("sngp", {"architecture": "mlp"}),
         ("mimo", {}),
+        ("rank1", {"ensemble_size": 2, "architecture": "mlp", "depth": 1, "likelihood": "mixture"}),
     ],
 )
 def test_the_xla_step_stays_on_the_device_and_gives_the_uncompiled_numbers(name, options, splits):
     method, rates = registry.METHODS[name](per_core_batch_size=24, **options), np.full(3, 1e-3)
     xla = Compute.choose(Runtime(use_gpu=False, jit_compile=True))
-    network, stepper, draws = prepare(method, splits.train, l2=1e-3)
-    compiled_network, compiled, _ = prepare(method, splits.train, xla, l2=1e-3)
+    own = {"l2": 1e-3, "member_losses": method.member_losses}
+    own |= {"optimizer": keras.optimizers.SGD(momentum=0.9)} if name == "rank1" else {}
+    network, stepper, draws = prepare(method, splits.train, **own)
+    compiled_network, compiled, _ = prepare(method, splits.train, xla, **own)
     for got, expected in zip(compiled(draws, rates, 0), stepper(draws, rates, 0), strict=True):
-        np.testing.assert_allclose(got, expected, atol=2e-3)
+        np.testing.assert_allclose(got, expected, atol=2e-3, rtol=1e-5)
     for got, expected in zip(compiled_network.variables, network.variables, strict=True):
         assert np.abs(got.numpy() - expected.numpy()).mean() < 2e-5
 
