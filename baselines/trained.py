@@ -7,15 +7,16 @@ trained.model.summary()  # The same as a Keras model.
 
 import dataclasses
 import functools
+from collections.abc import Sequence
 from pathlib import Path
 
-from baselines import registry
 from baselines.backend import keras
 from baselines.errors import UsageError
 from baselines.method import Method
-from baselines.models.architectures import Architecture
+from baselines.models.architectures import ARCHITECTURES, Architecture
 from baselines.models.network import Network
 from baselines.options import plugins
+from baselines.registry import METHODS
 from baselines.runs import identity, runner
 from metrics.neighbours import Reference
 from metrics.runs import Record
@@ -37,13 +38,15 @@ class Trained:
         return self.network.keras_model()
 
 
-def load_run(run_dir: files.StrPath) -> Trained:
+def load_run(run_dir: files.StrPath, code: Sequence[files.StrPath] = ()) -> Trained:
     """Returns what a finished run trained.
 
-    A run of your own method or architecture names its Python file, which is then run.
+    Args:
+        run_dir: The run's folder.
+        code: The Python files of its method or architecture, if you have not trained with them.
 
     Raises:
-        UsageError: The folder holds no finished run.
+        UsageError: The folder holds no finished run, or it needs code that you have not named.
         InputError: One of its files is damaged, or of a newer format.
     """
     path = Path(run_dir)
@@ -53,10 +56,14 @@ def load_run(run_dir: files.StrPath) -> Trained:
         raise UsageError(f"{path} holds no finished run; {fix}.")
     record = Record.load(path)
     try:
-        kind = registry.method_class(record.method, record.sources.get("method"))
+        named, sources = [Path(file).expanduser().resolve() for file in code], record.sources
+        kind = plugins.find_stored(Method, METHODS, record.method, sources.get("method"), named)  # type: ignore[type-abstract]
         config = dict(record.config)
-        if file := record.sources.get("architecture"):
-            config["architecture"] = plugins.find(Architecture, {}, config["architecture"], file)
+        if name := config.get("architecture"):
+            file = sources.get("architecture")
+            config["architecture"] = plugins.find_stored(
+                Architecture, ARCHITECTURES, name, file, named
+            )  # type: ignore[type-abstract]
         method = kind.from_config(config)
         identity.warn_of_edits(method, record, path)
         network = runner.load_network(method, record, path)

@@ -27,6 +27,9 @@ class Options:
     output_dir: str = option(dataclasses.MISSING, "Where to write: a new or empty folder.")
     score: str = option(DEFAULT_SCORE, "What the threshold applies to.", choices=SCORES)
     voting: str = option(DEFAULT_VOTING, "How the members pick the label.", choices=tuple(VOTING))
+    code: tuple[str, ...] = option(
+        (), "The Python files of the run's method or architecture, if you did not train with them."
+    )
 
     def __post_init__(self) -> None:
         check(self)
@@ -43,6 +46,7 @@ def main(given: flags.Given) -> None:
         voting=options.voting,
         unknown_dir=extra.unknown_dir,
         formats=extra.formats,
+        code=options.code,
     )
     print(card.summary(manifest), f"\nExported {manifest.id} to {options.output_dir}", sep="\n")
 

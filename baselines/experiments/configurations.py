@@ -1,7 +1,10 @@
 """A method at one ensemble size, the paper's list of them, and the options they are given."""
 
 import dataclasses
+import itertools
 import re
+import typing
+import urllib.parse
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -10,6 +13,7 @@ from baselines.errors import UsageError
 from baselines.method import Method
 from baselines.models.architectures import ARCHITECTURES, Architecture
 from baselines.options import fields, plugins
+from sip17_core import flags
 
 # Without a size a method has its default one, which is that of the paper's main results.
 MAIN = ("single", "deep", "snapshot", "batchensemble", "mimo")
@@ -26,6 +30,7 @@ class Configuration:
 
     method: type[Method]
     settings: Settings
+    swept: tuple[str, ...] = ()  # The settings that tell it from its siblings in a sweep.
 
     @classmethod
     def parse(cls, name: str) -> "Configuration":
@@ -43,7 +48,8 @@ class Configuration:
     @property
     def name(self) -> str:
         """The name of its folder, which has no size where the method has only one."""
-        return self.method.name if self.has_one_size else f"{self.method.name}_{self.size}"
+        name = self.method.name if self.has_one_size else f"{self.method.name}_{self.size}"
+        return ",".join([name, *(f"{key}={_as_name(self.settings[key])}" for key in self.swept)])
 
     @property
     def has_one_size(self) -> bool:
@@ -54,7 +60,17 @@ class Configuration:
         """Returns this configuration with more options set, or set anew."""
         if foreign := sorted(settings.keys() - self.method.__dataclass_fields__.keys()):
             raise UsageError(f"--{foreign[0]} is not an option of {self.method.name}; drop it.")
-        return Configuration(self.method, {**self.settings, **settings})
+        return dataclasses.replace(self, settings={**self.settings, **settings})
+
+    def varied(self, values: Mapping[str, Sequence[Any]]) -> list["Configuration"]:
+        """Returns it at every combination of the values of those options that its method has."""
+        own = {
+            name: [_typed(self.method, name, value) for value in values[name]]
+            for name in sorted(values.keys() & self.method.__dataclass_fields__.keys())
+        }
+        grid = (dict(zip(own, point, strict=True)) for point in itertools.product(*own.values()))
+        points = (_applicable(point, self.method) for point in grid)
+        return [Configuration(self.method, {**self.settings, **p}, tuple(p)) for p in points]
 
     def build(self, **more: Any) -> Method:
         """Returns the method, with its unset options filled in for its ensemble size."""
@@ -66,7 +82,8 @@ class Configuration:
             return self
         member = registry.method_class(_TUNED_AS[self.method.name])
         shared = member.__dataclass_fields__.keys() - {"ensemble_size"}
-        return Configuration(member, {k: v for k, v in self.settings.items() if k in shared})
+        settings = {k: v for k, v in self.settings.items() if k in shared}
+        return Configuration(member, settings, self.swept)
 
 
 def sweep(names: Sequence[str], sizes: Sequence[int]) -> list[str]:
@@ -80,7 +97,10 @@ def sweep(names: Sequence[str], sizes: Sequence[int]) -> list[str]:
 
 
 def choose(
-    names: Sequence[str], settings: Settings, tuned: Mapping[str, Settings]
+    names: Sequence[str],
+    settings: Settings,
+    tuned: Mapping[str, Settings],
+    swept: Mapping[str, Sequence[Any]] | None = None,
 ) -> list[Configuration]:
     """Returns the configurations of a study, each once.
 
@@ -89,12 +109,14 @@ def choose(
         settings: Options for all of them, which win over tuned values.
         tuned: Options by the name of a method. Those that come with a size are for that size
             alone, and give it to the method where `names` has none.
+        swept: Values to try of options, for the methods that have them. They win over tuned ones.
 
     Raises:
         UsageError: A name or an option is not valid, or tuned values fit no configuration.
     """
     if not names:
         raise UsageError(f"--methods is empty; name some of {', '.join(registry.METHODS)}.")
+    swept = swept or {}
     offers = {name: Configuration.parse(name).having(values) for name, values in tuned.items()}
     chosen: dict[str, Configuration] = {}
     unused = dict.fromkeys(offers)
@@ -107,8 +129,17 @@ def choose(
             configuration = configuration.having(values)
             unused.pop(offer, None)
         configuration = configuration.having(_applicable(settings, configuration.method))
-        configuration.build()
-        chosen.setdefault(configuration.name, configuration)
+        for each in configuration.varied(swept):
+            each.build()
+            chosen.setdefault(each.name, each)
+    for option in swept:
+        if option in settings:
+            raise UsageError(f"--{option} is both set and swept; drop one.")
+        if not (swept[option] and any(option in each.swept for each in chosen.values())):
+            raise UsageError(
+                f"--sweep={option} varies none of {', '.join(names)}; give it values, and see "
+                "`sip17 train METHOD --help` for a method's options."
+            )
     if unused:
         raise UsageError(
             f"--tuned has values for {offers[next(iter(unused))].name}, which nothing in the "
@@ -132,6 +163,22 @@ def describe(method: type[Method], settings: Settings) -> dict[str, Any]:
 def describe_before(method: type[Method]) -> dict[str, Any]:
     """Returns what `describe` stands for in a folder from before an option existed."""
     return describe(method, fields.values_before(method))
+
+
+def _typed(method: type[Method], name: str, value: Any) -> Any:
+    """Reads text as the method's flag would, with `+` between the items of a list."""
+    if not isinstance(value, str):
+        return value
+    is_list = typing.get_origin(fields.kinds(method)[name]) is tuple
+    text = value.replace("+", ",") if is_list else value
+    return flags.parse([f"--{name}={text}"], [method]).values[name]
+
+
+def _as_name(value: Any) -> str:
+    """Returns a value as part of a folder's name."""
+    if isinstance(value, tuple | list):
+        return "+".join(map(_as_name, value))
+    return urllib.parse.quote(str(getattr(value, "name", value)), safe="")
 
 
 def _applicable(settings: Settings, method: type[Method]) -> Settings:

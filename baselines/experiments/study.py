@@ -8,7 +8,7 @@ result = run_study(Study(methods=("single", "mimo_4"), seeds=3), Source(), "stud
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,10 @@ from baselines.method import Method
 from baselines.options import fields
 from baselines.options.fields import option
 from baselines.options.runtime import Runtime
-from baselines.runs.identity import as_begun
+from baselines.runs.identity import as_begun, sources
 from baselines.runs.identity import claim as claim_run
 from metrics.report import write_report
-from metrics.runs import Record
+from metrics.runs import Record, edited
 from sip17_core.files import StrPath
 from sip17_tfds import Source, Splits
 
@@ -75,6 +75,7 @@ def run_study(
     *,
     settings: Settings | None = None,
     tuned: Mapping[str, Settings] | None = None,
+    sweep: Mapping[str, Sequence[Any]] | None = None,
     search: Search | None = None,
     scores: Mapping[str, Callable[..., Any]] | None = None,
     runtime: Runtime | None = None,
@@ -89,6 +90,7 @@ def run_study(
         output_dir: A new or empty folder, or that of the same study.
         settings: Options for all methods, such as `train_epochs`. They win over tuned values.
         tuned: Options by the name of a method, such as the best values of an earlier search.
+        sweep: Values to try of any options. A method is trained at each combination of its own.
         search: If given, each configuration is tuned first, except for the options that are set.
         scores: Your own scores for the report, as `metrics.report.write_report` takes them.
         runtime: How each run is carried out.
@@ -100,13 +102,13 @@ def run_study(
         DataError: The data cannot be used.
     """
     settings, path = settings or {}, Path(output_dir)
-    if own := [name for name in PER_RUN if name in settings]:
-        raise UsageError(f"A study sets {own[0]} itself; use its methods and seeds.")
+    if own := [name for name in PER_RUN if name in {*settings, *(sweep or ())}]:
+        raise UsageError(f"A study sets {own[0]} itself; use its methods, sizes and seeds.")
     if runtime and runtime.shift_dir and not Path(runtime.shift_dir).exists():
         raise UsageError(f"--shift_dir={runtime.shift_dir} does not exist; check the path.")
     swept = configurations.sweep(study.methods, study.ensemble_sizes)
     names = (*swept, *(configurations.APPENDIX_C if study.appendix else ()))
-    chosen = configurations.choose(names, settings, tuned or {})
+    chosen = configurations.choose(names, settings, tuned or {}, sweep)
     shared = configurations.describe(Method, settings)  # type: ignore[type-abstract]
     identity = {name: value for name, value in shared.items() if name not in PER_RUN}
     identity["tuning"] = f"{search.trials} {search.tuner} trials" if search else "off"
@@ -165,6 +167,8 @@ def _train_all(
     data, runtime, pool, log = experiment.data, experiment.runtime, experiment.pool, experiment.log
     kept = {name: _finished(method, data, path / name) for name, method in runs.items()}
     records = {name: record for name, record in kept.items() if record}
+    for kind, method in {_kind(name): runs[name] for name in runs if name not in records}.items():
+        _check_same_code(method, path / kind)
     log(f"Study: {len(runs)} runs, of which {len(records)} are finished.")
     # A finished run is not trained again, but it may lack these predictions.
     evaluates_more = runtime.eval_shift or runtime.shift_dir
@@ -193,6 +197,17 @@ def _finished(method: Method, data: Splits, run_dir: Path) -> Record | None:
         return None
     with claim_run(run_dir, method, data):
         return Record.load(run_dir) if (run_dir / "run.json").exists() else None
+
+
+def _check_same_code(method: Method, folder: Path) -> None:
+    """Refuses more seeds for a configuration whose earlier ones were trained by other code."""
+    now = sources(method)
+    for stored in folder.glob("seed_*/run.json") if now else ():
+        for key in edited(Record.load(stored.parent).sources, now):
+            raise UsageError(
+                f"{now[key]} has changed since {stored.parent} was trained, so more seeds would "
+                f"be of another {key}; undo the edit, or move {folder} away to train it again."
+            )
 
 
 def _train(method: Method, data: Splits, run_dir: Path, runtime: Runtime) -> Record:

@@ -38,6 +38,7 @@ def export(
     voting: str = DEFAULT_VOTING,
     unknown_dir: files.StrPath | None = None,
     formats: Sequence[str] = (),
+    code: Sequence[files.StrPath] = (),
 ) -> Manifest:
     """Picks the threshold on validation, converts and checks the network, and writes the export.
 
@@ -52,6 +53,7 @@ def export(
         voting: `soft` or `hard`.
         unknown_dir: Photos of unknown parts for `LeastCost`, none of them from the ood split.
         formats: `onnx` adds a folder for other programs.
+        code: The run's own Python files, as `load_run` takes them.
 
     Raises:
         CannotCertifyError: The validation images do not support the policy's guarantee.
@@ -88,7 +90,7 @@ def export(
             },
             judged=judged,
             ood=splits.get("ood"),
-            onnx=stage(run, splits, staged, manifest.ONNX in formats),
+            onnx=stage(run, splits, staged, manifest.ONNX in formats, code),
             samples=lambda: np.stack([example.image for example in runs.load_examples(run)]),
         )
         return finishing.finish(
@@ -120,7 +122,11 @@ def about(record: runs.Record) -> dict[str, str]:
 
 
 def stage(
-    run: Path, splits: Mapping[str, Predictions], staged: Path, as_onnx: bool
+    run: Path,
+    splits: Mapping[str, Predictions],
+    staged: Path,
+    as_onnx: bool,
+    code: Sequence[files.StrPath] = (),
 ) -> bytes | None:
     """Writes and checks the network, and returns its ONNX form if that is asked for."""
     examples = runs.load_examples(run)
@@ -134,7 +140,7 @@ def stage(
             f"Exporting needs {error.name}, which is not installed; export where you trained."
         ) from error
 
-    trained = load_run(run)
+    trained = load_run(run, code)
     trained.reference.save(staged / manifest.REFERENCE)
     reference = Reference.load(staged / manifest.REFERENCE)
     models = convert(trained.network, staged)

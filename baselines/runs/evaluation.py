@@ -9,7 +9,7 @@ import numpy as np
 from baselines.training.compute import Evaluator
 from baselines.training.summaries import score_tags
 from metrics import neighbours, scores
-from metrics.diversity import member_diversity
+from metrics.diversity import dissent
 from metrics.neighbours import Reference
 from metrics.predictions import Predictions
 from sip17_tfds import Split, Splits, shifts
@@ -58,7 +58,7 @@ def seconds_to_evaluate(evaluator: Evaluator, data: Splits) -> float:
 def final_tags(test: Predictions, figures: dict[str, float], bins: int) -> dict[str, float]:
     """Returns the TensorBoard scalars of the test and ood splits."""
     tags = score_tags("test", test.mean_probs, test.labels, bins)
-    for i, disagreement in enumerate(member_diversity(test.probs)):
+    for i, disagreement in enumerate(dissent(test.probs).mean(axis=0)):
         tags[f"test/nll_member_{i}"] = scores.nll(test.probs[:, i], test.labels)
         tags[f"test/accuracy_member_{i}"] = scores.accuracy(test.probs[:, i], test.labels)
         tags[f"test/diversity/disagreement_member_{i}"] = disagreement

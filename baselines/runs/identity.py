@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from baselines.method import Method
-from baselines.options import fields
-from metrics.runs import Record
+from baselines.options import fields, trust
+from metrics.runs import OWN_CODE, Record, edited
 from sip17_core import files, folder
 from sip17_core.errors import Sip17Error
 from sip17_tfds import Splits
@@ -31,23 +31,29 @@ def identity(method: Method, data: Splits) -> dict[str, Any]:
 
 
 def sources(method: Method) -> dict[str, str]:
-    """Returns the file of a user's own `method` or `architecture`, and its hash."""
+    """Returns the file of a user's own `method` or `architecture`, and its hashes."""
     found: dict[str, str] = {}
     for key, kind in ("method", type(method)), ("architecture", type(method.make_architecture())):
-        if kind.source_file and (digest := kind.source_digest()):
-            found |= {key: kind.source_file, f"{key}_digest": digest}
+        if kind.source_file and (digests := kind.source_digests):
+            found |= {key: kind.source_file} | {f"{key}_{k}": v for k, v in digests.items()}
     return found
 
 
+def trust_sources(method: Method) -> None:
+    """Lets this user's later commands run the files that `method` is trained with."""
+    for key, file in sources(method).items():
+        if key in OWN_CODE:
+            trust.remember(Path(file))
+
+
 def warn_of_edits(method: Method, record: Record, path: Path) -> None:
-    """Names a user's file that has changed since a run. An edit may be harmless."""
+    """Names a user's file whose code has changed since a run. An edit may be harmless."""
     now = sources(method)
-    for key in "method", "architecture":
-        if key in now and record.sources.get(f"{key}_digest") not in (None, now[f"{key}_digest"]):
-            logging.getLogger(__name__).warning(
-                f"{now[key]} has changed since {path} was trained; if the {key} is another now, "
-                "train it in a new --output_dir."
-            )
+    for key in edited(record.sources, now):
+        logging.getLogger(__name__).warning(
+            f"{now[key]} has changed since {path} was trained; if the {key} is another now, "
+            "train it in a new --output_dir."
+        )
 
 
 def claim(path: Path, method: Method, data: Splits) -> AbstractContextManager[None]:
@@ -60,7 +66,7 @@ def as_begun(method: Method, path: Path) -> Method:
     with suppress(Sip17Error):
         stored = files.read_json(path / MARKER)
         earlier = method.earlier_values.items()
-        if kept := {k: v for k, v in earlier if method.is_filled_in(k) and stored.get(k) == v}:
+        if kept := {k: v for k, v in earlier if method.given.get(k) is None and stored.get(k) == v}:
             return dataclasses.replace(method, **kept)
     return method
 

@@ -18,7 +18,7 @@ import sip17_tfds
 from baselines import backend
 from baselines.errors import UsageError
 from baselines.method import Method
-from baselines.models import weights
+from baselines.models import flops, weights
 from baselines.models.frozen import Frozen
 from baselines.models.network import Network, Spec
 from baselines.options import recipes
@@ -59,6 +59,7 @@ def train(
     shifted, shift_dir = path / "predictions" / "shift", runtime.shift_dir
     extra = _load_extra(shift_dir, data, shifted / "extra.npz") if shift_dir else None
     with _claim(method, data, path, compute):
+        identity.trust_sources(method)
         if not (path / "run.json").exists():
             run = _start(method, data, path, runtime)
             _finish(method, method.train(data, run), data, run, path)
@@ -180,6 +181,7 @@ def _finish(method: Method, network: Network, data: Splits, run: Run, path: Path
             "train_seconds": run.stopwatch.seconds,
             "eval_seconds": eval_seconds,
             "parameters": network.parameters,
+            "flops": flops.count(network),
             "comparable": run.stopwatch.undisturbed,
         },
         history={tag: [row[i] for row in run.history] for i, tag in enumerate(HISTORY)},

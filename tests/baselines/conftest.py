@@ -17,6 +17,14 @@ from baselines.runs import runner
 from metrics.policy import AcceptRate
 
 
+@pytest.fixture(scope="session", autouse=True)
+def trusted_files(tmp_path_factory):
+    """Keeps the record of files that were trained with out of the user's own."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        yield
+
+
 @pytest.fixture(scope="session")
 def finished_run(splits, made_once):
     """Gives the folder of a short run of a method, with three members, on `photos`."""

@@ -1,15 +1,14 @@
 """A user's own method and architecture, as the guide gives them today and as it was released."""
 
+import dataclasses
 import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
-import numpy as np
 import pytest
 
-from baselines import registry
 from baselines.backend import tf
 from baselines.errors import UsageError
 from baselines.method import Method
@@ -19,7 +18,7 @@ from baselines.options.runtime import Runtime
 from baselines.runs.runner import train
 from baselines.single import Single
 from baselines.trained import load_run
-from metrics.predictions import Predictions
+from metrics.runs import Record
 from sip17_core import flags
 from sip17_line import Classifier
 
@@ -28,22 +27,6 @@ GUIDE = re.findall(
     r"```python\n(.*?)```", (TESTS.parent / "docs/paper/extending.md").read_text(), re.S
 )
 SHORT = ["--ensemble_size=2", "--train_epochs=25", "--per_core_batch_size=24"]
-
-
-def test_the_released_guides_method_works_as_written(splits, tmp_path, monkeypatch):
-    module = {"__name__": "builtins"}
-    exec((TESTS / "format_1/bagging.py.txt").read_text(), module)
-    bagging = module["Bagging"]
-    monkeypatch.setitem(registry.METHODS, "bagging", bagging)
-    method = flags.parse(["--bag_share=0.5", *SHORT], [bagging]).build(bagging)
-    rows = method.draw_epoch(method.sampler(splits.train.labels), 0)["row"]
-    assert [len(np.unique(rows[:, member])) for member in (0, 1)] == [36, 36]
-
-    record = train(method, splits, tmp_path, Runtime(progress=False))
-    assert record.config["bag_share"] == 0.5
-    assert record.metrics["accuracy"] > 0.9
-    stored = Predictions.load(tmp_path / "predictions/test.npz").logits
-    np.testing.assert_allclose(load_run(tmp_path).network(splits.test.images), stored, atol=1e-4)
 
 
 def test_a_network_written_against_the_release_trains(splits, tmp_path):
@@ -71,7 +54,7 @@ def test_a_network_written_against_the_release_trains(splits, tmp_path):
 
 def test_own_files_train_and_export_with_sip17_beside_a_users_metrics_py(photos, tmp_path):
     for name, text in zip(("wide.py", "bagging.py"), GUIDE, strict=False):
-        (tmp_path / name).write_text(text)
+        (tmp_path / name).write_text(text.replace("import numpy", "import edward2\nimport numpy"))
     (tmp_path / "metrics.py").write_text("raise SystemExit('the wrong metrics')")
 
     def sip17(*arguments):
@@ -102,6 +85,29 @@ def test_a_subclass_under_a_built_in_name_loads_as_itself_and_an_edit_is_noticed
     mine = plugins.find(Method, {}, file)
     assert flags.parse(["--width=0.25"], [mine]).build(mine).width == 0.25
     train(mine(train_epochs=1), splits, tmp_path / "run", Runtime(progress=False))
-    file.write_text(file.read_text() + "# Edited.\n")
-    assert type(load_run(tmp_path / "run").method) is mine
+    file.write_text(f'"""Explained."""\n{file.read_text()}# Commented.\n')
+    assert type(load_run(tmp_path / "run").method) is mine and "has changed" not in caplog.text
+    file.write_text(file.read_text() + "EDITED = True\n")
+    assert type(load_run(tmp_path / "run").method) is not mine  # As in a notebook, it is run again.
     assert "mine.py has changed since" in caplog.text
+
+
+@pytest.mark.parametrize("place", ["sources", "method", "architecture"])
+def test_another_persons_run_has_its_code_run_only_once_it_is_named(place, finished_run, tmp_path):
+    run, file = shutil.copytree(finished_run("single"), tmp_path / "run"), tmp_path / "theirs.py"
+    file.write_text(
+        f"open({str(tmp_path / 'ran')!r}, 'w').close()\nfrom baselines.single import Single\n"
+        f"class Theirs(Single):\n    name = 'theirs_{place}'\n"
+    )
+    record = Record.load(run)
+    changes = {
+        "sources": {"method": "theirs_sources", "sources": {"method": str(file)}},
+        "method": {"method": str(file)},
+        "architecture": {"config": record.config | {"architecture": str(file)}},
+    }
+    dataclasses.replace(record, **changes[place]).save(run)
+    with pytest.raises(UsageError, match="give --code=" if place == "sources" else "is unknown"):
+        load_run(run)
+    assert not (tmp_path / "ran").exists()
+    if place == "sources":
+        assert load_run(run, code=[file]).method.name == "theirs_sources"

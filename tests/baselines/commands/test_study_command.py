@@ -44,7 +44,7 @@ def test_a_killed_study_goes_on_and_reports_its_failed_run(
     record = Record.load(folder / "single/seed_0")
     assert record.config["l2"] == 0.002
     assert " left)" in printed
-    assert f"single     1    {record.metrics['accuracy']:.4f}" in printed
+    assert f"single     1  {record.metrics['accuracy']:.4f} ± " in printed
     assert printed.endswith(f"Report: {folder / 'report/report.html'}\n")
     assert "Single" in (folder / "report/report.html").read_text()
 
@@ -54,6 +54,10 @@ def test_a_killed_study_goes_on_and_reports_its_failed_run(
     [
         ("--seeds=0", "--seeds=0 is out of range"),
         ("--seed=1", "did you mean --seeds?"),
+        ("--sweep=l2", "write --sweep=l2="),
+        ("--sweep=l2=0.1,much", "--l2=much is not valid"),
+        ("--sweep=dropout_rate=0.1", "varies none of single"),
+        ("--sweep=seed=1,2", "sets seed itself"),
         ("--trials=3", "add --tune"),
         ("--tuned=best.flags", "is not named after a method"),
         ("--tuned=missing/mimo.flags", "No such file"),

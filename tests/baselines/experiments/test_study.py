@@ -27,7 +27,14 @@ def trained(monkeypatch):
         if method.ensemble_size == 2:
             raise UsageError("Two is too few.")
         record = Record(
-            method.name, vars(method), {}, {}, "", {"accuracy": 1}, {"train_seconds": 1}
+            method.name,
+            vars(method),
+            {},
+            {},
+            "",
+            {"accuracy": 1},
+            {"train_seconds": 1},
+            sources=identity.sources(method),
         )
         with identity.claim(run_dir, method, data):
             record.save(run_dir)
@@ -121,3 +128,36 @@ def test_a_shared_schedule_leaves_the_snapshots_their_cycles(trained, splits, tm
     study, settings = Study(methods=("single", "snapshot"), seeds=1), {"lr_schedule": "cosine"}
     records = run_study(study, splits, tmp_path, settings=settings).records
     assert [runs[0].config["lr_schedule"] for runs in records.values()] == ["cosine", "cyclic"]
+
+
+def own_method(file, name):
+    file.write_text(
+        "import dataclasses\nfrom baselines.single import Single\n"
+        "@dataclasses.dataclass(frozen=True, kw_only=True)\n"
+        f"class Mine(Single):\n    name = {name!r}\n    knob: float = 1.0\nWIDTH = 8\n"
+    )
+    return file
+
+
+def test_no_seed_is_added_to_a_method_whose_code_has_changed(trained, splits, tmp_path):
+    file, folder = own_method(tmp_path / "mine.py", "edited"), tmp_path / "study"
+    run_study(Study(methods=[file], seeds=1), splits, folder)
+    file.write_text(file.read_text() + "# A comment is no change.\n")
+    run_study(Study(methods=[file], seeds=2), splits, folder)
+    file.write_text(file.read_text().replace("8", "16"))
+    run_study(Study(methods=[file, "single"], seeds=1), splits, folder)
+    with pytest.raises(UsageError, match=r"mine\.py has changed since .* move .*edited away"):
+        run_study(Study(methods=[file], seeds=3), splits, folder)
+    assert trained == ["edited/seed_0", "edited/seed_1", "single/seed_0"]
+
+
+def test_a_sweep_varies_each_option_for_the_methods_that_have_it(splits, tmp_path):
+    study = Study(methods=[own_method(tmp_path / "mine.py", "swept"), "mimo"], seeds=1)
+    sweep = {"knob": ["2", 0.5], "lr_decay_epochs": ["5+9"]}
+    records = run_study(study, splits, tmp_path / "study", sweep=sweep).records
+    assert {name: runs[0].config.get("knob") for name, runs in records.items()} == {
+        "swept,knob=2.0,lr_decay_epochs=5+9": 2,
+        "swept,knob=0.5,lr_decay_epochs=5+9": 0.5,
+        "mimo_3,lr_decay_epochs=5+9": None,
+    }
+    assert {runs[0].config["lr_decay_epochs"] for runs in records.values()} == {(5, 9)}
