@@ -19,7 +19,7 @@ from baselines.method import Method
 from baselines.options import plugins, recipes
 from baselines.options.runtime import Runtime
 from metrics.runs import Record
-from sip17_core import flags
+from sip17_core import files, flags
 from sip17_core.errors import UsageError
 from sip17_core.options import option
 from sip17_tfds import CadSource
@@ -38,6 +38,11 @@ class Options:
     tuned: tuple[str, ...] = option(
         (), "Flag files from sip17 tune, each named after its method: search/mimo.flags."
     )
+    sweep: list[str] | None = option(  # noqa: RUF009
+        None,
+        "Train each method that has an option at these values of it: dropout_rate=0.03,0.1. "
+        "Repeat the flag for a grid.",
+    )
     scores: tuple[str, ...] = option(
         (), "Your own scores for the report, as FILE.py:FUNCTION. Each takes a Predictions."
     )
@@ -51,12 +56,15 @@ def main(given: flags.Given) -> int:
     study = given.build(Study)
     for name in study.methods:  # First, since a flag file may be named after one of your own.
         Configuration.parse(name)
+    sweep = _read_sweep(options.sweep or [])
+    backbone = given.values.get("backbone") or next(iter(sweep.get("backbone", [])), None)
     result = run_study(
         study,
-        recipes.source_of(given.of(CadSource), given.values.get("backbone")),
+        recipes.source_of(given.of(CadSource), backbone),
         options.output_dir,
         settings=given.of(Method),
         tuned=_read_tuned(options.tuned),
+        sweep=sweep,
         search=given.build(Search) if options.tune else None,
         scores=plugins.functions(options.scores),
         runtime=given.build(Runtime),
@@ -64,10 +72,26 @@ def main(given: flags.Given) -> int:
         log=functools.partial(print, flush=True),
     )
     if result.report:
-        print("", _table(result.records), f"Report: {result.report}", sep="\n", flush=True)
+        print(
+            "",
+            _table(result.records, result.report),
+            f"Report: {result.report}",
+            sep="\n",
+            flush=True,
+        )
     for name, reason in result.failures.items():
         print(f"Error: {name} failed. {reason}", file=sys.stderr)
     return 1 if result.failures else 0
+
+
+def _read_sweep(texts: list[str]) -> dict[str, list[str]]:
+    sweep: dict[str, list[str]] = {}
+    for text in texts:
+        name, _, values = text.removeprefix("--").partition("=")
+        if not (name and all(values.split(","))):
+            raise UsageError(f"--sweep={text} lacks a value; write --sweep=l2=0.001,0.01.")
+        sweep.setdefault(name, []).extend(values.split(","))
+    return sweep
 
 
 def _read_tuned(paths: tuple[str, ...]) -> dict[str, dict[str, Any]]:
@@ -88,21 +112,27 @@ def _read_tuned(paths: tuple[str, ...]) -> dict[str, dict[str, Any]]:
     return tuned
 
 
-def _table(records: dict[str, list[Record]]) -> str:
-    from metrics.report.study import Estimate
+def _table(records: dict[str, list[Record]], page: Path) -> str:
+    """Returns the report's main figures for each configuration's folder."""
+    from metrics.report.estimates import Estimate
 
     everything = [record for runs in records.values() for record in runs]
     keys = [key for key in _COLUMNS if all(key in record.metrics for record in everything)]
     rows = [["", "Runs", *(_COLUMNS[key] for key in keys), "Training (s)"]]
-    for name, runs in records.items():
-        figures = [Estimate.of([run.metrics[key] for run in runs]).text(4) for key in keys]
+    for entry in files.read_json(page.with_name("summary.json")).get("configurations", []):
+        folders = (Path(run["path"]).parts[0] for run in entry["runs"])
+        if (name := next((name for name in folders if name in records), None)) is None:
+            continue
+        runs, found = records[name], [entry["metrics"][key] for key in keys]
+        figures = [
+            Estimate(e["mean"], e["error"], e["runs"], e["image_error"]).text(4) for e in found
+        ]
         seconds = Estimate.of([run.cost["train_seconds"] for run in runs]).text(1)
         mark = "" if all(run.cost["comparable"] for run in runs) else "*"
-        rows.append([name, str(len(runs)), *figures, mark + seconds])
+        rows.append([name, str(len(entry["runs"])), *figures, mark + seconds])
     first, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
     lines = ["  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in rows]
-    if any(len(runs) > 1 for runs in records.values()):
-        lines.append("Mean ± standard error over seeds.")
+    lines.append("Mean ± standard error over seeds and test images.")
     if not all(record.cost["comparable"] for record in everything):
         lines.append("* Other processes competed for the machine, so this is not comparable.")
     return "\n".join(lines)

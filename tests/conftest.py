@@ -141,4 +141,4 @@ def sip17(monkeypatch, capsys):
 @pytest.fixture
 def unrendered(monkeypatch):
     """Lets a report build its figures but not render them, which is most of its time."""
-    monkeypatch.setattr("metrics.report.style.Chart.render", lambda chart: (b"png", b"pdf"))
+    monkeypatch.setattr("metrics.report.style.render", lambda figure: (b"png", b"pdf"))

@@ -8,9 +8,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.transforms import Bbox
 
+from metrics.report import style
+
 # Corners first, because error bars run along the other four sides.
 _SIDES = ((1, 1), (-1, 1), (1, -1), (-1, -1), (0, 1), (0, -1), (1, 0), (-1, 0))
-_GAPS = (6, 20, 40, 60, 80, 100)  # Points.
+_GAPS = (3, 12, 24, 36, 50, 65, 80, 100)  # Points.
 
 
 class Bubble(NamedTuple):
@@ -28,14 +30,14 @@ def name_bubbles(ax: Axes, bubbles: Sequence[Bubble]) -> None:
     Call it last, when the limits of the axes are set.
     """
     figure = ax.figure.figure
-    figure.draw_without_rendering()
+    style.lay_out(figure)
     radii = np.sqrt([bubble.area for bubble in bubbles]) / 2
     taken = [
-        Bbox([ax.transData.transform(bubble.centre)] * 2).padded(0.8 * radius * figure.dpi / 72)
+        Bbox([ax.transData.transform(bubble.centre)] * 2).padded(radius * figure.dpi / 72)
         for bubble, radius in zip(bubbles, radii, strict=True)
     ]
     for (centre, _, color, name), radius in zip(bubbles, radii, strict=True):
-        label = ax.annotate(name, centre, (0, 0), textcoords="offset points", in_layout=False)
+        label = ax.annotate(name, centre, (0, 0), textcoords="offset points", size=style.SMALL)
         trials = []
         for gap, (dx, dy) in itertools.product(_GAPS, _SIDES):
             reach = (radius + gap) / np.hypot(dx, dy)
@@ -54,7 +56,7 @@ def name_bubbles(ax: Axes, bubbles: Sequence[Bubble]) -> None:
         _, place, box = min(trials, key=lambda trial: trial[0])
         label.set(**place)
         taken.append(box.padded(2))
-        line = {"arrowstyle": "-", "color": color, "linewidth": 0.7, "linestyle": ":"}
+        line = {"arrowstyle": "-", "color": color, "linewidth": 0.5, "shrinkA": 0}
         ax.annotate("", centre, label.xyann, textcoords="offset points", arrowprops=line)
 
 

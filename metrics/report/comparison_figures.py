@@ -1,20 +1,25 @@
-"""Figures that set the configurations side by side: diversity, detection, voting and cost."""
+"""Figures that set the configurations side by side: diversity, detection and cost."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from metrics.diversity import diversity_quality, member_diversity
+from metrics.diversity import dissent, diversity_quality
+from metrics.predictions import Predictions
 from metrics.report import style
 from metrics.report.bubble_labels import Bubble, name_bubbles
+from metrics.report.columns import column
 from metrics.report.costs import NOT_COMPARABLE, Costs
+from metrics.report.estimates import Estimate
 from metrics.report.measures import BETAS
 from metrics.report.study import Comparison, Group, score_title
 from metrics.report.style import Chart
 
-_LARGEST_BUBBLE = 1500  # Square points.
+_LARGEST_BUBBLE = 420  # Square points.
+_TALLEST = 5.5  # Inches.
 
 
 def diversity(study: Comparison) -> Chart | None:
@@ -22,19 +27,21 @@ def diversity(study: Comparison) -> Chart | None:
     groups = [group for group in study.groups if group.size > 1]
     if not groups:
         return None
-    splits = {"test": "Known parts (lower is better)"}
+    splits = {"known": ("test", "lower")}
     if any(group.get("oodd") for group in groups):
-        splits["ood"] = "Unknown parts (higher is better)"
-    figure, axes = _rows(groups, len(splits))
-    for ax, (split, title) in zip(axes, splits.items(), strict=True):
+        splits["unknown"] = "ood", "higher"
+    drawn = {}
+    for name, (split, better) in splits.items():
+        drawn[name], ax = _rows(
+            groups, f"Diversity on {name} parts (%)\n({better} is better)", 0.28
+        )
         for row, group in enumerate(groups):
             found = [predictions for run in group.runs if (predictions := getattr(run, split))]
-            if members := [member_diversity(predictions.probs) * 100 for predictions in found]:
+            if members := [_diversities(predictions) * 100 for predictions in found]:
                 _strip(ax, row, members, float(np.mean(members)), style.color(study, group))
-        ax.set(title=title, xlabel="Images on which a member differs from the ensemble (%)")
         ax.set_xlim(left=0)
     caption = "A point is one member of one seed, and the bar their mean (the paper's Figure 8)."
-    return Chart("Diversity of the members", caption, figure)
+    return Chart("Diversity of the members", caption, drawn)
 
 
 def quality(study: Comparison) -> Chart | None:
@@ -42,22 +49,21 @@ def quality(study: Comparison) -> Chart | None:
     groups = study.having("dq1")
     if all(group.size == 1 for group in groups):
         return None
-    figure, (ax,) = _rows(groups, 1)
+    figure, ax = _rows(groups, "DQ₁ (higher is better)", 0.28)
     for row, group in enumerate(groups):
         members = [
-            diversity_quality(member_diversity(run.test.probs), member_diversity(run.ood.probs))
+            diversity_quality(_diversities(run.test), _diversities(run.ood))
             for run in group.runs
             if run.ood
         ]
         _strip(ax, row, members, group["dq1"].mean, style.color(study, group))
-        ax.errorbar(group["dq1"].mean, row, xerr=group["dq1"].error, color="#202124", capsize=3)
-    ax.set_xlabel("DQ₁ (higher is better)")
+        ax.errorbar(group["dq1"].mean, row, xerr=group["dq1"].total_error, color=style.INK)
     caption = (
         "A point is one member of one seed. The bar is the ensemble's DQ₁, which comes from the "
         "mean diversities (the paper's Figure 9), with its standard error. "
         "One network alone scores 0."
     )
-    return Chart("Diversity Quality", caption, figure)
+    return Chart("Diversity Quality", caption, {"all": figure})
 
 
 def scores(study: Comparison) -> Chart | None:
@@ -66,9 +72,11 @@ def scores(study: Comparison) -> Chart | None:
     if not rows:
         return None
     order = sorted(rows, key=lambda name: -_mean_over_groups(study, rows[name]))
-    figure = _dots(study, {name: rows[name] for name in order}, "Unknown-part AUROC")
+    figure = _dots(
+        study, {name: _estimates(study, rows[name]) for name in order}, "Unknown-part AUROC"
+    )
     caption = "The best score on average is at the top. Bars are one standard error."
-    return Chart("Which score finds unknown parts", caption, figure)
+    return Chart("Which score finds unknown parts", caption, {"all": figure})
 
 
 def class_auroc(study: Comparison) -> Chart | None:
@@ -76,15 +84,17 @@ def class_auroc(study: Comparison) -> Chart | None:
     rows = {part: f"class_auroc/{part}" for part in study.keys("class_auroc/")}
     if not rows:
         return None
-    hardest = sorted(rows, key=lambda part: _mean_over_groups(study, rows[part]))[:30]
-    figure = _dots(study, {part: rows[part] for part in hardest}, "AUROC of total uncertainty")
+    hardest = sorted(rows, key=lambda part: _mean_over_groups(study, rows[part]))
+    hardest = hardest[: max(3, int(_TALLEST / _row_height(study.groups)))]
+    shown = {part: _estimates(study, rows[part]) for part in hardest}
+    figure = _dots(study, shown, "AUROC of total uncertainty")
     caption = (
         "One unknown class against all known parts, the hardest at the top. Below 0.5, the model "
         "is surer of that class than of the parts it knows. Bars are one standard error."
     )
     if len(hardest) < len(rows):
         caption += f" These are the hardest {len(hardest)} of {len(rows)}."
-    return Chart("Which unknown parts slip through", caption, figure)
+    return Chart("Which unknown parts slip through", caption, {"all": figure})
 
 
 def cost(study: Comparison, costs: Costs | None) -> Chart | None:
@@ -92,21 +102,27 @@ def cost(study: Comparison, costs: Costs | None) -> Chart | None:
     if costs is None or len(costs.groups) < 2:
         return None
     groups = list(costs.groups)
-    figure, axes = _rows(groups, 3)
-    colors = [style.color(study, group) for group in groups]
-    for i, title in enumerate(("Training time", "Evaluation time", "Parameters")):
-        ratios = [costs.groups[group].relative[i] for group in groups]
-        marks = ["" if title == "Parameters" else costs.groups[group].mark for group in groups]
-        measured = [costs.groups[group].measured[i] for group in groups]
-        errors = [r * (e.error or 0) / (e.mean or 1) for r, e in zip(ratios, measured, strict=True)]
-        bars = axes[i].barh(range(len(groups)), ratios, 0.62, color=colors, xerr=errors)
-        labels = [f"{ratio:.2f}×{mark}" for ratio, mark in zip(ratios, marks, strict=True)]
-        axes[i].bar_label(bars, labels, padding=3)
-        axes[i].grid(False)
-        axes[i].set(title=title, xlim=(0, max(np.add(ratios, errors)) * 1.3))
+    own, drawn = list(costs.groups.values()), {}
+    kinds = {
+        name: [(c.relative[i], c.measured[i].total_error / c.measured[i].mean) for c in own]
+        for i, name in enumerate(("training", "evaluation", "parameters"))
+    }
+    if all(each.flops for each in own):
+        kinds["flops"] = [((each.flops or 0) / (own[0].flops or 1), 0) for each in own]
+    for name, pairs in kinds.items():
+        is_time = name in ("training", "evaluation")
+        label = "FLOPs" if name == "flops" else name.capitalize() + " time" * is_time
+        drawn[name], ax = _rows(groups, f"{label}, relative")
+        ratios, errors = [r for r, _ in pairs], [r * share for r, share in pairs]
+        colors = [style.color(study, group) for group in groups]
+        bars = ax.barh(range(len(groups)), ratios, 0.62, color=colors, xerr=errors)
+        texts = [f"{r:.2f}×{c.mark * is_time}" for r, c in zip(ratios, own, strict=True)]
+        ax.bar_label(bars, texts, padding=2, size=style.SMALL)
+        ax.grid(False)
+        ax.set_xlim(0, max(np.add(ratios, errors)) * 1.4)
     caption = f"As multiples of {costs.baseline.label} (the paper's Figure 10). "
     caption += f"Lines are one standard error.{_footnote(costs)}"
-    return Chart("Training, evaluation and memory cost", caption, figure)
+    return Chart("Training, evaluation and memory cost", caption, drawn)
 
 
 def bubbles(study: Comparison, costs: Costs | None) -> Chart | None:
@@ -115,16 +131,16 @@ def bubbles(study: Comparison, costs: Costs | None) -> Chart | None:
         return None
     has_dq = all(group.get("dq1") for group in costs.groups)
     key, name = ("dq1", "DQ₁") if has_dq else ("nll", "NLL (axis reversed)")
-    figure, ((ax,),) = style.panels(1, 1, 5)
+    figure, ax = style.panel(3.2)
     drawn = []
     for group, own in costs.groups.items():
         x, y = group["accuracy"].mean * 100, group[key].mean
         area, color = _area(costs, group), style.color(study, group)
-        label = f"{style.wrap(group.label, 34)}, {own.weighted:.1f}×{own.mark}"
+        label = style.wrap(f"{group.label}, {own.weighted:.1f}×{own.mark}", 20, 4)
         drawn.append(Bubble((x, y), area, color, label))
         ax.scatter(x, y, area, color, alpha=0.5, edgecolors=color)
-        x_error, y_error = (group["accuracy"].error or 0) * 100, group[key].error or 0
-        ax.errorbar(x, y, y_error, x_error, color=color, elinewidth=1, marker=".")
+        x_error, y_error = group["accuracy"].total_error * 100, group[key].total_error
+        ax.errorbar(x, y, y_error, x_error, color=color, elinewidth=0.6, marker=".")
     ax.margins(0.2, 0.16)
     ax.set(xlabel="Accuracy on known parts (%)", ylabel=name)
     ax.set_xticks([tick for tick in ax.get_xticks() if ax.get_xlim()[0] <= tick <= 100])
@@ -135,72 +151,90 @@ def bubbles(study: Comparison, costs: Costs | None) -> Chart | None:
         f"and number give its cost against {costs.baseline.label}. {costs.weighting} "
         f"Bars are one standard error.{_footnote(costs)}"
     )
-    return Chart("What the cost buys", caption, figure)
+    return Chart("What the cost buys", caption, {"all": figure})
 
 
 def betas(study: Comparison, costs: Costs | None) -> Chart | None:
     """The paper's Figure 14."""
-    groups = study.having("dq1")
-    if all(group.size == 1 for group in groups):
+    groups = [group for group in study.having("dq1") if group.size > 1]
+    if not groups:
         return None
-    figure, axes = _rows(groups, len(BETAS), row_height=0.5)
-    for ax, beta in zip(axes, BETAS, strict=True):
+    drawn = {}
+    for beta in BETAS:
+        drawn[str(beta)], ax = _rows(groups, f"DQ with β = {beta}", 0.27)
         for row, group in enumerate(groups):
-            value, color = group[f"dq/{beta}"].mean, style.color(study, group)
+            found, color = group[f"dq/{beta}"], style.color(study, group)
             if costs and group in costs.groups:
-                area = _area(costs, group) * 0.45
-                ax.scatter(value, row, area, color, alpha=0.5, edgecolors=color, clip_on=False)
-            ax.errorbar(value, row, xerr=group[f"dq/{beta}"].error, marker=".", color=color)
-        ax.set(title=f"β = {beta}", xlabel="DQ", xlim=(-0.08, 1.08))
+                area = _area(costs, group) * 0.6
+                ax.scatter(found.mean, row, area, color, alpha=0.5, edgecolors=color, clip_on=False)
+            ax.errorbar(found.mean, row, xerr=found.total_error, marker=".", color=color)
+        ax.margins(x=0.12)
     caption = (
         "A larger β gives more weight to disagreeing on unknown parts (the paper's Figure 14). "
-        "A bubble's area is its weighted cost, where that is known. Bars are one standard error."
+        "A bubble's area is its weighted cost, where that is known. Bars are one standard error. "
+        "Each panel has its own scale, and leaves out single networks, which score 0."
     )
-    return Chart("Diversity Quality for three values of β", caption, figure)
+    return Chart("Diversity Quality for three values of β", caption, drawn)
 
 
-def _rows(
-    groups: Sequence[Group], columns: int, row_height: float = 0.42
-) -> tuple[Figure, list[Axes]]:
-    """Returns panels side by side, with a row for each configuration."""
-    figure, (axes,) = style.panels(1, columns, 0.9 + row_height * len(groups), sharey=True)
-    style.name_rows(axes[0], [group.label for group in groups])
-    for ax in axes:
-        ax.tick_params(axis="y", length=0)
-    return figure, list(axes)
+def data_sets(studies: Sequence[Comparison], headings: Mapping[str, str]) -> Chart | None:
+    """Some measures on every data set."""
+    # Each configuration once, so that it looks the same on all of them.
+    known = {group.label: group for study in studies for group in study.groups}
+    every, drawn = dataclasses.replace(studies[0], groups=list(known.values())), {}
+    for i, (key, heading) in enumerate(headings.items(), 1):
+        rows = {s.name: {known[g.label]: g[key] for g in s.having(key)} for s in studies}
+        drawn[f"{i}_{key}"] = _dots(every, rows, heading, column(key).scale)
+    return Chart("Each data set", "Bars are one standard error.", drawn) if drawn else None
+
+
+def _rows(groups: Sequence[Group], xlabel: str, row_height: float = 0.2) -> tuple[Figure, Axes]:
+    return style.rows([group.label for group in groups], row_height, xlabel=xlabel)
+
+
+def _diversities(split: Predictions) -> np.ndarray:
+    return dissent(split.probs).mean(axis=0)
 
 
 def _strip(ax: Axes, row: int, runs: Sequence[np.ndarray], mean: float, color: str) -> None:
     """Draws each run's members on a line of their own within the row."""
     offsets = np.linspace(-0.33, 0.33, len(runs) + 2)[1:-1]
     heights = np.repeat(row + offsets, len(runs[0]))
-    ax.scatter(np.concatenate(runs), heights, 20, color, alpha=0.6, linewidths=0, clip_on=False)
-    ax.vlines(mean, row - 0.36, row + 0.36, color="#202124", linewidth=1.5)
+    ax.scatter(np.concatenate(runs), heights, 7, color, alpha=0.6, linewidths=0, clip_on=False)
+    ax.vlines(mean, row - 0.36, row + 0.36, color=style.INK, linewidth=1)
 
 
-def _dots(study: Comparison, rows: Mapping[str, str], xlabel: str) -> Figure:
-    """Draws a row for each measure, with a point for each configuration."""
-    groups = [group for group in study.groups if any(map(group.get, rows.values()))]
-    figure, ((ax,),) = style.panels(1, 1, 1.2 + len(rows) * (0.22 + 0.045 * len(groups)))
-    offsets = np.linspace(-0.45, 0.45, len(groups) + 2)[1:-1]
+def _dots(
+    study: Comparison, rows: Mapping[str, Mapping[Group, Estimate]], xlabel: str, scale: float = 1
+) -> Figure:
+    """Draws named rows, with a point for each configuration."""
+    groups = [group for group in study.groups if any(group in row for row in rows.values())]
+    figure, ax = style.rows(list(rows), _row_height(groups), xlabel=xlabel)
+    offsets = np.linspace(-0.5, 0.5, len(groups) + 2)[1:-1]
     for group, offset in zip(groups, offsets, strict=True):
-        found = [(row, e) for row, key in enumerate(rows.values()) if (e := group.get(key))]
+        found = [(i, row[group]) for i, row in enumerate(rows.values()) if group in row]
         ax.errorbar(
-            [estimate.mean for _, estimate in found],
+            [estimate.mean * scale for _, estimate in found],
             [row + offset for row, _ in found],
-            xerr=[estimate.error or 0 for _, estimate in found],
-            elinewidth=1,
+            xerr=[estimate.total_error * scale for _, estimate in found],
+            elinewidth=0.7,
             **(style.line(study, group, marker=True) | {"linestyle": ""}),
         )
     for row in range(0, len(rows), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="#f6f7f8", zorder=0)
-    if ax.get_xlim()[0] < 0.5 < ax.get_xlim()[1]:
+    if "AUROC" in xlabel and ax.get_xlim()[0] < 0.5 < ax.get_xlim()[1]:
         ax.axvline(0.5, color=style.GUIDE, linewidth=1, linestyle="--")
-    style.name_rows(ax, list(rows))
     ax.grid(False, axis="y")
-    ax.set_xlabel(xlabel)
     style.group_legend(figure, study, groups, linestyle="")
     return figure
+
+
+def _row_height(groups: Sequence[Group]) -> float:
+    return min(0.55, 0.1 + 0.04 * len(groups))
+
+
+def _estimates(study: Comparison, key: str) -> dict[Group, Estimate]:
+    return {group: group[key] for group in study.having(key)}
 
 
 def _area(costs: Costs, group: Group) -> float:

@@ -3,8 +3,10 @@
 import dataclasses
 from collections.abc import Sequence
 
-from metrics.cost import COSTS, weighted_cost
-from metrics.report.study import Comparison, Estimate, Group
+from metrics.cost import COSTS, FLOPS, weighted_cost
+from metrics.errors import InputError
+from metrics.report.estimates import Estimate
+from metrics.report.study import Comparison, Group
 from metrics.runs import Record
 
 NOT_COMPARABLE = "†"
@@ -15,12 +17,14 @@ class Cost:
     """One configuration's costs, in the order of `COSTS`.
 
     `comparable` says that both it and the baseline were timed alone and on the same device.
+    `flops` are those for one image, which runs of earlier releases did not count.
     """
 
     measured: list[Estimate]
     relative: list[float]
     weighted: float
     comparable: bool
+    flops: float | None
 
     @property
     def mark(self) -> str:
@@ -40,11 +44,9 @@ class Costs:
     @property
     def weighting(self) -> str:
         """A sentence that gives the weights."""
-        training, evaluation, parameters = (f"{weight:.2g}" for weight in self.weights)
-        return (
-            f"The weights are {training} for training, {evaluation} for evaluation and "
-            f"{parameters} for parameters."
-        )
+        names = ("training", "evaluation", "parameters", "FLOPs")
+        *most, last = (f"{w:.2g} for {name}" for w, name in zip(self.weights, names, strict=False))
+        return f"The weights are {', '.join(most)} and {last}."
 
 
 def compare(study: Comparison, weights: Sequence[float]) -> Costs | None:
@@ -67,13 +69,22 @@ def compare(study: Comparison, weights: Sequence[float]) -> Costs | None:
         group: [Estimate.of([r.cost[key] for r in alone(group, device) or every]) for key in COSTS]
         for group, every in records.items()
     }
+    flops = {g: max(r.cost.get(FLOPS) or 0 for r in every) or None for g, every in records.items()}
+    if len(weights) > len(COSTS) and (lacking := [g for g in records if not flops[g]]):
+        raise InputError(
+            f"--cost_weights counts FLOPs, which the runs of {lacking[0].label} did not record; "
+            "give three weights."
+        )
     base = [estimate.mean for estimate in measured[baseline]]
     costs = {}
     for group, estimates in measured.items():
         means = [estimate.mean for estimate in estimates]
         relative = [mean / unit for mean, unit in zip(means, base, strict=True)]
-        weighted = weighted_cost(means, base, weights)
-        costs[group] = Cost(estimates, relative, weighted, bool(alone(group, device)))
+        own, unit = (
+            [*m, flops[g] or 0][: len(weights)] for m, g in ((means, group), (base, baseline))
+        )
+        weighted, comparable = weighted_cost(own, unit, weights), bool(alone(group, device))
+        costs[group] = Cost(estimates, relative, weighted, comparable, flops[group])
     return Costs(costs, baseline, device, weights)
 
 

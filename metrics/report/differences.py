@@ -1,14 +1,12 @@
-"""The difference between two configurations, seed by seed, with its interval."""
+"""The difference between two configurations, paired by seed and by image, with its interval."""
 
 import dataclasses
 import math
 from typing import NamedTuple
 
-import scipy.stats
+from metrics.report.estimates import Estimate
+from metrics.report.study import Comparison, Group
 
-from metrics.report.study import Comparison, Estimate, Group
-
-CONFIDENCE = 0.95
 # Two seeds can agree exactly by chance, since accuracy counts whole images.
 MIN_SEEDS = 3
 
@@ -40,13 +38,14 @@ CRITERIA = (
     Criterion("accuracy", "accuracy", +1, percent=True, margin=0.01),
     Criterion("nll", "NLL", -1, percent=False, margin=0.02),
     Criterion("nra", "NRA", +1, percent=True, margin=0.03),
+    Criterion("ood_auroc", "AUROC", +1, percent=False, margin=0.02),
     Criterion("dq1", "DQ₁", +1, percent=False, margin=0.03),
 )
 
 
 @dataclasses.dataclass(frozen=True)
 class Difference:
-    """`first` minus `second`. The interval is Student's, over the seeds that both have."""
+    """`first` minus `second`. The interval covers the test images and the seeds that both have."""
 
     criterion: Criterion
     first: Group
@@ -57,16 +56,17 @@ class Difference:
     @classmethod
     def of(cls, criterion: Criterion, first: Group, second: Group) -> "Difference":
         """Pairs the runs by their seed."""
-        a, b = (group.by_seed(criterion.key) for group in (first, second))
-        gaps = [a[seed] - b[seed] for seed in a if seed in b]
-        if len(gaps) < MIN_SEEDS:
-            mean = first[criterion.key].mean - second[criterion.key].mean
-            return cls(criterion, first, second, mean, None)
-        gap = Estimate.of(gaps)
-        half = scipy.stats.t.ppf((1 + CONFIDENCE) / 2, gap.runs - 1) * (gap.error or 0)
-        if criterion.percent:  # Shares move in whole images, so seeds can agree by chance.
-            half = max(half, 2 / len(first.runs[0].test.labels))
-        return cls(criterion, first, second, gap.mean, (gap.mean - half, gap.mean + half))
+        key = criterion.key
+        a, b = first.by_seed(key), second.by_seed(key)
+        if len(seeds := [seed for seed in a if seed in b]) < MIN_SEEDS:
+            return cls(criterion, first, second, first[key].mean - second[key].mean, None)
+        pairs = [(first.measures[a[seed]][key], second.measures[b[seed]][key]) for seed in seeds]
+        spread = first.resamples(key, [a[s] for s in seeds]) - second.resamples(
+            key, [b[s] for s in seeds]
+        )
+        gaps = [float(ours.values[0] - theirs.values[0]) for ours, theirs in pairs]
+        gap = Estimate.of(gaps, max(float(spread.std()), pairs[0][0].floor))
+        return cls(criterion, first, second, gap.mean, gap.interval)
 
     @property
     def verdict(self) -> str:

@@ -1,12 +1,13 @@
 """The sentences that open the report: what is ahead, what cannot be told, and what to distrust."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from metrics.report import differences, health
 from metrics.report.costs import Costs
 from metrics.report.differences import MIN_SEEDS, Criterion, Difference
-from metrics.report.study import NETWORK_OPTIONS, Comparison, Group
+from metrics.report.study import NETWORK_OPTIONS, Comparison, Group, settings_text
 from metrics.runs import FIT
 
 
@@ -24,10 +25,10 @@ def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
     if len(groups) == 1:
         results = _join([f"{c.name} {c.show(groups[0])}" for c in criteria])
         text = f"{groups[0].label} has {results}. There is no other configuration to compare."
-        return [Finding("Result", text), *_warnings(groups)]
+        return [Finding("Result", text), *_departures(study), *_warnings(groups)]
 
     # DQ is a means and not an end: a single network scores 0 however well it does.
-    ranked = [c for c in criteria if c.key != "dq1"]
+    ranked = [c for c in criteria if c.key in ("accuracy", "nll", "nra")]
     # Circles are possible, since each pair has its own criteria and seeds.
     unbeaten = [g for g in groups if not any(_beats(rival, g, ranked) for rival in groups)]
     unbeaten = unbeaten or groups
@@ -37,13 +38,13 @@ def findings(study: Comparison, costs: Costs | None) -> list[Finding]:
         anchor = max(rivals, key=lambda group: [c.merit(group) for c in ranked])
         found.append(Finding("Best value", _best_value(anchor, criteria, costs)))
     found += [Finding(c.name[0].upper() + c.name[1:], _lead(study, c)) for c in criteria]
-    found += _papers_claim(groups, ranked)
+    found += _papers_claim(groups, criteria)
     if few := [group for group in groups if len(group.runs) < MIN_SEEDS]:
         who = "each configuration" if len(few) == len(groups) else _names(few)
         text = f"An interval needs {MIN_SEEDS} seeds. There are fewer for {who}; "
         fixes = {"fit with another --seed" if g.method == FIT else "raise --seeds" for g in few}
         found.append(Finding("Seeds", f"{text}{_join(sorted(fixes))}."))
-    return [*found, *_warnings(groups)]
+    return [*found, *_departures(study), *_warnings(groups)]
 
 
 def _beats(first: Group, second: Group, criteria: Sequence[Criterion]) -> bool:
@@ -95,7 +96,22 @@ def _papers_claim(groups: Sequence[Group], criteria: Sequence[Criterion]) -> Ite
         gaps = [Difference.of(criterion, *pairs[0]) for criterion in criteria]
         text = "; ".join(f"{gap.criterion.name}: {gap.verdict} ({gap})" for gap in gaps)
         names = " against ".join(group.label for group in pairs[0])
-        yield Finding("The paper's claim", f"{names}, which the paper finds level. Here, {text}.")
+        claim = (
+            "The paper finds them level in accuracy, NLL and DQ₁, and BatchEnsemble ahead in NRA"
+        )
+        yield Finding("The paper's claim", f"{names}. {claim}. Here, {text}.")
+
+
+def _departures(study: Comparison) -> Iterator[Finding]:
+    """Lists how runs differ from the paper's, where they could be taken for those."""
+    alike: dict[str, list[Group]] = {}
+    for group in study.groups:
+        could_pass = group.config.get("recipe") == "paper" or study.follows_paper
+        if could_pass and group.departures:
+            alike.setdefault(settings_text(group.departures), []).append(group)
+    if alike:
+        text = " ".join(f"{_names(groups)}: {options}." for options, groups in alike.items())
+        yield Finding("Departures from the paper", text)
 
 
 def _warnings(groups: Sequence[Group]) -> Iterator[Finding]:
@@ -117,6 +133,15 @@ def _warnings(groups: Sequence[Group]) -> Iterator[Finding]:
         found = {fault: health.affected(groups, test) for fault, test in tests.items()}
         if lines := [f"{fault}: {_join(names)}." for fault, names in found.items() if names]:
             yield Finding(topic, " ".join([*lines, fix]))
+    best = max(group["accuracy"].mean for group in groups)
+    is_lifted = functools.partial(health.weak_members_lift_dq, best_accuracy=best)
+    if lifted := health.affected(groups, is_lifted):
+        yield Finding(
+            "Warning: weak members",
+            f"Members over {100 * health.WEAK_MARGIN:.0f} points below the best accuracy lift the "
+            f"DQ of {_join(lifted)}: a member that guesses disagrees everywhere. Go by NRA and "
+            "AUROC there.",
+        )
 
 
 def _best_value(best: Group, criteria: Sequence[Criterion], costs: Costs) -> str:

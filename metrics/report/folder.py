@@ -1,12 +1,15 @@
 """The report's folder: refuses one that is someone else's, and replaces an earlier report."""
 
+import contextlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from metrics.errors import InputError
 from sip17_core import folder as guard
-from sip17_core.files import atomic_write, write_json
+from sip17_core.errors import Sip17Error
+from sip17_core.files import atomic_write, read_json, write_json
 
+PAGE, SUMMARY = "report.html", "summary.json"
 _MARKER = ".sip17 report"
 
 
@@ -25,11 +28,13 @@ def check(folder: Path) -> None:
 
 def write(folder: Path, contents: Contents) -> Path:
     """Writes each file atomically, the page last, and returns the page's path."""
-    page = folder / "report.html"
+    page = folder / PAGE
     try:
         with guard.claim(folder, _MARKER, {}):
-            write_json(folder / "summary.json", contents.summary)
-            for name, data in (contents.files | {page.name: contents.page.encode()}).items():
+            files = dict.fromkeys(_earlier_files(folder)) | contents.files
+            own = sorted(name for name, data in files.items() if data is not None)
+            write_json(folder / SUMMARY, contents.summary | {"files": own})
+            for name, data in (files | {PAGE: contents.page.encode()}).items():
                 if data is None:
                     (folder / name).unlink(missing_ok=True)
                     continue
@@ -40,3 +45,12 @@ def write(folder: Path, contents: Contents) -> Path:
             f"{folder} cannot hold the report ({error.strerror or error}); choose another folder."
         ) from error
     return page
+
+
+def _earlier_files(folder: Path) -> list[str]:
+    """Returns those of the folder's files that an earlier report lists as its own."""
+    with contextlib.suppress(Sip17Error, TypeError):
+        listed = set(read_json(folder / SUMMARY).get("files", ()))
+        present = (path.relative_to(folder).as_posix() for path in folder.rglob("*.*"))
+        return [name for name in present if name in listed]
+    return []

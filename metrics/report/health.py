@@ -4,11 +4,14 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
+from metrics.diversity import dissent, diversity_quality
 from metrics.report.sources import Entry
 from metrics.report.study import Group
 
 # LeNet ensembles on some hundred photos gain points of accuracy from steps beyond these.
 MIN_STEPS = 1000
+WEAK_MARGIN = 0.1  # Of accuracy.
+_DQ_MARGIN = 0.03
 VALIDATION_NLL = "validation/negative_log_likelihood"
 
 
@@ -44,6 +47,24 @@ def has_constant_member(run: Entry) -> bool:
     """Whether a member names one class for every test image, though there are several."""
     answers = run.test.logits.argmax(axis=-1)  # [N, M]
     return bool(np.ptp(run.test.labels) and (np.ptp(answers, axis=0) == 0).any())
+
+
+def weak_members_lift_dq(run: Entry, best_accuracy: float) -> bool:
+    """Whether its DQ would be clearly lower without the members far below `best_accuracy`."""
+    accuracies = (run.test.logits.argmax(axis=-1) == run.test.labels[:, None]).mean(axis=0)
+    chance = len(run.test.labels) ** -0.5  # Two standard errors, at their largest.
+    is_sound = accuracies >= max(best_accuracy, accuracies.max()) - WEAK_MARGIN - chance
+    if run.ood is None or is_sound.all():
+        return False
+    splits = run.test, run.ood
+
+    def quality(members: np.ndarray) -> float:
+        if not members.any():
+            return 0.0
+        idd, oodd = (dissent(split.probs[:, members]).mean() for split in splits)
+        return diversity_quality(idd, oodd)
+
+    return quality(np.ones_like(is_sound)) - quality(is_sound) > _DQ_MARGIN
 
 
 def has_equal_members(run: Entry) -> bool:

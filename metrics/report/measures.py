@@ -6,37 +6,64 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 from numpy.typing import ArrayLike
 
-from metrics import calibration, scores, uncertainty, voting
-from metrics.diversity import diversity_quality
+from metrics import calibration, conformal, diversity, scores, uncertainty, voting
 from metrics.errors import InputError
 from metrics.predictions import Predictions
+from metrics.report.bootstrap import Detection, Resampled, Sample
 from metrics.report.sources import Entry, read_split
-from metrics.runs import summarize
 
 BETAS = (0.25, 1, 4)
 NUM_BINS = 15
+COVERAGE = 0.95
 # Stacking fits a weight for each member and pair of classes, and all else grows with the classes.
 MAX_STACKING_WEIGHTS = 200_000
 
 Score = Callable[[Predictions], ArrayLike]
-_Measures = Iterator[tuple[str, float]]
+_Measures = Iterator[tuple[str, Resampled]]
 
 
-def measure(run: Entry, own_scores: Mapping[str, Score]) -> dict[str, float]:
+def measure(run: Entry, own_scores: Mapping[str, Score], resamples: int) -> dict[str, Resampled]:
     """Computes them from the predictions, so that all runs are scored alike, wherever trained."""
-    measures = summarize(run.test, run.ood, NUM_BINS)
+    test, known = run.test, Sample(len(run.test.labels), resamples)
+    found = dict(_quality("", known, test.mean_probs, test.labels))
+    found["brier"] = known.mean(scores.squared_errors(test.mean_probs, test.labels))
+    found["aurc"] = known.aurc(test.score("total"), test.correct)
+    right = test.logits.argmax(axis=-1) == test.labels[:, None]  # [N, M]
+    found["member_accuracy"] = known.share(right.mean(axis=1))
+    found.update(_diversity("idd", "divergence", known, test))
     if run.ood:
+        unknown = Sample(len(run.ood.labels), resamples, stream=1)
+        found.update(_diversity("oodd", "ood_divergence", unknown, run.ood))
         for beta in BETAS:
-            measures[f"dq/{beta}"] = diversity_quality(measures["idd"], measures["oodd"], beta)
-        measures.update(_detection(run.test, run.ood, own_scores))
-    if run.validation:
-        measures["validation_nll"] = scores.nll(run.validation.mean_probs, run.validation.labels)
-    measures.update(_voting(run.test, run.validation))
-    measures.update(_shift(run))
-    return measures
+            quality = diversity.diversity_quality(found["idd"].values, found["oodd"].values, beta)
+            found[f"dq/{beta}"] = Resampled(quality)
+        found["dq1"] = found["dq/1"]
+        found.update(_detection(test, run.ood, known, unknown, own_scores))
+    found["vote/soft"] = found["accuracy"]
+    found["vote/hard"] = known.share(voting.hard(test.probs).argmax(axis=-1) == test.labels)
+    if held := run.validation:
+        sample = Sample(len(held.labels), resamples, stream=2)
+        found["validation_nll"] = sample.mean(scores.surprisals(held.mean_probs, held.labels))
+        found.update(_fitted(known, test, held))
+    found.update(_shift(run, resamples))
+    return found
 
 
-def _detection(test: Predictions, ood: Predictions, own: Mapping[str, Score]) -> _Measures:
+def _quality(prefix: str, sample: Sample, probs: np.ndarray, labels: np.ndarray) -> _Measures:
+    yield f"{prefix}accuracy", sample.share(probs.argmax(axis=-1) == labels)
+    yield f"{prefix}nll", sample.mean(scores.surprisals(probs, labels))
+    yield f"{prefix}ece", sample.ece(probs, labels, NUM_BINS)
+
+
+def _diversity(key: str, pairwise: str, sample: Sample, split: Predictions) -> _Measures:
+    yield key, sample.mean(diversity.dissent(split.probs).mean(axis=1))
+    if split.logits.shape[1] > 1:
+        yield pairwise, sample.mean(diversity.pairwise_divergence(split.probs))
+
+
+def _detection(
+    test: Predictions, ood: Predictions, known: Sample, unknown: Sample, own: Mapping[str, Score]
+) -> _Measures:
     lacking = {"epistemic"} if test.logits.shape[1] == 1 else set()
     if test.distances is None or ood.distances is None:
         lacking |= set(uncertainty.DISTANCE_SCORES)
@@ -45,23 +72,18 @@ def _detection(test: Predictions, ood: Predictions, own: Mapping[str, Score]) ->
     # Logits that were made from probabilities have lost the level that these two measure.
     if np.allclose(test.score("energy"), 0, atol=0.02):
         lacking |= set(uncertainty.LOGIT_SCORES)
+    correct = test.correct
     for name in [*(name for name in uncertainty.ALL_SCORES if name not in lacking), *own]:
-        known, unknown = (
-            _own(name, own[name], s) if name in own else s.score(name) for s in (test, ood)
-        )
-        yield f"auroc/{name}", scores.auroc(known, unknown)
-        yield f"fpr95/{name}", scores.fpr_at_tpr(known, unknown)
+        both = (_own(name, own[name], s) if name in own else s.score(name) for s in (test, ood))
+        detection = Detection(known, unknown, *both)
+        found = detection.auroc(), detection.fpr_at_tpr(), detection.nra(correct)
+        yield from zip((f"auroc/{name}", f"fpr95/{name}", f"nra/{name}"), found, strict=True)
         if name == "total":
-            yield from _by_part(known, unknown, ood.true_names)
-
-
-def _by_part(known: np.ndarray, unknown: np.ndarray, names: np.ndarray) -> _Measures:
-    """Yields each unknown class's AUROC: the mean share of known parts that its images outscore."""
-    parts, which, counts = np.unique(names, return_inverse=True, return_counts=True)
-    below = sum(np.searchsorted(np.sort(known), unknown, side) for side in ("left", "right"))
-    aurocs = np.bincount(which, below / (2 * len(known))) / counts
-    for part, auroc in zip(parts, aurocs.tolist(), strict=True) if len(parts) > 1 else ():
-        yield f"class_auroc/{part}", auroc
+            yield from zip(("ood_auroc", "ood_fpr95", "nra"), found, strict=True)
+            yield "ood_aupr", detection.aupr()
+            parts, which = np.unique(ood.true_names, return_inverse=True)
+            for i, part in enumerate(parts) if len(parts) > 1 else ():
+                yield f"class_auroc/{part}", detection.auroc(which == i)
 
 
 def _own(name: str, function: Score, split: Predictions) -> np.ndarray:
@@ -80,26 +102,26 @@ def _own(name: str, function: Score, split: Predictions) -> np.ndarray:
     return values
 
 
-def _voting(test: Predictions, validation: Predictions | None) -> _Measures:
-    yield "vote/soft", scores.accuracy(voting.soft(test.probs), test.labels)
-    yield "vote/hard", scores.accuracy(voting.hard(test.probs), test.labels)
-    if validation is None:
-        return
-    _, members, classes = test.logits.shape
+def _fitted(known: Sample, test: Predictions, held: Predictions) -> _Measures:
+    """Yields the measures of all that is fitted on the validation split."""
+    (count, members, classes), labels = test.logits.shape, test.labels
     for name in voting.RULES:
-        if name == "stacking" and members * classes**2 > MAX_STACKING_WEIGHTS:
-            continue
-        rule = voting.fit(name, validation.probs, validation.labels)
-        yield f"vote/{name}", scores.accuracy(rule(test.probs), test.labels)
+        is_too_large = name == "stacking" and members * classes**2 > MAX_STACKING_WEIGHTS
+        if name not in ("soft", "hard") and not is_too_large:
+            rule = voting.fit(name, held.probs, held.labels)
+            yield f"vote/{name}", known.share(rule(test.probs).argmax(axis=-1) == labels)
     for name in calibration.CALIBRATORS:
-        calibrate = calibration.fit(name, validation.probs, validation.labels)
-        probs = voting.soft(calibrate(test.probs))
-        yield f"calibrated/{name}/accuracy", scores.accuracy(probs, test.labels)
-        yield f"calibrated/{name}/nll", scores.nll(probs, test.labels)
-        yield f"calibrated/{name}/ece", scores.ece(probs, test.labels, NUM_BINS)
+        probs = voting.soft(calibration.fit(name, held.probs, held.labels)(test.probs))
+        yield from _quality(f"calibrated/{name}/", known, probs, labels)
+    probs = calibration.fit_pooled(held.probs, held.labels)(test.probs)
+    yield from _quality("calibrated/pooled/", known, probs, labels)
+    for name in conformal.RULES:
+        sets = conformal.fit(name, held.mean_probs, held.labels, COVERAGE)(test.mean_probs)
+        yield f"conformal/{name}/coverage", known.share(sets[np.arange(count), labels])
+        yield f"conformal/{name}/size", known.mean(sets.sum(axis=1))
 
 
-def _shift(run: Entry) -> _Measures:
+def _shift(run: Entry, resamples: int) -> _Measures:
     """Yields `shift/<kind>/<severity>/<figure>`. The extra folder is severity 1 of kind `extra`."""
     splits = {}
     for path in sorted(run.folder.glob("shift/*.npz")) if run.folder else []:
@@ -108,7 +130,7 @@ def _shift(run: Entry) -> _Measures:
             splits[f"{match[1]}/0"] = run.test
             splits[f"{match[1]}/{int(match[2])}"] = split
     for name, split in splits.items():
-        parts = uncertainty.decompose(split.probs)
-        yield f"shift/{name}/accuracy", float(split.correct.mean())
-        yield f"shift/{name}/total", float(parts.total.mean())
-        yield f"shift/{name}/epistemic", float(parts.epistemic.mean())
+        sample, parts = Sample(len(split.labels), resamples), uncertainty.decompose(split.probs)
+        yield from _quality(f"shift/{name}/", sample, split.mean_probs, split.labels)
+        yield f"shift/{name}/total", sample.mean(parts.total)
+        yield f"shift/{name}/epistemic", sample.mean(parts.epistemic)

@@ -1,177 +1,99 @@
-"""Puts the findings, tables and figures in order, and turns them into the report's files."""
+"""Turns an outline into the report's files."""
 
 import base64
-import dataclasses
 import importlib.resources
-from collections.abc import Sequence
+import json
+import re
 from typing import Any
 
 import jinja2
 
-from metrics.cost import COSTS
-from metrics.report import (
-    comparison_figures,
-    differences,
-    image_figures,
-    style,
-    tables,
-    training_figures,
-    uncertainty_figures,
-)
-from metrics.report.costs import Costs, compare
-from metrics.report.findings import Finding, findings
-from metrics.report.folder import Contents
-from metrics.report.study import Comparison, short_path
+from metrics.report import latex, style
+from metrics.report.estimates import CONFIDENCE
+from metrics.report.folder import PAGE, SUMMARY, Contents
+from metrics.report.outline import Outline
 from metrics.report.style import Chart
 from metrics.report.table import Table
-
-FORMAT_VERSION = 1
 
 # Long tables that repeat a figure or hold detail start closed.
 _FOLDED = {"classes", "differences", "score_fpr95", "class_auroc", "calibrated_ece", "shift"}
 
 
-def build(study: Comparison, weights: Sequence[float]) -> Contents:
+def build(outline: Outline) -> Contents:
     """Makes every file of the report in memory, so that a failure leaves an earlier one whole."""
-    costs = compare(study, weights)
-    found = findings(study, costs)
     files: dict[str, bytes | None] = {}
     sections: dict[str, list[dict[str, Any]]] = {}
-    with style.figure_style():
-        for heading, items in _outline(study, costs).items():
-            for path, item in items.items():
+    floats: list[tuple[str, str]] = []
+    for heading, items in outline.sections.items():
+        for path, item in items.items():
+            if item is None:
                 suffixes = ("png", "pdf") if path.startswith("figures/") else ("csv", "tex")
-                names = [f"{path}.{suffix}" for suffix in suffixes]
-                if item is None:
-                    files |= dict.fromkeys(names)
-                    continue
-                name = path.partition("/")[2]
-                entry: dict[str, Any] = {"name": name, "item": item, "folded": name in _FOLDED}
-                if isinstance(item, Chart):
-                    forms = item.render()
-                    entry["png"] = base64.b64encode(forms[0]).decode()
-                    entry["width"] = round(100 * item.figure.get_figwidth() / style.WIDTH)
-                else:
-                    forms = item.csv(), item.latex()
-                files |= dict(zip(names, forms, strict=True))
-                sections.setdefault(heading, []).append(entry)
-    return Contents(_html(study, found, sections), _summary(study, costs, found), files)
+                files |= {f"{path}.{suffix}": None for suffix in suffixes}
+                continue
+            name, own = path.partition("/")[2], _files(path, item, outline.column_width)
+            pictures = {
+                file.removesuffix(".png"): base64.b64encode(data).decode()
+                for file, data in own.items()
+                if file.endswith(".png")
+            }
+            entry = {"name": name, "item": item, "folded": name in _FOLDED, "pictures": pictures}
+            sections.setdefault(heading, []).append(entry)
+            first, *others = (file for file in own if file.endswith((".pdf", ".tex")))
+            floats += [(first, f"{item.title}. {item.caption}")]
+            floats += [(file, f"{item.title}, continued.") for file in others]
+            files |= own
+    files["article.tex"] = latex.document(floats)
+
+    links = {}
+    for number, (name, part) in enumerate(outline.parts.items(), 1):
+        folder, contents = f"data_sets/{number}_{_slug(name)}", build(part)
+        own_files = {
+            SUMMARY: json.dumps(part.summary, indent=2).encode(),
+            PAGE: contents.page.encode(),
+        }
+        files |= {f"{folder}/{file}": data for file, data in (contents.files | own_files).items()}
+        links[name] = f"{folder}/{PAGE}"
+    return Contents(_html(outline, sections, links), outline.summary, files)
 
 
-def _outline(study: Comparison, costs: Costs | None) -> dict[str, dict[str, Table | Chart | None]]:
-    """Returns the sections in order, each with its items under their file names."""
-    return {
-        "Data": {
-            "tables/data": tables.data(study),
-            "figures/examples": image_figures.examples(study),
-            "tables/classes": tables.classes(study),
-        },
-        "Known parts": {
-            "tables/performance": tables.performance(study),
-            "tables/differences": tables.paired(study),
-            "tables/paper": tables.beside_paper(study),
-            "figures/reliability": uncertainty_figures.reliability(study),
-        },
-        "Training": {
-            "figures/learning": training_figures.learning_curves(study),
-            "figures/sizes": training_figures.sizes(study),
-        },
-        "Uncertainty and rejection": {
-            "figures/uncertainty": uncertainty_figures.densities(study),
-            "figures/nra": uncertainty_figures.nra(study),
-        },
-        "Unknown parts": {
-            "tables/unknown_parts": tables.unknown_parts(study),
-            "figures/scores": comparison_figures.scores(study),
-            "tables/score_auroc": tables.score_auroc(study),
-            "tables/score_fpr95": tables.score_fpr(study),
-            "figures/class_auroc": comparison_figures.class_auroc(study),
-            "tables/class_auroc": tables.class_auroc(study),
-        },
-        "Diversity": {
-            "tables/diversity": tables.diversity(study),
-            "figures/diversity": comparison_figures.diversity(study),
-            "figures/dq": comparison_figures.quality(study),
-            "figures/dq_beta": comparison_figures.betas(study, costs),
-        },
-        "Cost": {
-            "tables/cost": tables.cost(costs),
-            "tables/paper_cost": tables.cost_beside_paper(study, costs),
-            "figures/cost": comparison_figures.cost(study, costs),
-            "figures/bubbles": comparison_figures.bubbles(study, costs),
-        },
-        "Voting": {
-            "tables/voting": tables.voting(study),
-            "tables/calibrated_accuracy": tables.calibration(study, "accuracy"),
-            "tables/calibrated_nll": tables.calibration(study, "nll"),
-            "tables/calibrated_ece": tables.calibration(study, "ece"),
-        },
-        "Shift": {
-            "figures/shift": uncertainty_figures.shift(study),
-            "tables/shift": tables.shift(study),
-        },
-        "Mistakes": {
-            "figures/confusion": image_figures.confusion(study),
-            "figures/mistakes_known": image_figures.mistakes(study, "known"),
-            "figures/mistakes_unknown": image_figures.mistakes(study, "unknown"),
-        },
-        "Runs": {"tables/configurations": tables.configurations(study)},
-    }
+def panel_names(path: str, chart: Chart) -> list[str]:
+    """Names the first panel after its chart, and the others by what they show."""
+    return [path, *(f"{path}_{_slug(name)}" for name in list(chart.panels)[1:])]
 
 
-def _html(study: Comparison, found: Sequence[Finding], sections: dict[str, Any]) -> str:
+def _files(path: str, item: Table | Chart, width: float) -> dict[str, bytes]:
+    if isinstance(item, Table):
+        first, *rest = latex.tabulars(item, width)
+        more = {f"{path}_{number}.tex": part for number, part in enumerate(rest, 2)}
+        return {f"{path}.csv": item.csv(), f"{path}.tex": first, **more}
+    files = {}
+    with style.figure_style(width):
+        for name, figure in zip(panel_names(path, item), item.panels.values(), strict=True):
+            files[f"{name}.png"], files[f"{name}.pdf"] = style.render(figure)
+    return files
+
+
+def _slug(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]+", "_", name)[:60]
+
+
+def _html(outline: Outline, sections: dict[str, Any], links: dict[str, str]) -> str:
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     resources = importlib.resources.files("metrics.report")
     template = environment.from_string((resources / "page.html.jinja").read_text("utf-8"))
-    versions = {
-        f"{package} {version}"
-        for run in study.runs
-        if run.record
-        for package, version in run.record.versions.items()
-    }
+    studies = outline.studies
+    records = [run.record for study in studies for run in study.runs if run.record]
     return template.render(
-        study=study,
-        findings=found,
+        studies=studies,
+        links=links,
+        findings=outline.findings,
+        notes=list(dict.fromkeys(note for study in studies for note in study.notes)),
         sections=sections,
-        colors={group.label: style.color(study, group) for group in study.groups},
-        confidence=differences.CONFIDENCE,
-        versions=sorted(versions),
+        colors={g.label: style.color(study, g) for study in studies for g in study.groups},
+        confidence=CONFIDENCE,
+        versions=sorted({f"{name} {v}" for r in records for name, v in r.versions.items()}),
+        panel_pixels=round(108 * outline.column_width),
         css=(resources / "page.css").read_text("utf-8"),
     )
-
-
-def _summary(study: Comparison, costs: Costs | None, found: Sequence[Finding]) -> dict[str, Any]:
-    configurations, keys = [], study.keys()
-    for group in study.groups:
-        cost = costs.groups.get(group) if costs else None
-        runs = zip(group.runs, group.measures, strict=True)
-        configurations.append(
-            {
-                "label": group.label,
-                "method": group.method,
-                "config": group.config,
-                "metrics": {key: dataclasses.asdict(e) for key in keys if (e := group.get(key))},
-                "cost": cost
-                and {
-                    "measured": dict(zip(COSTS, map(vars, cost.measured), strict=True)),
-                    "relative": dict(zip(COSTS, cost.relative, strict=True)),
-                    "weighted": cost.weighted,
-                    "comparable": cost.comparable,
-                },
-                "runs": [
-                    {"path": short_path(run.path), "seed": run.config.get("seed"), "metrics": own}
-                    for run, own in runs
-                ],
-            }
-        )
-    return {
-        "format_version": FORMAT_VERSION,
-        "dataset": study.dataset,
-        "findings": dict(found),
-        "notes": study.notes,
-        "cost": costs
-        and {"baseline": costs.baseline.label, "device": costs.device, "weights": costs.weights},
-        "configurations": configurations,
-    }

@@ -1,6 +1,6 @@
 """What Thuy and Benoit report on SIP-17, by method and ensemble size."""
 
-from metrics.report.study import Estimate
+from metrics.report.estimates import Estimate
 
 # Accuracy and NLL with their standard errors from Table 8, of which Table 4 is a part, and the
 # validation NLL of each search's best trial from Table 7.

@@ -1,4 +1,4 @@
-"""Finds the runs under some paths, reads them, and makes sure that they share their data."""
+"""Finds the runs under some paths, reads them, and parts them by their data."""
 
 import dataclasses
 import os
@@ -46,13 +46,20 @@ def load_runs(paths: Sequence[Path]) -> tuple[list[Entry], list[Path]]:
             )
         found |= here
     runs = [_read(path) for path, finished in found.items() if finished]
-    # First the runs that know the most about the data.
-    runs.sort(key=lambda run: (run.record is None, run.method == FIT, _is_numbered(run.test)))
-    with_unknown = next((run for run in runs if run.ood), runs[0])
-    for run in runs:
-        _check_same_data(runs[0], run)
-        _check_same_data(with_unknown, run)
     return runs, [path for path, finished in found.items() if not finished]
+
+
+def by_data(runs: Sequence[Entry]) -> list[list[Entry]]:
+    """Returns the runs of each data set, those first that know the most about it."""
+    sets: list[list[Entry]] = []
+    for run in sorted(runs, key=lambda r: (not r.record, r.method == FIT, _is_numbered(r.test))):
+        fitting = [same for same in sets if all(_same_data(run, other) for other in same)]
+        if not fitting:
+            sets.append([run])
+            continue
+        # Another framework's counts may fit several, and then the nearest folder tells.
+        max(fitting, key=lambda same: _shared_folders(run.path, same[0].path)).append(run)
+    return sorted(sets, key=lambda same: min(map(runs.index, same)))
 
 
 def read_split(path: Path, test: Predictions, known: bool = True) -> Predictions | None:
@@ -97,7 +104,8 @@ def _read(path: Path) -> Entry:
     if record:
         record.check_files(path)
     folder = path / "predictions" if record else path if path.is_dir() else None
-    test, ood = _separate(folder / "test.npz" if folder else path)
+    file = folder / "test.npz" if folder else path
+    test, ood = separate(Predictions.load(file), file)
     validation = None
     if folder:
         validation = read_split(folder / "validation.npz", test)
@@ -121,14 +129,13 @@ def _identify(path: Path) -> tuple[str, dict[str, Any]]:
     return (path.parent.name, {"seed": int(seed[1])}) if seed else (path.name, {})
 
 
-def _separate(path: Path) -> tuple[Predictions, Predictions | None]:
-    """Reads a test file and parts its known rows from its unknown ones."""
-    both = Predictions.load(path)
+def separate(both: Predictions, name: object) -> tuple[Predictions, Predictions | None]:
+    """Parts the known rows of a test split from its unknown ones."""
     known = both.labels != UNKNOWN
     if known.all():
         return both, None
     if not known.any():
-        raise InputError(f"{path} holds unknown parts only; name the folder that holds test.npz.")
+        raise InputError(f"{name} holds unknown parts only; give the known test images too.")
     names = ("logits", "labels", "ids", "parts", "distances", "mahalanobis")
     columns = {name: getattr(both, name) for name in names if getattr(both, name) is not None}
     test, ood = (
@@ -148,23 +155,20 @@ def _is_numbered(split: Predictions) -> bool:
     return all(name == str(k) for k, name in enumerate(split.class_names))
 
 
-def _check_same_data(a: Entry, b: Entry) -> None:
+def _same_data(a: Entry, b: Entry) -> bool:
     # A fit chooses its own size and colours, which the fingerprint covers, so its names count.
     same_photos = FIT in (a.method, b.method) and np.array_equal(a.test.ids, b.test.ids)
     if a.record and b.record and _data_name(a.record) != _data_name(b.record) and not same_photos:
-        difference = f"{_data_name(a.record)} against {_data_name(b.record)}"
-    elif not _same_classes(a.test, b.test):
-        difference = f"classes {a.test.class_names.tolist()} against {b.test.class_names.tolist()}"
-    elif not np.array_equal(np.sort(a.test.labels), np.sort(b.test.labels)):
-        counts = (np.bincount(run.test.labels).tolist() for run in (a, b))
-        difference = "{} against {} test images of each class".format(*counts)
-    elif a.ood and b.ood and len(a.ood.labels) != len(b.ood.labels):
-        difference = f"{len(a.ood.labels)} against {len(b.ood.labels)} images of unknown parts"
-    else:
-        return
-    raise InputError(
-        f"{a.path} and {b.path} are on different data ({difference}); make a report for each."
+        return False
+    return (
+        _same_classes(a.test, b.test)
+        and np.array_equal(np.bincount(a.test.labels), np.bincount(b.test.labels))
+        and not (a.ood and b.ood and len(a.ood.labels) != len(b.ood.labels))
     )
+
+
+def _shared_folders(a: Path, b: Path) -> int:
+    return len({*a.parents} & {*b.parents})
 
 
 def _data_name(record: Record) -> str:

@@ -1,18 +1,21 @@
 """Runs, pooled over their seeds into named configurations."""
 
 import dataclasses
+import functools
 import json
-import math
-import statistics
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
+from metrics import protocol
+from metrics.report.bootstrap import Resampled, resamples_for
+from metrics.report.estimates import Estimate
 from metrics.report.measures import Score, measure
-from metrics.report.sources import Entry, load_runs
-from metrics.runs import FIT
+from metrics.report.sources import Entry, by_data, load_runs
+from metrics.runs import FIT, edited
 
 METHOD_NAMES = {
     "single": "Single",
@@ -22,31 +25,13 @@ METHOD_NAMES = {
     "mimo": "MIMO",
     "dropout": "Dropout",
     "sngp": "SNGP",
+    "packed": "Packed",
+    "laplace": "Laplace",
+    "rank1": "Rank-1",
     "fit": "Fit",
 }
 NETWORK_OPTIONS = ("architecture", "backbone")
 _SHIFT_KINDS = ("blur", "noise", "lighting", "occlusion")
-
-
-@dataclasses.dataclass(frozen=True)
-class Estimate:
-    """A mean over seeds and its standard error, which one seed does not have."""
-
-    mean: float
-    error: float | None = None
-    runs: int = 1
-
-    @classmethod
-    def of(cls, values: Sequence[float]) -> "Estimate":
-        """Pools at least one value."""
-        count = len(values)
-        error = statistics.stdev(values) / math.sqrt(count) if count > 1 else None
-        return cls(statistics.fmean(values), error, count)
-
-    def text(self, digits: int, scale: float = 1) -> str:
-        """Returns `mean ± error`, or the mean alone."""
-        values = [self.mean] if self.error is None else [self.mean, self.error]
-        return " ± ".join(f"{value * scale:,.{digits}f}" for value in values)
 
 
 @dataclasses.dataclass(eq=False)
@@ -56,7 +41,7 @@ class Group:
     method: str
     config: dict[str, Any]
     runs: list[Entry] = dataclasses.field(default_factory=list)
-    measures: list[dict[str, float]] = dataclasses.field(default_factory=list)
+    measures: list[dict[str, Resampled]] = dataclasses.field(default_factory=list)
     label: str = ""
 
     @property
@@ -64,18 +49,40 @@ class Group:
         """The number of members."""
         return self.config["ensemble_size"]
 
-    def get(self, key: str) -> Estimate | None:
-        """Pools a measure over the runs that have a number for it, if any do."""
-        values = [own[key] for own in self.measures if math.isfinite(own.get(key, math.nan))]
-        return Estimate.of(values) if values else None
+    @property
+    def departures(self) -> dict[str, Any]:
+        """Its options that are not the paper's. Only a run of this project's training has any."""
+        record = self.runs[0].record
+        if not record or self.method == FIT:
+            return {}
+        images = {key: record.dataset[key] for key in protocol.IMAGES if key in record.dataset}
+        own = {"code": Path(record.sources["method"]).name} if "method" in record.sources else {}
+        return protocol.departures(self.method, self.config | images) | own
 
-    def by_seed(self, key: str) -> dict[int, float]:
-        """Returns a measure for each run that has a seed and a number for it."""
-        return {
-            run.config["seed"]: own[key]
-            for run, own in zip(self.runs, self.measures, strict=True)
-            if "seed" in run.config and math.isfinite(own.get(key, math.nan))
-        }
+    def get(self, key: str) -> Estimate | None:
+        """Pools a measure over the runs that have it, if any do."""
+        rows = [i for i, own in enumerate(self.measures) if key in own]
+        if not rows:
+            return None
+        found = [self.measures[i][key] for i in rows]
+        image_error = max(float(self.resamples(key, rows).std()), found[0].floor)
+        return Estimate.of([float(each.values[0]) for each in found], image_error)
+
+    def resamples(self, key: str, rows: Sequence[int]) -> np.ndarray:
+        """Returns the mean of some of its runs on each resample of the images."""
+        # Runs that list their images in different orders would average the images' error away.
+        rows = rows if self._shares_order else rows[:1]
+        return np.mean([self.measures[i][key].values[1:] for i in rows], axis=0)
+
+    def by_seed(self, key: str) -> dict[int, int]:
+        """Returns the place of each run that has a seed and the measure."""
+        pairs = enumerate(zip(self.runs, self.measures, strict=True))
+        return {r.config["seed"]: i for i, (r, own) in pairs if "seed" in r.config and key in own}
+
+    @functools.cached_property
+    def _shares_order(self) -> bool:
+        first, *others = (run.test for run in self.runs)
+        return all((t.labels == first.labels).all() and (t.ids == first.ids).all() for t in others)
 
     def __getitem__(self, key: str) -> Estimate:
         if (estimate := self.get(key)) is None:
@@ -91,6 +98,7 @@ class Comparison:
     dataset: dict[str, Any]
     class_names: list[str]
     notes: list[str]
+    name: str = ""  # Among several data sets.
 
     @property
     def runs(self) -> list[Entry]:
@@ -98,15 +106,23 @@ class Comparison:
         return [run for group in self.groups for run in group.runs]
 
     @property
+    def follows_paper(self) -> bool:
+        """Whether the data are SIP-17, split as in the paper."""
+        return self.dataset.get("paper_protocol") is True
+
+    @property
     def setting(self) -> list[str]:
         """The recipe and the network as `name=value`, where all configurations share them."""
         differing, config = differing_options(self.groups), self.groups[0].config
         shared = (name for name in ("recipe", *NETWORK_OPTIONS) if name not in differing)
-        return [f"{name}={config[name]}" for name in shared if config.get(name)]
+        setting = [f"{name}={config[name]}" for name in shared if config.get(name)]
+        if "recipe=paper" in setting and any(group.departures for group in self.groups):
+            setting[0] = "the paper's recipe with departures"
+        return setting
 
     def having(self, key: str) -> list[Group]:
         """Returns the configurations that have a measure."""
-        return [group for group in self.groups if group.get(key)]
+        return [group for group in self.groups if any(key in own for own in group.measures)]
 
     def keys(self, prefix: str = "") -> list[str]:
         """Returns what follows `prefix` in any run's keys, each once."""
@@ -122,29 +138,51 @@ class Comparison:
         return {kind: sorted(level for name, level in found if name == kind) for kind in kinds}
 
 
-def load(paths: Sequence[Path], own_scores: Mapping[str, Score] | None = None) -> Comparison:
-    """Reads, scores and groups the runs under `paths`."""
+def load(paths: Sequence[Path], own_scores: Mapping[str, Score] | None = None) -> list[Comparison]:
+    """Reads the runs under `paths`, and returns a comparison for each data set."""
     runs, unfinished = load_runs(paths)
     notes = [f"{short_path(path)} is unfinished and was left out." for path in unfinished]
+    sets = by_data(runs)
+    found = [compare(same, own_scores or {}, notes) for same in sets]
+    return [
+        dataclasses.replace(each, name=name) for each, name in zip(found, _names(sets), strict=True)
+    ]
+
+
+def compare(
+    runs: Sequence[Entry], own_scores: Mapping[str, Score], notes: Sequence[str] = ()
+) -> Comparison:
+    """Scores and groups runs on the same data."""
+    notes = list(notes)
     if any(run.method == FIT for run in runs):
         notes.append("A fit starts from pretrained weights, so it has no cost that would compare.")
-    pooled: dict[str, Group] = {}
+    resamples = resamples_for(max(len(s.labels) for r in runs for s in (r.test, r.ood) if s))
+    pooled: dict[str, list[Group]] = {}
     # An older run lacks the newer options, and the newer runs say which values it had.
     before = {run.method: run.record.before for run in runs if run.record and run.record.before}
     for run in tqdm(runs, "Scoring", unit=" runs", leave=False, disable=None):
         stated = before.get(run.method, {}) | run.config
         config = {name: value for name, value in stated.items() if name != "seed"}
         key = json.dumps([run.method, config], sort_keys=True)
-        group = pooled.setdefault(key, Group(run.method, config))
+        versions = pooled.setdefault(key, [])
+        same = (g for g in versions if all(_same_network(run, other) for other in g.runs))
+        if (group := next(same, None)) is None:
+            versions.append(group := Group(run.method, config))
         seed = run.config.get("seed")
         # A copy would shrink the standard error without adding evidence.
         if seed is not None and any(seed == other.config.get("seed") for other in group.runs):
             notes.append(f"{short_path(run.path)} repeats another run's seed and was left out.")
             continue
         group.runs.append(run)
-        group.measures.append(measure(run, own_scores or {}))
+        group.measures.append(measure(run, own_scores, resamples))
+    for versions in (found for found in pooled.values() if len(found) > 1):
+        for number, group in enumerate(versions, 1):
+            group.config = group.config | {"version": number}
+        folders = " and ".join(short_path(group.runs[0].path) for group in versions)
+        notes.append(f"{folders} differ in their code or weights' count, so they are not pooled.")
     groups = sorted(
-        pooled.values(), key=lambda g: (_place(g.method, list(METHOD_NAMES)), g.method, -g.size)
+        (group for versions in pooled.values() for group in versions),
+        key=lambda g: (_place(g.method, list(METHOD_NAMES)), g.method, -g.size),
     )
     for group in groups:
         group.label = _label(group, groups)
@@ -174,6 +212,29 @@ def option_text(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(option_text, value))
     return f"{value:.6g}" if isinstance(value, float) else str(value)
+
+
+def settings_text(options: Mapping[str, Any]) -> str:
+    """Returns options as `name=value`, between commas."""
+    return ", ".join(f"{name}={option_text(value)}" for name, value in options.items())
+
+
+def _same_network(a: Entry, b: Entry) -> bool:
+    if not (a.record and b.record):
+        return True
+    counts = {record.cost.get("parameters") for record in (a.record, b.record)} - {None}
+    # A fit chooses its own size, which is part of what its seed does.
+    return a.method == FIT or (len(counts) < 2 and not edited(a.record.sources, b.record.sources))
+
+
+def _names(sets: Sequence[Sequence[Entry]]) -> list[str]:
+    """Names each data set after the outermost folder that tells its runs from the others'."""
+    paths = [same[0].path for same in sets]
+    names = []
+    for path in paths:
+        shared = (len({*path.parents} & {*other.parents}) for other in paths if other != path)
+        names.append(path.parts[min(max(shared, default=0), len(path.parts) - 1)])
+    return [f"{n} {i}" if names.count(n) > 1 else n for i, n in enumerate(names, 1)]
 
 
 def _label(group: Group, groups: Sequence[Group]) -> str:

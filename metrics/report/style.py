@@ -1,4 +1,4 @@
-"""How the figures look, and how they become PNG and PDF."""
+"""How the figures look at a column's width, and how they become PNG and PDF."""
 
 import contextlib
 import dataclasses
@@ -6,11 +6,10 @@ import io
 import math
 import textwrap
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import matplotlib as mpl
-import numpy as np
 from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -19,7 +18,9 @@ from matplotlib.lines import Line2D
 
 from metrics.report.study import Comparison, Group
 
-WIDTH = 10.0  # Inches.
+SMALL = 7  # Points. No text is smaller.
+LINE = 0.12  # Inches for each line of it.
+INK = "#202124"
 GUIDE = "#9aa0a6"
 
 # Okabe and Ito's palette, then Paul Tol's muted one: both are safe for colour-blind readers.
@@ -30,8 +31,13 @@ _COLORS = {
     "batchensemble": "#009e73",
     "mimo": "#cc79a7",
     "fit": "#332288",
+    "dropout": "#d55e00",
+    "sngp": "#56b4e9",
+    "packed": "#882255",
+    "laplace": "#999933",
+    "rank1": "#117733",
 }
-_SPARE_COLORS = ("#d55e00", "#56b4e9", "#999933", "#882255", "#aa4499", "#117733")
+_SPARE_COLORS = ("#aa4499", "#44aa99", "#cc6677", "#6699cc", "#997700", "#000000")
 # Their counts share no factor, so 35 configurations all look different without their colour.
 _LINES = ("-", "--", ":", "-.", (0, (5, 1, 1, 1, 1, 1)))
 _MARKERS = "osD^vPX"
@@ -40,8 +46,12 @@ _FALLBACK_FONTS = ("Noto Sans CJK JP", "Microsoft YaHei", "Arial Unicode MS", "D
 _RC: Any = {
     "text.parse_math": False,  # A class may be called `$x$`.
     "text.usetex": False,
-    "font.size": 9.5,
-    "axes.titlesize": 10,
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "xtick.labelsize": SMALL,
+    "ytick.labelsize": SMALL,
+    "legend.fontsize": SMALL,
+    "lines.markersize": 3.2,
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.edgecolor": "#80868b",
@@ -51,39 +61,47 @@ _RC: Any = {
     "grid.color": "#ebedef",
     "xtick.color": "#80868b",
     "ytick.color": "#80868b",
-    "xtick.labelcolor": "#202124",
-    "ytick.labelcolor": "#202124",
+    "xtick.labelcolor": INK,
+    "ytick.labelcolor": INK,
     "legend.frameon": False,
-    "lines.linewidth": 1.7,
+    "lines.linewidth": 1.2,
     "pdf.fonttype": 42,  # Journals refuse Type 3 fonts.
 }
 
 
 @dataclasses.dataclass(frozen=True)
 class Chart:
-    """A figure under a title and a caption."""
+    """Panels under one title and caption, by what each shows. Each is a figure of its own."""
 
     title: str
     caption: str
-    figure: Figure
+    panels: Mapping[str, Figure]
 
-    def render(self) -> tuple[bytes, bytes]:
-        """Returns the PNG and the PDF, which hold no date, so a rerun gives the same bytes."""
-        png, pdf = io.BytesIO(), io.BytesIO()
-        self.figure.savefig(png, format="png", dpi=160)
-        self.figure.set_layout_engine("none")  # Laying it out once is enough.
-        self.figure.savefig(pdf, format="pdf", dpi=200, metadata={"CreationDate": None})
-        return png.getvalue(), pdf.getvalue()
+
+def render(figure: Figure) -> tuple[bytes, bytes]:
+    """Returns the PNG and the PDF, which hold no date, so a rerun gives the same bytes."""
+    png, pdf = io.BytesIO(), io.BytesIO()
+    lay_out(figure)
+    figure.savefig(png, format="png", dpi=200, pil_kwargs={"compress_level": 3})
+    figure.savefig(pdf, format="pdf", dpi=200, metadata={"CreationDate": None})
+    return png.getvalue(), pdf.getvalue()
+
+
+def lay_out(figure: Figure) -> None:
+    """Fixes the places of a figure's parts. Saving would otherwise draw it twice for each file."""
+    if engine := figure.get_layout_engine():
+        engine.execute(figure)
+        figure.set_layout_engine(None)
 
 
 @contextlib.contextmanager
-def figure_style() -> Iterator[None]:
-    """Sets the style for the figures made and rendered inside, whatever the user's own is."""
+def figure_style(inches: float) -> Iterator[None]:
+    """Sets the width and style of the figures made and rendered inside, whatever the user's is."""
     installed = set(font_manager.get_font_names())
     fonts = ["DejaVu Sans", *(font for font in _FALLBACK_FONTS if font in installed)]
     with mpl.rc_context(), warnings.catch_warnings():
         mpl.rcdefaults()
-        mpl.rcParams.update(_RC | {"font.family": fonts})
+        mpl.rcParams.update(_RC | {"font.family": fonts, "figure.figsize": (inches, inches)})
         # One warning for each character of a script without a font; the tables still show it.
         warnings.filterwarnings("ignore", "Glyph .* missing from")
         yield
@@ -105,46 +123,48 @@ def line(study: Comparison, group: Group, marker: bool = False) -> dict[str, Any
     variant = study.groups.index(group)
     arguments = {"color": color(study, group), "linestyle": _LINES[variant % len(_LINES)]}
     if marker:
-        return arguments | {"marker": _MARKERS[variant % len(_MARKERS)], "markersize": 4.5}
+        return arguments | {"marker": _MARKERS[variant % len(_MARKERS)]}
     return arguments
 
 
-def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, np.ndarray]:
-    """Returns a page-wide figure and its axes [rows, columns]."""
-    figure = Figure(figsize=(WIDTH, height), layout="constrained")
-    return figure, figure.subplots(rows, columns, squeeze=False, **options)
+def width() -> float:
+    """Returns a column's width in inches."""
+    return mpl.rcParams["figure.figsize"][0]
 
 
-def panel_for_each(
-    groups: Sequence[Group], max_columns: int, extra_height: float
-) -> tuple[Figure, list[Axes]]:
-    """Returns a figure with a titled, roughly square panel for each configuration."""
-    rows = math.ceil(len(groups) / max_columns)
-    columns = math.ceil(len(groups) / rows)
-    side = min(WIDTH / columns, 3.6)
-    figure = Figure(figsize=(side * columns, (side + extra_height) * rows), layout="constrained")
-    axes = [figure.add_subplot(rows, columns, i + 1) for i in range(len(groups))]
-    for ax, group in zip(axes, groups, strict=True):
-        ax.set_title(wrap(group.label, int(side * 10)))
-    return figure, axes
+def panel(height: float | None = None, **labels: Any) -> tuple[Figure, Axes]:
+    """Returns a figure as wide as a column, and its one axes with these `labels` set."""
+    figure = Figure(figsize=(width(), height or 1.2 + 0.3 * width()), layout="constrained")
+    ax = figure.add_subplot()
+    ax.locator_params(nbins=round(1.6 * width()))
+    ax.set(**labels)
+    return figure, ax
 
 
-def name_rows(ax: Axes, labels: Sequence[str]) -> None:
-    """Labels rows 0, 1, ... from the top."""
-    ax.set_yticks(range(len(labels)), [wrap(label, 30) for label in labels])
-    ax.set_ylim(len(labels) - 0.5, -0.5)
+def rows(names: Sequence[str], row_height: float = 0.22, **labels: Any) -> tuple[Figure, Axes]:
+    """Returns a panel whose rows 0, 1, ... are named from the top."""
+    names = [wrap(name, round(5.8 * width())) for name in names]
+    row_height = max(row_height, *(LINE * (name.count("\n") + 1.3) for name in names))
+    figure, ax = panel(0.55 + row_height * len(names), **labels)
+    ax.locator_params("x", nbins=round(1.3 * width()))
+    ax.set_yticks(range(len(names)), names)
+    ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
+    return figure, ax
 
 
 def legend(figure: Figure, handles: Sequence[Artist], labels: Sequence[str]) -> None:
-    """Puts a legend under the figure, in as many columns as fit."""
-    labels = [wrap(label, 60) for label in labels]
-    columns = max(1, 135 // (min(max(map(len, labels)), 60) + 11))
+    """Adds a legend under the figure, in as many columns as fit."""
+    characters = round(17 * width())
+    labels = [wrap(label, characters - 9) for label in labels]
+    longest = max(len(line) for label in labels for line in label.split("\n"))
+    columns = max(1, characters // (longest + 8))
+    lines = sum(label.count("\n") + 1.2 for label in labels)
+    figure.set_figheight(figure.get_figheight() + LINE * math.ceil(lines / columns))
     # The space keeps Matplotlib from hiding a name that starts with an underscore.
     names = [f" {label}" for label in labels]
-    figure.legend(
-        handles, names, loc="outside lower center", ncols=columns, handletextpad=0.4, handlelength=3
-    )
+    spacing = {"handletextpad": 0.2, "handlelength": 2.6, "columnspacing": 1, "labelspacing": 0.3}
+    figure.legend(handles, names, loc="outside lower center", ncols=columns, **spacing)
 
 
 def group_legend(
@@ -154,7 +174,7 @@ def group_legend(
     guides: Sequence[Line2D] = (),
     **changes: Any,
 ) -> None:
-    """Puts a legend of configurations, and of any labelled `guides`, under the figure."""
+    """Adds a legend of configurations, and of any labelled `guides`."""
     handles = [Line2D([], [], **(line(study, group, marker=True) | changes)) for group in groups]
     labels = [*(group.label for group in groups), *(str(guide.get_label()) for guide in guides)]
     legend(figure, [*handles, *guides], labels)

@@ -1,39 +1,14 @@
-"""A table of text and estimates, and its forms as displayed text, CSV and LaTeX."""
+"""A table of text and estimates, and its forms as displayed text and CSV."""
 
 import csv
 import dataclasses
 import io
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from metrics.report.study import Estimate
+from metrics.report.estimates import Estimate
 from sip17_core.files import spreadsheet_text
 
 Cell = str | Estimate | None
-
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    # Braces keep a row's first character from being read as an argument of the `\\` before it.
-    | {character: f"{{{character}}}" for character in "[]*"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}",
-        '"': r"\texttt{\char34}",
-        "`": r"\textasciigrave{}",
-        "±": r"$\pm$",
-        "×": r"$\times$",
-        "↑": r"$\uparrow$",
-        "↓": r"$\downarrow$",
-        "†": r"$\dagger$",
-        "β": r"$\beta$",
-        "₁": r"$_1$",
-        "–": r"\textendash{}",
-    }
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -60,12 +35,23 @@ class Column:
 
 @dataclasses.dataclass(frozen=True)
 class Table:
-    """Rows of cells under a title and a caption. None is a value that does not exist."""
+    """Rows of cells under a title and a caption. None is a value that does not exist.
+
+    In LaTeX, the first `sections` columns become headings between the rows.
+    """
 
     title: str
     caption: str
     columns: Sequence[Column]
     rows: Sequence[Sequence[Cell]]
+    sections: int = 0
+
+    def renamed(self, names: Mapping[str, str]) -> "Table":
+        """Returns it with some headings replaced."""
+        columns = [
+            dataclasses.replace(c, heading=names.get(c.heading, c.heading)) for c in self.columns
+        ]
+        return dataclasses.replace(self, columns=columns)
 
     def without_empty_columns(self) -> "Table":
         """Drops the columns that have no value in any row."""
@@ -87,32 +73,12 @@ class Table:
                 columns.append([heading, *(spreadsheet_text(cell or "") for cell in cells)])
                 continue
             columns.append([heading, *(_number(cell and cell.mean, column) for cell in cells)])
-            errors = [_number(cell and cell.error, column) for cell in cells]
+            errors = [_number((cell and cell.total_error) or None, column) for cell in cells]
             if any(errors):
                 columns.append([f"{heading} s.e.", *errors])
         text = io.StringIO()
         csv.writer(text).writerows(zip(*columns, strict=True))
         return text.getvalue().encode("utf-8-sig")  # Excel needs the mark to read UTF-8.
-
-    def latex(self) -> bytes:
-        """Returns a `tabular` for the booktabs package, with the caption as a comment."""
-        alignment = "".join("l" if column.digits is None else "r" for column in self.columns)
-        head = [_escape(column.title) for column in self.columns]
-        body = [
-            [rf"\textbf{{{_escape(text)}}}" if best else _escape(text) for text, best in row]
-            for row in self.shown()
-        ]
-        lines = [
-            f"% {_escape(self.title)}. {_escape(self.caption)}",
-            rf"\begin{{tabular}}{{{alignment}}}",
-            r"\toprule",
-            " & ".join(head) + r" \\",
-            r"\midrule",
-            *(" & ".join(row) + r" \\" for row in body),
-            r"\bottomrule",
-            r"\end{tabular}",
-        ]
-        return "".join(f"{line}\n" for line in lines).encode()
 
 
 def _show(column: Column, cells: Sequence[Cell]) -> list[tuple[str, bool]]:
@@ -133,9 +99,3 @@ def _show(column: Column, cells: Sequence[Cell]) -> list[tuple[str, bool]]:
 
 def _number(value: float | None, column: Column) -> str:
     return "" if value is None else f"{value * column.scale:.10g}"
-
-
-def _escape(text: str) -> str:
-    """Returns LaTeX that prints `text` on one line, with no hyphens joined into a dash."""
-    text = re.sub(r"[\x00-\x1f\x7f]", " ", text).translate(_LATEX)
-    return re.sub(r"-(?=-)", "-{}", text)

@@ -1,22 +1,54 @@
 """The report's tables. Each function returns None where the runs have nothing to put in it."""
 
+import dataclasses
+import functools
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from metrics.calibration import CALIBRATORS
+from metrics.conformal import RULES as CONFORMAL_RULES
 from metrics.report import differences, paper
-from metrics.report.costs import NOT_COMPARABLE, Costs
-from metrics.report.measures import BETAS, MAX_STACKING_WEIGHTS, NUM_BINS
-from metrics.report.study import Comparison, Estimate, differing_options, option_text, score_title
+from metrics.report.columns import NAME, column, value
+from metrics.report.costs import Costs
+from metrics.report.estimates import CONFIDENCE, Estimate
+from metrics.report.measures import BETAS, COVERAGE, MAX_STACKING_WEIGHTS, NUM_BINS
+from metrics.report.study import Comparison, Group, differing_options, score_title, settings_text
 from metrics.report.table import Cell, Column, Table
 from metrics.runs import FIT
 from metrics.uncertainty import ALL_SCORES
 from metrics.voting import RULES
 
-_NAME = Column("Configuration")
+SHIFT_MEASURES = ("accuracy", "total", "epistemic", "nll", "ece")
+_BY_SCORE = {
+    "auroc": (
+        "Unknown-part AUROC of each score",
+        "An unknown part is the positive class; 0.5 is chance. Confidence is the largest mean "
+        "probability, distance is to the training data in feature space, and combined joins the "
+        "distance and total uncertainty. Mahalanobis is to the nearest class mean. One member has "
+        "no epistemic uncertainty.",
+    ),
+    "nra": (
+        "Non-rejected accuracy under each score",
+        "In percent, when as many images are accepted as there are known parts.",
+    ),
+    "fpr95": (
+        "Known parts rejected to catch 95% of the unknown ones",
+        "The false positive rate of each score, in percent.",
+    ),
+}
 
-# A measure's key, or the paper's values by method and size.
-_Source = str | Mapping[tuple[str, int], Estimate]
+# A measure's key, or a column with the key or the function that fills it.
+_Source = str | tuple[Column, str | Callable[[Group], Cell]]
+
+
+def main(study: Comparison, costs: Costs | None, keys: Sequence[str]) -> Table | None:
+    """The measures that the user has chosen."""
+    caption = "Mean ± standard error, over seeds and test images."
+    is_timed = {"train_seconds", "eval_seconds", "cost"} & set(keys)
+    if is_timed and costs and not all(cost.comparable for cost in costs.groups.values()):
+        caption += " Times are not comparable, as runs shared their machine or used several."
+    sources = ((column(k), functools.partial(value, key=k, costs=costs)) for k in keys)
+    return _by_group(study, "Main results", caption, *sources)
 
 
 def data(study: Comparison) -> Table:
@@ -29,7 +61,7 @@ def data(study: Comparison) -> Table:
         if (predictions := getattr(run, split))
     }
     sources = {"": sizes | (study.dataset.get("sizes") or {}) | counted}
-    if _beside_paper(study):
+    if study.follows_paper:
         sources[", paper"] = paper.SIZES
     rows: list[list[Cell]] = []
     for suffix, size in sources.items():
@@ -60,30 +92,31 @@ def performance(study: Comparison) -> Table | None:
         "On the test split, but for validation NLL (the paper's Tables 4, 7 and 8). NLL is in "
         f"nats. ECE uses {NUM_BINS} bins. AURC is the mean error rate as ever fewer of the surest "
         "images are kept.",
-        (Column("Accuracy (%)", 2, 100, +1), "accuracy"),
-        (Column("NLL", 4, better=-1), "nll"),
-        (Column("Validation NLL", 4, better=-1), "validation_nll"),
-        (Column("Brier", 4, better=-1), "brier"),
-        (Column("ECE (%)", 2, 100, -1), "ece"),
-        (Column("AURC (%)", 2, 100, -1), "aurc"),
+        *("accuracy", "nll", "validation_nll", "brier", "ece", "aurc"),
     )
 
 
 def beside_paper(study: Comparison) -> Table | None:
     """Our figures and the paper's, where the data follow its protocol."""
-    if not _beside_paper(study):
+
+    def theirs(values: Mapping[tuple[str, int], Estimate]) -> Callable[[Group], Cell]:
+        return lambda group: values.get((group.method, group.size))
+
+    if not study.follows_paper:
         return None
     return _by_group(
         study,
         "Beside the paper",
-        "The paper's figures are from its Tables 7 and 8. Its validation NLL is that of the best "
-        "trial of a search, and ours a mean over seeds.",
+        "The paper's figures are from its Tables 7 and 8, and their errors are over seeds alone. "
+        "Its validation NLL is that of the best trial of a search, and ours a mean over seeds. A "
+        "row with departures was not trained as the paper's was.",
         (Column("Accuracy (%)", 2, 100), "accuracy"),
-        (Column("Paper's accuracy (%)", 2, 100), paper.ACCURACY),
+        (Column("Paper's accuracy (%)", 2, 100), theirs(paper.ACCURACY)),
         (Column("NLL", 4), "nll"),
-        (Column("Paper's NLL", 4), paper.NLL),
+        (Column("Paper's NLL", 4), theirs(paper.NLL)),
         (Column("Validation NLL", 4), "validation_nll"),
-        (Column("Paper's validation NLL", 4), paper.VALIDATION_NLL),
+        (Column("Paper's validation NLL", 4), theirs(paper.VALIDATION_NLL)),
+        (Column("Departures"), lambda group: settings_text(group.departures) or None),
     )
 
 
@@ -99,10 +132,11 @@ def paired(study: Comparison) -> Table | None:
     columns = [Column("Measure"), Column("Leader"), Column("Against")]
     columns += [Column("Difference", 3), Column("From", 3), Column("To", 3), Column("Verdict")]
     caption = (
-        f"Paired by seed, with Student's {differences.CONFIDENCE:.0%} interval. For accuracy and "
-        "NRA it reaches at least two test images to each side."
+        f"The leader in a measure, minus each other configuration. The {CONFIDENCE:.0%} interval "
+        "covers seeds and test images, and pairs both."
     )
-    return Table("Differences between configurations", caption, columns, rows) if rows else None
+    table = Table("Differences between configurations", caption, columns, rows, sections=2)
+    return table if rows else None
 
 
 def unknown_parts(study: Comparison) -> Table | None:
@@ -113,34 +147,15 @@ def unknown_parts(study: Comparison) -> Table | None:
         "By total uncertainty; an unknown part is the positive class. NRA is the accuracy on known "
         "and unknown parts together when as many images are accepted as there are known parts. "
         "FPR is the share of known parts rejected when 95% of the unknown ones are caught.",
-        (Column("NRA (%)", 2, 100, +1), "nra"),
-        (Column("AUROC", 3, better=+1), "ood_auroc"),
-        (Column("AUPR", 3, better=+1), "ood_aupr"),
-        (Column("FPR at 95% TPR (%)", 1, 100, -1), "ood_fpr95"),
+        *("nra", "ood_auroc", "ood_aupr", "ood_fpr95"),
     )
 
 
-def score_auroc(study: Comparison) -> Table | None:
-    """AUROC of every score."""
-    return _by_group(
-        study,
-        "Unknown-part AUROC of each score",
-        "An unknown part is the positive class; 0.5 is chance. Confidence is the largest mean "
-        "probability, distance is to the training data in feature space, and combined joins the "
-        "distance and total uncertainty. Mahalanobis is to the nearest class mean. One member has "
-        "no epistemic uncertainty.",
-        *((Column(score_title(name), 3, better=+1), f"auroc/{name}") for name in _scores(study)),
-    )
-
-
-def score_fpr(study: Comparison) -> Table | None:
-    """FPR at 95% TPR of every score."""
-    return _by_group(
-        study,
-        "Known parts rejected to catch 95% of the unknown ones",
-        "The false positive rate of each score, in percent.",
-        *((Column(score_title(name), 1, 100, -1), f"fpr95/{name}") for name in _scores(study)),
-    )
+def by_score(study: Comparison, measure: str) -> Table | None:
+    """The `auroc`, `nra` or `fpr95` of every score."""
+    keys = {name: f"{measure}/{name}" for name in [*ALL_SCORES, *study.keys("auroc/")]}
+    sources = ((column(key, score_title(name)), key) for name, key in keys.items())
+    return _by_group(study, *_BY_SCORE[measure], *sources)
 
 
 def class_auroc(study: Comparison) -> Table | None:
@@ -163,52 +178,12 @@ def diversity(study: Comparison) -> Table | None:
         "Diversity and its quality",
         "Diversity is the share of images on which a member differs from the ensemble, averaged "
         "over the members. It should be low on known parts and high on unknown ones. DQ is the "
-        "harmonic mean of the two aims, with unknown parts counting β times as much.",
-        (Column("Known parts (%)", 2, 100), "idd"),
-        (Column("Unknown parts (%)", 2, 100), "oodd"),
-        *((Column(f"DQ, β={beta}", 3, better=+1), f"dq/{beta}") for beta in BETAS),
+        "harmonic mean of the two aims, with unknown parts counting β times as much. Members that "
+        "guess also lift it, so their own accuracy stands beside it. KL is the mean divergence "
+        "between two members.",
+        *("idd", "oodd", *(f"dq/{beta}" for beta in BETAS)),
+        *("member_accuracy", "divergence", "ood_divergence"),
     )
-
-
-def cost(costs: Costs | None) -> Table | None:
-    """Measured and relative costs."""
-    if costs is None:
-        return None
-    rows: list[list[Cell]] = []
-    for group, own in costs.groups.items():
-        *times, parameters = own.measured
-        exact = map(Estimate, [parameters.mean, *own.relative, own.weighted])
-        rows.append([group.label + own.mark, *times, *exact])
-    measured = [Column("Training (s)", 1), Column("Evaluation (s)", 3), Column("Parameters", 0)]
-    names = ("Training", "Evaluation", "Parameters", "Weighted")
-    columns = [_NAME, *measured, *(Column(f"{name} ×", 2) for name in names)]
-    caption = f"× is a multiple of {costs.baseline.label}. {costs.weighting}"
-    if costs.device:
-        caption += f" Times are from runs that had the machine to themselves, on {costs.device}."
-    if not all(c.comparable for c in costs.groups.values()):
-        caption += (
-            f" {NOT_COMPARABLE} Times are not comparable: it or the baseline ran beside other "
-            "jobs, or they ran on different devices."
-        )
-    if any(group.config.get("backbone") for group in costs.groups):
-        caption += " The frozen backbone's time and parameters are left out."
-    return Table("Measured and relative cost", caption, columns, rows)
-
-
-def cost_beside_paper(study: Comparison, costs: Costs | None) -> Table | None:
-    """Our cost ratios and the paper's, where the data follow its protocol."""
-    if not costs or not _beside_paper(study) or costs.baseline.method != "single":
-        return None
-    columns = [_NAME]
-    for name in ("training", "evaluation", "parameters"):
-        columns += [Column(name.capitalize(), 2), Column(f"Paper's {name}", 2)]
-    rows: list[list[Cell]] = []
-    for group, ours in costs.groups.items():
-        if theirs := paper.RELATIVE_COST.get((group.method, group.size)):
-            pairs = zip(ours.relative, theirs, strict=True)
-            rows.append([group.label + ours.mark, *(Estimate(x) for pair in pairs for x in pair)])
-    caption = "Multiples of Single. The paper's are round figures, from an RTX A5000 GPU."
-    return Table("Cost beside the paper", caption, columns, rows) if rows else None
 
 
 def voting(study: Comparison) -> Table | None:
@@ -227,34 +202,48 @@ def calibration(study: Comparison, key: str) -> Table | None:
     """The `accuracy`, `nll` or `ece` of the soft vote of calibrated members."""
     if not study.having("validation_nll"):
         return None
-    name, digits, scale = {
-        "accuracy": ("Accuracy (%)", 2, 100),
-        "nll": ("NLL", 4, 1),
-        "ece": ("ECE (%)", 2, 100),
-    }[key]
+    plain = dataclasses.replace(column(key), better=0)
+    keys = {"Uncalibrated": key} | {c.capitalize(): f"calibrated/{c}/{key}" for c in CALIBRATORS}
+    keys["Pooled temperature"] = f"calibrated/pooled/{key}"
     return _by_group(
         study,
-        f"{name} with calibrated members",
-        "Each member is calibrated on validation; the soft vote is then scored on test.",
-        (Column("Uncalibrated", digits, scale), key),
-        *((Column(c.capitalize(), digits, scale), f"calibrated/{c}/{key}") for c in CALIBRATORS),
+        f"{plain.heading} after calibration",
+        "Each member is calibrated on validation, and the soft vote is then scored on test. The "
+        "pooled temperature is fitted to the vote instead.",
+        *((dataclasses.replace(plain, heading=heading), own) for heading, own in keys.items()),
+    )
+
+
+def conformal(study: Comparison) -> Table | None:
+    """Coverage and size of the conformal sets."""
+    return _by_group(
+        study,
+        "Conformal sets",
+        f"Calibrated on validation to hold the true class of {COVERAGE:.0%} of known parts. LAC "
+        "gives the smallest sets, and those of APS grow on hard images. The errors leave out that "
+        "of the validation split, which must not have tuned the run for the promise to hold.",
+        *(
+            (column(name, f"{rule.upper()} {name}{unit}"), f"conformal/{rule}/{name}")
+            for rule in CONFORMAL_RULES
+            for name, unit in (("coverage", " (%)"), ("size", ""))
+        ),
     )
 
 
 def shift(study: Comparison) -> Table | None:
-    """Accuracy and uncertainty at every severity."""
+    """Accuracy, uncertainty and calibration at every severity."""
     rows: list[list[Cell]] = []
     for kind, severities in study.shifts().items():
         for severity in severities[1:]:
             key = f"shift/{kind}/{severity}"
             for group in study.having(f"{key}/accuracy"):
                 level = None if kind == "extra" else Estimate(severity)
-                figures = (group[f"{key}/{name}"] for name in ("accuracy", "total", "epistemic"))
+                figures = (group[f"{key}/{name}"] for name in SHIFT_MEASURES)
                 rows.append([kind, level, group.label, *figures])
-    columns = [Column("Shift"), Column("Severity", 0), _NAME, Column("Accuracy (%)", 2, 100)]
-    columns += [Column("Total (bits)", 3), Column("Epistemic (bits)", 3)]
+    columns = [Column("Shift"), Column("Severity", 0), NAME]
+    columns += [dataclasses.replace(column(name), better=0) for name in SHIFT_MEASURES]
     caption = "Uncertainties are means over the images. Extra is a further folder of known parts."
-    return Table("Known parts under shift", caption, columns, rows) if rows else None
+    return Table("Known parts under shift", caption, columns, rows, sections=2) if rows else None
 
 
 def configurations(study: Comparison) -> Table:
@@ -264,32 +253,20 @@ def configurations(study: Comparison) -> Table:
     for group in study.groups:
         seeds = (str(run.config["seed"]) for run in group.runs if "seed" in run.config)
         devices = sorted({run.record.device for run in group.runs if run.record})
-        settings = (f"{o}={option_text(group.config[o])}" for o in options if o in group.config)
+        settings = [settings_text({o: group.config[o] for o in options if o in group.config})]
         texts = (", ".join(items) or None for items in (seeds, devices, settings))
         rows.append([group.label, Estimate(len(group.runs)), *texts])
-    columns = [_NAME, Column("Runs", 0), Column("Seeds"), Column("Device"), Column("Options")]
+    columns = [NAME, Column("Runs", 0), Column("Seeds"), Column("Device"), Column("Options")]
     caption = "Options that all share are left out here; summary.json has every one."
     return Table("Configurations", caption, columns, rows).without_empty_columns()
 
 
-def _scores(study: Comparison) -> list[str]:
-    return list(dict.fromkeys([*ALL_SCORES, *study.keys("auroc/")]))
-
-
-def _by_group(
-    study: Comparison, title: str, caption: str, *columns: tuple[Column, _Source]
-) -> Table | None:
+def _by_group(study: Comparison, title: str, caption: str, *sources: _Source) -> Table | None:
     """Makes a row for each configuration, leaving out rows and columns with nothing in them."""
+    columns = [(column(each), each) if isinstance(each, str) else each for each in sources]
     rows: list[Sequence[Cell]] = []
     for group in study.groups:
-        cells = [
-            group.get(source) if isinstance(source, str) else source.get((group.method, group.size))
-            for _, source in columns
-        ]
+        cells = [group.get(fill) if isinstance(fill, str) else fill(group) for _, fill in columns]
         rows += [[group.label, *cells]] if any(cells) else []
-    table = Table(title, caption, [_NAME, *(column for column, _ in columns)], rows)
+    table = Table(title, caption, [NAME, *(each for each, _ in columns)], rows)
     return table.without_empty_columns() if rows else None
-
-
-def _beside_paper(study: Comparison) -> bool:
-    return study.dataset.get("paper_protocol") is True

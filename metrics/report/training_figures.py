@@ -12,32 +12,33 @@ from metrics.report.style import Chart
 def learning_curves(study: Comparison) -> Chart | None:
     """Validation accuracy and NLL against steps."""
     panels = {
-        "validation/accuracy": ("Validation accuracy (%)", 100),
-        VALIDATION_NLL: ("Validation NLL", 1),
+        "accuracy": ("validation/accuracy", "Validation accuracy (%)", 100),
+        "nll": (VALIDATION_NLL, "Validation NLL", 1),
     }
     curves = [
         (group, run.record.history)
         for group in study.groups
         for run in group.runs
-        if run.record and {"step", *panels} <= run.record.history.keys()
+        if run.record
+        and {"step", "validation/accuracy", VALIDATION_NLL} <= run.record.history.keys()
     ]
     if not curves:
         return None
-    figure, (axes,) = style.panels(1, len(panels), 4)
-    for ax, (tag, (label, scale)) in zip(axes, panels.items(), strict=True):
+    drawn = {}
+    for name, (tag, label, scale) in panels.items():
+        drawn[name], ax = style.panel(xlabel="Training steps", ylabel=label)
         for group, history in curves:
-            look = style.line(study, group, marker=True) | {"markevery": [-1], "linewidth": 1.1}
+            look = style.line(study, group, marker=True) | {"markevery": [-1], "linewidth": 0.8}
             if history["step"]:
                 ax.plot(history["step"], [scale * value for value in history[tag]], **look)
-        ax.set(xlabel="Training steps", ylabel=label)
         ax.set_xlim(left=0)
-    _end_at_100(axes[0])
-    style.group_legend(figure, study, list(dict.fromkeys(group for group, _ in curves)))
+        style.group_legend(drawn[name], study, list(dict.fromkeys(group for group, _ in curves)))
+    _end_at_100(drawn["accuracy"].axes[0])
     caption = (
         "A line for each run, with a marker at its end. Snapshots show the one network that is "
         "being trained. A curve that is still moving at its end asks for more steps."
     )
-    return Chart("Learning curves", caption, figure)
+    return Chart("Learning curves", caption, drawn)
 
 
 def sizes(study: Comparison) -> Chart | None:
@@ -51,23 +52,23 @@ def sizes(study: Comparison) -> Chart | None:
         return None
     panels = {"accuracy": ("Accuracy (%)", 100), "nll": ("NLL", 1)}
     panels |= {"ood_auroc": ("Unknown-part AUROC", 1)} if study.having("ood_auroc") else {}
-    figure, (axes,) = style.panels(1, len(panels), 3.6)
-    ticks, handles = sorted({size for by_size in swept for size in by_size}), {}
-    for ax, (key, (label, scale)) in zip(axes, panels.items(), strict=True):
-        for i, by_size in enumerate(swept):
+    ticks, drawn = sorted({size for by_size in swept for size in by_size}), {}
+    methods = [by_size[max(by_size)].method for by_size in swept]
+    for key, (label, scale) in panels.items():
+        drawn[key], ax = style.panel(xlabel="Members", ylabel=label)
+        handles = []
+        for by_size in swept:
             found = {size: e for size, group in by_size.items() if (e := group.get(key))}
             means = [e.mean * scale for e in found.values()]
-            errors = [(e.error or 0) * scale for e in found.values()]
+            errors = [e.total_error * scale for e in found.values()]
             look = style.line(study, by_size[max(by_size)], marker=True)
-            handles[i] = ax.errorbar(list(found), means, errors, elinewidth=1, **look)[0]
+            handles.append(ax.errorbar(list(found), means, errors, elinewidth=0.7, **look)[0])
         ax.set_xscale("log", base=2)
         ax.set_xticks(ticks, map(str, ticks))
         ax.xaxis.set_minor_locator(NullLocator())
-        ax.set(xlabel="Members", ylabel=label)
-    _end_at_100(axes[0])
-    methods = [by_size[max(by_size)].method for by_size in swept]
-    style.legend(figure, list(handles.values()), [METHOD_NAMES.get(m, m) for m in methods])
-    return Chart("What more members give", "Bars are one standard error.", figure)
+        style.legend(drawn[key], handles, [METHOD_NAMES.get(m, m) for m in methods])
+    _end_at_100(drawn["accuracy"].axes[0])
+    return Chart("What more members give", "Bars are one standard error.", drawn)
 
 
 def _end_at_100(ax: Axes) -> None:

@@ -2,7 +2,6 @@
 
 import io
 import os
-import statistics
 import subprocess
 import sys
 import tarfile
@@ -11,19 +10,24 @@ from pathlib import Path
 
 import numpy as np
 
-RELEASE = "232f86a"
+RELEASE = "d5fecd7"
 ROOT = Path(__file__).resolve().parents[2]
 METHODS = {"single": 1, "deep": 8, "snapshot": 8, "batchensemble": 8, "mimo": 3}
-# Each tree's own benchmark builds its step. A line names a method, and the answer is seconds.
+# Each tree's own benchmark builds its step. A line names a method, and the answer is the
+# wall and CPU seconds of a step.
 SERVER = """
-import sys, contenders
+import sys, time, contenders
 last = None
 for line in sys.stdin:
     name, size = line.split()
     if name != last:
         contenders.prepare(contenders.ours, name, int(size), (32, 32, 1), 512, "lenet")
     last = name
-    print(contenders.seconds("train"), flush=True)
+    step, count = contenders._work["train"]
+    began = time.perf_counter(), time.process_time()
+    step()
+    wall, cpu = time.perf_counter() - began[0], time.process_time() - began[1]
+    print(wall / count, cpu / count, flush=True)
 """
 
 
@@ -48,13 +52,16 @@ def steps(scratch, rounds=21):
 
     def ask(server, line):
         print(line, file=server.stdin, flush=True)
-        return 1e3 * float(server.stdout.readline())
+        return 1e3 * np.array(server.stdout.readline().split(), float)
 
-    print(f"\n| Step | {RELEASE}, ms | This tree, ms | Change |\n|---|---|---|---|")
+    print(f"\n| Step | {RELEASE}, ms | This tree, ms | Change | Change in CPU time |")
+    print("|---" * 5 + "|")
     for name, size in METHODS.items():
-        samples = [[ask(server, f"{name} {size}") for server in servers] for _ in range(rounds)]
-        old, new = map(statistics.median, zip(*samples, strict=True))
-        print(f"| {name} | {old:.1f} | {new:.1f} | {new / old - 1:+.1%} |", flush=True)
+        # [rounds, trees, clocks]
+        samples = np.array([[ask(s, f"{name} {size}") for s in servers] for _ in range(rounds)])
+        old, new = np.median(samples[..., 0], axis=0)
+        wall, cpu = np.median(samples[:, 1] / samples[:, 0], axis=0) - 1
+        print(f"| {name} | {old:.1f} | {new:.1f} | {wall:+.1%} | {cpu:+.1%} |", flush=True)
     for server in servers:
         server.communicate()
 

@@ -11,6 +11,7 @@ from pathlib import Path
 import commands
 import photos
 import release
+import report
 import steps
 
 PARTS = {
@@ -19,6 +20,7 @@ PARTS = {
     "bfloat16": steps.bfloat16,
     "release_steps": release.steps,
     "release_runs": release.runs,
+    "report": report.run,
     "start_up": commands.start_up,
     "serving": commands.serving,
     "runs": commands.runs,

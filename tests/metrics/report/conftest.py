@@ -24,6 +24,7 @@ def _make_run(
     dataset=None,
     device="cpu",
     history=None,
+    sources=None,
     **cost,
 ):
     rng = np.random.default_rng([seed, size, zlib.crc32(method.encode())])
@@ -57,6 +58,7 @@ def _make_run(
         summarize(test, ood),
         {"train_seconds": 10, "eval_seconds": 1, "parameters": 100, "comparable": True} | cost,
         history or {},
+        sources=sources or {},
     ).save(folder)
     return folder
 

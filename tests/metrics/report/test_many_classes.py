@@ -18,9 +18,9 @@ def test_many_classes_list_their_confusions_and_skip_what_is_quadratic(tmp_path)
     np.savez(tmp_path / "test.npz", logits=logits, labels=labels)
     np.savez(tmp_path / "validation.npz", logits=logits[:20], labels=labels[:20])
     np.savez(tmp_path / "ood.npz", logits=unknown, labels=[-1] * 40, parts=parts)
-    comparison = study.load([tmp_path])
+    (comparison,) = study.load([tmp_path])
     (group,) = comparison.groups
-    (ax,) = image_figures.confusion(comparison).figure.axes
+    (ax,) = image_figures.confusion(comparison).panels["1"].axes
     assert [label.get_text() for label in ax.get_yticklabels()] == ["7 → 3"]
     assert group.get("vote/rank") and not group.get("vote/stacking")
     scored = entropy(softmax(np.vstack([logits, unknown[20:]])))

@@ -4,6 +4,8 @@ import csv
 import html
 import json
 import re
+import shutil
+import subprocess
 
 import numpy as np
 import pytest
@@ -11,8 +13,9 @@ from matplotlib.text import Text
 from PIL import Image
 
 from metrics.errors import InputError
-from metrics.report import image_figures, style, uncertainty_figures, write_report
-from metrics.report.study import Estimate, load
+from metrics.report import image_figures, latex, style, uncertainty_figures, write_report
+from metrics.report.estimates import Estimate
+from metrics.report.study import load
 from metrics.report.table import Column, Table
 
 NAMES = ("<b>x</b>", "=1+1", "a_b%$", 'a,"b"', r"$\frac{$", "_螺丝")
@@ -23,9 +26,10 @@ mistakes_known mistakes_unknown nra reliability scores shift uncertainty""".spli
 @pytest.fixture(scope="module")
 def study_dir(tmp_path_factory, make_run):
     folder = tmp_path_factory.mktemp("study")
-    common = {"classes": NAMES, "unknown": NAMES, "shifts": ["blur_1", "extra"]}
+    common = {"classes": NAMES, "unknown": NAMES, "shifts": ["extra"], "flops": 2e6}
     tags = ("step", "validation/accuracy", "validation/negative_log_likelihood")
     common["history"] = {tag: [0.5, 1.0] for tag in tags}
+    common["dataset"] = {"paper_protocol": True}
     for seed in range(2):
         make_run(folder / "single" / f"seed_{seed}", seed=seed, **common)
         make_run(folder / "new" / f"seed_{seed}", "_<i>$y$", 2, seed, parameters=300, **common)
@@ -64,13 +68,70 @@ def test_page_tables_and_summary_give_the_accuracy_of_the_runs(report, study_dir
     mean, error = (first + second) / 2, abs(first - second) / 2
     row = read_csv(report / "tables" / "performance.csv")[0]
     assert float(row["Accuracy (%)"]) == pytest.approx(100 * mean)
-    assert float(row["Accuracy (%) s.e."]) == pytest.approx(100 * error)
-    latex = (report / "tables" / "performance.tex").read_text("utf-8")
-    assert rf"{100 * mean:.2f} $\pm$ {100 * error:.2f}" in latex
-    assert f"{100 * mean:.2f}" in (report / "report.html").read_text("utf-8")
     single, new = json.loads((report / "summary.json").read_text())["configurations"]
-    assert single["metrics"]["accuracy"] == pytest.approx({"mean": mean, "error": error, "runs": 2})
+    found = single["metrics"]["accuracy"]
+    assert (found["mean"], found["error"], found["runs"]) == pytest.approx((mean, error, 2))
+    error = np.hypot(error, found["image_error"])
+    assert found["interval"][1] > mean + 1.959 * error
+    assert float(row["Accuracy (%) s.e."]) == pytest.approx(100 * error)
+    code = (report / "tables" / "performance.tex").read_text("utf-8")
+    assert re.search(rf"{100 * mean:.2f}\S*\$\\pm\${100 * error:.2f}", code)
+    assert f"{100 * mean:.2f}" in (report / "report.html").read_text("utf-8")
     assert new["cost"]["weighted"] == 2  # Evaluation 1x and parameters 3x, weighted equally.
+    assert read_csv(report / "tables" / "cost.csv")[0]["MFLOPs"] == "2"
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs LaTeX with booktabs")
+def test_all_tables_and_panels_fit_a_two_column_article(report, tmp_path):
+    folder = shutil.copytree(report, tmp_path / "copy")
+    long = "BatchEnsemble M=8 (backbone=timm/resnet18.a1_in1k, base_learning_rate=0.0101508)"
+    columns = [Column("Name"), *(Column("A long HEADING (%)", 4, 1, +1),) * 7, Column("Options")]
+    rows = [[long, *[Estimate(-100 * i, 10, 2)] * 7, long * 2] for i in range(12)]
+    parts = latex.tabulars(Table("", "", columns, rows), 3.15)
+    for i, part in enumerate(parts):
+        (folder / "tables" / f"long_{i}.tex").write_bytes(part)
+    assert b"".join(parts).count(b"1,100.0000") == 7
+    files = sorted(folder.glob("*/*.tex")) + sorted(folder.glob("*/*.pdf"))
+    named = (report / "article.tex").read_text("utf-8")
+    assert all(file.name in named for file in files if "long" not in file.name)
+    for file in folder.glob("tables/*.tex"):  # pdfLaTeX has no Chinese.
+        file.write_text(file.read_text("utf-8").replace("螺丝", ""))
+    extra = "".join(
+        rf"\begin{{table}}\input{{tables/long_{i}}}\end{{table}}" for i in range(len(parts))
+    )
+    (folder / "all.tex").write_text(named.replace(r"\end{document}", extra + r"\end{document}"))
+    done = subprocess.run(["pdflatex", "-halt-on-error", "all"], cwd=folder, capture_output=True)
+    assert done.returncode == 0 and not re.findall(b"Overfull.*|Float too large.*", done.stdout)
+
+
+def test_a_panel_is_one_axes_at_a_columns_width_and_no_font_is_missed(study_dir, report, caplog):
+    for file in (report / "figures").glob("*.pdf"):
+        assert re.search(rb"MediaBox \[ 0 0 226.8 ", file.read_bytes())
+    with style.figure_style(3.15):
+        (figure,) = image_figures.mistakes(load([study_dir])[0], "unknown").panels.values()
+        style.render(figure)
+    assert min(text.get_size() for text in figure.findobj(Text)) >= 7 and not caplog.text
+
+
+def test_data_sets_stand_side_by_side_under_the_users_names(tmp_path, make_run, sip17, unrendered):
+    make_run(tmp_path / "bolts" / "single" / "seed_0", skill=9, flops=3e6)
+    make_run(tmp_path / "beans" / "single" / "seed_0", skill=0, dataset={"fingerprint": "beef"})
+    output, both = tmp_path / "report", (tmp_path / "bolts", tmp_path / "beans")
+    flags = [f"--output_dir={output}", "--columns=accuracy,flops", "--rename=Single:One, M=1"]
+    flags += ["--rename=Accuracy (%):Acc.", "--rename=beans:Coffee"]
+    assert sip17("report", *both, *flags)[0] == 0
+    (row,) = read_csv(output / "tables" / "main.csv")
+    assert (row["Configuration"], row["bolts: Acc."], row["bolts: MFLOPs"]) == (
+        "One, M=1",
+        "100",
+        "3",
+    )
+    assert float(row["Coffee: Acc."]) < 60
+    links = re.findall(r'href="([^#]+?)"', (output / "report.html").read_text("utf-8"))
+    assert len(links) == 2 and all((output / link).exists() for link in links)
+    assert "did you mean 'Single'" in sip17("report", both[0], flags[0], "--rename=Singel:A")[2]
+    assert sip17("report", both[0], flags[0])[0] == 0
+    assert not list(output.glob("data_sets/**/*.*"))
 
 
 def test_names_stay_text_in_the_page(report):
@@ -85,7 +146,7 @@ def test_names_stay_text_in_csv(report):
 
 
 @pytest.mark.parametrize(
-    ("name", "latex"),
+    ("name", "code"),
     [
         ("a_b%$", r"a\_b\%\$"),
         ("<b>&", r"\textless{}b\textgreater{}\&"),
@@ -93,15 +154,16 @@ def test_names_stay_text_in_csv(report):
         ("[1]--\n2", "{[}1{]}-{}- 2"),
     ],
 )
-def test_names_stay_text_in_latex(name, latex):
-    lines = Table("", name, [Column("Class")], [[name]]).latex().decode().splitlines()
-    assert lines[4:7] == [r"\midrule", rf"{latex} \\", r"\bottomrule"]
+def test_names_stay_text_in_latex(name, code):
+    (file,) = latex.tabulars(Table("", name, [Column("Class")], [[name]]), 3.15)
+    assert file.decode().splitlines()[5:8] == [r"\midrule", rf"{code} \\", r"\bottomrule"]
 
 
 def test_names_stay_text_in_figures(study_dir):
-    study = load([study_dir])
-    with style.figure_style():
-        figures = image_figures.confusion(study).figure, uncertainty_figures.nra(study).figure
+    (study,) = load([study_dir])
+    with style.figure_style(3.15):
+        charts = image_figures.confusion(study), uncertainty_figures.nra(study)
+        figures = charts[0].panels["1"], charts[1].panels["share"]
         matrix, legend = figures[0].findobj(Text), figures[1].legends[0].get_texts()
     assert set(NAMES) <= {text.get_text() for text in matrix}
     assert [text.get_text().strip() for text in legend] == [
@@ -114,8 +176,8 @@ def test_names_stay_text_in_figures(study_dir):
 
 
 def test_the_nra_curve_starts_with_unknown_parts_counted_as_wrong(study_dir):
-    study = load([study_dir])
-    by_threshold, by_share = uncertainty_figures.nra(study).figure.axes
+    (study,) = load([study_dir])
+    by_threshold, by_share = (f.axes[0] for f in uncertainty_figures.nra(study).panels.values())
     start = 100 * study.groups[0]["accuracy"].mean / 2  # Half of the images are unknown.
     assert by_threshold.lines[0].get_ydata()[-1] == pytest.approx(start)
     assert by_share.lines[0].get_ydata()[0] == pytest.approx(start)
@@ -136,9 +198,12 @@ def test_a_rerun_replaces_the_report_and_keeps_what_the_user_added(tmp_path, mak
 
     np.savez(tmp_path / "theirs.npz", logits=[[2.0, 0.0]], labels=[0])
     page = write_report([str(tmp_path / "theirs.npz")], str(output))
-    assert "theirs has accuracy 100.00% and NLL 0.127" in page.read_text("utf-8")
+    assert "theirs has accuracy 100.00 ± 50.00% and NLL 0.127" in page.read_text("utf-8")
     pictures = {path.stem for path in (output / "figures").iterdir()}
-    assert pictures == {"confusion", "mine", "nra", "reliability", "uncertainty"}
+    assert pictures == {"confusion", "mine", "nra", "nra_share", "reliability"} | {
+        "uncertainty",
+        "uncertainty_aleatoric",
+    }
 
 
 def test_someone_elses_folder_is_refused_untouched(tmp_path, study_dir):

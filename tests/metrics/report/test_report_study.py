@@ -12,12 +12,24 @@ from hypothesis import strategies as st
 
 from metrics.errors import InputError
 from metrics.predictions import Predictions
-from metrics.report import costs, style, tables, training_figures, uncertainty_figures
+from metrics.report import cost_tables, costs, style, tables, training_figures, uncertainty_figures
+from metrics.report.bootstrap import Resampled
 from metrics.report.differences import CRITERIA, Difference
 from metrics.report.findings import findings
-from metrics.report.study import Group, load
+from metrics.report.study import Group
+from metrics.report.study import load as load_all
 
 WEIGHTS = (0.7, 0.2, 0.1)
+
+
+def load(*arguments):
+    (study,) = load_all(*arguments)
+    return study
+
+
+def exact(**values):
+    """A run's measures, as if no other images could change them."""
+    return {key: Resampled(np.full(3, value)) for key, value in values.items()}
 
 
 def labels(study):
@@ -79,18 +91,56 @@ def test_unfinished_and_repeated_runs_are_left_out_and_named(tmp_path, make_run)
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"dataset": {"fingerprint": "beef"}}, "toy f00d against toy beef"),
-        ({"classes": ("bolt", "nut", "gear")}, "classes"),
-        ({"images": 30}, "test images of each class"),
-    ],
+    "change",
+    [{"dataset": {"fingerprint": "beef"}}, {"classes": ("bolt", "nut", "gear")}, {"images": 30}],
 )
-def test_runs_on_different_data_are_not_pooled(tmp_path, make_run, change, message):
-    make_run(tmp_path / "a")
-    make_run(tmp_path / "b", seed=1, **change)
-    with pytest.raises(InputError, match=f"different data .*{message}"):
-        load([tmp_path])
+def test_runs_on_different_data_are_not_pooled(tmp_path, make_run, change):
+    make_run(tmp_path / "a" / "seed_0")
+    make_run(tmp_path / "b" / "seed_1", seed=1, **change)
+    assert [(each.name, len(each.runs)) for each in load_all([tmp_path])] == [("a", 1), ("b", 1)]
+
+
+@pytest.mark.parametrize("change", [{"parameters": 200}, {"sources": {"method_code": "b"}}])
+def test_runs_of_different_code_are_not_pooled(tmp_path, make_run, change):
+    for seed, own in enumerate([{}, {}, change]):
+        make_run(tmp_path / str(seed), "mine", 1, seed, **{"sources": {"method_code": "a"}} | own)
+    study = load([tmp_path])
+    assert {g.label: len(g.runs) for g in study.groups} == {
+        "mine (version=1)": 2,
+        "mine (version=2)": 1,
+    }
+    assert "not pooled" in study.notes[0]
+
+
+def test_every_departure_from_the_paper_is_shown(tmp_path, make_run):
+    data = {"paper_protocol": True, "image_size": 32}
+    make_run(tmp_path / "a", config={"train_epochs": 200, "flips": True}, dataset=data)
+    make_run(tmp_path / "b", "deep", 8, config={"train_epochs": 32}, dataset=data | {"color": True})
+    study, text = load([tmp_path]), "train_epochs=32, color=True"
+    assert dict(findings(study, None))["Departures from the paper"] == f"Deep M=8: {text}."
+    assert [row[-1] for row in tables.beside_paper(study).rows] == [None, text]
+    assert "recipe=paper" not in study.setting and "recipe=paper" in load([tmp_path / "a"]).setting
+
+
+def test_members_that_guess_are_named_as_the_source_of_a_high_dq(tmp_path):
+    rng, truth = np.random.default_rng(0), np.append(np.arange(300) % 3, [-1] * 300)
+    good = rng.normal(size=(600, 8, 3)) + 5 * np.eye(4)[truth, None, :3]
+    padded = np.hstack([good[:, [0] * 4], rng.normal(size=(600, 4, 3))])
+    for name, logits in {"deep": good, "padded": padded}.items():
+        np.savez(tmp_path / f"{name}.npz", logits=logits, labels=truth)
+    study = load(list(tmp_path.iterdir()))
+    assert "DQ of padded M=8 (1 of 1 runs):" in dict(findings(study, None))["Warning: weak members"]
+    assert study.groups[1]["member_accuracy"].mean == pytest.approx(2 / 3, abs=0.03)
+
+
+def test_flops_count_where_they_have_a_weight(tmp_path, make_run):
+    make_run(tmp_path / "a", flops=10)
+    make_run(tmp_path / "b", "deep", 2, flops=50)
+    compared = costs.compare(load([tmp_path]), (0.5, 0, 0, 0.5))
+    assert [cost.weighted for cost in compared.groups.values()] == [1, 3]
+    make_run(tmp_path / "c", "mimo", 2)
+    with pytest.raises(InputError, match="MIMO M=2 did not record"):
+        costs.compare(load([tmp_path]), (0, 0, 0, 1))
 
 
 def test_another_frameworks_file_joins_our_runs(tmp_path, make_run):
@@ -100,8 +150,7 @@ def test_another_frameworks_file_joins_our_runs(tmp_path, make_run):
     assert labels(study) == ["Single", "vit"]
     assert study.class_names == ["bolt", "gear", "nut"]
     assert study.groups[1]["accuracy"].mean == 1 and study.groups[1]["ood_auroc"].mean == 0.5
-    with pytest.raises(InputError, match="3 against 1 images of unknown parts"):
-        load([foreign(theirs, labels=(0, 1, 2, -1)), ours])
+    assert len(load_all([foreign(theirs, labels=(0, 1, 2, -1)), ours])) == 2
 
 
 @pytest.mark.parametrize(
@@ -142,9 +191,9 @@ def test_each_unknown_class_and_each_score_has_its_own_auroc(tmp_path):
 
     save("test.npz", [2, 2], [0, 0], ["a", "a"], [0.1, 0.1])
     save("ood.npz", [0, 5], [-1, -1], ["odd", "twin"], [0.9, 0.9])
-    (measures,) = load([tmp_path]).groups[0].measures
+    (group,) = load([tmp_path]).groups
     keys = ("class_auroc/odd", "class_auroc/twin", "auroc/total", "auroc/distance")
-    assert [measures[key] for key in keys] == [1, 0, 0.5, 1]
+    assert [group[key].mean for key in keys] == [1, 0, 0.5, 1]
 
 
 def test_shifted_splits_start_from_the_clean_test_split(tmp_path):
@@ -153,23 +202,27 @@ def test_shifted_splits_start_from_the_clean_test_split(tmp_path):
     foreign(tmp_path / "shift" / "noise_2.npz", probs=np.full((3, 3), 1 / 3))
     study = load([tmp_path])
     assert list(study.shifts().items()) == [("noise", [0, 2]), ("extra", [0, 1])]
-    keys = ("noise/0/accuracy", "noise/2/total", "extra/1/accuracy")
+    keys = ("noise/0/accuracy", "noise/2/total", "extra/1/accuracy", "noise/2/nll", "extra/1/ece")
     found = [study.groups[0][f"shift/{key}"].mean for key in keys]
-    assert found == pytest.approx([1, np.log2(3), 2 / 3])
+    assert found == pytest.approx([1, np.log2(3), 2 / 3, np.log(3), 1 / 3])
 
 
 def test_time_ratios_come_from_undisturbed_runs_on_one_device(tmp_path, make_run):
     make_run(tmp_path / "a", train_seconds=10)
     make_run(tmp_path / "b", seed=1, train_seconds=99, comparable=False)
     make_run(tmp_path / "c", "deep", 2, train_seconds=20, eval_seconds=3, parameters=200)
-    make_run(tmp_path / "d", "deep", 2, seed=1, train_seconds=1, device="gpu")
+    make_run(tmp_path / "d", "deep", 2, seed=1, train_seconds=1, device="gpu", parameters=200)
     make_run(tmp_path / "e", "mimo", 2, train_seconds=5, device="gpu")
     compared = costs.compare(load([tmp_path]), WEIGHTS)
     _, deep, mimo = compared.groups.values()
     assert (deep.relative, deep.comparable) == ([2, 3, 2], True)
     assert deep.weighted == pytest.approx(1.4 + 0.6 + 0.2)
     assert (mimo.relative[0], mimo.comparable) == (0.5, False)
-    assert [row[0] for row in tables.cost(compared).rows] == ["Single", "Deep M=2", "MIMO M=2†"]
+    assert [row[0] for row in cost_tables.cost(compared).rows] == [
+        "Single",
+        "Deep M=2",
+        "MIMO M=2†",
+    ]
 
 
 def test_no_time_is_comparable_with_a_disturbed_baseline(tmp_path, make_run):
@@ -187,7 +240,7 @@ def test_no_time_is_comparable_with_a_disturbed_baseline(tmp_path, make_run):
 def test_the_papers_figures_appear_only_under_its_protocol(tmp_path, make_run, protocol):
     study = load([make_run(tmp_path, dataset={"paper_protocol": protocol})])
     compared = costs.compare(study, WEIGHTS)
-    made = [tables.beside_paper(study), tables.cost_beside_paper(study, compared)]
+    made = [tables.beside_paper(study), cost_tables.beside_paper(study, compared)]
     text = b"".join(table.csv() for table in [tables.data(study), *made] if table).decode()
     assert [fact in text for fact in ("97.72,0.14", "5100", "Paper's training")] == [protocol] * 3
 
@@ -201,7 +254,7 @@ def test_findings_name_the_best_the_best_value_and_what_is_level(tmp_path, make_
     results = [(0.9, 0.9), (0.99, 0.1), (0.988, 0.5)]
     for group, (accuracy, nll) in zip(study.groups, results, strict=True):
         noise = np.array([-0.002, 0, 0.002]) * (group.method == "deep")
-        group.measures = [{"accuracy": accuracy + e, "nll": nll + e} for e in noise]
+        group.measures = [exact(accuracy=accuracy + e, nll=nll + e) for e in noise]
     said = dict(findings(study, costs.compare(study, WEIGHTS)))
     assert said["Best"].startswith("Deep M=2. It beats every other")
     assert said["Best value"].startswith("MIMO M=2 is the cheapest")
@@ -226,7 +279,7 @@ def test_the_best_needs_intervals_and_not_only_means(deep, mimo, text, tmp_path,
             make_run(tmp_path / f"{method}{seed}", method, size, seed, images=300, unknown=())
     study = load([tmp_path])
     for group, runs in zip(study.groups, ([(0.9, 0.5)] * 3, deep, mimo), strict=True):
-        group.measures = [{"accuracy": accuracy, "nll": nll} for accuracy, nll in runs]
+        group.measures = [exact(accuracy=accuracy, nll=nll) for accuracy, nll in runs]
     assert text in dict(findings(study, None))["Best"]
 
 
@@ -236,7 +289,7 @@ def test_a_tie_is_no_lead_and_a_tiny_gap_is_level(tmp_path, make_run):
         make_run(tmp_path / f"b{seed}", "deep", 2, seed)
     study = load([tmp_path])
     for group, nll in zip(study.groups, (1e-5, 2e-5), strict=True):
-        group.measures = [{"accuracy": 1.0, "nll": nll}] * 3
+        group.measures = [exact(accuracy=1.0, nll=nll)] * 3
     said = dict(findings(study, None))
     assert said["Accuracy"].startswith("Single shares the lead")
     assert said["NLL"].endswith("It is level with Deep M=2 (+0.000, from +0.000 to +0.000).")
@@ -247,14 +300,14 @@ def test_a_backbone_is_named_and_has_its_own_curve_of_sizes(tmp_path, make_run):
         make_run(tmp_path / backbone / str(size), "deep", size, config={"backbone": backbone})
     one, both = load([tmp_path / "a"]), load([tmp_path])
     assert "backbone=a" in one.setting and "backbone=a" not in both.setting
-    assert "backbone" in tables.cost(costs.compare(one, WEIGHTS)).caption
-    assert len(training_figures.sizes(both).figure.axes[0].containers) == 2
+    assert "backbone" in cost_tables.cost(costs.compare(one, WEIGHTS)).caption
+    assert len(training_figures.sizes(both).panels["nll"].axes[0].containers) == 2
 
 
 def test_the_axis_of_a_flawless_learning_curve_ends_near_100(tmp_path, make_run):
     history = {"step": [1, 2], "validation/accuracy": [1.0, 1.0]}
     make_run(tmp_path, history=history | {"validation/negative_log_likelihood": [0.1, 0.1]})
-    figure = training_figures.learning_curves(load([tmp_path])).figure
+    figure = training_figures.learning_curves(load([tmp_path])).panels["accuracy"]
     assert 100 < figure.axes[0].get_ylim()[1] < 100.5
 
 
@@ -267,11 +320,11 @@ def test_diversity_alone_does_not_make_a_poor_ensemble_the_best(tmp_path, make_r
 
 
 def group_of(values, seeds=range(9)):
-    test = types.SimpleNamespace(labels=range(1000))
+    test = types.SimpleNamespace(labels=np.arange(9), ids=np.arange(9))
     runs = [
         types.SimpleNamespace(config={"seed": seed}, test=test) for seed in seeds[: len(values)]
     ]
-    return Group("", {}, runs, [{"accuracy": value} for value in values])
+    return Group("", {}, runs, [{} if np.isnan(x) else exact(accuracy=x) for x in values])
 
 
 @given(st.lists(st.integers(-30, 30), min_size=3, max_size=6, unique=True), st.integers(0, 99))
@@ -323,15 +376,15 @@ def test_a_seed_whose_curve_ends_early_does_not_end_the_others_and_densities_sum
         probs = np.tile([sure, 1 - sure, 0], (30, 1))
         foreign(tmp_path / f"seed_{seed}/test.npz", [0] * 30, probs=probs)
     study = load([tmp_path])
-    bits, nra = uncertainty_figures.nra(study).figure.axes[0].lines[0].get_data()
+    bits, nra = uncertainty_figures.nra(study).panels["threshold"].axes[0].lines[0].get_data()
     assert set(nra[(bits > 0.1) & (bits < 0.9)]) == {100}
     assert uncertainty_figures._density(np.array([0.0, 0.1, 1.9]), 2).mean() * 2 == pytest.approx(1)
 
 
 def test_a_users_own_score_is_measured_and_a_wrong_one_named(tmp_path, make_run):
     run = make_run(tmp_path)
-    (measures,) = load([run], {"cheat": lambda split: split.labels < 0}).groups[0].measures
-    assert measures["auroc/cheat"] == 1 and measures["auroc/energy"] > 0.8
+    (group,) = load([run], {"cheat": lambda split: split.labels < 0}).groups
+    assert group["auroc/cheat"].mean == 1 and group["auroc/energy"].mean > 0.8
     with pytest.raises(InputError, match=r"'flat' gives shape \(\) for 40 images"):
         load([run], {"flat": lambda split: 0})
 
