@@ -20,9 +20,9 @@ from baselines.errors import UsageError
 from baselines.experiments.search import Search
 from baselines.experiments.study import Study, run_study
 from baselines.exporting.export import export
+from baselines.options.runtime import Runtime
 from baselines.runs.runner import train
 from baselines.trained import load_run
-from baselines.options.runtime import Runtime
 from metrics.predictions import Predictions
 from sip17_line import Classifier
 from sip17_tfds.images import read_image
