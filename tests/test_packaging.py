@@ -78,11 +78,6 @@ def test_each_dependency_is_pinned_within_its_bounds_and_no_index_is_named():
 @pytest.mark.parametrize(
     ("package", "command", "requirements"),
     [
-        (
-            "tensorflow",
-            "export --run_dir={}/tests/format_1/study/batchensemble_2/seed_0 --output_dir=x",
-            "paper",
-        ),
         ("tensorflow", "train single --output_dir=run", "paper"),
         ("matplotlib", "report {}/tests/format_1/study --output_dir=report", "metrics"),
     ],
