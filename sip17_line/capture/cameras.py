@@ -1,4 +1,4 @@
-"""Keeps a camera connected, and holds its newest frames."""
+"""Names a camera, keeps it connected, and holds its newest frames."""
 
 import collections
 import contextlib
@@ -8,21 +8,28 @@ import os
 import re
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
+from typing import NamedTuple
 
-import cv2
-
+from sip17_core import optional
 from sip17_core.errors import UsageError
-from sip17_line.capture import opencv, videos
-from sip17_line.capture.frames import OPEN_SECONDS, STALL_SECONDS, Frame, Frames, Source
+from sip17_line.capture import addresses, clock, genicam, streams, usb, videos
+from sip17_line.capture.frames import (
+    MOST_DELAY,
+    OPEN_SECONDS,
+    STALL_SECONDS,
+    Frame,
+    Frames,
+    Source,
+)
 from sip17_line.capture.freezes import FreezeDetector
+from sip17_line.capture.restoring import restored
 from sip17_tfds.errors import DataError
 
-MOST_DELAY = 0.5  # A frame that has waited for this many seconds is skipped.
 MOST_GAP = 30
 Shot, Shots = Frame, Frames
 
-_SCHEMES = ("rtsp", "rtsps", "http", "https")
 _RETRY_SECONDS = 1.0
 _FROZEN_SECONDS = 2.0
 _MOST_HELD_BYTES = 2**26
@@ -31,39 +38,57 @@ _MOST_HELD_BYTES = 2**26
 def source(text: str, size: tuple[int, int] | None = None) -> Source:
     """Returns the source that `--camera` names. It connects to nothing yet.
 
+    Args:
+        text: A USB camera's number or device, a stream's address, a GenTL producer or a video file.
+        size: The width and height that a USB camera is asked for. Other sources set their own.
+
     Raises:
         Sip17Error: It names no kind of source, or a file that cannot be used.
     """
     if re.fullmatch(r"[0-9]{1,3}", text):
-        return Source(f"USB camera {text}", lambda: _live(int(text), cv2.CAP_ANY))
+        return _live(f"USB camera {text}", lambda: usb.frames(int(text), size), is_sensor=True)
     if text.startswith(("/dev/video", "/dev/v4l/")):
-        return Source(text, lambda: _live(text, cv2.CAP_V4L2))
-    scheme, is_address, rest = text.partition("://")
-    if is_address and scheme.lower() in _SCHEMES:
-        address = f"{scheme.lower()}://{rest}"
-        name = _without_secrets(address)
-        return Source(name, lambda: _live(address, cv2.CAP_FFMPEG), may_repeat=True)
-    if found := re.fullmatch(r"(.+\.cti)(?:#(.+))?", text, re.IGNORECASE):
-        from sip17_line.capture import genicam
-
-        producer = genicam.checked(found[1])
-        name = f"{producer.name}#{found[2]}" if found[2] else producer.name
-        return Source(name, lambda: (Frame(*s) for s in genicam.shots(producer, found[2])))
-    if not is_address and os.path.isfile(text):  # noqa: PTH113 (`Path` raises on a long name.)
+        return _live(text, lambda: usb.frames(text, size), is_sensor=True)
+    if address := addresses.parse(text):
+        if address.scheme.startswith("rtsp"):
+            return _live(address.name, lambda: streams.rtsp(address))
+        with optional.imports(f"--camera={address.name}"):
+            from sip17_line.capture import web
+        return _live(address.name, lambda: web.frames(address))
+    if "://" not in text and (found := re.fullmatch(r"(?i)(.+\.cti)(?:#(.+))?", text)):
+        producer, serial = genicam.checked(found[1]), found[2]
+        name = f"{producer.name}#{serial}" if serial else producer.name
+        return _live(name, lambda: genicam.frames(producer, serial), is_sensor=True)
+    if os.path.isfile(text):  # noqa: PTH113 (`Path` raises on a long name.)
         try:
-            next(videos.read(text))
+            videos.frame_at(text, 0)
         except DataError as error:
-            raise UsageError(f"--camera={text} is {error}.") from error
+            raise UsageError(f"--camera={text} cannot be played: {error}.") from error
         return recording(text)
     raise UsageError(
-        f"--camera={_without_secrets(text)} is no file or kind of camera; give a USB camera's "
-        "number, an rtsp:// or http:// address, a video file, or a GenTL producer's .cti file."
+        f"--camera={addresses.without_secrets(text)} is no file or kind of camera; give a USB "
+        "camera's number, an rtsp:// or http:// address, a video file, or a GenTL producer's .cti "
+        "file."
     )
 
 
 def recording(path: str) -> Source:
     """Returns a video file as a source."""
     return Source(Path(path).name, lambda: videos.read(path), is_recording=True)
+
+
+def _live(name: str, connect: Callable[[], Frames], is_sensor: bool = False) -> Source:
+    def frames() -> Frames:
+        with contextlib.closing(connect()) as arrivals:
+            yield from restored(clock.dated(arrivals))
+
+    return Source(name, frames, is_sensor=is_sensor)
+
+
+class _Held(NamedTuple):
+    frame: Frame
+    arrival: float
+    is_backlog: bool  # It came in the rush that follows an outage.
 
 
 class Camera:
@@ -75,18 +100,19 @@ class Camera:
         name: The source's.
         newest: The last frame that came.
         skipped: How many frames came in time, and were dropped because the taker was too slow.
+        lost: How many the camera or its link left out, as far as its numbers or timestamps show.
         has_ended: Whether a recording is over.
     """
 
     def __init__(self, source: Source) -> None:
         self.name, self._source = source.name, source
         self.newest: Frame | None = None
-        self.skipped, self.has_ended = 0, False
-        self._held: collections.deque[Frame] = collections.deque()
+        self.skipped, self.lost, self.has_ended = 0, 0, False
+        self._held: collections.deque[_Held] = collections.deque()
         self._arrival = threading.Condition()
         self._heard, self._failure = time.monotonic(), ""
-        self._count = 0
-        self._freezes = FreezeDetector(_FROZEN_SECONDS)
+        self._count, self._pause, self._rush_ends = 0, 0.0, -math.inf
+        self._freezes = FreezeDetector(_FROZEN_SECONDS, source.is_sensor)
 
     def __enter__(self) -> "Camera":
         self._closing = threading.Event()
@@ -142,18 +168,17 @@ class Camera:
         with self._arrival:
             if not self._arrival.wait_for(lambda: self._held, timeout):
                 return None
-            behind = self._held[-1].time - self._held[0].time
+            behind = self._held[-1].arrival - self._held[0].arrival
             for _ in range(int(len(self._held) * max(0, behind / MOST_DELAY - 0.5))):
                 if len(self._held) > 1:
                     self._skip()
-            return self._held.popleft()
+            return self._held.popleft().frame
 
     def _skip(self) -> None:
-        self._held.popleft()
-        self.skipped += 1
+        self.skipped += not self._held.popleft().is_backlog
 
     def _read(self, stop: threading.Event) -> None:
-        start = -math.inf
+        start, losses = -math.inf, clock.LossCounter()
         with contextlib.closing(self._source.frames()) as frames:
             for frame in frames:
                 taken = frame.time
@@ -164,47 +189,24 @@ class Camera:
                     taken += start
                 else:
                     self._freezes.see(frame)
+                    self.lost += losses.lost_before(frame)
                 if stop.wait(max(0, taken - time.monotonic())):
                     return
-                self._hold(dataclasses.replace(frame, time=taken, number=self._count))
+                self._hold(
+                    dataclasses.replace(frame, time=taken, number=self._count), time.monotonic()
+                )
                 self._count += 1
         if not self._source.is_recording:
             raise DataError("it has stalled or was unplugged")
 
-    def _hold(self, frame: Frame) -> None:
+    def _hold(self, frame: Frame, now: float) -> None:
+        pause = now - self._heard
+        if pause > max(MOST_DELAY, 3 * self._pause):  # An outage, and not just a slow camera.
+            self._rush_ends = now + 2 * MOST_DELAY
         with self._arrival:
-            self.newest, self._heard, self._failure = frame, time.monotonic(), ""
-            self._held.append(frame)
+            self.newest, self._heard, self._pause, self._failure = frame, now, pause, ""
+            self._held.append(_Held(frame, now, now < self._rush_ends))
             most = max(2, _MOST_HELD_BYTES // frame.pixels.nbytes)
-            while len(self._held) > most or frame.time - self._held[0].time > MOST_DELAY:
+            while len(self._held) > most or now - self._held[0].arrival > MOST_DELAY:
                 self._skip()
             self._arrival.notify()
-
-
-def _without_secrets(text: str) -> str:
-    """Returns an address's host alone: some cameras take the password in the path or the query."""
-    scheme, is_address, rest = text.partition("://")
-    if not is_address:
-        return re.split(r"[?;&=]", text.rpartition("@")[2])[0]
-    login, _, host = rest.rpartition("@")
-    if re.search(r"[/?#]", login):  # That @ may end a password or lie in one.
-        host = "..."
-    return f"{scheme}://{re.split(r'[/?#;]', host)[0]}"
-
-
-def _live(what: int | str, backend: int) -> Frames:
-    stream = {
-        cv2.CAP_PROP_OPEN_TIMEOUT_MSEC: int(1000 * OPEN_SECONDS),
-        cv2.CAP_PROP_READ_TIMEOUT_MSEC: int(1000 * STALL_SECONDS),
-        cv2.CAP_PROP_N_THREADS: 1,  # Each further thread of the decoder holds a frame back.
-    }
-    is_stream = backend == cv2.CAP_FFMPEG
-    with opencv.capture(what, backend, stream if is_stream else {}) as capture:
-        if not capture.isOpened():
-            raise DataError(
-                "it does not answer, or refuses the address or the password"
-                if is_stream
-                else "it is not plugged in, or another program has it"
-            )
-        while (read := capture.read())[0]:
-            yield Frame(read[1], time.monotonic())

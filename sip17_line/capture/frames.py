@@ -10,6 +10,7 @@ from PIL import Image
 
 STALL_SECONDS = 3.0  # Without a frame for this long, a camera has failed.
 OPEN_SECONDS = 10.0  # The first frame may take this long.
+MOST_DELAY = 0.5  # A frame that has waited for longer is too old to decide on.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -21,7 +22,7 @@ class Frame:
         time: When it was taken, in seconds: by `time.monotonic`, or from a video's first frame.
         number: How many frames came before it, also those that were skipped. Frames that a camera
             never delivered leave a gap only in `time`.
-        stamp: A stream's own timestamp in seconds, which shows that the frame is a new one.
+        stamp: The camera's own timestamp in seconds, if it gives one.
     """
 
     pixels: np.ndarray
@@ -57,11 +58,13 @@ class Source:
         frames: Connects, and yields until the source ends. It raises `DataError` with the cause
             if it cannot.
         is_recording: Whether it has its own clock, and an end that is no fault.
+        is_sensor: Whether frames come straight from a sensor, whose noise makes each one differ.
     """
 
     name: str
     frames: Callable[[], Frames] = dataclasses.field(repr=False)
     is_recording: bool = False
+    is_sensor: bool = False
     may_repeat: bool = False
 
     @property

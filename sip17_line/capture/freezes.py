@@ -15,9 +15,14 @@ class FreezeDetector:
     while they run, and frozen once they stand still.
     """
 
-    def __init__(self, seconds: float = 0.0) -> None:
-        """A run must also last `seconds`, since a quick camera may repeat a frame in dim light."""
-        self._seconds = seconds
+    def __init__(self, seconds: float = 0.0, is_sensor: bool = False) -> None:
+        """Starts with no frame seen.
+
+        Args:
+            seconds: How long a run must last, since a quick camera may repeat a frame in dim light.
+            is_sensor: Whether pictures alone decide. A driver stamps one that it repeats anew.
+        """
+        self._seconds, self._is_sensor = seconds, is_sensor
         self._sample = np.zeros(0, np.uint8)
         self._stamp: float | None = None
         self._has_clock = False  # Some cameras give every frame the same stamp.
@@ -30,7 +35,7 @@ class FreezeDetector:
         sample = frame.pixels[:: max(1, len(frame.pixels) // 60)].copy()
         is_stamped = frame.stamp is not None and self._stamp is not None
         self._has_clock = is_stamped and (self._has_clock or frame.stamp != self._stamp)
-        if self._has_clock:
+        if self._has_clock and not self._is_sensor:
             is_repeat = frame.stamp == self._stamp
         else:
             is_same = np.array_equal(sample, self._sample)

@@ -2,13 +2,18 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import cv2
 
+from sip17_line.capture.frames import Frame, Frames
+
 # FFmpeg and OpenCV would print the address, and a line for each damaged frame. This is read once.
 os.environ["OPENCV_FFMPEG_LOGLEVEL"] = "-8"
+
+PACKETS = {cv2.CAP_PROP_FORMAT: -1}  # The setting for a capture that decodes nothing.
 
 
 @contextlib.contextmanager
@@ -22,3 +27,19 @@ def capture(
         yield opened
     finally:
         opened.release()
+
+
+def arrivals(live: cv2.VideoCapture) -> Frames:
+    """Yields a live capture's frames with their stamps, dated by when they arrived."""
+    while True:
+        asked, worked = time.monotonic(), time.thread_time()
+        is_read, pixels = live.read()
+        if not is_read:
+            return
+        came = max(asked, time.monotonic() - (time.thread_time() - worked))  # Before decoding.
+        yield Frame(pixels, came, stamp=live.get(cv2.CAP_PROP_POS_MSEC) / 1000)
+
+
+def size(opened: cv2.VideoCapture) -> tuple[int, int]:
+    """Returns the width and height that a capture states."""
+    return int(opened.get(cv2.CAP_PROP_FRAME_WIDTH)), int(opened.get(cv2.CAP_PROP_FRAME_HEIGHT))

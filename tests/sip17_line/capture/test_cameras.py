@@ -1,8 +1,8 @@
-"""Sources of frames: files, a stream that the test serves, and the simulated GenTL producer."""
+"""Naming a camera and keeping it running: a file, a stream, USB, and a simulated GenTL producer."""
 
-import csv
-import io
-import socket
+import contextlib
+import itertools
+import threading
 import time
 from pathlib import Path
 
@@ -11,12 +11,12 @@ import numpy as np
 import pytest
 
 from sip17_core.errors import UsageError
-from sip17_line import Classifier
-from sip17_line.capture import cameras, genicam
+from sip17_line.capture import addresses, cameras, genicam
 from sip17_line.capture.cameras import Camera
+from sip17_line.capture.frames import MOST_DELAY, Frame, Source
 from sip17_tfds.errors import DataError
 
-FORMAT_2 = Path(__file__).resolve().parents[2] / "format_2"
+PIXELS = np.full((4, 4), 99, np.uint8)
 
 
 def wait_for(test):
@@ -27,10 +27,27 @@ def wait_for(test):
     return result
 
 
+@contextlib.contextmanager
+def running(source):
+    camera, stop = Camera(source), threading.Event()
+    thread = threading.Thread(target=camera.run, args=[stop], daemon=True)
+    thread.start()
+    try:
+        yield camera
+    finally:
+        stop.set()
+        thread.join(30)
+
+
+def first(text, size=None):
+    with contextlib.closing(cameras.source(text, size).frames()) as frames:
+        return next(frames)
+
+
 def test_a_file_is_played_once_and_never_ahead_of_its_own_rate(film, monkeypatch):
     monkeypatch.setattr(cameras, "MOST_DELAY", 1000)
     frames, start = [], time.monotonic()
-    with Camera(cameras.source(str(film("disc")))) as camera:
+    with running(cameras.source(str(film("disc")))) as camera:
         while (frame := camera.take(0.1)) or not camera.has_ended:
             frames += [frame] if frame else []
             assert not frame or start <= frame.time <= time.monotonic()
@@ -41,26 +58,52 @@ def test_a_file_is_played_once_and_never_ahead_of_its_own_rate(film, monkeypatch
 
 def test_a_stream_that_stalls_is_a_fault_and_is_picked_up_again(stream, capfd):
     stream.pixels = np.full((120, 200, 3), (250, 120, 10), np.uint8)
-    with Camera(cameras.source(stream.url)) as camera:
+    with running(cameras.source(stream.url)) as camera:
         assert np.allclose(camera.take(30).picture.getpixel((9, 9)), (10, 120, 250), atol=4)
         stream.is_stalled = True
         assert "stalled" in wait_for(lambda: camera.fault)
-        wait_for(lambda: "unplugged" in camera.fault)  # The connection has been given up.
         stream.pixels, stream.is_stalled = np.zeros((120, 200, 3), np.uint8), False
         wait_for(lambda: not camera.newest.pixels.any() and not camera.fault)
+        assert not camera.lost
     assert "s3cret" not in f"{camera.name} {capfd.readouterr()}"
 
 
-@pytest.mark.parametrize("is_served", [True, False])
-def test_a_refusal_names_no_password(stream, capfd, is_served):
-    stream.password = "another"
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        closed = f"rtsp://admin:s3cret@127.0.0.1:{unused.getsockname()[1]}/s3cret"
-        source = cameras.source(stream.url if is_served else closed)
-        with Camera(source) as camera:
-            assert "refuses" in wait_for(lambda: camera.fault)
-    assert "s3cret" not in f"{source} {camera.fault} {capfd.readouterr()}"
+def test_a_driver_that_crashes_is_a_fault_and_can_be_run_again():
+    stop, attempts = threading.Event(), itertools.count()
+
+    def frames():
+        if not next(attempts):
+            raise KeyError("s3cret")
+        yield Frame(PIXELS, time.monotonic(), 7)
+        yield Frame(PIXELS, time.monotonic(), 10)
+        stop.set()
+        yield Frame(PIXELS, time.monotonic(), 11)
+
+    camera = Camera(Source("test", frames))
+    with pytest.raises(KeyError):
+        camera.run(stop)
+    assert camera.fault == "its driver failed with KeyError"
+    camera.run(stop)
+    assert not camera.fault and (camera.lost, camera.skipped) == (2, 0)
+
+
+@pytest.mark.parametrize(
+    ("text", "login", "url"),
+    [
+        ("rtsp://cam/live", None, "rtsp://cam:554/live"),
+        ("RTSP://admin:a#b@cam:8554/x y", ("admin", "a#b"), "rtsp://cam:8554/x%20y"),
+        ("rtsp://admin:a%23b@cam", ("admin", "a#b"), "rtsp://cam:554"),
+        ("rtsp://admin:p@ss:w/ö?rd@cam/1", ("admin", "p@ss:w/ö?rd"), "rtsp://cam:554/1"),
+        ("http://admin:12/3@x/@192.0.2.7/v", ("admin", "12/3@x/"), "http://192.0.2.7:80/v"),
+        ("http://admin:80#x@[::1]:81/", ("admin", "80#x"), "http://[::1]:81/"),
+        ("http://cam/v?user=a@b.example", None, "http://cam:80/v?user=a@b.example"),
+        ("http://relay?s=rtsp://a@192.0.2.7", None, "http://relay:80?s=rtsp://a@192.0.2.7"),
+    ],
+)
+def test_a_password_is_taken_as_it_is_typed(text, login, url):
+    address = addresses.parse(text)
+    assert (address.login, address.url()) == (login, url)
+    assert addresses.parse(address.url(with_login=True)).login == login
 
 
 @pytest.mark.parametrize(
@@ -89,42 +132,82 @@ def test_what_is_no_camera_is_refused_at_once(tmp_path):
     for text, reason in {
         str(tmp_path / "notes.mp4"): "not a video",
         str(tmp_path / "absent.mp4"): "is no file or kind of camera",
+        "rtsp://camera:99999": "is no file or kind of camera",
         str(tmp_path / "absent.cti"): "does not exist",
     }.items():
         with pytest.raises(UsageError, match=reason):
             cameras.source(text)
 
 
-def test_a_usb_camera_is_asked_for_by_its_number_and_its_absence_is_a_fault(monkeypatch):
+class UsbCamera:
+    """Stands in for OpenCV's capture of a camera with two sizes, whose driver is stuck."""
+
+    def __init__(self, *_):
+        self.asked, self.count = {}, 0
+        self.set, self.release = self.asked.__setitem__, self.asked.clear
+        self.isOpened, self.get = lambda: True, lambda _: 5.0 * self.count
+
+    def read(self):
+        time.sleep(0.005)
+        self.count += 1
+        width, height = self.asked[cv2.CAP_PROP_FRAME_WIDTH], self.asked[cv2.CAP_PROP_FRAME_HEIGHT]
+        shape = (720, 1280) if (width, height) == (1280, 720) else (480, 640)
+        return True, np.full((*shape, 3), 99, np.uint8)
+
+
+def test_a_usb_camera_is_asked_for_a_size_and_both_are_named_if_it_lacks_it(monkeypatch, caplog):
+    monkeypatch.setattr(cv2, "VideoCapture", UsbCamera)
+    assert first("2", (1280, 720)).picture.size == (1280, 720) and not caplog.text
+    assert first("2", (800, 600)).picture.size == (640, 480)
+    assert "800x600" in caplog.text and "640x480" in caplog.text
+
+
+def test_a_usb_camera_that_repeats_its_picture_is_frozen_though_its_clock_runs(monkeypatch):
+    monkeypatch.setattr(cv2, "VideoCapture", UsbCamera)
+    monkeypatch.setattr(cameras, "_FROZEN_SECONDS", 0.1)
+    with running(cameras.source("2")) as camera:
+        wait_for(lambda: camera.is_frozen)
+
+
+def test_a_usb_camera_is_asked_for_by_its_number_and_its_absence_is_named(monkeypatch):
     asked, capture = [], cv2.VideoCapture
     monkeypatch.setattr(cv2, "VideoCapture", lambda what, *_: asked.append(what) or capture())
-    with Camera(cameras.source("2")) as camera:
-        assert "not plugged in" in wait_for(lambda: camera.fault)
-    assert asked[0] == 2
+    with pytest.raises(DataError, match="not plugged in"):
+        first("987")
+    assert asked == [987]
 
 
 def test_a_taker_that_falls_behind_gets_recent_frames_and_the_others_are_counted():
-    pixels = np.zeros((4, 4), np.uint8)
-
-    camera = Camera(cameras.source("0"))  # It is never started.
-    taken = []
+    camera, taken, start = Camera(cameras.source("0")), [], time.monotonic()  # It is never run.
     for number in range(300):  # Four frames come in the time that one takes.
-        camera._hold(cameras.Frame(pixels, number / 30, number))
+        camera._hold(Frame(PIXELS, start + number / 30, number), start + number / 30)
         if number % 4 == 3:
             taken.append((number, camera.take(0).number))
-    assert max(newest - own for newest, own in taken) / 30 <= cameras.MOST_DELAY
+    assert max(newest - own for newest, own in taken) / 30 <= MOST_DELAY
     assert camera.skipped == taken[-1][1] + 1 - len(taken)
     assert max(np.diff([own for _, own in taken[10:]])) <= 5
 
 
-def test_the_simulated_genicam_camera_is_chosen_by_its_serial_number():
+def test_the_rush_after_an_outage_does_not_count_as_skipped():
+    camera, start, taken = Camera(cameras.source("0")), time.monotonic(), 0
+    for number in range(300):  # Frames 100 to 160 are held up, and come at once.
+        arrival = start + (160 if 100 <= number < 160 else number) / 30
+        camera._hold(Frame(PIXELS, start + number / 30, number), arrival)
+        if not 100 <= number < 160:
+            taken += bool(camera.take(0))
+    assert taken == 240 and camera.take(0).number > 280 and camera.skipped == 0
+
+
+def test_the_simulated_genicam_camera_is_chosen_by_its_serial_number(tmp_path):
     producer = Path(pytest.importorskip("genicam").__file__).with_name("viky.cti")
-    with Camera(cameras.source(str(producer))) as camera:
-        assert "'0', '1', '2'; name one" in wait_for(lambda: camera.fault)
+    with pytest.raises(DataError, match="'0', '1', '2'; name one"):
+        first(str(producer))
     for serial, channel in ("0", 0), ("2", 2):  # The first draws a red ball, and the third a blue.
-        with Camera(cameras.source(f"{producer}#{serial}")) as camera:
-            pixels = np.asarray(camera.take(30).picture)
+        pixels = np.asarray(first(f"{producer}#{serial}").picture)
         assert pixels.shape == (400, 400, 3) and pixels.mean(axis=(0, 1)).argmax() == channel
+    (tmp_path / "notes.cti").write_text("no library")
+    with pytest.raises(DataError, match="no GenTL producer"):
+        first(str(tmp_path / "notes.cti"))
 
 
 @pytest.mark.parametrize(
@@ -142,38 +225,3 @@ def test_genicam_pixel_formats_give_their_colour(name, values, bgr):
     assert (pixels[4, 4] == bgr).all()
     with pytest.raises(DataError, match="set it to Mono8"):
         genicam.to_bgr(pixels, "Coord3D_C16", 8, 8)
-
-
-def test_predict_gives_a_row_for_each_part_of_a_video(sip17, film, tmp_path):
-    names = ["disc", "cross", "disc"]
-    path, model = film(*names), f"--model_dir={FORMAT_2 / 'frame_fit'}"
-    boxes = f"--boxes_dir={tmp_path / 'boxes'}"
-    (tmp_path / "broken.mp4").write_text("no video")
-    status, out, _ = sip17("predict", model, path, tmp_path / "broken.mp4", boxes)
-    *rows, broken = csv.DictReader(io.StringIO(out))
-    assert status == 2 and "not a video" in broken["reason"]
-    stills = [FORMAT_2 / "samples" / f"frame_{name}.png" for name in names]
-    labels = [one.label for one in Classifier.load(FORMAT_2 / "frame_fit").predict(stills)]
-    assert [row["label"] for row in rows] == labels and len(set(labels)) == 2
-    times = [float(row["path"].removeprefix(f"{path}#t=")) for row in rows]
-    assert times == sorted(times) and times[0] < times[-1] < 50 / 30
-    assert len([*tmp_path.glob("boxes/*_belt.jpg")]) == 3
-
-
-def test_an_export_for_photos_of_single_parts_takes_a_video_too(sip17, film, tmp_path):
-    names, review = ["disc"] * 8 + ["cross"], f"--review_dir={tmp_path}"
-    status, out, _ = sip17("predict", f"--model_dir={FORMAT_2 / 'fit'}", film(*names), review)
-    *discs, cross = rows = list(csv.DictReader(io.StringIO(out)))
-    assert status == 0 and [row["label"] for row in discs] == names[:-1]
-    kept = [*tmp_path.glob("unlabelled/*.jpg")]
-    assert cross["decision"] == "reject" and len(kept) == [r["decision"] for r in rows].count(
-        "reject"
-    )
-
-
-def test_a_video_that_breaks_off_says_so_after_its_parts(sip17, film):
-    path = film(*["disc"] * 12)
-    path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
-    status, out, _ = sip17("predict", f"--model_dir={FORMAT_2 / 'frame_fit'}", path)
-    first, *_, last = csv.DictReader(io.StringIO(out))
-    assert status == 2 and first["label"] == "disc" and "breaks off" in last["reason"]

@@ -1,0 +1,119 @@
+"""A compressed video stream, as RTSP carries it."""
+
+import base64
+import hashlib
+import re
+import secrets
+import socket
+import ssl
+
+import cv2
+
+from sip17_line.capture import opencv
+from sip17_line.capture.addresses import Address
+from sip17_line.capture.frames import OPEN_SECONDS, STALL_SECONDS, Frames
+from sip17_tfds.errors import DataError
+
+_CAUSES: dict[type[BaseException], str] = {
+    socket.gaierror: "no host has that name",
+    ConnectionRefusedError: "it refuses the connection; check the port",
+    ssl.SSLCertVerificationError: "its certificate is not trusted; set SSL_CERT_FILE to its file",
+    ssl.SSLError: "it does not speak TLS on this port",
+    TimeoutError: "it does not answer; check its power, its cable and the address",
+    ConnectionError: "it has closed the connection",
+}
+
+
+def decoded(address: Address) -> Frames:
+    """Yields a stream's frames as they arrive, and nothing if FFmpeg cannot open it."""
+    settings = {
+        cv2.CAP_PROP_OPEN_TIMEOUT_MSEC: int(1000 * OPEN_SECONDS),
+        cv2.CAP_PROP_READ_TIMEOUT_MSEC: int(1000 * STALL_SECONDS),
+        cv2.CAP_PROP_N_THREADS: 1,  # Each further thread of the decoder holds a frame back.
+    }
+    with opencv.capture(address.url(with_login=True), cv2.CAP_FFMPEG, settings) as capture:
+        yield from opencv.arrivals(capture)
+
+
+def rtsp(address: Address) -> Frames:
+    """Yields an RTSP camera's frames as they arrive.
+
+    Raises:
+        DataError: It cannot be played.
+    """
+    has_played = False
+    for frame in decoded(address):
+        has_played = True
+        yield frame
+    if has_played:
+        return
+    # OpenCV gives no reason when it fails, so the camera is asked.
+    _, has_video, video = _description(address).partition("m=video")
+    if not has_video:
+        raise DataError("it describes no video at this path")
+    codec = found[1] if (found := re.search(r"a=rtpmap:\d+ ([\w-]+)", video)) else "video"
+    raise DataError(f"it offers {codec}, but sends no frame that can be decoded")
+
+
+def cause(error: BaseException | None) -> str | None:
+    """Returns why a connection failed, in words that hold nothing of the address."""
+    while error is not None:
+        for kind, words in _CAUSES.items():
+            if isinstance(error, kind):
+                return words
+        if isinstance(error, OSError) and error.strerror:
+            return f"it cannot be reached ({error.strerror.lower()})"
+        error = error.__cause__ or error.__context__
+    return None
+
+
+def _description(address: Address) -> str:
+    """Returns the reply to DESCRIBE, which lists the stream's media."""
+    try:
+        link = socket.create_connection((address.host.strip("[]"), address.port), STALL_SECONDS)
+        link.settimeout(OPEN_SECONDS)
+        if address.scheme == "rtsps":
+            link = ssl.create_default_context().wrap_socket(link, server_hostname=address.host)
+        with link:
+            status, reply = _describe(link, address, "CSeq: 1")
+            if status == 401 and address.login:
+                login = _authorization(address.login, address.url(), reply)
+                status, reply = _describe(link, address, f"CSeq: 2\r\nAuthorization: {login}")
+    except OSError as error:
+        raise DataError(cause(error) or "it cannot be reached") from None
+    if status >= 400:
+        raise DataError(address.refusal(status))
+    return reply
+
+
+def _describe(link: socket.socket, address: Address, headers: str) -> tuple[int, str]:
+    request = f"DESCRIBE {address.url()} RTSP/1.0\r\n{headers}\r\nAccept: application/sdp\r\n\r\n"
+    link.sendall(request.encode())
+    with link.makefile("rb") as file:
+        lines = [file.readline(4096)]
+        if not (status := re.match(rb"RTSP/\d\.\d (\d{3})", lines[0])):
+            raise DataError("it does not speak RTSP on this port; most cameras use 554")
+        while lines[-1].strip() and len(lines) < 100:
+            lines.append(file.readline(4096))
+        length = re.search(rb"^Content-Length: *(\d{1,5})", b"".join(lines), re.I | re.M)
+        lines.append(file.read(int(length[1]) if length else 0))
+    return int(status[1]), b"".join(lines).decode("latin-1")
+
+
+def _authorization(login: tuple[str, str], url: str, challenge: str) -> str:
+    """Answers a challenge by RFC 2617. No library does that for RTSP's methods."""
+    if not (digest := re.search(r"^WWW-Authenticate: *Digest (.*)", challenge, re.I | re.M)):
+        return "Basic " + base64.b64encode(":".join(login).encode()).decode()
+    asked = dict(re.findall(r'(\w+)="?((?<=")[^"]*|[\w-]+)', digest[1]))
+    algorithm = "sha256" if asked.get("algorithm") == "SHA-256" else "md5"
+
+    def hashed(*parts: str) -> str:
+        return hashlib.new(algorithm, ":".join(parts).encode()).hexdigest()
+
+    realm, nonce = asked.get("realm", ""), asked.get("nonce", "")
+    quality = ("00000001", secrets.token_hex(8), "auth") if "qop" in asked else ()
+    response = hashed(hashed(login[0], realm, login[1]), nonce, *quality, hashed("DESCRIBE", url))
+    answer = f'Digest username="{login[0]}", realm="{realm}", nonce="{nonce}", uri="{url}"'
+    answer += ', nc={}, cnonce="{}", qop={}'.format(*quality) if quality else ""
+    answer += f", algorithm={asked['algorithm']}" if "algorithm" in asked else ""
+    return f'{answer}, response="{response}"'
