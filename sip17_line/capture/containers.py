@@ -50,6 +50,13 @@ def is_cut_short(path: Path) -> bool:
         return any(name in (b"mdat", b"moov", b"moof") and end > size for name, end in _boxes(file))
 
 
+def states_its_frames(path: Path) -> bool:
+    """Returns whether a file is an AVI whose header was finished, and so has the true count."""
+    with path.open("rb") as file:
+        head = file.read(12)
+    return head.startswith(b"RIFF") and 0 < int.from_bytes(head[4:8], "little") < 2**32 - 1
+
+
 def key_frame_size(packets: cv2.VideoCapture) -> tuple[int, int] | None:
     """Returns the width and height of the packet just grabbed, if it states them.
 

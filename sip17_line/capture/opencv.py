@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import cv2
@@ -20,13 +21,20 @@ PACKETS = {cv2.CAP_PROP_FORMAT: -1}  # The setting for a capture that decodes no
 def capture(
     what: Any, backend: int, settings: Mapping[int, int] | None = None
 ) -> Iterator[cv2.VideoCapture]:
-    """Gives a capture of a device's number, a path or an address, which may have failed to open."""
+    """Gives a capture of a device, an address or a stream, which may have failed to open."""
     cv2.utils.logging.setLogLevel(cv2.utils.logging.LOG_LEVEL_SILENT)
     opened = cv2.VideoCapture(what, backend, [n for pair in (settings or {}).items() for n in pair])
     try:
         yield opened
     finally:
         opened.release()
+
+
+@contextlib.contextmanager
+def file(path: Path, settings: Mapping[int, int] | None = None) -> Iterator[cv2.VideoCapture]:
+    """Gives a capture of a file. OpenCV crashes on a name that is not UTF-8, so it gets none."""
+    with path.open("rb") as stream, capture(stream, cv2.CAP_FFMPEG, settings) as opened:
+        yield opened
 
 
 def arrivals(live: cv2.VideoCapture) -> Frames:

@@ -55,9 +55,9 @@ class _Combs:
             np.count_nonzero(np.abs(change[k:] - change[:-k]) > 2 * self._NOISE) for k in (1, 2)
         )
         if near > len(change) / 10:
-            is_combed = near > 1.05 * far + 5 * np.sqrt(far)  # Noise makes them equal.
+            is_combed = near > 1.05 * far + 5 * np.sqrt(near + far)  # Noise makes them equal.
             self._evidence = min(max(self._evidence + (1 if is_combed else -1), 0), self._MEMORY)
-        if self._evidence < 2:
+        if self._evidence < 3:
             return pixels
         _warn_once(
             "The video is interlaced, so what moves is seen at half its detail; set the camera to "

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import logging
 import os
 import shutil
 import tempfile
@@ -28,6 +29,8 @@ _MOST_MISSES = 1000  # Reading on after a damaged frame tells it from the end of
 _MOST_LOST_SECONDS = 0.5  # A part can pass unseen in a longer stretch of damage.
 _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_COUNTERCLOCKWISE}
 _CODECS = {".mp4": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG", ".webm": "VP80"}
+
+_log = logging.getLogger(__name__)
 
 
 def is_video(path: StrPath) -> bool:
@@ -91,23 +94,24 @@ def writer(path: StrPath, rate: float) -> Iterator[Callable[[np.ndarray], None]]
         nonlocal count, size
         if not count:
             size = pixels.shape[1::-1]
-            video.open(draft, cv2.CAP_FFMPEG, cv2.VideoWriter.fourcc(*codec), round(rate, 2), size)
+            code = cv2.VideoWriter.fourcc(*codec)
+            video.open(str(draft), cv2.CAP_FFMPEG, code, round(rate, 2), size)
         pixels = cv2.cvtColor(pixels, cv2.COLOR_GRAY2BGR) if pixels.ndim == 2 else pixels
         video.write(cv2.resize(pixels, size))
         count += 1
 
     # OpenCV needs a name with the right suffix, and does not say when it fails to write.
-    with atomic_write(path) as file, tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        draft = str(Path(folder, "draft" + path.suffix).absolute())
+    with atomic_write(path) as file, tempfile.TemporaryDirectory() as folder:
+        draft = Path(folder, "draft" + path.suffix)
         try:
             yield write
         finally:
             video.release()
-        with opencv.capture(draft, cv2.CAP_FFMPEG, opencv.PACKETS) as packets:
+        with opencv.file(draft, opencv.PACKETS) as packets:
             written = sum(iter(packets.grab, False))
         if not count or written < count:
             raise DataError(f"{path} got {written} of {count} frames; check the disk's free space.")
-        with open(draft, "rb") as finished:  # noqa: PTH123
+        with draft.open("rb") as finished:
             shutil.copyfileobj(finished, file)
 
 
@@ -117,8 +121,7 @@ def _opened(path: StrPath) -> Iterator[tuple[Path, cv2.VideoCapture]]:
         raise DataError("no such file; check the path")
     if not os.access(path, os.R_OK):
         raise DataError("this user may not read the file")
-    file = Path(path).absolute()  # So that it is not taken for one of FFmpeg's protocols.
-    with opencv.capture(str(file), cv2.CAP_FFMPEG) as capture:
+    with opencv.file(file := Path(path)) as capture:
         if not capture.isOpened():
             raise DataError(containers.why_unreadable(file))
         yield file, capture
@@ -131,8 +134,8 @@ def _rate(capture: cv2.VideoCapture) -> float:
 def _decoded(file: Path, capture: cv2.VideoCapture, start: float) -> Frames:
     """Yields the frames from the second `start` on, as they are stored."""
     period, size = 1 / _rate(capture), None
-    number, misses, time, stamp, damage = 0, 0, 0.0, 0.0, None
-    with opencv.capture(str(file), cv2.CAP_FFMPEG, opencv.PACKETS) as packets:
+    number, misses, time, stamp, gap, has_missed = 0, 0, 0.0, 0.0, None, False
+    with opencv.file(file, opencv.PACKETS) as packets:
         while misses < _MOST_MISSES:
             own = containers.key_frame_size(packets) if packets.grab() else None
             if (size := size or own) and own and own != size:
@@ -147,16 +150,21 @@ def _decoded(file: Path, capture: cv2.VideoCapture, start: float) -> Frames:
             if number:
                 # Raw streams have no stamps, and those of joined recordings start again.
                 step = stamp - before if stamp > before else period
-                if misses and step > _MOST_LOST_SECONDS:
-                    damage = damage or f"from second {time:.1f} to {time + step:.1f}"
+                has_missed |= misses > 0
+                if step > max(_MOST_LOST_SECONDS, 3 * period):
+                    gap = gap or f"from second {time:.1f} to {time + step:.1f}"
                 time += step
             if time >= start and (pixels := capture.retrieve()[1]) is not None:
                 yield Frame(pixels, time, number)
             number, misses = number + 1, 0
     if not number:
         raise DataError(containers.why_unreadable(file))
-    if damage:
-        raise DataError(f"the video is damaged {damage}")
+    if gap and has_missed:
+        raise DataError(f"the video is damaged {gap}")
     seconds = capture.get(cv2.CAP_PROP_FRAME_COUNT) * period
     if time + 3 * period < seconds and containers.is_cut_short(file):
         raise DataError(f"the video breaks off after {time:.1f} of {seconds:.1f} seconds")
+    if time + period + _MOST_LOST_SECONDS < seconds and containers.states_its_frames(file):
+        raise DataError(f"the video is damaged, and holds {time:.1f} of its {seconds:.1f} seconds")
+    if gap:  # Or its recorder paused, which cannot be told.
+        _log.warning("%s has no frames %s, so what passed then is not seen.", file, gap)

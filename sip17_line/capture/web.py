@@ -77,7 +77,9 @@ def _asked(client: httpx2.Client, address: Address) -> Frames:
                     "picture, and copy the picture's address"
                 )
             elif kind.startswith("video/") and "Last-Modified" in reply.headers:
-                raise DataError(f"it gives a file ({what}), not a stream; download it, and play that")
+                raise DataError(
+                    f"it gives a file ({what}), not a stream; download it, and play that"
+                )
             else:
                 break
         if data != last:

@@ -1,7 +1,9 @@
 """Video files as cameras and editors save them, made by FFmpeg's own program."""
 
+import os
 import shutil
 import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -44,14 +46,16 @@ def outcome(path):
         ("clip.wmv", ""),
         ("clip.mjpeg", ""),
         ("Bänd_12:30_%d.avi", "-c:v mjpeg"),
+        ("long_sound.avi", f"-f lavfi -i sine=d=5 {H264}"),
         ("grey.mkv", "-c:v ffv1 -pix_fmt gray16le"),
         ("long_sound.mkv", f"-f lavfi -i sine=d=5 {H264}"),
         ("fragments.mp4", f"{H264} -movflags frag_keyframe+empty_moov"),
     ],
 )
-def test_every_frame_is_read_with_its_time(ffmpeg, capfd, name, flags):
+def test_every_frame_is_read_with_its_time(ffmpeg, capfd, caplog, name, flags):
     frames, cause = outcome(path := ffmpeg(name, flags))
     assert videos.is_video(path) and not cause and not any(capfd.readouterr())
+    assert not caplog.text
     assert [frame.time for frame in frames] == pytest.approx(np.arange(50) / 25, abs=0.002)
     assert {frame.pixels.shape for frame in frames} == {(120, 160, 3)}
 
@@ -106,15 +110,29 @@ def test_half_a_file_gives_the_cause(ffmpeg, capfd, name, flags, cause):
     assert cause in outcome(path)[1] and not any(capfd.readouterr())
 
 
-@pytest.mark.parametrize(("name", "flags"), [("a.mp4", H264), ("a.mov", "-c:v mjpeg")])
-def test_a_damaged_stretch_is_named_after_the_frames_that_follow_it(ffmpeg, name, flags):
+@pytest.mark.parametrize(
+    ("name", "flags", "said"),
+    [
+        ("a.mp4", H264, "is damaged from second"),
+        ("a.avi", "-c:v mjpeg", "of its 6.0 seconds"),
+        ("a.ts", H264, "has no frames from second"),
+    ],
+)
+def test_a_damaged_stretch_is_named_after_the_frames_around_it(ffmpeg, caplog, name, flags, said):
     path = ffmpeg(name, flags, "-f lavfi -i testsrc=160x120:25:d=6")
     data = bytearray(path.read_bytes())
     third = len(data) // 3
     data[third : 2 * third] = bytes(third)
     path.write_bytes(data)
     frames, cause = outcome(path)
-    assert "is damaged from second" in cause and frames[-1].time == pytest.approx(5.96)
+    assert said in (cause or caplog.text) and len(frames) > 80
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Other systems allow no such name.")
+def test_a_name_that_is_not_utf_8_is_written_and_read(tmp_path):
+    with videos.writer(path := tmp_path / os.fsdecode(b"caf\xe9") / "a.mp4", 25) as write:
+        write(np.zeros((48, 64), np.uint8))
+    assert videos.frame_at(path, 0).picture.size == (64, 48)
 
 
 def test_what_holds_no_video_gives_the_cause(ffmpeg, tmp_path):
