@@ -94,3 +94,12 @@ def test_a_missing_package_is_one_line(tmp_path, package, command, requirements)
     assert re.fullmatch(
         rf"Error: .*{package}.*requirements-{requirements}\.txt`\.\n", result.stderr
     )
+
+
+def test_a_bundle_needs_a_clone_and_a_new_folder(sip17, tmp_path, monkeypatch):
+    (tmp_path / "notes.txt").touch()
+    for folder, refusal in ((tmp_path, "is not a clone"), (ROOT, "is not empty")):
+        monkeypatch.chdir(folder)
+        status, _, errors = sip17("bundle", f"--output_dir={tmp_path}")
+        assert status == 1 and refusal in errors
+    assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
