@@ -71,7 +71,8 @@ def _copy_project(source: Path, backbones: set[str]) -> None:
     """The weights go inside the package, where a service's own user finds them too."""
     for folder in _FOLDERS:
         shutil.copytree(folder, source / folder, ignore=shutil.ignore_patterns("__pycache__"))
-    for file in ("README.md", "pyproject.toml", "setup.cfg", *Path().glob("requirements-*.txt")):
+    lists = map(str, Path().glob("requirements-*.txt"))
+    for file in ("README.md", "pyproject.toml", "setup.cfg", *lists):
         shutil.copy(file, source)
     for name in backbones:
         weights.pack(name, source / "sip17_line" / "backbones")
