@@ -40,6 +40,9 @@ class Options:
     )
     frames: bool = option(False, "The photos are whole frames: show the parts that are found.")
     background: str | None = option(None, "Shots of the empty belt. It implies --frames.")
+    examples: str | None = option(
+        None, "A CSV file with boxes round a few single parts. It implies --frames."
+    )
     roi: tuple[int, ...] = option((), "The region of a frame to look at: left,top,right,bottom.")
     cad: str | None = option(
         None, "CAD files: show their sizes and renders, and name any two that look the same."

@@ -2,7 +2,7 @@
 
     sip17 predict --model_dir=export FILE_OR_FOLDER... --output=decisions.csv
 
-A video file gets a row for each part that passes in it.
+A video file gets a row for each part that passes in it, and then the count of each class.
 
 The exit status is 0 if every image was read, 2 if some were not, and 1 if the command failed.
 """
@@ -15,29 +15,18 @@ import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from sip17_core import flags
+from sip17_core import flags, folder
 from sip17_core.errors import UsageError
 from sip17_core.options import check, option
 from sip17_line import Classifier, Decision
+from sip17_line.capture import videos
 from sip17_line.exports import rows
+from sip17_line.reasons import Reason
+from sip17_line.vision import marks
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import find_images
 
 SOME_UNREADABLE = 2
-
-_VIDEOS = (
-    ".avi",
-    ".m4v",
-    ".mjpeg",
-    ".mjpg",
-    ".mkv",
-    ".mov",
-    ".mp4",
-    ".mpg",
-    ".ts",
-    ".webm",
-    ".wmv",
-)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,6 +43,12 @@ class Options:
     )
     boxes_dir: str | None = option(
         None, "A folder that gets a copy of each image with its parts' boxes and names."
+    )
+    video_dir: str | None = option(
+        None, "A folder that gets a copy of each video with its parts' outlines and numbers."
+    )
+    examples: str | None = option(
+        None, "For videos and an export of close-ups: a CSV file with boxes round a few parts."
     )
 
     def __post_init__(self) -> None:
@@ -83,7 +78,12 @@ def main(given: flags.Given) -> int:
                 stack.enter_context(boxes.saver(Path(options.boxes_dir), classifier.manifest))
             )
         write = stack.enter_context(rows.writer(output, form))
-        for row, still in _decisions(classifier, given.paths):
+        if options.video_dir:
+            owner = {"model": classifier.id}
+            stack.enter_context(
+                folder.claim(Path(options.video_dir), "videos.json", owner, flag="--video_dir")
+            )
+        for row, still in _decisions(classifier, given.paths, options):
             counts[row.decision] += 1
             for sink in sinks:
                 sink(row, still)
@@ -101,38 +101,66 @@ def main(given: flags.Given) -> int:
     return SOME_UNREADABLE if counts["error"] else 0
 
 
-def _decisions(classifier: Classifier, paths: Sequence[str]) -> Iterator[tuple[Decision, bytes]]:
+def _decisions(
+    classifier: Classifier, paths: Sequence[str], options: Options
+) -> Iterator[tuple[Decision, bytes]]:
     """Yields a row for each image and each folder that cannot be listed, and a video's rows."""
     errors: list[Decision] = []
 
     def note(path: Path, reason: str) -> None:
         errors.append(Decision(path=str(path), decision="error", reason=reason))
 
+    folders = set(filter(os.path.isdir, paths))  # `Path` raises where it may not look.
+    filmed = [path for path in paths if path not in folders and videos.is_video(path)]
+    boxed = _marks(classifier, filmed, options.examples) if options.examples else []
     for path in paths:
-        is_folder = os.path.isdir(path)  # noqa: PTH112 (`Path` raises where it may not look.)
-        if not is_folder and path.lower().endswith(_VIDEOS):
-            yield from _filmed(classifier, path)
+        if path in filmed:
+            saved = None
+            if options.video_dir:
+                name = f"{filmed.index(path) + 1:03}_{Path(path).stem[:50]}.mp4"
+                saved = Path(options.video_dir, name)
+            yield from _filmed(classifier, path, [m for m in boxed if m.file == path], saved)
             continue
-        for image in find_images(path, note) if is_folder else [path]:
+        for image in find_images(path, note) if path in folders else [path]:
             yield classifier.decide(image), b""
         yield from ((error, b"") for error in errors)
         errors.clear()
 
 
-def _filmed(classifier: Classifier, path: str) -> Iterator[tuple[Decision, bytes]]:
+def _marks(classifier: Classifier, filmed: list[str], table: str) -> list[marks.Mark]:
+    if classifier.finder and classifier.finder.finds_parts:
+        raise UsageError("This export has learnt its scene already; give --examples to sip17 fit.")
+    if not filmed:
+        raise UsageError(f"--examples={table} serves only videos; name one, or drop it.")
+    paths = {path: Path(path).absolute() for path in filmed}
+    return marks.among(marks.read(table), paths, Path(table))
+
+
+def _filmed(
+    classifier: Classifier, path: str, boxed: list[marks.Mark], saved: Path | None
+) -> Iterator[tuple[Decision, bytes]]:
     """Yields a row for each part with the frame that decided it, or one row that says why not."""
     from sip17_line.exports import video
 
-    row = None
+    recording = video.Recording(classifier, Path(path), boxed, saved)
+    counts: collections.Counter[str | None] = collections.Counter()
     try:
-        for sight, part in video.parts(classifier, path):
+        for sight, part in recording.parts():
             row = dataclasses.replace(part.decision, path=f"{path}#t={sight.frame.time:.3f}")
+            counts[row.label if row.decision == "accept" else None] += 1
             yield row, sight.frame.jpeg
     except DataError as error:
         yield Decision(path=path, decision="error", reason=str(error), model=classifier.id), b""
-    else:
-        if not row:
-            yield Decision(path=path, decision="empty", model=classifier.id), b""
+        return
+    if not counts:
+        yield Decision(path=path, decision="empty", model=classifier.id), b""
+    classes = "".join(f"{counts[name]:,} {name}, " for name in classifier.manifest.class_names)
+    lines = [f"{path}: {counts.total():,} part(s): {classes}{counts[None]:,} rejected"]
+    for code, seconds in recording.troubles.items():
+        lines.append(
+            f"Parts may be miscounted in {seconds:.1f} s of it: {Reason(code).sentence()}."
+        )
+    print(*lines, sep="\n", file=sys.stderr)
 
 
 def _load_quietly(model_dir: str) -> Classifier:

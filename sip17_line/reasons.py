@@ -17,6 +17,7 @@ class Code(enum.StrEnum):
     CUT = "cut"
     BLIND = "blind"
     TOUCHING = "touching"
+    UNEXPLAINED = "unexplained"
     TOO_MANY = "too_many"
     UNREADABLE = "unreadable"
     # Only a station gives these.
@@ -38,6 +39,7 @@ _SENTENCES = {
     Code.CUT: "cut by the frame's edge",
     Code.BLIND: "no belt to be seen: the lamp is off or the view is blocked",
     Code.TOUCHING: "parts that touch, or a shape that was never taught",
+    Code.UNEXPLAINED: "something is there that is neither belt nor a part",
     Code.TOO_MANY: f"more than {MOST_PARTS} parts: the others in this box are not judged",
     Code.UNREADABLE: "",
     Code.RETIRED: "{label} is retired",

@@ -19,7 +19,8 @@ from sip17_line.exports.manifest import FINDER, LEARNT, NEIGHBOURS, REFERENCE, M
 from sip17_line.exports.records import Basis
 from sip17_line.exports.thumbnails import Thumbnails
 from sip17_line.reasons import Code, Reason
-from sip17_line.vision.finder import Box, Detection, Finder
+from sip17_line.vision import finder
+from sip17_line.vision.detections import Box, Detection
 from sip17_tfds.errors import DataError
 from sip17_tfds.images import ImageLike, read_picture, shrink, to_rgb
 
@@ -107,10 +108,10 @@ class Classifier:
     def __init__(self, manifest: Manifest, network: networks.Network, folder: Path) -> None:
         self.manifest, self.id = manifest, manifest.id
         self._network, self.folder = network, folder
-        self.finder = None
+        self.finder: finder.Finder | None = None
         if FINDER in manifest.sha256:
             manifest.verify(folder, FINDER)
-            self.finder = Finder.load(folder / FINDER)
+            self.finder = finder.load(folder / FINDER)
         self._learnt = None
         if LEARNT in manifest.sha256:
             manifest.verify(folder, LEARNT)

@@ -58,6 +58,9 @@ class Options:
     camera_tilt: float | None = option(
         None, "With --cad, the degrees from straight down, likewise."
     )
+    examples: str | None = option(
+        None, "A CSV file with boxes round a few single parts. It implies --frames."
+    )
 
     def __post_init__(self) -> None:
         check(self)
@@ -140,7 +143,7 @@ class Request:
     def absolute(self) -> Self:
         """Returns the request as it can be run from any folder."""
         source = _absolute(self.source, "manual_dir", "data_dir", "labels", "ood_dataset")
-        paths = "backbone", "reviewed_dir", "background", "cad", "unlabelled"
+        paths = "backbone", "reviewed_dir", "background", "examples", "cad", "unlabelled"
         own = dataclasses.replace(self, source=source, options=_absolute(self.options, *paths))
         return _absolute(own, "unknown_dir")
 

@@ -125,7 +125,7 @@ def _identity(photos: "Photos", options: Options, policy: Policy | None) -> dict
     data = {k: v for k, v in data.items() if k not in ("manual_dir", "data_dir", "test_on_real")}
     rule = str(policy or "the default")
     # An earlier release's folder has none of these. `Photos.digest` stands for the folders.
-    newer, given = ("frames", "cad", *FOR_CAD), dataclasses.asdict(options)
+    newer, given = ("frames", "examples", "cad", *FOR_CAD), dataclasses.asdict(options)
     given |= {"cad": None, "unlabelled": None}
     settings = {k: v for k, v in given.items() if k not in newer or v != getattr(Options, k)}
     return data | settings | {"rule": rule, "photos": photos.digest()}

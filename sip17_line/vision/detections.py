@@ -5,13 +5,13 @@ import dataclasses
 import numpy as np
 from PIL import Image
 
-from sip17_line.reasons import Code, Reason
+from sip17_line.reasons import MOST_PARTS, Code, Reason
 from sip17_tfds.errors import DataError
 
 Box = tuple[int, int, int, int]  # Left, top, right and bottom, in the frame's pixels.
 
+NO_PART = "no part stands out from the belt"
 
-DARK = 8.0  # Added before a ratio is taken, since black has no gain.
 _MARGIN = 0.08  # Of a part's longer side, on each side of its crop.
 
 
@@ -22,7 +22,7 @@ class Detection:
     Attributes:
         box: Where it is.
         flaw: Why it cannot be judged, if it cannot.
-        gain: The light at the part, for each colour, as a multiple of the belt's usual light.
+        gain: For an older finder, the light at the part as multiples of the belt's usual RGB.
         is_cut: Whether it reaches the frame's edge. That is no flaw where it is usual.
         outline: A polygon `[N, 2]` around it, as x and y in the frame's pixels.
         neighbours: The outlines of the other parts that reach into its crop.
@@ -41,7 +41,7 @@ def sound(found: list[Detection]) -> list[Detection]:
     if parts := [part for part in found if not part.flaw]:
         return parts
     flaw = found[0].flaw if found else None
-    raise DataError(Reason(flaw).sentence() if flaw else "no part stands out from the belt")
+    raise DataError(Reason(flaw).sentence() if flaw else NO_PART)
 
 
 def region_of(frame: Image.Image, roi: np.ndarray, size: np.ndarray) -> Box:
@@ -84,8 +84,18 @@ def overlap(one: Box, other: Box) -> float:
     return float(shared / ((a[1] - a[0]).prod() + (b[1] - b[0]).prod() - shared))
 
 
-def relit(picture: Image.Image, gain: tuple[float, ...]) -> Image.Image:
-    """Returns a crop as it would look in the belt's usual light."""
-    gains = gain if picture.mode == "RGB" else [float(np.mean(gain))]
-    table = (np.arange(256) + DARK) / np.array(gains)[:, None] - DARK
-    return picture.point(np.rint(table).clip(0, 255).astype(int).ravel().tolist())
+def with_neighbours(found: list[Detection]) -> list[Detection]:
+    """Returns the first `MOST_PARTS` with their neighbours, and one flawed box for the rest."""
+    if len(found) < 2:
+        return found
+    boxes = np.array([part.box for part in found])
+    parts = []
+    for i, part in enumerate(found[:MOST_PARTS]):
+        reach = boxes[i] + np.array([-1, -1, 1, 1]) * np.max(boxes[i, 2:] - boxes[i, :2]) / 6
+        is_near = (boxes[:, :2] < reach[2:]).all(axis=1) & (boxes[:, 2:] > reach[:2]).all(axis=1)
+        near = [found[j].outline for j in np.flatnonzero(is_near) if j != i]
+        parts.append(dataclasses.replace(part, neighbours=tuple(n for n in near if n is not None)))
+    if len(rest := boxes[MOST_PARTS:]):
+        (left, top), (right, bottom) = rest[:, :2].min(0).tolist(), rest[:, 2:].max(0).tolist()
+        parts.append(Detection((left, top, right, bottom), Code.TOO_MANY))
+    return parts

@@ -1,8 +1,9 @@
-"""Draws the parts' boxes on a frame, for a person to check."""
+"""Draws the parts' boxes or outlines on a frame, for a person to check."""
 
 import textwrap
 from collections.abc import Sequence
 
+import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from sip17_line.vision.detections import Box
@@ -16,6 +17,7 @@ def draw(
     names: Sequence[str | None] = (),
     flawed: Sequence[bool] = (),
     side: int | None = None,
+    outlines: Sequence[np.ndarray | None] = (),
 ) -> Image.Image:
     """Returns an RGB copy of a frame with boxes on it.
 
@@ -25,6 +27,7 @@ def draw(
         names: A class or a reason to write at each box.
         flawed: Which boxes are drawn in orange rather than blue.
         side: The longer side to reduce the frame to. The text keeps a legible size.
+        outlines: Each is drawn in place of its box.
     """
     picture = frame.convert("RGB")
     if side:
@@ -34,8 +37,13 @@ def draw(
     font, line = ImageFont.load_default(height), max(2, height // 7)
     placed = [[round(scale * value) for value in box] for box in boxes]
     colours = [_FLAWED if i < len(flawed) and flawed[i] else _SOUND for i in range(len(boxes))]
-    for (left, top, right, bottom), colour in zip(placed, colours, strict=True):
-        pen.rectangle((left - line, top - line, right + line, bottom + line), None, colour, line)
+    for i, ((left, top, right, bottom), colour) in enumerate(zip(placed, colours, strict=True)):
+        if i < len(outlines) and (outline := outlines[i]) is not None:
+            pen.line((scale * np.vstack([outline, outline[0]])).ravel().tolist(), colour, line)
+        else:
+            pen.rectangle(
+                (left - line, top - line, right + line, bottom + line), None, colour, line
+            )
     for (left, top, _, bottom), colour, name in zip(placed, colours, names, strict=False):
         if name:
             text = textwrap.fill(name, min(32, max(8, int(1.7 * picture.width / height))))

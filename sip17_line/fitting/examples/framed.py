@@ -1,68 +1,67 @@
 """Turns a catalog of whole frames into one of the parts in them."""
 
+import collections
 import concurrent.futures
 import contextlib
 import dataclasses
 import functools
+import io
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+import threadpoolctl
 from PIL import Image
 
+from sip17_line.capture import videos
+from sip17_line.exports.request import Options
+from sip17_line.fitting.examples import filmed, scenes
+from sip17_line.fitting.examples.gathering import Gathered
+from sip17_line.reasons import Code, Reason
 from sip17_line.vision import drawing
-from sip17_line.vision.detections import Box, sound
-from sip17_line.vision.finder import Detection, Finder, arrangements
+from sip17_line.vision.detections import NO_PART, Box, Detection, overlap, sound
+from sip17_line.vision.repeats import arrangements
 from sip17_tfds.catalog import Catalog, Fetch, Item
 from sip17_tfds.errors import DataError, some
-from sip17_tfds.images import read_picture
+from sip17_tfds.images import ImageLike
 from sip17_tfds.pixels import formats, scale
 
+_HINT = "Box two or three parts with --examples, or give shots of the empty belt as --background."
+_UNFOUND = NO_PART, Reason(Code.TOUCHING).sentence(), Reason(Code.UNEXPLAINED).sentence()
+_SAME_PART = 0.35  # The least overlap of an example's box and its part's.
+_BELT = 0.25  # A class is named if this share of its parts look like belt.
 _SETTLING = 24
 
 
 @dataclasses.dataclass(frozen=True)
 class Frame:
-    """A labelled frame.
+    """A labelled frame, or the best view of a part in a video.
 
     Attributes:
         item: Its file, class and split.
         found: All that the finder saw in it.
         parts: Those that are used.
         reason: Why there are none, if so.
+        like_belt: How many of the parts look like belt.
+        passage: The part, if it is from a video.
     """
 
     item: Item
     found: Sequence[Detection] = ()
     parts: Sequence[Detection] = ()
     reason: str | None = None
+    like_belt: int = 0
+    passage: filmed.Passage | None = None
 
-
-class _Pictures(Sequence[Image.Image]):
-    """Decodes a frame only when it is asked for."""
-
-    def __init__(self, items: Sequence[Item], fetch: Fetch, pixel_scale: str | None) -> None:
-        self._items, self._fetch, self._scale = items, fetch, pixel_scale
-
-    def __len__(self) -> int:
-        return len(self._items)
-
-    def __getitem__(self, row: Any) -> Any:
-        return Catalog.picture(self._fetch, self._items[row], self._scale)
+    @property
+    def id(self) -> str:
+        """Its file's name, with the second if that is a video."""
+        return self.item.id + (f"#t={self.passage.time:.3f}" if self.passage else "")
 
 
 class Framed:
-    """Labelled frames, the finder that they teach, and the parts that it finds in them.
-
-    Args:
-        catalog: Of whole frames.
-        background: Shots of the empty belt.
-        roi: The region to look at.
-        learn: Whether the finder learns from the frames. Without that, the region is the part.
-        pixel_scale: The user's, if any.
-        boxes: The one part that a frame's label is for, by the item's name.
+    """Labelled frames and videos, the detector that they teach, and the parts that it finds.
 
     Attributes:
         pixel_scale: The one that the frames are read with.
@@ -70,30 +69,19 @@ class Framed:
         frames: Each frame and its parts.
     """
 
-    def __init__(
-        self,
-        catalog: Catalog,
-        background: Sequence[Path],
-        roi: Sequence[int],
-        learn: bool,
-        pixel_scale: str | None,
-        boxes: Mapping[str, Box],
-    ) -> None:
-        self._boxes = boxes
-        self._catalog, items = catalog, sorted(catalog.items, key=lambda item: item.id)
-        # Reviewed frames are mostly odd, and would void the cache at each update. So they only
-        # teach the shapes of new parts.
-        train = [item for item in items if item.split == "train"]
-        known = {item.part for item in train if not item.is_fixed}
-        train = [item for item in train if not (item.is_fixed and item.part in known)]
-        with catalog.opened() as fetch:
-            self.pixel_scale = pixel_scale or settled_scale(train, fetch)
-            empty = [read_picture(shot, self.pixel_scale) for shot in background]
-            pictures = _Pictures(train if learn else (), fetch, self.pixel_scale)
-            labels = np.unique([item.part for item in train], return_inverse=True)[1]
-            self.finder = Finder.fit(pictures, empty, roi, labels if learn else None)
-            with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
-                self.frames = list(pool.map(functools.partial(self._searched, fetch), items))
+    def __init__(self, found: Gathered, options: Options, pixel_scale: str | None) -> None:
+        self._boxes, self._catalog = found.boxes, found.catalog
+        items = sorted(found.catalog.items, key=lambda item: item.id)
+        with found.catalog.opened() as fetch:
+            photos = [i for i in items if i.split == "train" and not videos.is_video(i.name)]
+            self.pixel_scale = pixel_scale or settled_scale(photos, fetch)
+            self.finder = scenes.learn(found, options, fetch, self.pixel_scale)
+            with (
+                threadpoolctl.threadpool_limits(1),
+                concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool,
+            ):
+                searched = pool.map(functools.partial(self._searched, fetch), items)
+                self.frames = [frame for own in searched for frame in own]
 
     @property
     def left_out(self) -> dict[str, list[Frame]]:
@@ -105,10 +93,25 @@ class Framed:
         return dict(sorted(reasons.items(), key=lambda pair: -len(pair[1])))
 
     def warnings(self) -> Iterator[str]:
-        """Yields a line for each reason for which frames were left out."""
+        """Yields a line for each reason to leave frames out, and one for belt among the parts."""
         for reason, frames in self.left_out.items():
-            names = some([frame.item.id for frame in frames], 3)
-            yield f"Left out {len(frames):,} of {len(self.frames):,} frames ({names}): {reason}."
+            names = some([frame.id for frame in frames], 3)
+            hint = f" {_HINT}" * (reason in _UNFOUND and len(frames) > 0.1 * len(self.frames))
+            count = f"{len(frames):,} of {len(self.frames):,}"
+            yield f"Left out {count} frames ({names}): {reason}.{hint}"
+        if names := self.like_belt():
+            yield (
+                f"Many of the parts found for {some(names)} look like belt, whatever their labels "
+                f"say. {_HINT}"
+            )
+
+    def like_belt(self) -> list[str]:
+        """Returns the classes of which many parts look like belt."""
+        parts, belt = collections.Counter[str](), collections.Counter[str]()
+        for frame in self.frames:
+            parts[frame.item.part] += len(frame.parts)
+            belt[frame.item.part] += frame.like_belt
+        return sorted(name for name in parts if belt[name] > _BELT * parts[name])
 
     def parts(self) -> tuple[Catalog, dict[str, Item]]:
         """Returns a catalog of the crops, and for each one's name the frame that it is from.
@@ -120,19 +123,26 @@ class Framed:
         learnt = {frame.item.part for frame in train if frame.parts}
         if lost := next((frame for frame in train if frame.item.part not in learnt), None):
             raise DataError(
-                f"No training frame of {lost.item.part!r} can be used, such as {lost.item.id!r}: "
-                f"{lost.reason}."
+                f"No training frame of {lost.item.part!r} can be used, such as {lost.id!r}: "
+                f"{lost.reason}.{f' {_HINT}' * (lost.reason in _UNFOUND)}"
             )
-        labels = np.unique([frame.item.part for frame in self.frames], return_inverse=True)[1]
-        repeats = arrangements([frame.parts for frame in self.frames], labels)
-        items, sources = [], {}
-        for frame, repeat in zip(self.frames, repeats, strict=True):
+        photos = [frame for frame in self.frames if not frame.passage]
+        labels = np.unique([frame.item.part for frame in photos], return_inverse=True)[1]
+        repeats = arrangements([frame.parts for frame in photos], labels)
+        items, sources, crops = [], {}, {}
+        for frame, repeat in zip(photos, repeats, strict=True):
             item = frame.item
             for number, found in enumerate(frame.parts, 1):
                 name = f"{item.name}#{number}" if len(frame.parts) > 1 else item.name
                 group = item.group or f"arrangement {repeat}"
                 items.append(item._replace(name=name, group=group, box=None))
                 sources[name] = item, found
+        tracked = (frame for frame in self.frames if frame.passage)
+        for number, frame in enumerate(tracked, 1):
+            for view, crop in enumerate(frame.passage.crops if frame.passage else (), 1):
+                name = f"{frame.id} part {number} view {view}"
+                items.append(frame.item._replace(name=name, group=f"tracked part {number}"))
+                sources[name], crops[name] = (frame.item, frame.parts[0]), crop
 
         @contextlib.contextmanager
         def opened() -> Iterator[Fetch]:
@@ -142,7 +152,12 @@ class Framed:
                 def picture(item: Item) -> Image.Image:
                     return Catalog.picture(fetch, item, self.pixel_scale)
 
-                yield lambda name: self.finder.crop(picture(sources[name][0]), sources[name][1])
+                def cut(name: str) -> ImageLike:
+                    if name in crops:
+                        return io.BytesIO(crops[name])
+                    return self.finder.crop(picture(sources[name][0]), sources[name][1])
+
+                yield cut
 
         old, key = self._catalog.stamps, f"{self.finder.key} {self.pixel_scale}"
         stamps = {n: f"{old[i.file]} {f.box} {key}" for n, (i, f) in sources.items()} if old else {}
@@ -158,6 +173,9 @@ class Framed:
         """Yields each frame with a picture of its boxes, or None if it cannot be read."""
         with self._catalog.opened() as fetch:
             for frame in frames:
+                if frame.passage:
+                    yield frame, Image.open(io.BytesIO(frame.passage.sheet))
+                    continue
                 try:
                     picture = Catalog.picture(fetch, frame.item, self.pixel_scale)
                 except DataError:
@@ -165,30 +183,37 @@ class Framed:
                     continue
                 unused = [not any(found is part for part in frame.parts) for found in frame.found]
                 boxes, flaws = [f.box for f in frame.found], [f.flaw for f in frame.found]
-                yield frame, drawing.draw(picture, boxes, flaws, unused, side)
+                outlines = [found.outline for found in frame.found]
+                yield frame, drawing.draw(picture, boxes, flaws, unused, side, outlines)
 
-    def _searched(self, fetch: Fetch, item: Item) -> Frame:
+    def _searched(self, fetch: Fetch, item: Item) -> list[Frame]:
+        if videos.is_video(item.name):
+            with scenes.named(item):
+                passages = filmed.passages(Path(str(fetch(item.name))), self.finder)
+            return [_tracked(item, one) for one in passages] or [Frame(item, reason=NO_PART)]
         found: list[Detection] = []
         try:
-            found = self.finder.find(Catalog.picture(fetch, item, self.pixel_scale))
-            named = self._boxes.get(item.name) if self.finder.belt else None
-            parts = sound(_at(found, np.array(named)) if named else found)
+            picture = Catalog.picture(fetch, item, self.pixel_scale)
+            found = self.finder.find(picture)
+            named = self._boxes.get(item.name) if self.finder.finds_parts else None
+            parts = sound(_at(found, named) if named else found)
         except DataError as error:
-            return Frame(item, found, reason=str(error))
-        return Frame(item, found, parts)
+            return [Frame(item, found, reason=str(error))]
+        like_belt = self.finder.looks_like_belt(picture, parts[-1].box)
+        return [Frame(item, found, parts, like_belt=int(like_belt))]
 
 
-def _at(found: list[Detection], box: np.ndarray) -> list[Detection]:
-    """Returns the part that shares more than half of its own box and of this one, if any."""
+def _tracked(video: Item, passage: filmed.Passage) -> Frame:
+    found = [passage.found]
+    if flaw := passage.found.flaw:
+        return Frame(video, found, reason=Reason(flaw).sentence(), passage=passage)
+    return Frame(video, found, found, like_belt=passage.is_belt, passage=passage)
 
-    def area(edges: np.ndarray) -> float:
-        return (edges[2:] - edges[:2]).clip(0).prod()
 
-    def is_there(own: np.ndarray) -> bool:
-        shared = area(np.r_[np.maximum(own, box)[:2], np.minimum(own, box)[2:]])
-        return 2 * shared > max(area(own), area(box))
-
-    return [part for part in found if is_there(np.array(part.box))][:1]
+def _at(found: list[Detection], box: Box) -> list[Detection]:
+    """Returns the part that is most nearly in this box, if any is."""
+    near = [part for part in found if overlap(part.box, box) > _SAME_PART]
+    return sorted(near, key=lambda part: overlap(part.box, box))[-1:]
 
 
 def settled_scale(items: Sequence[Item], fetch: Fetch) -> str | None:

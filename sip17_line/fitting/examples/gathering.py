@@ -11,9 +11,12 @@ from typing import NamedTuple, TypeVar
 
 from PIL import Image
 
+from sip17_line.capture import videos
 from sip17_line.exports.records import Concern, Notice
 from sip17_line.exports.request import Options, Request
+from sip17_line.fitting.examples import filmed
 from sip17_line.fitting.examples.table import TABLE, Example, Examples, Origin, table_in
+from sip17_line.vision import marks
 from sip17_line.vision.detections import Box, with_margin
 from sip17_tfds import Source, reading
 from sip17_tfds.catalog import Box as Cut
@@ -46,6 +49,8 @@ class Gathered:
         frames: Whether the parts have to be found in the photos.
         background: Shots of the empty belt.
         roi: The region to look at, if there is one.
+        marks: Boxes for the detector, in an item's file or at a path.
+        scene: Frames that nobody has labelled, for the detector.
         warnings: On what was left out.
     """
 
@@ -55,15 +60,23 @@ class Gathered:
         self.renamed: dict[str, str | None] = {}
         self.warnings: list[Notice] = []
         self.catalog = Catalog((), lambda: contextlib.nullcontext(str))
-        self.frames, self.roi = options.frames or bool(options.background), options.roi
+        self.frames, self.roi = (
+            options.frames or bool(options.background or options.examples),
+            options.roi,
+        )
+        self.marks = marks.read(options.examples) if options.examples else []
+        self.scene: list[Path] = []
         self.background = list(find_images(Path(options.background))) if options.background else []
         if options.background and not self.background:
             raise DataError(f"--background={options.background} holds no images; check it.")
 
         own, reviewed = map(table_in, (source.manual_dir, options.reviewed_dir))
         if not own and (source.manual_dir or source.labels or source.dataset):
-            self.catalog = reading.find(dataclasses.replace(source, ood_classes=()))
+            self.catalog = filmed.find(dataclasses.replace(source, ood_classes=()), self.frames)
+            self.frames |= any(videos.is_video(item.name) for item in self.catalog.items)
             self.frames |= all(_ONE_PART.search(item.name) for item in self.catalog.items)
+        if options.examples:
+            self._place_marks(Path(options.examples))
         self.meshes = self._meshes_in(options.cad) if options.cad else {}
         if own:
             self._add_table(own, Path(str(source.manual_dir)), "")
@@ -90,6 +103,14 @@ class Gathered:
         if item.name in self.examples:
             return self.examples[item.name].origin
         return Origin.REVIEWED if item.is_fixed else Origin.TAUGHT
+
+    def _place_marks(self, table: Path) -> None:
+        paths = {item.file: Path(self.catalog.place, item.file) for item in self.catalog.items}
+        count, self.marks = len(self.marks), marks.among(self.marks, paths, table)
+        if others := count - len(self.marks):
+            self.warnings.append(
+                Notice(f"Left out {others} box(es) of {table}: not in these files.")
+            )
 
     def _meshes_in(self, folder: str) -> dict[str, Path]:
         """Returns a folder's CAD files by their classes, in the photos' spelling."""
@@ -125,13 +146,21 @@ class Gathered:
         if self.meshes:
             unnamed = _evenly(table.unlabelled)
             rows += [Example(file, UNLABELLED, Origin.REVIEWED, box) for file, box in unnamed]
-        readable = self._readable(folder, [*(row.file for row in rows), *table.background])
+        readable = self._readable(
+            folder, [*(row.file for row in (*rows, *table.marks)), *table.background]
+        )
         rows = [row for row in rows if row.file in readable]
         # Close-ups have no belt, so beside them a frame is only cut to its box.
         if self.frames or self.roi or is_first:
             self.roi = table.roi or self.roi
             self.background += [folder / f for f in table.background if f in readable]
             self.frames |= bool(self.background)
+            self.scene += [folder / file for file in table.scene]
+            self.marks += [
+                marks.Mark(str((folder / mark.file).absolute()), None, mark.box, mark.is_part)
+                for mark in table.marks
+                if mark.file in readable
+            ]
 
         trained = {item.part for item in self.catalog.items if item.split == "train"}
         trained |= {row.label for row in rows if row.origin != Origin.AUDITED}.union(self.meshes)
@@ -206,7 +235,7 @@ def held_out(request: Request, split: str, most: int, pixel_scale: str | None) -
     place = request.photos
     if not (place and Path(place).exists()) or is_arrays(place) or table_in(place):
         return
-    catalog = reading.find(request.source)
+    catalog = filmed.find(request.source, request.options.frames)
     with catalog.opened() as fetch:
         for item in _evenly([item for item in catalog.items if item.split == split], most):
             with contextlib.suppress(DataError):

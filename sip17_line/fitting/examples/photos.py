@@ -12,12 +12,12 @@ from sip17_core.errors import UsageError
 from sip17_line.exports import drift, frames
 from sip17_line.exports.records import Notice
 from sip17_line.exports.request import Options
-from sip17_line.fitting.examples import odd_classes, sessions, unlabelled
+from sip17_line.fitting.examples import odd_classes, scenes, sessions, unlabelled
 from sip17_line.fitting.examples.framed import Framed, settled_scale
 from sip17_line.fitting.examples.gathering import UNLABELLED, Gathered
 from sip17_line.fitting.examples.table import Origin
 from sip17_line.fitting.sampling import shuffled
-from sip17_line.vision.finder import Finder
+from sip17_line.vision.detector import Detector
 from sip17_tfds import Source, Split, Splits, reading
 from sip17_tfds.catalog import Item, check_classes, digest
 from sip17_tfds.pixels import decoding
@@ -26,6 +26,10 @@ from sip17_tfds.splits import SPLITS
 
 # With fewer photos than this, in all or of one class, none is set aside for validation or test.
 _PLENTY, _PLENTY_OF_EACH = 300, 20
+WHOLE_FRAMES = (
+    "The photos look mostly like belt: they show one scene, with small parts here and there. "
+    "Add --frames, so that the parts are cut out."
+)
 
 
 class Photos:
@@ -60,9 +64,7 @@ class Photos:
         if found.frames or found.roi:
             if not catalog.items:
                 raise UsageError("The belt is learnt from frames; give some, or --unlabelled.")
-            self.framed = Framed(
-                catalog, found.background, found.roi, found.frames, source.pixel_scale, found.boxes
-            )
+            self.framed = Framed(found, options, source.pixel_scale)
             source = dataclasses.replace(source, pixel_scale=self.framed.pixel_scale)
             catalog, self._frames = self.framed.parts()
         elif self.renders and not source.pixel_scale:  # The scene is found before any is read.
@@ -111,6 +113,8 @@ class Photos:
         """Yields what a user must know of these photos before trusting a model of them."""
         yield from self._found.warnings
         yield from map(Notice, self.framed.warnings() if self.framed else ())
+        if not self.framed and scenes.are_whole_frames(self.catalog, pixel_scale):
+            yield Notice(WHOLE_FRAMES)
         yield from self.renders.warnings() if self.renders else ()
         yield from map(Notice, odd_classes.warnings(self.catalog, pixel_scale))
 
@@ -162,14 +166,8 @@ class Photos:
     def baselines(self, data: Splits, guessed: Mapping[str, str]) -> dict[str, drift.Baseline]:
         """Returns what known parts' photos look like, the unlabelled as they were `guessed`."""
         known = self._items([*data.train.ids, *data.validation.ids])
-        named = [self._frames[item.name] for item in known]
-        # A frame may hold parts of several classes.
-        for item in (item for item in self.unlabelled.items if item.id in guessed):
-            if self._frames[item.name].name == item.name:
-                named.append(self._frames[item.name]._replace(part=guessed[item.id]))
-        items = list(dict.fromkeys(named))
-        finder = self.framed.finder if self.framed else None
-        return frames.baselines(finder, self._whole, items, data.pixel_scale)
+        known += [i._replace(part=guessed[i.id]) for i in self.unlabelled.items if i.id in guessed]
+        return frames.baselines(None, self._all, known, data.pixel_scale)
 
     def is_reviewed(self, ids: np.ndarray) -> np.ndarray:
         """Returns whether each of these photos was picked for being rejected."""
@@ -199,13 +197,11 @@ class Photos:
         meshes = [f"{m.name}\0{m.digest}" for m in self.renders.meshes] if self.renders else []
         return digest(sorted(f"{i.id}\0{i.part}\0{i.split}" for i in self._whole.items) + meshes)
 
-    def finder(self) -> Finder | None:
-        """Returns what cuts parts out, which also knows the shapes of those without a photo."""
-        if not (self.framed and self.renders and self.framed.finder.belt):
+    def finder(self) -> Detector | None:
+        """Returns what cuts parts out. A part that no photo shows may be of any size."""
+        if not (self.framed and set(self.class_names).difference(self.catalog.class_names)):
             return self.framed.finder if self.framed else None
-        finder = self.framed.finder
-        new = self.renders.shapes(set(self.class_names).difference(self.catalog.class_names))
-        return dataclasses.replace(finder, shapes=np.concatenate([finder.shapes, new]))
+        return dataclasses.replace(self.framed.finder, largest=np.inf)
 
     def _items(self, ids: Sequence[str]) -> list[Item]:
         wanted = set(ids)

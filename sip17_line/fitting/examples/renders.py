@@ -2,10 +2,9 @@
 
 import contextlib
 import functools
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -13,14 +12,11 @@ from sip17_line.exports.records import Concern, Notice
 from sip17_line.exports.request import Options
 from sip17_line.fitting.examples.gathering import UNLABELLED
 from sip17_line.fitting.sampling import balanced
-from sip17_line.vision import outlines
 from sip17_tfds import Split, Splits, cad
 from sip17_tfds.cad.estimating import MOST_PHOTOS
 from sip17_tfds.catalog import Catalog
 from sip17_tfds.errors import DataError
 from sip17_tfds.images import shrink
-
-_SHAPES = 24  # Renders of a part whose outlines the finder learns.
 
 
 class Renders:
@@ -79,17 +75,6 @@ class Renders:
     def longer_side(self) -> int:
         """Returns the upper quartile of the renders' longer sides."""
         return int(np.percentile([max(r.image.size) for own in self.each(8) for r in own], 75))
-
-    def shapes(self, names: Collection[str]) -> np.ndarray:
-        """Returns `Finder.shapes` of these parts' renders."""
-        found = [np.zeros((0, 5), np.float32)]
-        for name, own in zip(self.names, self.each(_SHAPES), strict=True):
-            for render in own if name in names else ():
-                mask = render.silhouette.astype(np.uint8)
-                contours, _ = cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-                largest = sorted(contours, key=cv2.contourArea)[-1:]
-                found += [outlines.shape_of(contour[:, 0])[None] for contour in largest]
-        return np.concatenate(found, dtype=np.float32)
 
 
 def _sample(catalog: Catalog, pixel_scale: str | None) -> Iterator[tuple[str, Image.Image]]:

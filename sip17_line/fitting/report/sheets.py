@@ -50,7 +50,7 @@ def frames(framed: Framed | None) -> list[Sheet]:
 
     def sheet(title: str, own: list[Frame], most: int) -> Sheet:
         drawn = framed.drawn(own[:: -(-len(own) // most)], side)
-        cards = [(f.item.id, f.item.part, uri(np.asarray(p)) if p else "") for f, p in drawn]
+        cards = [(f.id, f.item.part, uri(np.asarray(p)) if p else "") for f, p in drawn]
         return Sheet(title, len(own), cards)
 
     return [

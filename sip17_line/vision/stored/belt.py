@@ -1,4 +1,4 @@
-"""What the belt usually looks like, and where a frame departs from that.
+"""What the belt of a format 2 finder looks like, and where a frame departs from that.
 
 All is measured in the logarithm of the pixels, where exposure is an offset and leaves an edge as it
 is. A frame is searched in cells of a few pixels.
@@ -7,13 +7,13 @@ is. A frame is searched in cells of a few pixels.
 import dataclasses
 import functools
 import itertools
-from collections.abc import Sequence
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from sip17_line.vision.detections import DARK, Box
+from sip17_line.vision.detections import Box
+from sip17_line.vision.stored.format_1 import DARK
 
 FAINTEST = 0.035  # The least step in the logarithm that counts as an edge.
 
@@ -32,7 +32,7 @@ _LIT = 40.0  # A darker belt says too little about the light to correct a crop b
 
 
 @dataclasses.dataclass(frozen=True)
-class View:
+class Departure:
     """One frame, set against the belt. The maps are `[h, w]` in cells.
 
     Attributes:
@@ -53,7 +53,7 @@ class View:
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Belt:
+class Scenery:
     """The scene without parts, in cells. Hand-held photos have no fixed scene, and one cell.
 
     Attributes:
@@ -71,56 +71,7 @@ class Belt:
         if len(shape) != 2 or self.colour.shape != (*shape, 3) or self.grain.shape != shape:
             raise ValueError("'colour', 'rails' and 'grain' do not fit")
 
-    @classmethod
-    def plain(cls, frames: Sequence[np.ndarray]) -> "Belt":
-        """Returns the backdrop of photos that share nothing but its colour."""
-        colour = np.median([_level(_LOG[cells[::4, ::4]]) for cells in frames], axis=0)
-        return cls(colour.reshape(1, 1, 3), *np.zeros((2, 1, 1), np.float32))
-
-    @classmethod
-    def learn(cls, frames: Sequence[np.ndarray], groups: np.ndarray) -> "Belt":
-        """Returns what one camera's frames have in common.
-
-        Args:
-            frames: Cells `[h, w, 3]`, with or without parts.
-            groups: Each frame's class, and -1 for an empty shot. The scene is in all of them.
-        """
-        first = cls._still(frames, groups)
-        poses = [first._pose(_edges(cells)) for cells in frames]
-        if all(pose is None for pose in poses):
-            return first
-        back = [pose if pose is None else cv2.invertAffineTransform(pose) for pose in poses]
-        return cls._still(list(map(_moved, frames, back)), groups)
-
-    @classmethod
-    def _still(cls, frames: Sequence[np.ndarray], groups: np.ndarray) -> "Belt":
-        logs = _LOG[np.stack(frames)]  # [N, h, w, 3]
-        levels = np.stack([_level(_rim(log)) for log in logs])
-        logs += (np.median(levels, axis=0) - levels)[:, None, None]
-        edges = np.stack([_edges(cells) for cells in frames])
-        # A rail is in nearly every frame, where a spot that parts often come to is not.
-        always = np.sort([widened(one, 2) for one in edges], axis=0)[len(edges) // 8]
-        edges.sort(axis=0)
-        grain = cv2.blur(edges[len(edges) // 4], (9, 9))
-        grain = _without_parts(grain)
-        usual = np.minimum(edges[int(0.6 * (len(edges) - 1))], 1.5 * always)
-        is_busy = usual > np.maximum(FAINTEST / _RAIL, 3 * grain)
-        is_fixed = _stands_still(logs, groups, is_busy)
-
-        # Where parts always lie, the belt is taken from the empty shots or from around that spot.
-        colour = _median(logs)
-        crowded = (is_busy & ~is_fixed & (usual > FAINTEST)).view(np.uint8)
-        spots = cv2.findContours(
-            widened(crowded, _PLAY), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE
-        )
-        cv2.drawContours(crowded, [cv2.convexHull(spot) for spot in spots[0]], -1, 1, cv2.FILLED)
-        if (is_hidden := (crowded > 0) & ~is_fixed).any() and not is_hidden.all():
-            bare = _median(logs[groups < 0]) if (groups < 0).any() else _around(colour, is_hidden)
-            colour[is_hidden] = bare[is_hidden]
-            grain[is_hidden] = np.median(grain[~is_hidden])
-        return cls(colour, usual * (is_busy & is_fixed), grain)
-
-    def view(self, cells: np.ndarray) -> View:
+    def view(self, cells: np.ndarray) -> Departure:
         """Returns where a frame's cells `[h, w, 3]` depart from the belt."""
         height, width = cells.shape[:2]
         edges = _edges(cells)
@@ -152,7 +103,9 @@ class Belt:
             is_blind |= bool(seen < 0.25 * rails.sum())
         usual = np.exp(self._mean) - 1.5 * DARK
         gain = np.where(usual > _LIT, ((now + DARK / 2) / (usual + DARK / 2)).clip(0.5, 2), 1)
-        return View(kept, patches, tints, np.broadcast_to(is_open, edges.shape), gain, is_blind)
+        return Departure(
+            kept, patches, tints, np.broadcast_to(is_open, edges.shape), gain, is_blind
+        )
 
     @functools.cached_property
     def _mean(self) -> np.ndarray:
@@ -269,41 +222,6 @@ def _moved(
         return values
     size = values.shape[1::-1]
     return cv2.warpAffine(values, pose * [1, 1, cell], size, None, cv2.INTER_NEAREST, border)
-
-
-def _without_parts(grain: np.ndarray) -> np.ndarray:
-    """Returns the grain, cut down wherever it is high but in no wide band from edge to edge."""
-    cap = np.quantile(grain, 0.7)
-    wide = cv2.morphologyEx(grain, cv2.MORPH_OPEN, np.ones((15, 15), np.uint8))
-    _, zones, stats, _ = cv2.connectedComponentsWithStats((wide > cap).view(np.uint8))
-    is_band = (stats[:, 2:4] == grain.shape[::-1]).any(axis=1)
-    return np.where(is_band[zones.astype(int)] & (wide > cap), wide, np.minimum(grain, cap))
-
-
-def _stands_still(logs: np.ndarray, groups: np.ndarray, is_busy: np.ndarray) -> np.ndarray:
-    """Returns where the edges that every frame shows are the scene's and not the parts'.
-
-    An edge that stands still keeps its direction, where those of parts cancel in the median.
-    """
-    slopes = np.stack([_slopes(cv2.blur(log.sum(axis=2) / 3, (3, 3))) for log in logs])
-    steady = np.hypot(*_median(slopes))
-    is_fixed = widened(steady, 2 * _PLAY) > FAINTEST / 2
-    for group in np.unique(groups):
-        is_fixed &= widened(np.hypot(*_median(slopes[groups == group])), 2 * _PLAY) > FAINTEST / 2
-    # Like parts in one place have a steady outline too, but only a bolt or a mark is exact.
-    count, islands = cv2.connectedComponents(widened(is_busy.view(np.uint8), 2))
-    spread = _median(np.hypot(slopes[:, 0], slopes[:, 1]))
-    same, whole = (np.bincount(islands[is_busy], x[is_busy], count) for x in (steady, spread))
-    is_scene = same > np.where(np.isin(np.arange(count), _rim(islands)), 0.6, 0.85) * whole
-    return is_fixed & is_scene[islands.astype(int)] & (islands > 0)
-
-
-def _around(colour: np.ndarray, is_hidden: np.ndarray) -> np.ndarray:
-    """Returns the mean of the cells that show, with most weight on the nearest."""
-    shown = np.dstack([colour, np.ones_like(colour[..., 0])]) * ~is_hidden[..., None]
-    side = max(is_hidden.shape)
-    total = sum(cv2.blur(shown, (1 + 2 * side // n,) * 2) * n**2 for n in (1, 4, 16))
-    return np.divide(*np.split(total, [3], axis=2))
 
 
 def _rim(values: np.ndarray) -> np.ndarray:

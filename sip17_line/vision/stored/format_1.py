@@ -10,7 +10,9 @@ import numpy as np
 from PIL import Image
 
 from sip17_line.reasons import Code
-from sip17_line.vision.detections import DARK, Box, Detection, region_of, relit, with_margin
+from sip17_line.vision.detections import Box, Detection, region_of, with_margin
+
+DARK = 8.0  # Added before a ratio is taken, since black has no gain.
 
 _MOST_PARTS = 16
 _SIDE = 224  # Frames are searched at no more than this many cells a side.
@@ -46,6 +48,11 @@ class Format1Finder:
         if not fits or self.size.shape != ((2,) if self.belt.size else (0,)):
             raise ValueError("'roi', 'size', 'belt' and 'spread' do not fit")
 
+    @property
+    def finds_parts(self) -> bool:
+        """Whether it knows the belt. If not, the region is the part."""
+        return bool(self.size.size)
+
     def find(self, frame: Image.Image) -> list[Detection]:
         """Returns the parts in an 8-bit frame, the largest first, and 16 at most.
 
@@ -80,12 +87,16 @@ class Format1Finder:
             found.append(Detection(box, Code.CUT if cut else None, tuple(light), cut))
         return found
 
-    def crop(self, frame: Image.Image, part: Detection, relight: bool = True) -> Image.Image:
+    def looks_like_belt(self, frame: Image.Image, box: Box) -> bool:
+        """It cannot tell."""
+        return False
+
+    def crop(self, frame: Image.Image, found: Detection, relight: bool = True) -> Image.Image:
         """Returns a part with a margin. `relight` shows it in the light of the empty belt."""
         if not self.belt.size:
-            return frame.crop(part.box)
-        picture = frame.crop(with_margin(part.box, region_of(frame, self.roi, self.size)))
-        return relit(picture, part.gain) if relight else picture
+            return frame.crop(found.box)
+        picture = frame.crop(with_margin(found.box, region_of(frame, self.roi, self.size)))
+        return relit(picture, found.gain) if relight else picture
 
     def _light(self, cells: np.ndarray) -> np.ndarray:
         """Returns the gain `[3, h, w]`: a quartic in the log, fitted where the belt shows."""
@@ -101,6 +112,13 @@ class Format1Finder:
             weights = np.linalg.solve(shown @ shown.T + 0.02 * np.eye(count), shown @ y.T).T
             fitted = weights @ x[:count]
         return np.exp(np.tensordot(weights.astype(np.float32), terms, 1).clip(-5, 5))
+
+
+def relit(picture: Image.Image, gain: tuple[float, ...]) -> Image.Image:
+    """Returns a crop as it would look in the belt's usual light."""
+    gains = gain if picture.mode == "RGB" else [float(np.mean(gain))]
+    table = (np.arange(256) + DARK) / np.array(gains)[:, None] - DARK
+    return picture.point(np.rint(table).clip(0, 255).astype(int).ravel().tolist())
 
 
 def _cells(frame: Image.Image, region: Box) -> tuple[np.ndarray, int]:

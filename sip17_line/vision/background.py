@@ -1,0 +1,276 @@
+"""What a scene usually looks like, and what stands out from that.
+
+This gives the learnt detector its first examples, and afterwards checks it: whatever stands out
+and is not detected goes to a person. Colours are logarithms, in which the light is an offset.
+"""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from sip17_line.vision import outlines
+from sip17_line.vision.detections import Box
+
+_LOG = np.log(np.arange(256, dtype=np.float32) + 16)  # Black has no gain.
+_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
+_LEAST_SPREAD = np.array([0.02, 0.012, 0.012], np.float32)  # Of brightness, and of the two hues.
+_SPREADS = 4.5  # What stands out is this many times the usual difference from the median.
+_SHARP, _FAINT = 0.18, 0.03  # Of a patch's strongest edges. Fainter ones are its shadow's.
+_LEAST_AREA = 16
+_FAINTEST, _WEAKER = 0.8, 0.3  # The least `Blob.strength` of a part, and its share of the usual.
+_MOST_GAIN = 4.0
+_MOST_FRAMES = 32
+
+
+class Blob(NamedTuple):
+    """Something that stands out.
+
+    Attributes:
+        outline: Without its soft shadow.
+        contrast: The median step along the outline, as a logarithm.
+        width: Its greatest thickness, in pixels.
+    """
+
+    outline: np.ndarray
+    contrast: float
+    width: float
+
+    @property
+    def strength(self) -> float:
+        """Low for a scratch, which is thin, and for a stain or a shadow, which fades in."""
+        return self.contrast * self.width
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Background:
+    """The scene without its parts.
+
+    Attributes:
+        pixels: Its usual RGB `[h, w, 3]`.
+        spread: How far brightness and hues `[h, w, 3]` usually are from that, as a belt moves.
+    """
+
+    pixels: np.ndarray
+    spread: np.ndarray
+
+    def __post_init__(self) -> None:
+        if self.pixels.shape[2:] != (3,) or self.spread.shape != self.pixels.shape:
+            raise ValueError("'pixels' and 'spread' do not fit")
+
+    @classmethod
+    def of(cls, frames: Sequence[np.ndarray]) -> "Background":
+        """Returns what RGB frames of one size have in common, each in its own light."""
+        frames = frames[:: 1 + (len(frames) - 1) // _MOST_FRAMES]
+        levels = np.array([np.median(frame[::8, ::8], axis=(0, 1)) for frame in frames]) + 16
+        gains = np.median(levels, axis=0) / levels
+        level = [relit(frame, gain) for frame, gain in zip(frames, gains, strict=True)]
+        # A lane may hold parts more often than not, so frames unlike its sides are left out.
+        plain = plain_of(_quantile(level, 0.5))
+        away = [cv2.blur(_greatest(cv2.absdiff(frame, plain)), (5, 5)) for frame in level]
+        limit, stack = _quantile(away, 0.55), np.stack(level, axis=-1)
+        is_far = np.stack(away, axis=-1) > limit[..., None]
+        stack = np.sort(stack | 255 * is_far.view(np.uint8)[:, :, None], kind="stable")
+        middle = (~is_far).sum(axis=-1) // 2
+        pixels = np.take_along_axis(stack, middle[..., None, None], -1)[..., 0]
+        half = cls.exact(resized(pixels, (pixels.shape[1] // 2 + 1, len(pixels) // 2 + 1)))
+        changes = [cv2.blur(abs(half.difference(frame)), (3, 3)) for frame in frames]
+        spread = cv2.resize(1.5 * _quantile(changes, 0.3), pixels.shape[1::-1])
+        return cls(pixels, np.maximum(spread, _LEAST_SPREAD))
+
+    @classmethod
+    def exact(cls, pixels: np.ndarray) -> "Background":
+        """Returns a background that never varies."""
+        return cls(pixels, np.tile(_LEAST_SPREAD, (*pixels.shape[:2], 1)))
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The width and the height."""
+        return self.pixels.shape[1], self.pixels.shape[0]
+
+    def resized(self, size: tuple[int, int]) -> "Background":
+        """Returns it at another size."""
+        return Background(resized(self.pixels, size), resized(self.spread, size))
+
+    def cleared(self) -> "Background":
+        """Returns it without the islands on a plain belt, which may be parts that never moved."""
+        shape, spread = self.pixels.shape, self.spread.copy()
+        islands = [
+            cv2.convexHull(blob.outline)[:, 0]
+            for blob in self.exact(plain_of(self.pixels)).blobs(self.pixels)
+            if not outlines.cut_edges(blob.outline, shape, 2).any()
+        ]
+        hidden = outlines.grown(outlines.filled(islands, shape), max(shape) / 30)
+        spread[hidden] = np.median(spread[::8, ::8], axis=(0, 1))
+        return Background(painted_over(self.pixels, hidden), spread)
+
+    def difference(self, frame: np.ndarray) -> np.ndarray:
+        """Returns how a frame's brightness and hues differ, once its light is allowed for."""
+        change = colours_of(resized(frame, self.size)) - self._colours
+        step = 1 + max(self.size) // 40
+        return change - cv2.resize(_smooth(change[step // 2 :: step, step // 2 :: step]), self.size)
+
+    def differs(self, frame: np.ndarray) -> np.ndarray:
+        """Returns where an RGB frame is unlike the background."""
+        return self._compared(frame)[1]
+
+    def blobs(
+        self, frame: np.ndarray, known: np.ndarray | None = None, least: float = _LEAST_AREA
+    ) -> list[Blob]:
+        """Returns what stands out in an RGB frame, in the background's own pixels.
+
+        Args:
+            frame: Of any size.
+            known: A mask of what is explained already.
+            least: The least area.
+        """
+        frame = resized(frame, self.size)
+        change, differs = self._compared(frame)
+        known = np.zeros(differs.shape, np.uint8) if known is None else known
+        found = []
+        for patch in outlines.traced(_closed(differs, 1)):
+            if len(patch) > 8 and cv2.contourArea(patch) >= least:
+                place, corner = outlines.around(patch, 4, frame.shape)
+                inside = outlines.filled([patch - corner], frame[place].shape)
+                if np.count_nonzero(inside > known[place]) < max(least, 0.5 * inside.sum()):
+                    continue
+                for blob in _bodies(frame[place], change[place], inside):
+                    own = outlines.filled([blob.outline], inside.shape) > 0
+                    if own.sum() >= least and known[place][own].mean() < 0.1:
+                        found.append(blob._replace(outline=blob.outline + corner))
+        return found
+
+    def is_hidden(self, frame: np.ndarray) -> bool:
+        """Returns whether a frame shows nothing of the scene: it is dark, glaring or covered."""
+        now, then = (colours_of(resized(x, (24, 18)))[..., 0] for x in (frame, self.pixels))
+        gain = (np.exp(now).mean() - 12) / (np.exp(then).mean() - 12)
+        if gain < 1 / _MOST_GAIN or (gain > 1.5 and np.median(now) > _LOG[250]):
+            return True
+        # A lamp changes the shading slowly, so only what is finer than that must still be there.
+        now, then = (abs(x - cv2.blur(x, (5, 5))) for x in (now, then))
+        landmarks = then[then > 0.08]
+        shown = np.minimum(cv2.dilate(now, np.ones((5, 5)))[then > 0.08], landmarks)
+        return bool(len(landmarks) > max(now.shape) and shown.sum() < 0.25 * landmarks.sum())
+
+    def _compared(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        change = cv2.GaussianBlur(self.difference(frame), (3, 3), 0.7)
+        far = _greatest(abs(change) / self.spread)
+        few = far[::6, ::6].ravel()
+        noise = 2 * np.partition(few, len(few) // 4)[len(few) // 4]  # A frame may be noisier.
+        return change, far > _SPREADS * max(noise, 1)
+
+    @functools.cached_property
+    def _colours(self) -> np.ndarray:
+        return colours_of(self.pixels)
+
+
+def strong(blobs: Sequence[Blob], usual: float | None = None, share: float = _WEAKER) -> list[Blob]:
+    """Returns the blobs with a share of the `usual` strength, by default that of the strongest."""
+    if usual is None:
+        usual = max((blob.strength for blob in blobs), default=0)
+    return [blob for blob in blobs if blob.strength > max(share * usual, _FAINTEST)]
+
+
+def fitted(size: Sequence[int], side: int) -> tuple[int, int]:
+    """Returns a width and height in multiples of 8, of which the greater is about `side`."""
+    width, height = (max(round(length * side / max(size) / 8), 1) * 8 for length in size)
+    return width, height
+
+
+def reduced(frame: Image.Image, region: Box, size: tuple[int, int]) -> np.ndarray:
+    """Returns a region as RGB pixels of this size. A large frame takes little longer."""
+    if region[2] - region[0] > 3 * size[0]:  # The mean of nine pixels is smooth enough.
+        frame = frame.resize((3 * size[0], 3 * size[1]), Image.Resampling.NEAREST, region).reduce(3)
+    elif region != (0, 0, *frame.size):
+        frame = frame.crop(region)
+    return resized(np.asarray(frame if frame.mode == "RGB" else frame.convert("RGB")), size)
+
+
+def resized(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Returns a picture at another width and height, without aliasing."""
+    while values.shape[1] >= 2 * size[0] and values.shape[0] >= 2 * size[1]:
+        values = cv2.resize(values, (values.shape[1] // 2, values.shape[0] // 2))
+    return values if values.shape[1::-1] == size else cv2.resize(values, size)
+
+
+def relit(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    """Returns RGB pixels under a gain for each colour."""
+    table = (np.arange(256)[:, None] + 16) * gain - 16
+    return cv2.LUT(pixels, table.clip(0, 255).round().astype(np.uint8)[None])
+
+
+def painted_over(pixels: np.ndarray, hidden: np.ndarray) -> np.ndarray:
+    """Returns RGB pixels in which a mask is filled in from around it."""
+    size = (pixels.shape[1] // 8 + 1, pixels.shape[0] // 8 + 1)
+    mask = (resized(hidden.astype(np.float32), size) > 0).view(np.uint8)
+    fill = cv2.inpaint(resized(pixels, size), mask, 3, cv2.INPAINT_NS)
+    return np.where(hidden[..., None], cv2.resize(fill, pixels.shape[1::-1]), pixels)
+
+
+def _bodies(pixels: np.ndarray, change: np.ndarray, patch: np.ndarray) -> list[Blob]:
+    """Returns what has a sharp outline within a patch that differs from the background."""
+    slopes = (cv2.Sobel(change, -1, *axis, scale=0.25) ** 2 for axis in ((1, 0), (0, 1)))
+    edges = np.sqrt(_greatest(sum(slopes) * np.float32([1, 2, 2])))
+    near = cv2.dilate(patch, np.ones((3, 3))) > 0
+    sharp = near & (edges > max(_SHARP * np.quantile(edges[near], 0.97), _FAINT))
+    far = _greatest(abs(change))
+    sharp |= near & (far > 0.6 * np.quantile(far[near], 0.97))
+    sharp = _closed(sharp, round(0.08 * np.count_nonzero(patch) ** 0.5))
+    solid = outlines.filled(outlines.traced(sharp), patch.shape)
+    blobs = []
+    for core in outlines.traced(outlines.depth(solid) > 2):
+        inside = outlines.filled([core], patch.shape) > 0
+        others = (solid > 0) & ~outlines.grown(inside, 5)
+        outline = outlines.between(pixels, inside, (~near & ~inside) | others)
+        if outline is not None and outlines.area(outline) >= _LEAST_AREA:
+            contrast = float(np.median(edges[outline[:, 1], outline[:, 0]]))
+            blobs.append(Blob(outline, contrast, outlines.width(outline)))
+    return blobs
+
+
+def colours_of(pixels: np.ndarray) -> np.ndarray:
+    """Returns the brightness and two hues of RGB pixels."""
+    return cv2.transform(cv2.LUT(pixels, _LOG), _OPPONENT)
+
+
+def _greatest(values: np.ndarray) -> np.ndarray:
+    return functools.reduce(cv2.max, cv2.split(values))
+
+
+def _quantile(arrays: Sequence[np.ndarray], share: float) -> np.ndarray:
+    ranked = np.sort(np.stack(arrays, axis=-1), kind="stable")
+    return ranked[..., int(share * len(arrays))].copy()
+
+
+def plain_of(pixels: np.ndarray) -> np.ndarray:
+    """Returns only the broadest areas of a picture."""
+    return cv2.resize(cv2.medianBlur(resized(pixels, (48, 48)), 31), pixels.shape[1::-1])
+
+
+def _closed(mask: np.ndarray, radius: int) -> np.ndarray:
+    """Returns a mask with its gaps filled, but not those to the picture's edge."""
+    padded = np.pad(mask.view(np.uint8), radius + 1)
+    closed = outlines.depth(outlines.grown(padded, radius + 0.5)) > radius + 0.5
+    return closed[radius + 1 : -radius - 1, radius + 1 : -radius - 1] | mask
+
+
+def _smooth(change: np.ndarray) -> np.ndarray:
+    """Returns the light in a change `[h, w, 3]`: a quadratic, fitted to where no part is."""
+    terms, values = _powers(*change.shape[:2]), change.reshape(-1, 3)
+    surface = np.median(values, axis=0)
+    for count in (3, 6, 6):  # A plane first, since a curved surface could bend to a large part.
+        miss = _greatest(abs(values - surface)[None])[0]
+        shown = terms[:count] * (miss <= 3 * np.partition(miss, len(miss) // 4)[len(miss) // 4])
+        weights = np.linalg.solve(shown @ shown.T + 0.02 * np.eye(count), shown @ values)
+        surface = terms[:count].T @ weights.astype(np.float32)
+    return surface.reshape(change.shape)
+
+
+@functools.lru_cache(maxsize=8)
+def _powers(height: int, width: int) -> np.ndarray:
+    y, x = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1)
+    return np.array([x**0, x, y, x * x, x * y, y * y], np.float32)

@@ -1,0 +1,107 @@
+"""Tells each pixel of a frame as belt, part, or the core of a part.
+
+A frozen trunk describes each cell of 4x4 pixels, and a small perceptron, which is all that is
+learnt, answers for the cell's four quarters.
+"""
+
+import itertools
+
+import cv2
+import numpy as np
+
+from sip17_line import onnx_model
+from sip17_line.vision.trunk import Trunk, cell_colours
+
+MAPS = 2  # Part and core.
+
+_HIDDEN = (64, 32)
+_BATCH, _RATE, _DECAY = 256, 4e-3, 0.05
+
+
+class Network:
+    """The trunk and what was learnt on it, as the bytes of one ONNX model."""
+
+    def __init__(self, model: bytes) -> None:
+        self.model, self._session = model, onnx_model.session(model)
+
+    @classmethod
+    def of(cls, trunk: Trunk, layers: list[np.ndarray]) -> "Network":
+        """Returns a trunk with layers, each of weights `[inputs + 1, outputs]` and a bias row."""
+        import onnx
+
+        from sip17_line.backbones.graph import Graph
+
+        graph, first = Graph("head"), layers[0]
+        colour, fine, coarse = np.split(first[:-1], np.cumsum(trunk.widths[:-1]))
+
+        def mixed(maps: str, weights: np.ndarray) -> str:
+            return graph("MatMul", graph("Transpose", maps, perm=[0, 2, 3, 1]), weights)
+
+        half = graph(
+            "Transpose", graph("Add", mixed("coarse", coarse), first[-1]), perm=[0, 3, 1, 2]
+        )
+        doubled = graph("Resize", half, "", np.float32([1, 1, 2, 2]), mode="linear")
+        x = graph("Add", mixed("fine", fine), graph("Transpose", doubled, perm=[0, 2, 3, 1]))
+        x = graph("Add", x, graph("MatMul", "colours", colour))
+        for layer in layers[1:]:
+            x = graph.dense(graph.relu(x), layer[:-1], layer[-1])
+        graph("Identity", x, name="logits")
+        model, maps = onnx.load_from_string(trunk.model), [1, None, None, None]
+        del model.graph.output[:]
+        model.graph.input.append(
+            onnx.helper.make_tensor_value_info("colours", onnx.TensorProto.FLOAT, maps)
+        )
+        return cls(graph.after(model, {"logits": (np.float32, maps)}).SerializeToString())
+
+    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+        """Returns the logits `[H, W, MAPS]` of RGB pixels, whose sides are multiples of 8."""
+        inputs = {
+            "images": np.ascontiguousarray(pixels)[None],
+            "colours": cell_colours(pixels)[None],
+        }
+        logits = self._session.run(None, inputs)[0][0]
+        height, width = logits.shape[:2]
+        quarters = logits.reshape(height, width, 2, 2, MAPS).swapaxes(1, 2)
+        return cv2.resize(quarters.reshape(2 * height, -1, MAPS), None, fx=2, fy=2)
+
+
+class Trainer:
+    """Fits a network's layers by AdamW, each time from where it left off."""
+
+    def __init__(self, trunk: Trunk, rng: np.random.Generator) -> None:
+        self._trunk, self._rng = trunk, rng
+        self._layers: list[np.ndarray] = []
+
+    def fit(self, rows: np.ndarray, targets: np.ndarray, steps: int) -> Network:
+        """Returns the network for features `[N, F]` and targets `[N, 4 * MAPS]` from 0 to 1."""
+        rng = self._rng
+        if not self._layers:
+            self._mean, spread = rows[::8].mean(axis=0), rows[::8].std(axis=0)
+            self._scale = 1 / (spread + 0.1 * spread.mean())
+            for inputs, outputs in itertools.pairwise((rows.shape[1], *_HIDDEN, 4 * MAPS)):
+                self._layers.append(rng.normal(0, inputs**-0.5, (inputs + 1, outputs)).astype("f"))
+        layers = self._layers
+        moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
+        for step, batch in enumerate(rng.integers(len(rows), size=(steps, _BATCH))):
+            *inputs, logits = _forward(layers, (rows[batch] - self._mean) * self._scale)
+            error = (0.5 + 0.5 * np.tanh(logits / 2) - targets[batch]) / _BATCH
+            rate = _RATE * min((step + 1) / 50, 1 - step / steps)
+            for layer, x, (mean, square) in list(zip(layers, inputs, moments, strict=True))[::-1]:
+                slope = np.vstack([x.T @ error, error.sum(axis=0)])
+                if layer is not layers[0]:
+                    error = (error @ layer[:-1].T) * (x > 0)
+                mean += 0.1 * (slope - mean)
+                square += max(0.01, 1 / (step + 1)) * (slope * slope - square)
+                layer -= rate * (mean / np.sqrt(square + 1e-12) + _DECAY * layer)
+        first = layers[0][:-1] * self._scale[:, None]
+        first = np.vstack([first, layers[0][-1] - self._mean @ first])
+        return Network.of(self._trunk, [first, *layers[1:]])
+
+
+def _forward(layers: list[np.ndarray], x: np.ndarray) -> list[np.ndarray]:
+    """Returns the input of each layer, and the logits."""
+    values = [x]
+    for layer in layers:
+        x = x @ layer[:-1] + layer[-1]
+        values.append(x if layer is layers[-1] else np.maximum(x, 0, out=x))
+    return values

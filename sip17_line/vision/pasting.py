@@ -1,0 +1,198 @@
+"""Makes training pictures: pieces of a scene's own frames, with parts pasted on them.
+
+The parts are turned, scaled and relit, cast shadows, and mostly touch. Made-up shapes of any
+colour and size lie among them, so that a part which is unlike the examples is found too.
+"""
+
+import dataclasses
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from sip17_line.vision import outlines
+from sip17_line.vision.background import relit
+
+_FOREIGN, _DECOY = 0.3, 0.12  # The shares of made-up shapes, and of things that are no part.
+_TOUCHING = 0.6
+_CORE = 0.4  # Of a part's greatest depth.
+_SMALLEST = 7  # A made-up shape's length, in pixels.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Cutout:
+    """RGB pixels `[h, w, 3]`, and a mask `[h, w]` that is 255 on the part."""
+
+    pixels: np.ndarray
+    mask: np.ndarray
+
+    @classmethod
+    def of(cls, frame: np.ndarray, outline: np.ndarray) -> "Cutout":
+        """Returns what an outline holds."""
+        place, corner = outlines.around(outline, 2, frame.shape)
+        return cls(frame[place], 255 * outlines.filled([outline - corner], frame[place].shape))
+
+    def turned(self, degrees: float, scale: float, stretch: float = 1) -> "Cutout":
+        """Returns it turned and resized, and mirrored if `stretch` is negative."""
+        linear = cv2.getRotationMatrix2D((0, 0), degrees, scale)[:, :2] * (stretch, 1)
+        points = cv2.findNonZero(self.mask).reshape(-1, 2)
+        corners = cv2.convexHull(points)[:, 0] @ linear.T
+        move, size = np.c_[linear, 2 - corners.min(axis=0)], np.ptp(corners, axis=0).astype(int) + 5
+        pixels = cv2.warpAffine(self.pixels, move, size, None, cv2.INTER_LINEAR, cv2.BORDER_REFLECT)
+        return Cutout(pixels, cv2.warpAffine(self.mask, move, size))
+
+
+class Composer:
+    """Pastes parts, and tells where they are.
+
+    Args:
+        parts: Examples, if there are any.
+        length: The usual length of a part.
+        rng: All chance comes from it.
+    """
+
+    def __init__(self, parts: Sequence[Cutout], length: float, rng: np.random.Generator) -> None:
+        self._parts, self._length, self._rng = parts, length, rng
+
+    def compose(self, belt: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Returns RGB pixels, and their maps `[H, W, 2]` of parts and cores.
+
+        Args:
+            belt: A piece of a frame.
+            taken: Where nothing may be pasted.
+        """
+        rng, (height, width) = self._rng, taken.shape
+        owners = np.where(taken, -1, 0).astype(np.int16)
+        shade, depths = np.zeros((2, height, width), np.float32)
+        layers, last = [], None
+        sun = rng.normal(0, 0.15, 2)  # Where shadows fall, in lengths of a part.
+        room = height * width * rng.uniform(0.05, 0.5)
+        for number in range(1, 13):
+            cutout, is_part = self._chosen(belt)
+            beside = last if is_part and rng.random() < _TOUCHING else None
+            if (spot := self._spot(cutout.mask > 127, owners, beside)) is None:
+                continue
+            there, own = _overlap(spot, cutout.mask.shape, owners.shape)
+            layers.append((there, cutout.pixels[own], cutout.mask[own]))
+            if is_part:
+                inner, is_on = outlines.depth(cutout.mask > 127), cutout.mask[own] > 127
+                owners[there][is_on] = number
+                depths[there][is_on] = inner[own][is_on] / inner.max()
+                thickness = min(2 * inner.max() + 0.2 * max(inner.shape), max(inner.shape))
+                shift = (sun * thickness).astype(int)
+                below, own = _overlap(spot + shift, cutout.mask.shape, owners.shape)
+                shade[below] = np.maximum(shade[below], cutout.mask[own])
+                last = spot + np.array(cutout.mask.shape) // 2
+                if (room := room - is_on.sum()) < 0:
+                    break
+        blur = 2 * int(self._length * rng.uniform(0.02, 0.12)) + 3
+        shade = cv2.blur(cv2.blur(shade, (blur, blur)), (blur, blur))
+        pixels = _lit(belt, 1 - shade * (rng.uniform(0, 0.55) / 255))
+        for there, own_pixels, mask in layers:
+            alpha = mask.astype(np.float32) / 255
+            pixels[there] = cv2.blendLinear(own_pixels, pixels[there], alpha, 1 - alpha)
+        is_part = owners > 0
+        window = np.ones((3, 3), np.uint8)
+        meet = cv2.dilate(owners, window) != cv2.erode(np.where(is_part, owners, 99), window)
+        is_core = (depths > _CORE) & ~outlines.grown(meet & is_part, 1.5)
+        return self._photographed(pixels), np.dstack([is_part, is_core]).astype(np.float32)
+
+    def _chosen(self, belt: np.ndarray) -> tuple[Cutout, bool]:
+        """Returns something to paste, and whether it is a part."""
+        rng = self._rng
+        kind = rng.random()
+        if kind < _DECOY:
+            return self._stain(belt), False
+        if kind < _DECOY + _FOREIGN or not self._parts:
+            return self._foreign(belt), True
+        part = self._parts[rng.integers(len(self._parts))]
+        stretch = rng.choice([-1, 1]) * rng.uniform(0.9, 1.1)
+        part = part.turned(rng.uniform(0, 360), np.exp(rng.normal(0, 0.13)), stretch)
+        gain = np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.03, 3))
+        return Cutout(relit(part.pixels, gain), part.mask), True
+
+    def _foreign(self, belt: np.ndarray) -> Cutout:
+        """Returns a made-up part, with facets and marks, whose colour is not the belt's."""
+        rng = self._rng
+        length = _SMALLEST * (1.5 * max(self._length, 40) / _SMALLEST) ** rng.random()
+        side = int(max(length, 24))
+        corners = rng.choice([3, 4, 4, 4, 5, 6, 8, 24, 24])
+        angles = 2 * np.pi * (np.arange(corners) + 0.5) / corners
+        radii = rng.uniform(rng.choice([0.55, 1]) if corners < 9 else 1, 1, corners)
+        points = side / 2 * (1 + radii[:, None] * np.c_[np.cos(angles), np.sin(angles)])
+        usual = np.log(np.median(belt[::8, ::8], axis=(0, 1)) + 16)
+        while True:
+            vivid = rng.choice([0.05, 0.3, 1])
+            colour = 255 * (vivid * rng.random(3) + (1 - vivid) * rng.random())
+            if abs(np.log(colour + 16) - usual).max() > 0.25:
+                break
+        pixels = np.full((side, side, 3), colour, np.uint8)
+        for _ in range(rng.integers(6)):
+            shade = (colour * rng.uniform(0.5, 1.4)).clip(0, 255).tolist()
+            a, b, c = rng.integers(side, size=(3, 2))
+            if rng.random() < 0.5:
+                cv2.circle(pixels, a.tolist(), int(b[0]) // 5 + 1, shade, int(rng.choice([-1, 1])))
+            else:
+                cv2.fillPoly(pixels, [np.array([a, b, c])], shade)
+        pixels = _lit(pixels, _field(rng, pixels.shape, rng.integers(2, 9), 0.12))
+        whole = Cutout(pixels, 255 * outlines.filled([points], pixels.shape))
+        thinnest = min(1, max(0.2, _SMALLEST / length))
+        return whole.turned(rng.uniform(0, 360), length / side, thinnest ** rng.random())
+
+    def _stain(self, belt: np.ndarray) -> Cutout:
+        """Returns a patch of shade or glare with no outline, or a hairline."""
+        rng, side = self._rng, int(self._length * self._rng.uniform(0.5, 2)) + 8
+        mask = np.zeros((side, side), np.uint8)
+        if rng.random() < 0.5:
+            cv2.line(mask, (0, side // 2), (side, side // 2), 200)
+        else:
+            cv2.circle(mask, (side // 2,) * 2, side // 4, 170, -1)
+            mask = cv2.blur(cv2.blur(mask, (side // 4 + 1,) * 2), (side // 4 + 1,) * 2)
+        colour = (np.median(belt[::8, ::8], axis=(0, 1)) + 16) * np.exp(rng.normal(0, 0.4)) - 16
+        pixels = np.full((side, side, 3), colour.clip(0, 255), np.uint8)
+        return Cutout(pixels, mask).turned(rng.uniform(0, 360), 1)
+
+    def _spot(
+        self, mask: np.ndarray, owners: np.ndarray, beside: np.ndarray | None
+    ) -> np.ndarray | None:
+        """Returns a free top and left for a mask: anywhere, or the first on a way from `beside`."""
+        rng, half = self._rng, np.array(mask.shape) // 2
+        if beside is None:
+            spots = rng.integers(owners.shape, size=(4, 2))
+        else:
+            angle, step = rng.uniform(0, 2 * np.pi), max(1, min(mask.shape) / 20)
+            way = np.arange(min(half), 2 * (max(half) + self._length), step)
+            spots = beside + np.outer(way, (np.sin(angle), np.cos(angle))).astype(int)
+        allowed = rng.uniform(0, 0.06) * np.count_nonzero(mask)
+        for spot in spots - half:
+            there, own = _overlap(spot, mask.shape, owners.shape)
+            if np.count_nonzero(owners[there][mask[own]]) <= allowed:
+                return spot if mask[own].any() else None
+        return None
+
+    def _photographed(self, pixels: np.ndarray) -> np.ndarray:
+        """Returns the pixels under another lamp, and perhaps blurred by motion."""
+        rng = self._rng
+        if rng.random() < 0.3:
+            pixels = cv2.blur(pixels, rng.permutation([1, rng.choice([3, 5])]).tolist())
+        pixels = relit(pixels, np.exp(rng.normal(0, 0.06, 3)))
+        return _lit(pixels, _field(rng, pixels.shape, 3, 0.12) * np.exp(rng.normal(0, 0.25)))
+
+
+def _field(rng: np.random.Generator, shape: tuple[int, ...], knots: int, size: float) -> np.ndarray:
+    """Returns a gain that changes smoothly over a picture."""
+    return cv2.resize(np.exp(rng.normal(0, size, (knots, knots)), dtype="f"), shape[1::-1])
+
+
+def _lit(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:
+    return cv2.multiply(pixels, cv2.merge([gain.astype(np.float32)] * 3), dtype=cv2.CV_8U)
+
+
+def _overlap(
+    corner: np.ndarray, shape: tuple[int, ...], whole: tuple[int, ...]
+) -> tuple[outlines.Place, outlines.Place]:
+    """Returns where a picture at a top and left meets a larger one, in that and in itself."""
+    (y, x), (height, width) = corner.tolist(), shape
+    top, left = max(y, 0), max(x, 0)
+    bottom, right = max(min(y + height, whole[0]), top), max(min(x + width, whole[1]), left)
+    return np.s_[top:bottom, left:right], np.s_[top - y : bottom - y, left - x : right - x]

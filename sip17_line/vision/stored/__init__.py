@@ -1,0 +1,1 @@
+"""Runs the finders of older exports, so that those decide as they did. Nothing learns here."""

@@ -1,0 +1,318 @@
+"""Follows parts across the view, so that each is decided once.
+
+A track is tentative until it has been seen a few times, and then confirmed. It is decided when it
+has passed the middle of the view, has come to rest, or is gone. A track that finds no detection
+moves on with the belt, so a part that was missed for a while is not counted again.
+"""
+
+import dataclasses
+import enum
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from sip17_line.capture.frames import Frame
+from sip17_line.reasons import Code
+from sip17_line.vision import crops, matching
+from sip17_line.vision.detections import Box, Detection
+from sip17_line.vision.matching import area, centre, longer_side, shared, shifted
+
+_CONFIRMED = 3  # Sightings that tell a part from a flicker.
+_STILL = 0.006  # Of the view's longer side: how far a box at rest may wander.
+_TRAVEL = 0.1  # Of the view along the belt: how far a part is followed before it counts.
+_INSIDE = 0.6  # A box lies in another if this share of it does.
+_REST_SECONDS, _LOST_SECONDS, _INERTIA_SECONDS = 0.4, 1.0, 0.05
+_MOST_VIEWS = 5
+_ALIKE = 0.6  # The correlation between two thumbnails of one part at rest.
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Observation:
+    """A part as one frame shows it."""
+
+    frame: Frame
+    found: Detection
+
+    def cut_out(self) -> Frame:
+        """Returns the part with a margin, as a photo of it alone would show it."""
+        picture = self.frame.picture
+        pixels = np.asarray(crops.cut_out(picture, self.found, (0, 0, *picture.size)))
+        return dataclasses.replace(
+            self.frame, pixels=pixels[..., ::-1] if pixels.ndim == 3 else pixels
+        )
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class TrackedPart:
+    """A part that is due.
+
+    Attributes:
+        number: It counts the parts from 1.
+        views: The best first.
+        across: Where the best view shows it, as a share of the region from the top or the left.
+        along: The same in the direction in which it moves.
+    """
+
+    number: int
+    views: list[Observation]
+    across: float
+    along: float
+
+    @property
+    def time(self) -> float:
+        """When the best view was taken."""
+        return self.views[0].frame.time
+
+
+class State(enum.Enum):
+    """How far a track has come."""
+
+    TENTATIVE = enum.auto()
+    CONFIRMED = enum.auto()
+    DECIDED = enum.auto()
+
+
+@dataclasses.dataclass(eq=False)
+class Track:
+    """One part.
+
+    Attributes:
+        box: Where it is thought to be.
+        velocity: In pixels a second.
+        anchor: The box from which it has not moved, and since when.
+        doubts: Frames that showed it as a piece of another part, or did not show it.
+        cut: The sides of its box that the view's edge hid when it was last seen.
+        travel: How far it has come since it was first seen, and `followed` until it was last seen.
+        hits: Frames that showed it, and `whole` those with no flaw or cut.
+        misses: Frames since the last of those.
+        look: A thumbnail of it at rest.
+    """
+
+    box: np.ndarray
+    velocity: np.ndarray
+    anchor: tuple[np.ndarray, float]
+    doubts: int = 0
+    state: State = State.TENTATIVE
+    number: int | None = None
+    cut: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(4, bool))
+    travel: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
+    followed: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
+    views: list[Observation] = dataclasses.field(default_factory=list)
+    hits: int = 0
+    whole: int = 0
+    misses: int = 0
+    seen_at: float = 0.0
+    rests: bool = False
+    look: np.ndarray | None = None
+
+    def add(self, sight: Observation, view: np.ndarray) -> None:
+        """Takes in a sighting."""
+        box, frame = np.array(sight.found.box, float), sight.frame
+        self.box, self.cut, self.followed = box, matching.cuts(box, view), self.travel
+        self.hits, self.misses, self.seen_at = self.hits + 1, 0, frame.time
+        self.whole += not any(_faults(sight))
+        # One side of each axis is enough, since a shadow comes and goes on the other.
+        wander = np.where(self.cut & ~self.cut[[2, 3, 0, 1]], np.inf, abs(box - self.anchor[0]))
+        if np.minimum(wander[:2], wander[2:]).max() > _STILL * longer_side(view):
+            self.anchor, self.look = (box, frame.time), None
+        self.rests = frame.time - self.anchor[1] >= _REST_SECONDS
+        if self.rests:
+            if self.look is not None and not self.looks_as_before(frame):
+                self.state, self.number = State.CONFIRMED, None  # Another is in its place.
+            self.look = _thumbnail(frame, self.anchor[0])
+        if self.state == State.TENTATIVE and self.hits >= _CONFIRMED and self.hits > self.doubts:
+            self.state = State.CONFIRMED
+        if self.state != State.DECIDED:
+            self.views.append(sight)
+            if len(self.views) > _MOST_VIEWS:
+                self.views.remove(max(self.views[:-1], key=_faults))
+
+    def looks_as_before(self, frame: Frame) -> bool:
+        """Returns whether the place where it rested still shows it."""
+        return self.look is not None and _thumbnail(frame, self.anchor[0]) @ self.look > _ALIKE
+
+
+class Tracker:
+    """Takes the frames of one camera in order, with the parts that were found in them.
+
+    Attributes:
+        current: The track of each of the last frame's detections.
+    """
+
+    def __init__(self) -> None:
+        self.current: list[Track] = []
+        self._tracks: list[Track] = []
+        self._view, self._time, self._count = np.zeros(4), 0.0, 0
+        self._velocity, self._cruise = np.zeros(2), np.zeros(2)  # The belt's now, and as it runs.
+
+    def see(self, frame: Frame, found: Sequence[Detection], region: Box) -> list[TrackedPart]:
+        """Returns the parts that are due, the leading one first.
+
+        Args:
+            frame: The next frame. Some may have been skipped.
+            found: The parts in it.
+            region: Where they were looked for.
+        """
+        seconds, self._time = max(frame.time - self._time, 0), frame.time
+        self._view = np.array(region, float)
+        if any(part.flaw == Code.BLIND for part in found):
+            self.current = []
+            for track in self._tracks:
+                track.box, track.seen_at = shifted(track.box, seconds * track.velocity), frame.time
+            return []
+        self._match([Observation(frame, part) for part in found], frame, seconds)
+        gone = {track for track in self._tracks if self._is_gone(track)}
+        due = [track for track in self._tracks if self._is_due(track, track in gone)]
+        self._tracks = [track for track in self._tracks if track not in gone]
+        return self._hand_over(due)
+
+    def follows(self, track: Track) -> bool:
+        """Returns whether a track is not gone yet."""
+        return track in self._tracks
+
+    def finish(self) -> list[TrackedPart]:
+        """Returns the parts in view that are not decided, and forgets all, as a recording ends."""
+        tracks, self._tracks, self.current = self._tracks, [], []
+        undecided = [track for track in tracks if track.state == State.CONFIRMED and track.whole]
+        return self._hand_over(
+            [t for t in undecided if t.hits > t.doubts + t.misses or self._has_come(t)]
+        )
+
+    def _match(self, sights: list[Observation], frame: Frame, seconds: float) -> None:
+        tracks, view = self._tracks, self._view
+        boxes = np.array([sight.found.box for sight in sights], float).reshape(-1, 4)
+        known = np.array([track.box for track in tracks]).reshape(-1, 4)
+        pairs, steps = matching.match(
+            known,
+            np.array([track.cut for track in tracks], bool).reshape(-1, 4),
+            np.array([_trust(track) for track in tracks]),
+            seconds * np.array([track.velocity for track in tracks]).reshape(-1, 2),
+            seconds * self._cruise,
+            boxes,
+            view,
+        )
+        for row, (track, step) in enumerate(zip(tracks, steps, strict=True)):
+            step = step * (row in pairs or not track.looks_as_before(frame))
+            track.box, track.travel = shifted(track.box, step), track.travel + step
+            inertia = _INERTIA_SECONDS * (track.hits > 1) + 1e-3
+            track.velocity = (inertia * track.velocity + step) / (inertia + seconds)
+        self._note_belt([tracks[row] for row in pairs])
+        expected = np.array([track.box for track in tracks]).reshape(-1, 4)
+        common = shared(expected[:, None], boxes)
+        owners = {column: tracks[row] for row, column in pairs.items()}
+        for column in set(range(len(boxes))).difference(owners):
+            box = boxes[column]
+            # A piece of a known part must be seen apart for longer than it was seen with it.
+            around = np.flatnonzero(common[:, column] > _INSIDE * area(box))
+            doubts = max((tracks[row].hits for row in around), default=0)
+            owners[column] = Track(box, self._velocity, (box, frame.time), doubts)
+        for row in set(range(len(tracks))).difference(pairs):
+            track = tracks[row]
+            if track.looks_as_before(frame):  # Only the detector has lost it.
+                track.seen_at = frame.time
+            track.misses += 1
+            if (common[row] > _INSIDE * shared(track.box, view)).any():
+                track.doubts, track.seen_at = track.doubts + 1, frame.time
+        self.current = [owners[column] for column in range(len(sights))]
+        self._tracks = tracks + [track for track in self.current if not track.hits]
+        for track, sight in zip(self.current, sights, strict=True):
+            track.add(sight, view)
+
+    def _note_belt(self, matched: list[Track]) -> None:
+        least = _STILL * longer_side(self._view) / _REST_SECONDS
+        velocities = np.array([track.velocity for track in matched]).reshape(-1, 2)
+        moving = velocities[np.hypot(*velocities.T) > least]  # What stands among these is stuck.
+        if matched:
+            self._velocity = np.median(moving if len(moving) else velocities, axis=0)
+        if len(moving):
+            is_faster = np.hypot(*self._velocity) > np.hypot(*self._cruise)
+            self._cruise = self._cruise + (0.5 if is_faster else 0.05) * (
+                self._velocity - self._cruise
+            )
+
+    def _is_gone(self, track: Track) -> bool:
+        if not track.misses:
+            return False
+        if not shared(track.box, self._view):
+            return True
+        if track.state == State.TENTATIVE and not track.doubts:
+            return track.misses > _CONFIRMED
+        is_lost = self._time - track.seen_at > _LOST_SECONDS and track.misses >= _CONFIRMED
+        return is_lost or (track.state == State.TENTATIVE and track.misses > 3 * _CONFIRMED)
+
+    def _is_due(self, track: Track, is_gone: bool) -> bool:
+        if track.state == State.DECIDED or track.hits <= track.doubts:
+            return False
+        if is_gone:
+            has_left = not shared(track.box, self._view)
+            if track.state == State.TENTATIVE:  # Where frames are few, a part may be seen once.
+                return has_left and track.misses <= track.hits and self._was_in_middle(track)
+            return self._has_come(track) and bool(track.whole or self._was_in_middle(track))
+        if track.state == State.TENTATIVE or track.misses >= track.hits:
+            return False
+        if track.rests:  # One that is only half in view waits for the belt.
+            return not (track.misses or (track.cut.any() and _faults(track.views[-1])[0]))
+        axis, sign = self._heading(track)
+        is_entering = (
+            track.cut[axis if sign > 0 else axis + 2]
+            and not track.cut[axis + 2 if sign > 0 else axis]
+        )
+        is_past = (centre(track.box) - centre(self._view))[axis] * sign >= 0
+        is_seen = not track.misses or track.whole > track.misses
+        return bool(is_past and is_seen and self._has_come(track) and not is_entering)
+
+    def _heading(self, track: Track) -> tuple[int, int]:
+        """Returns the axis along which it has moved most, and 1 or -1 for its direction."""
+        way = track.travel if self._has_come(track) else self._cruise
+        axis = int(abs(way).argmax())
+        return axis, -1 if way[axis] < 0 else 1
+
+    def _has_come(self, track: Track) -> bool:
+        return bool((abs(track.followed) > _TRAVEL * (self._view[2:] - self._view[:2])).any())
+
+    def _was_in_middle(self, track: Track) -> bool:
+        axis, _ = self._heading(track)
+        ends = centre(track.box) - track.travel + np.array([(0, 0), track.followed])
+        away = (ends - centre(self._view))[:, axis] / (self._view[2:] - self._view[:2])[axis]
+        return bool(away.min() < 0.3 and away.max() > -0.3)
+
+    def _hand_over(self, due: list[Track]) -> list[TrackedPart]:
+        parts = []
+        for track in sorted(due, key=lambda track: -centre(track.box) @ self._cruise):
+            views, (axis, sign) = self._ranked(track.views), self._heading(track)
+            self._count += 1
+            track.views, track.state, track.number = [], State.DECIDED, self._count
+            place = centre(np.array(views[0].found.box, float)) - self._view[:2]
+            place /= self._view[2:] - self._view[:2]
+            along = place[axis] if sign > 0 else 1 - place[axis]
+            parts.append(TrackedPart(self._count, views, float(place[1 - axis]), float(along)))
+        return parts
+
+    def _ranked(self, views: list[Observation]) -> list[Observation]:
+        """Returns those with the fewest faults: of the usual size first, and then by the middle."""
+        fewest = min(map(_faults, views))
+        views = [sight for sight in reversed(views) if _faults(sight) == fewest]
+        boxes = np.array([sight.found.box for sight in views], float)
+        is_odd = abs(np.log(area(boxes) / np.median(area(boxes)))) > 0.15
+        away = np.hypot(*(centre(boxes) - centre(self._view)).T) / longer_side(self._view)
+        return [views[i] for i in np.lexsort((away // (4 * _STILL), is_odd))]
+
+
+def _trust(track: Track) -> float:
+    """A flicker must not take a part from the track that has followed it."""
+    return (0.6 if track.state == State.TENTATIVE else 1.0) * (0.8 if track.misses else 1.0)
+
+
+def _faults(sight: Observation) -> tuple[bool, bool]:
+    return bool(sight.found.flaw), sight.found.is_cut
+
+
+def _thumbnail(frame: Frame, box: np.ndarray) -> np.ndarray:
+    """Returns a box and its surroundings as a unit vector, which the light does not change."""
+    margin = 0.1 * longer_side(box) * np.array([-1, -1, 1, 1])
+    left, top, right, bottom = (box + margin).clip(0).astype(int)
+    step = 1 + min(right - left, bottom - top) // 48
+    pixels = frame.pixels[top : bottom + 1 : step, left : right + 1 : step]
+    small = cv2.resize(pixels, (12, 12), interpolation=cv2.INTER_AREA).ravel().astype(float)
+    return (small - small.mean()) / (np.linalg.norm(small - small.mean()) + 1e-9)

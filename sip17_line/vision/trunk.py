@@ -1,0 +1,99 @@
+"""The frozen layers that describe each cell of a frame to the detector."""
+
+import contextlib
+import functools
+from typing import Any
+
+import cv2
+import numpy as np
+
+from sip17_core.errors import UsageError
+from sip17_line import onnx_model
+from sip17_line.vision.background import colours_of
+
+STRIDE = 4  # A cell's side in pixels.
+
+_WIDEST = 512  # Of a ResNet's features. A wider one is too slow for every frame.
+
+
+class Trunk:
+    """The stages, as the bytes of an ONNX model."""
+
+    def __init__(self, model: bytes) -> None:
+        self.model, self._session = model, onnx_model.session(model)
+        self.widths = [maps.shape[2] for maps in self(np.zeros((8, 8, 3), np.uint8))]
+
+    @staticmethod
+    @functools.cache
+    def pretrained(name: str | None = None) -> "Trunk":
+        """Returns the first two stages of this backbone if it suits, and else of the default one.
+
+        On a PC that cannot get those, it returns `untrained`.
+        """
+        from sip17_line import backbones
+        from sip17_line.backbones import integer, resnet
+
+        for candidate in filter(None, (name, backbones.DEFAULT)):
+            with contextlib.suppress(UsageError):
+                backbone = backbones.load(candidate)
+                if backbone.kind is resnet.ResNet and backbone.architecture.widths[-1] <= _WIDEST:
+                    graph, (stem, first, second) = integer.maps(backbone, 112, 2)
+                    return _finished(graph, [stem, first], second)
+        return Trunk.untrained()
+
+    @staticmethod
+    @functools.cache
+    def untrained() -> "Trunk":
+        """Returns random filters, which need no download and part touching parts less well."""
+        from sip17_line.backbones.graph import Graph
+
+        graph, rng = Graph(), np.random.default_rng(0)
+
+        def layer(x: str, inputs: int, outputs: int, side: int, stride: int) -> str:
+            kernel = rng.normal(0, (2 / inputs) ** 0.5 / side, (outputs, inputs, side, side))
+            kernel[::2] -= kernel[::2].mean(axis=(2, 3), keepdims=True)  # These see only edges.
+            return graph.relu(graph.conv(x, kernel, np.zeros(outputs), stride, side // 2))
+
+        logs = graph("Log", graph("Add", graph.cast("images", np.float32), 16.0))
+        stem = graph.max_pool(layer(graph.maps(logs, np.array(4.6), np.array(1.0)), 3, 32, 5, 2))
+        first = layer(stem, 32, 32, 3, 1)
+        return _finished(graph, [stem, first], layer(layer(first, 32, 64, 3, 2), 64, 64, 3, 1))
+
+    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
+        """Returns three sets of features `[h, w, F]`, the last at half the others' size.
+
+        The sides of the RGB pixels are multiples of 8.
+        """
+        outputs = self._session.run(None, {"images": np.ascontiguousarray(pixels)[None]})
+        return [cell_colours(pixels), *(maps[0].transpose(1, 2, 0) for maps in outputs)]
+
+    def rows(self, pixels: np.ndarray, cells: np.ndarray) -> np.ndarray:
+        """Returns all the features `[N, F]` of some cells, which are numbered row by row."""
+        *fine, coarse = self(pixels)
+        y, x = np.divmod(cells, fine[0].shape[1])
+        # As `cv2.resize` doubles a map: three quarters of the nearest, and one of the next.
+        (y0, y1), (x0, x1) = (
+            (at // 2, (at // 2 + 2 * (at % 2) - 1).clip(0, side - 1))
+            for at, side in zip((y, x), coarse.shape, strict=False)
+        )
+        coarse = np.ascontiguousarray(coarse)
+        mixed = 9 * coarse[y0, x0] + 3 * (coarse[y0, x1] + coarse[y1, x0]) + coarse[y1, x1]
+        return np.hstack([*(maps[y, x] for maps in fine), mixed / 16])
+
+
+def cell_colours(pixels: np.ndarray) -> np.ndarray:
+    """Returns the colours `[h, w, 12]` of each cell's quarters."""
+    return by_cell(colours_of(cv2.resize(pixels, None, fx=0.5, fy=0.5)))
+
+
+def by_cell(half: np.ndarray) -> np.ndarray:
+    """Returns maps `[2h, 2w, C]` as `[h, w, 4C]`, with the quarters of each cell side by side."""
+    height, width = len(half) // 2, half.shape[1] // 2
+    return half.reshape(height, 2, width, 2, -1).swapaxes(1, 2).reshape(height, width, -1)
+
+
+def _finished(graph: Any, fine: list[str], coarse: str) -> Trunk:
+    graph("Concat", *fine, axis=1, name="fine")
+    graph("Identity", coarse, name="coarse")
+    maps = dict.fromkeys(("fine", "coarse"), (np.float32, [1, None, None, None]))
+    return Trunk(graph.model({"images": (np.uint8, [1, "H", "W", 3])}, maps).SerializeToString())
