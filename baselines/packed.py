@@ -34,7 +34,8 @@ class Packed(Method):
     """M separate networks, each a fraction as wide as the architecture."""
 
     name = "packed"
-    paper_values: ClassVar = {4: LENET}  # The paper lacks this method.
+    # The paper lacks this method. Narrow members learn better at twice one network's rate.
+    paper_values: ClassVar = {4: LENET | {"base_learning_rate": 0.015}}
 
     ensemble_size: int = size_option(4, "Narrow networks.")
     alpha: float = option(2.0, "The members' total width, in single networks.", low=0.1, high=64)

@@ -46,7 +46,7 @@ class Rank1(Method):
 
     ensemble_size: int = size_option(4, "Members that share the kernels.")
     prior_stddev: float = option(1.0, "Of each entry of the rank-1 vectors.", low=1e-3)
-    kl_weight: float = option(0.1, "Factor on the KL term; 1 is Bayes's rule.", low=0)
+    kl_weight: float = option(0.01, "Factor on the KL term; 1 is Bayes's rule.", low=0)
     likelihood: str = option(
         "members",
         "Whether each member must explain the label, or only their mixture.",

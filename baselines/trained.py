@@ -61,9 +61,8 @@ def load_run(run_dir: files.StrPath, code: Sequence[files.StrPath] = ()) -> Trai
         config = dict(record.config)
         if name := config.get("architecture"):
             file = sources.get("architecture")
-            config["architecture"] = plugins.find_stored(
-                Architecture, ARCHITECTURES, name, file, named
-            )  # type: ignore[type-abstract]
+            found = plugins.find_stored(Architecture, ARCHITECTURES, name, file, named)  # type: ignore[type-abstract]
+            config["architecture"] = found
         method = kind.from_config(config)
         identity.warn_of_edits(method, record, path)
         network = runner.load_network(method, record, path)

@@ -25,6 +25,8 @@ from baselines.options import fields
 from baselines.options.fields import Range, option
 from baselines.options.plugins import Plugin
 from baselines.options.runtime import Runtime
+from baselines.runs.identity import sources
+from metrics.runs import edited
 from sip17_core import files
 from sip17_core.formats import Format
 from sip17_tfds import Source, Split, Splits
@@ -64,6 +66,7 @@ class Trial:
 @dataclasses.dataclass(frozen=True)
 class _Trials:
     trials: list[Trial]
+    sources: dict[str, str] = dataclasses.field(default_factory=dict)
 
 
 _MARKER, _TRIALS = "search.json", Format(_Trials)
@@ -142,7 +145,7 @@ def tune(
         **configurations.describe(trained.method, trained.settings),
         **dict.fromkeys(searched, "searched"),
     }
-    folder, seen = path.absolute(), _without_held_out(data)
+    folder, seen, code = path.absolute(), _without_held_out(data), sources(default)
     errors: list[str] = []
 
     def jobs() -> Iterator[tuple[Trial, Job]]:
@@ -158,12 +161,12 @@ def tune(
                     values = space.propose(history, search.tuner, default.seed)
                 trial = Trial(len(trials) + 1, values)
                 trials.append(trial)
-                _save(path, trials)  # Before it trains, so that it resumes with the same values.
+                _save(path, trials, code)  # Before it trains, so that it resumes with these values.
             method, trial_dir = trained.build(**trial.values), folder / f"trial_{trial.number:02}"
             yield trial, functools.partial(_score, method, seen, trial_dir, experiment.runtime)
 
     with experiment.claim(path / _MARKER, identity, trained.method):
-        trials = _load(path, searched)
+        trials = _load(path, searched, code)
         total = max(search.trials, len(trials))
         ended = [trial for trial in trials if trial.state != "running"]
         log(f"Search of {default.name}: {total} trials, of which {len(ended)} have ended.")
@@ -176,7 +179,7 @@ def tune(
             if not outcome.diverged:
                 trial.state, trial.nll = "finished", outcome.value
                 progress.expect("trial", outcome.seconds)
-            _save(path, trials)
+            _save(path, trials, code)
             progress.finish("trial", str(trial), pool.slots())
         if errors:
             raise UsageError(errors[0])
@@ -207,15 +210,21 @@ def _without_held_out(data: Splits) -> Splits:
     return dataclasses.replace(data, test=nothing, ood=nothing)
 
 
-def _save(folder: Path, trials: list[Trial]) -> None:
-    _TRIALS.write_json(folder / "trials.json", _Trials(trials))
+def _save(folder: Path, trials: list[Trial], code: dict[str, str]) -> None:
+    _TRIALS.write_json(folder / "trials.json", _Trials(trials, code))
 
 
-def _load(folder: Path, searched: list[str]) -> list[Trial]:
+def _load(folder: Path, searched: list[str], code: dict[str, str]) -> list[Trial]:
     path = folder / "trials.json"
     if not path.exists():
         return []
-    trials = _TRIALS.read_json(path).trials
+    stored = _TRIALS.read_json(path)
+    trials = stored.trials
+    if any(trial.nll is not None for trial in trials) and (keys := edited(stored.sources, code)):
+        raise UsageError(
+            f"{code[keys[0]]} has changed since the trials in {folder} were scored; undo the edit, "
+            "or move that folder away to search again."
+        )
     for number, trial in enumerate(trials, 1):
         has_its_score = (trial.state == "finished") == (trial.nll is not None)
         if not (trial.number == number and has_its_score and trial.values.keys() == set(searched)):

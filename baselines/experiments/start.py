@@ -69,8 +69,8 @@ def start(
             source, *others = {recipes.with_canvas(data, each.build().recipe) for each in chosen}
             if others:
                 raise UsageError(
-                    "The tuned files give recipes with different canvases, and a study has one "
-                    "data set; set --recipe or --canvas for all."
+                    "The tuned files or the sweep give recipes with different canvases, and a "
+                    "study has one data set; set --recipe or --canvas for all."
                 )
             data = sip17_tfds.load(source, begun_in(marker))
         log(binary.describe(data))

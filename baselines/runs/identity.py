@@ -4,6 +4,7 @@ import dataclasses
 import hashlib
 import json
 import logging
+import shutil
 from collections.abc import Callable
 from contextlib import AbstractContextManager, suppress
 from pathlib import Path
@@ -54,6 +55,15 @@ def warn_of_edits(method: Method, record: Record, path: Path) -> None:
             f"{now[key]} has changed since {path} was trained; if the {key} is another now, "
             "train it in a new --output_dir."
         )
+
+
+def drop_stale_checkpoints(method: Method, path: Path) -> None:
+    """Starts an unfinished run afresh if a user's code has changed since it was begun."""
+    note, now = path / "checkpoints" / "sources.json", sources(method)
+    if note.exists() and edited(files.read_json(note), now):
+        shutil.rmtree(note.parent)
+    if now:
+        files.write_json(note, now)
 
 
 def claim(path: Path, method: Method, data: Splits) -> AbstractContextManager[None]:

@@ -130,6 +130,7 @@ def _backbone_entry(spec: Spec) -> dict[str, dict[str, str]]:
 
 
 def _start(method: Method, data: Splits, path: Path, runtime: Runtime) -> Run:
+    identity.drop_stale_checkpoints(method, path)
     shape = data.train.images.shape[1:]
     if method.backbone and shape[0] < 64:
         logging.getLogger(__name__).warning(

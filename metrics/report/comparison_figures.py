@@ -212,13 +212,15 @@ def _dots(
     figure, ax = style.rows(list(rows), _row_height(groups), xlabel=xlabel)
     offsets = np.linspace(-0.5, 0.5, len(groups) + 2)[1:-1]
     for group, offset in zip(groups, offsets, strict=True):
+        look = style.line(study, group, marker=True)
+        look.update(linestyle="")
         found = [(i, row[group]) for i, row in enumerate(rows.values()) if group in row]
         ax.errorbar(
             [estimate.mean * scale for _, estimate in found],
             [row + offset for row, _ in found],
             xerr=[estimate.total_error * scale for _, estimate in found],
             elinewidth=0.7,
-            **(style.line(study, group, marker=True) | {"linestyle": ""}),
+            **look,
         )
     for row in range(0, len(rows), 2):
         ax.axhspan(row - 0.5, row + 0.5, color="#f6f7f8", zorder=0)

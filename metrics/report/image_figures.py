@@ -140,7 +140,7 @@ def _columns() -> int:
 
 def _sheet(blocks: Sequence[_Block]) -> Figure:
     """Lays pictures out in rows. They share one axes, in inches, since an axes each is slow."""
-    figure = Figure()
+    figure = style.Panel()
     ax = figure.add_axes((0, 0, 1, 1))
     width, columns = style.width(), _columns()
     step = width / columns

@@ -88,6 +88,7 @@ def _one(study: Comparison, costs: Costs | None, keys: Sequence[str], choices: C
         "Training": {
             "figures/learning": training_figures.learning_curves(study),
             "figures/sizes": training_figures.sizes(study),
+            "figures/sweep": training_figures.sweeps(study),
         },
         "Uncertainty and rejection": {
             "figures/uncertainty": uncertainty_figures.densities(study),

@@ -69,6 +69,18 @@ _RC: Any = {
 }
 
 
+class Panel(Figure):
+    """A figure that keeps its style wherever it is saved, and that a notebook can show."""
+
+    def savefig(self, *arguments: Any, **options: Any) -> None:
+        with figure_style(self.get_figwidth()):
+            super().savefig(*arguments, **options)
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(png := io.BytesIO(), format="png", dpi=160)
+        return png.getvalue()
+
+
 @dataclasses.dataclass(frozen=True)
 class Chart:
     """Panels under one title and caption, by what each shows. Each is a figure of its own."""
@@ -134,7 +146,7 @@ def width() -> float:
 
 def panel(height: float | None = None, **labels: Any) -> tuple[Figure, Axes]:
     """Returns a figure as wide as a column, and its one axes with these `labels` set."""
-    figure = Figure(figsize=(width(), height or 1.2 + 0.3 * width()), layout="constrained")
+    figure = Panel(figsize=(width(), height or 1.2 + 0.3 * width()), layout="constrained")
     ax = figure.add_subplot()
     ax.locator_params(nbins=round(1.6 * width()))
     ax.set(**labels)

@@ -12,6 +12,7 @@ import commands
 import photos
 import release
 import report
+import sip17_page
 import steps
 
 PARTS = {
@@ -21,6 +22,7 @@ PARTS = {
     "release_steps": release.steps,
     "release_runs": release.runs,
     "report": report.run,
+    "sip17": sip17_page.run,
     "start_up": commands.start_up,
     "serving": commands.serving,
     "runs": commands.runs,

@@ -151,6 +151,19 @@ def test_no_seed_is_added_to_a_method_whose_code_has_changed(trained, splits, tm
     assert trained == ["edited/seed_0", "edited/seed_1", "single/seed_0"]
 
 
+def test_an_edit_drops_a_runs_checkpoints_and_ends_a_search(splits, tmp_path, monkeypatch):
+    file, checkpoint = own_method(tmp_path / "mine.py", "changed"), tmp_path / "checkpoints/fit.npz"
+    monkeypatch.setattr("baselines.runs.runner.validation_nll", lambda *_: 1.0)
+    run_search(str(file), splits, tmp_path / "search", Search(trials=1))
+    for edit, is_kept in [("", False), ("# A comment.\n", True), ("DEPTH = 2\n", False)]:
+        file.write_text(file.read_text() + edit)
+        identity.drop_stale_checkpoints(registry.method_class(file)(), tmp_path)
+        assert checkpoint.exists() == is_kept
+        checkpoint.touch()
+    with pytest.raises(UsageError, match="has changed since the trials"):
+        run_search(str(file), splits, tmp_path / "search", Search(trials=2))
+
+
 def test_a_sweep_varies_each_option_for_the_methods_that_have_it(splits, tmp_path):
     study = Study(methods=[own_method(tmp_path / "mine.py", "swept"), "mimo"], seeds=1)
     sweep = {"knob": ["2", 0.5], "lr_decay_epochs": ["5+9"]}

@@ -1,5 +1,7 @@
 """The report of arrays, as a notebook asks for it."""
 
+import io
+
 import numpy as np
 import pytest
 from sklearn.metrics import log_loss, roc_auc_score
@@ -31,6 +33,8 @@ def test_one_call_gives_metrics_figures_and_a_page(tmp_path, unrendered):
     assert report.metrics["<mine> M=4"]["dq1"].runs == 2
     assert {"nra", "nra_share", "uncertainty_epistemic"} < report.figures.keys()
     assert f"{plain['nll'].mean:.4f} ± " in repr(report) and "<mine>" not in report._repr_html_()
+    report.figures["nra"].savefig(pdf := io.BytesIO(), format="pdf")
+    assert b"/Type3" not in pdf.getvalue()  # Journals refuse those fonts.
     assert report.save(tmp_path).with_name("tables").joinpath("conformal.tex").exists()
 
 

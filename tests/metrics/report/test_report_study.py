@@ -304,6 +304,15 @@ def test_a_backbone_is_named_and_has_its_own_curve_of_sizes(tmp_path, make_run):
     assert len(training_figures.sizes(both).panels["nll"].axes[0].containers) == 2
 
 
+def test_a_swept_option_gets_a_line_for_each_value_of_the_others(tmp_path, make_run):
+    for i, (rate, flips) in enumerate([(0.1, True), (0.5, True), (0.1, False), (0.3, False)]):
+        make_run(tmp_path / str(i), "dropout", 2, config={"rate": rate, "flips": flips})
+    study = load([tmp_path])
+    lines = training_figures.sweeps(study).panels["rate_nll"].axes[0].containers
+    assert [list(line[0].get_xdata()) for line in lines] == [[0.1, 0.5], [0.1, 0.3]]
+    assert training_figures.sizes(study) is None
+
+
 def test_the_axis_of_a_flawless_learning_curve_ends_near_100(tmp_path, make_run):
     history = {"step": [1, 2], "validation/accuracy": [1.0, 1.0]}
     make_run(tmp_path, history=history | {"validation/negative_log_likelihood": [0.1, 0.1]})
