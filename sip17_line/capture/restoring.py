@@ -83,6 +83,7 @@ class _Flicker:
     _SIZE = (48, 90)  # Columns and rows.
     _MOST_BANDS = 10  # Mains give 100 or 120 a second, and a sensor is read in under 80 ms.
     _NOISE = 0.005  # Of the light's logarithm.
+    _PART = 0.05  # A greater change of it than this is taken for a part.
     _MEMORY = 45  # In frames.
 
     def __init__(self) -> None:
@@ -128,19 +129,23 @@ class _Flicker:
     def _gain(self, light: np.ndarray, is_exposed: np.ndarray) -> np.ndarray:
         """Returns each row's log gain, `[rows, 1]`, by reweighted least squares."""
         self._count = min(self._count + 1, self._MEMORY)
-        self._mean += (light - self._mean) / self._count
         excess = light - self._mean
-        gain = np.median(excess, axis=1, keepdims=True)
-        # Where a part fills most of a row, the median is the part's, and far past the lamp's depth.
-        self._depth += (2.5 * float(np.median(np.abs(gain))) - self._depth) / min(
-            self._count - 1, 10
-        )
-        gain[np.abs(gain) > 1.5 * self._depth] = 0
+        depth = 2.5 * float(np.median(np.abs(np.median(excess, axis=1))))
+        self._depth += (depth - self._depth) / min(self._count - 1, 10)
+        # Parts may fill most of a row, so it starts from the quarter of it that agrees best.
+        is_belt = is_exposed & (np.abs(excess) < 1.5 * self._depth)
+        ranked, quarter = np.sort(np.where(is_belt, excess, np.nan)), excess.shape[1] // 4
+        widths = np.nan_to_num(ranked[:, quarter:] - ranked[:, :-quarter], nan=np.inf)
+        middles = widths.argmin(axis=1, keepdims=True) + quarter // 2
+        gain = np.nan_to_num(np.take_along_axis(ranked, middles, axis=1))
         for _ in range(3):
             spread = self._variance + (excess - gain) ** 2 + self._NOISE**2
             weights = (is_exposed + np.float32(1e-6)) / spread**2
             sums = np.stack([(weights * excess).sum(axis=1), weights.sum(axis=1)], axis=1)
             sums = cv2.GaussianBlur(sums, (1, 3), 0)
             gain = np.clip(sums[:, :1] / sums[:, 1:], -self._depth, self._depth)
-        self._variance += ((excess - gain) ** 2 - self._variance) / self._count
-        return gain
+        rest = excess - gain
+        self._variance += (rest**2 - self._variance) / self._count
+        # Parts that pass must not enter the mean, or their lane would be left as a band.
+        self._mean += (gain + rest / (1 + (rest / self._PART) ** 2)) / self._count
+        return gain * (1 - 1 / self._count)

@@ -3,7 +3,7 @@
     python tests/benchmarks/restoring.py ../shared/data/belt_videos
 
 Each fault is laid over a video's first 120 frames and compressed as JPEG. The figure is the root
-mean square error in grey levels over the last 60, before and after. "Touched" is for the whole
+mean square error in grey levels over the later half, before and after. "Touched" is for the whole
 video as it is.
 """
 

@@ -42,6 +42,16 @@ def test_a_fault_is_undone(scene, channels):
     assert error(list(restored(faulty))) < error(faulty) / 3
 
 
+def test_evening_out_leaves_no_band_where_wide_parts_pass():
+    def busy(time):
+        is_part = (abs(ROWS - 90) < 30) & ((np.arange(240)[:, None] + 17 * time) % 240 < 140)
+        return np.where(is_part & (time > 10), 100.0, np.full(3, 150))
+
+    frames = filmed(lambda t: busy(t) * (1 + 0.1 * np.sin(2 * np.pi * (ROWS / 55 + 0.13 * t))))
+    *_, last = restored(frames)
+    assert np.abs((last.pixels - busy(TIMES[-1])).mean(axis=(1, 2))).max() < 4
+
+
 @pytest.mark.parametrize(
     ("scene", "noise"),
     [
