@@ -27,7 +27,6 @@ from sip17_line.capture.freezes import FreezeDetector
 from sip17_line.capture.restoring import restored
 from sip17_tfds.errors import DataError
 
-MOST_GAP = 30
 Shot, Shots = Frame, Frames
 
 _RETRY_SECONDS = 1.0
@@ -155,7 +154,6 @@ class Camera:
                 raise
             finally:
                 self.has_ended = self._source.is_recording
-            self._count += MOST_GAP * bool(self.newest)
             stop.wait(_RETRY_SECONDS)
         stop.wait()
 

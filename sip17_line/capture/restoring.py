@@ -133,14 +133,14 @@ class _Flicker:
         depth = 2.5 * float(np.median(np.abs(np.median(excess, axis=1))))
         self._depth += (depth - self._depth) / min(self._count - 1, 10)
         # Parts may fill most of a row, so it starts from the quarter of it that agrees best.
-        is_belt = is_exposed & (np.abs(excess) < 1.5 * self._depth)
+        is_belt = is_exposed & (np.abs(excess) < self._depth)
         ranked, quarter = np.sort(np.where(is_belt, excess, np.nan)), excess.shape[1] // 4
         widths = np.nan_to_num(ranked[:, quarter:] - ranked[:, :-quarter], nan=np.inf)
         middles = widths.argmin(axis=1, keepdims=True) + quarter // 2
         gain = np.nan_to_num(np.take_along_axis(ranked, middles, axis=1))
+        stillness = (is_exposed + np.float32(1e-6)) / (self._variance + self._NOISE**2)
         for _ in range(3):
-            spread = self._variance + (excess - gain) ** 2 + self._NOISE**2
-            weights = (is_exposed + np.float32(1e-6)) / spread**2
+            weights = stillness / (1 + ((excess - gain) / self._PART) ** 2) ** 2
             sums = np.stack([(weights * excess).sum(axis=1), weights.sum(axis=1)], axis=1)
             sums = cv2.GaussianBlur(sums, (1, 3), 0)
             gain = np.clip(sums[:, :1] / sums[:, 1:], -self._depth, self._depth)
