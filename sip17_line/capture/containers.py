@@ -30,6 +30,12 @@ def why_unreadable(path: Path) -> str:
     return "not a video that can be read; save it as MP4 or AVI"
 
 
+def describes_a_stream(path: Path) -> bool:
+    """Returns whether FFmpeg would take a file for SDP, and listen at the addresses in it."""
+    with path.open("rb") as file:
+        return b"c=IN IP" in file.read(2**20).partition(b"\0")[0]
+
+
 def is_cut_short(path: Path) -> bool:
     """Returns whether a file holds less than its header says, or ends in a blank.
 
@@ -42,7 +48,7 @@ def is_cut_short(path: Path) -> bool:
         if not any(file.read()):
             return True
         if head.startswith(b"RIFF"):
-            return 8 + int.from_bytes(head[4:8], "little") > size
+            return size < 8 + int.from_bytes(head[4:8], "little") < 2**32  # Or it is left open.
         if head.startswith(_MATROSKA) and len(rest := head.partition(_SEGMENT)[2]) > 8:
             width = 9 - rest[0].bit_length()  # The first set bit says how long the number is.
             unknown = 2 ** (7 * width) - 1

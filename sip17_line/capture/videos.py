@@ -121,7 +121,9 @@ def _opened(path: StrPath) -> Iterator[tuple[Path, cv2.VideoCapture]]:
         raise DataError("no such file; check the path")
     if not os.access(path, os.R_OK):
         raise DataError("this user may not read the file")
-    with opencv.file(file := Path(path)) as capture:
+    if containers.describes_a_stream(file := Path(path)):
+        raise DataError("it describes a stream, and holds no video; give the stream's address")
+    with opencv.file(file) as capture:
         if not capture.isOpened():
             raise DataError(containers.why_unreadable(file))
         yield file, capture

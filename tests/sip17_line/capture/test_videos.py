@@ -47,6 +47,7 @@ def outcome(path):
         ("clip.mjpeg", ""),
         ("Bänd_12:30_%d.avi", "-c:v mjpeg"),
         ("long_sound.avi", f"-f lavfi -i sine=d=5 {H264}"),
+        ("piped.avi", "-c:v mjpeg -seekable 0"),
         ("grey.mkv", "-c:v ffv1 -pix_fmt gray16le"),
         ("long_sound.mkv", f"-f lavfi -i sine=d=5 {H264}"),
         ("fragments.mp4", f"{H264} -movflags frag_keyframe+empty_moov"),
@@ -138,7 +139,9 @@ def test_a_name_that_is_not_utf_8_is_written_and_read(tmp_path):
 def test_what_holds_no_video_gives_the_cause(ffmpeg, tmp_path):
     (tmp_path / "empty.mp4").touch()
     (tmp_path / "page.mp4").write_text("<html>Not found</html>")
+    (tmp_path / "sdp.mp4").write_text("v=0\nc=IN IP4 127.0.0.1\n")
     for path, cause in {
+        tmp_path / "sdp.mp4": "describes a stream",
         tmp_path / "absent.mp4": "no such file",
         tmp_path / "empty.mp4": "is empty",
         tmp_path / "page.mp4": "not a video",
