@@ -17,6 +17,8 @@ COMMANDS = {
         "calibrate": "Give an export a new threshold from new photos",
         "predict": "Accept or reject each image with an export",
         "serve": "Run an export on a line: HTTP, alarms, and pages for the operator",
+        "backup": "Save a station as one file, while it runs",
+        "restore": "Bring a station back from a backup",
         "bundle": "Gather all that a line PC without internet needs",
     },
     "Study the methods": {

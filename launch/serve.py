@@ -15,14 +15,15 @@ from typing import Any
 
 from sip17_core import flags
 from sip17_core.errors import UsageError
-from sip17_line.station.settings import Settings
+from sip17_line.station.core.settings import Settings
 
 _DEMO = {"state_dir": "sip17_demo", "audit_share": 0.05}
 
 
 def main(given: flags.Given) -> None:
     """Serves until it is stopped."""
-    values: dict[str, Any] = {"token": os.environ.get("SIP17_TOKEN") or None}
+    tokens = ("token", "operator_token")
+    values: dict[str, Any] = {n: os.environ.get(f"SIP17_{n.upper()}") or None for n in tokens}
     values.update(_DEMO if given.values.get("demo") else {}, **given.values)
     settings = Settings(**values)
     if settings.demo and settings.model_dir:

@@ -41,6 +41,17 @@ def claim(
         FolderError: The folder holds other files or other work, or another process has it.
     """
     check(folder, marker, identity, before, flag)
+    with locked(folder, flag):
+        # Again, because another process may have come and gone before the lock was ours.
+        if not check(folder, marker, identity, before, flag):
+            _IDENTITY.write_json(folder / marker, identity)
+        _remove_partial_files(folder)
+        yield
+
+
+@contextlib.contextmanager
+def locked(folder: Path, flag: str) -> Iterator[None]:
+    """Makes and locks a folder, whatever it holds, or raises `FolderError` if another has it."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = filelock.FileLock(folder / _LOCK)
     try:
@@ -50,10 +61,6 @@ def claim(
             f"Another process is writing to {folder}; wait for it, or use another {flag}."
         ) from None
     try:
-        # Again, because another process may have come and gone before the lock was ours.
-        if not check(folder, marker, identity, before, flag):
-            _IDENTITY.write_json(folder / marker, identity)
-        _remove_partial_files(folder)
         yield
     finally:
         lock.release()

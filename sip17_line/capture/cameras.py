@@ -27,8 +27,6 @@ from sip17_line.capture.freezes import FreezeDetector
 from sip17_line.capture.restoring import restored
 from sip17_tfds.errors import DataError
 
-Shot, Shots = Frame, Frames
-
 _RETRY_SECONDS = 1.0
 _FROZEN_SECONDS = 2.0
 _MOST_HELD_BYTES = 2**26
@@ -112,16 +110,6 @@ class Camera:
         self._heard, self._failure = time.monotonic(), ""
         self._count, self._pause, self._rush_ends = 0, 0.0, -math.inf
         self._freezes = FreezeDetector(_FROZEN_SECONDS, source.is_sensor)
-
-    def __enter__(self) -> "Camera":
-        self._closing = threading.Event()
-        self._thread = threading.Thread(target=self.run, args=[self._closing], daemon=True)
-        self._thread.start()
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._closing.set()
-        self._thread.join(STALL_SECONDS + 1)
 
     @property
     def fault(self) -> str | None:

@@ -65,8 +65,3 @@ class Source:
     frames: Callable[[], Frames] = dataclasses.field(repr=False)
     is_recording: bool = False
     is_sensor: bool = False
-    may_repeat: bool = False
-
-    @property
-    def shots(self) -> Callable[[], Frames]:
-        return self.frames

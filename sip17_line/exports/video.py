@@ -49,15 +49,19 @@ def decide(classifier: Classifier, sights: Sequence[Observation]) -> tuple[Obser
 
 
 def triggered(
-    classifier: Classifier, scanner: Scanner, frame: Frame, roi: Sequence[int] = ()
+    classifier: Classifier,
+    scanner: Scanner,
+    frame: Frame,
+    roi: Sequence[int] = (),
+    detector: Finder | None = None,
 ) -> list[Part]:
-    """Returns the parts in a trigger's frame, the largest first.
+    """Returns the parts in a trigger's frame, the largest first. A `detector` may find them.
 
     A camera may take the very close-ups that an export knows, which show no belt to learn. So a
     frame without one sound part is also judged whole, and that counts if it is accepted.
     """
     finder = classifier.finder
-    sights = scanner.look(frame, finder, roi)
+    sights = scanner.look(frame, detector or finder, roi)
     if finder and not finder.finds_parts:  # Its region is the part, or is empty.
         whole = classifier.parts(frame.picture)
         return whole if sights or whole[0].decision.decision == "accept" else []

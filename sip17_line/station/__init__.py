@@ -1,11 +1,9 @@
 """`sip17 serve`: an export on a line, with a log, alarms and a person in the loop.
 
-    inputs    guard -> decision_routes -> uploads; watch; camera; demo
-    deciding  station -> model, classes -> recorder -> log -> database, tables
-    health    activity, the drift monitor, audit -> alarms; shift
-    people    teach; reviews, likeness -> handout -> update, normal, compare -> versions
-    outputs   handshake -> modbus; mqtt; prometheus
+    input -> inspector -> line -> journal -> store -> pages, report, MQTT, examples -> update
+                           `-> handshake -> PLC
 
-Inputs give `Station` what `inputs` describes, and outputs listen to it; neither knows the other.
-The HTTP interface and the PLC's registers are public, and these modules are not.
+`server` puts the folders together. One thread owns the line's state (`core.line`), one writes the
+store (`store.database`), and other threads hand them work, so nothing is locked.
+The HTTP interface, the topics and the PLC's registers are public, and these modules are not.
 """

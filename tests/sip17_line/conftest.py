@@ -24,6 +24,7 @@ class Stream(http.server.ThreadingHTTPServer):
             False,
             False,
         )
+        self.clock = time.monotonic
         self.password = "s3cret-word"
         self.url = f"http://admin:{self.password}@127.0.0.1:{self.server_port}/video?key=s3cret-key"
 
@@ -41,6 +42,7 @@ class _Sender(http.server.BaseHTTPRequestHandler):
                 if not self.server.is_stalled:
                     jpeg = cv2.imencode(".jpg", self.server.pixels)[1].tobytes()
                     head = f"--frame\r\nContent-Type: image/jpeg\r\nContent-Length: {len(jpeg)}"
+                    head += f"\r\nX-Timestamp: {self.server.clock():.3f}"
                     self.wfile.write(f"{head}\r\n\r\n".encode() + jpeg + b"\r\n")
                 time.sleep(0.04)
 

@@ -1,12 +1,12 @@
 """Real stations on 127.0.0.1. Every answer that a test gets is held to the OpenAPI description."""
 
 import contextlib
+import dataclasses
 import functools
 import io
-import json
 import re
 import shutil
-import sqlite3
+import tempfile
 import threading
 import time
 import types
@@ -15,15 +15,23 @@ from pathlib import Path
 
 import httpx
 import jsonschema
+import msgspec
 import pytest
+from PIL import Image
 from playwright.sync_api import expect, sync_playwright
 
-from sip17_line import Classifier
-from sip17_line.station import log, server
-from sip17_line.station.inputs import Frame
-from sip17_line.station.settings import Settings
+from sip17_line import Classifier, fitting
+from sip17_line.exports.manifest import Manifest
+from sip17_line.exports.request import Request
+from sip17_line.station import server
+from sip17_line.station.core import activity, alarms, clock
+from sip17_line.station.core.errors import Unsaved
+from sip17_line.station.core.records import Arrival
+from sip17_line.station.core.settings import Settings
+from sip17_line.station.learning import update
 
-OLD_EXPORT = Path(__file__).resolve().parents[2] / "format_1" / "export"
+TESTS = Path(__file__).resolve().parents[2]
+QUICK = fitting.Options(backbone=str(TESTS / "format_2" / "backbone"), image_size=48)
 QUIET = [
     *("--disable-background-networking", "--disable-component-update", "--disable-sync"),
     *("--no-first-run", "--disable-quic"),
@@ -73,11 +81,21 @@ class Client(httpx.Client):
     def feed(self, images, count=None):
         """Decides on some images, over and over up to a count, without the cost of HTTP."""
         data = [image if isinstance(image, bytes) else image.read_bytes() for image in images]
-        frames = (Frame("http", data[i % len(data)]) for i in range(count or len(data)))
-        return [self.station.decide(frame) for frame in frames]
+        arrivals = (Arrival("http", data[i % len(data)]) for i in range(count or len(data)))
+        return msgspec.json.decode(msgspec.json.encode([*map(self.inspector.decide, arrivals)]))
+
+    def download(self, path):
+        with zipfile.ZipFile(io.BytesIO(self.get(path).raise_for_status().content)) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+
+    def examples(self):
+        """Returns the table of what an update would fit on."""
+        return msgspec.json.decode(self.download("/v1/labels/photos.zip")["reviewed/examples.json"])
 
     def tell(self, path, **body):
-        return self.post(path, json=body).raise_for_status().json()
+        response = self.post(path, json=body)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
 
     def alarms(self):
         return [alarm["name"] for alarm in self.json("/v1/status")["alarms"]]
@@ -107,16 +125,75 @@ def connect():
 
 
 @pytest.fixture(scope="session")
-def old_export():
-    return OLD_EXPORT
+def export(photos, made_once):
+    """A fit of the three known shapes, close up. It does not know where its photos are."""
+
+    def make(folder):
+        fitting.fit(shutil.copytree(photos, folder / "photos"), folder / "fit", options=QUICK)
+        shutil.rmtree(folder / "photos")
+
+    return made_once("station_export", make) / "fit" / "export"
+
+
+@pytest.fixture(scope="session")
+def on_belt():
+    """Gives a PNG of a 200x120 belt, with each photo's dark shape at its place."""
+
+    def frame(*placed):
+        belt = Image.open(TESTS / "format_2/samples/frame_empty.png").convert("L")
+        for path, place in placed:
+            with Image.open(path) as photo:
+                belt.paste(photo, place, photo.point(lambda value: 255 * (value < 128)))
+        belt.save(file := io.BytesIO(), "PNG")
+        return file.getvalue()
+
+    return frame
+
+
+@pytest.fixture(scope="session")
+def frame_fit(photos, on_belt, made_once):
+    """A fit of the three known shapes on whole frames, whose photos are beside it."""
+
+    def make(folder):
+        for i, path in enumerate(sorted(photos.glob("t*/*/?.png"))):
+            (target := folder / "frames" / path.relative_to(photos)).parent.mkdir(
+                parents=True, exist_ok=True
+            )
+            target.write_bytes(on_belt((path, (8 + 37 * i % 136, 6 + 23 * i % 60))))
+        fitting.fit(
+            folder / "frames", folder / "fit", options=dataclasses.replace(QUICK, frames=True)
+        )
+
+    return made_once("station_frames", make) / "fit"
+
+
+@pytest.fixture(scope="session")
+def restated(export):
+    """Gives the zip of a copy of the export that has other fields in its manifest."""
+
+    def zipped(**fields):
+        file = io.BytesIO()
+        with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(file, "w") as archive:
+            copy = shutil.copytree(export, Path(folder, "export"))
+            dataclasses.replace(Manifest.load(copy), **fields).save(copy)
+            for path in copy.rglob("*"):
+                archive.write(path, path.relative_to(folder))
+        return file.getvalue()
+
+    return zipped
+
+
+@pytest.fixture(autouse=True)
+def quick_fits(monkeypatch):
+    monkeypatch.setattr(update, "PLAIN_FIT", Request(options=QUICK))
 
 
 @pytest.fixture
-def serve(tmp_path):
+def serve(tmp_path, export):
     """Starts a station in a thread and gives its client. A second call first stops the last."""
     with contextlib.ExitStack() as stack:
 
-        def start(model_dir=OLD_EXPORT, **flags):
+        def start(model_dir=export, **flags):
             stack.close()
             flags = {"state_dir": str(tmp_path / "state"), "port": 0, "audit_share": 0} | flags
             running = stack.enter_context(server.opened(Settings(model_dir=model_dir, **flags)))
@@ -127,7 +204,7 @@ def serve(tmp_path):
             client = stack.enter_context(
                 contextlib.closing(Client(running.url, flags.get("token")))
             )
-            client.station, client.plc = running.station, running.plc
+            vars(client).update(vars(running.station), plc=running.plc)
             return client
 
         start.stop = stack.close
@@ -164,23 +241,26 @@ def visit(browser):
 
 @pytest.fixture(scope="session")
 def format_2():
-    return OLD_EXPORT.parents[1] / "format_2"
+    return TESTS / "format_2"
 
 
 @pytest.fixture(scope="session")
 def frames(format_2):
-    """Gives a frame for `format_2/frame_fit`: a disc, a cross, two parts, a cut one, or empty."""
+    """Gives a frame for `frame_fit`: a disc, a cross, two parts, a cut one, or empty."""
     return lambda name: (format_2 / "samples" / f"frame_{name}.png").read_bytes()
 
 
 @pytest.fixture
 def later(monkeypatch):
-    """Moves the station's clock by some seconds."""
-    real = time.time_ns
+    """Lets some seconds pass at once, or with `set_clock` only moves the time of day."""
 
-    def move(seconds):
-        clock = types.SimpleNamespace(time_ns=lambda: real() + int(seconds * 1e9))
-        monkeypatch.setattr(log, "time", clock)
+    def move(seconds, set_clock=False):
+        moved = types.SimpleNamespace(
+            time_ns=lambda: time.time_ns() + int(seconds * 1e9),
+            monotonic=lambda: time.monotonic() + seconds * (not set_clock),
+        )
+        for module in (clock, activity, alarms):
+            monkeypatch.setattr(module, "time", moved)
 
     return move
 
@@ -190,21 +270,21 @@ def full_disk(monkeypatch):
     """Gives a block in which a station's store takes no writes."""
 
     def refuse(flush=False):
-        raise sqlite3.OperationalError("database or disk is full")
+        raise Unsaved("Nothing was saved (database or disk is full).")
 
     @contextlib.contextmanager
-    def block(station):
+    def block(client):
         with monkeypatch.context() as patch:
-            patch.setattr(station.database, "write", refuse)
+            patch.setattr(client.store.database, "transaction", refuse)
             yield
 
     return block
 
 
 @pytest.fixture(scope="session")
-def parts(photos):
-    """Gives the photos of a shape that the old export accepts, or rejects if it is unknown."""
-    classifier = Classifier.load(OLD_EXPORT)
+def parts(photos, export):
+    """Gives the photos of a shape that the export accepts, or rejects if it is unknown."""
+    classifier = Classifier.load(export)
 
     @functools.cache
     def of(name):
@@ -216,13 +296,6 @@ def parts(photos):
 
 
 @pytest.fixture(scope="session")
-def lenient_zip(tmp_path_factory):
-    """The old export with a threshold that accepts everything, zipped with its folder."""
-    folder = shutil.copytree(OLD_EXPORT, tmp_path_factory.mktemp("lenient") / "export")
-    manifest = json.loads((folder / "export.json").read_text()) | {"threshold": 1e9}
-    (folder / "export.json").write_text(json.dumps(manifest))
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for path in folder.rglob("*"):
-            archive.write(path, path.relative_to(folder.parent))
-    return file.getvalue()
+def lenient_zip(restated):
+    """The export with a threshold that accepts everything."""
+    return restated(threshold=1e9)

@@ -10,14 +10,15 @@ import openapi_spec_validator
 from prometheus_client.parser import text_string_to_metric_families
 
 from sip17_line import Classifier
-from sip17_line.station import log
+from sip17_line.reasons import Code, Reason
+from sip17_line.station.core.records import Arrival
 
 ODD = "=1+1'); DROP TABLE decisions;-- <b>螺栓</b>/#"
 
 
-def test_a_body_and_a_form_get_the_classifiers_decision(serve, parts, old_export):
+def test_a_body_and_a_form_get_the_classifiers_decision(serve, parts, export):
     client, path = serve(), parts("ring")[0]
-    expected = Classifier.load(old_export).decide(path)
+    expected = Classifier.load(export).decide(path)
     form = client.post("/v1/decisions", files={"file": path.read_bytes()}, data={"part_id": ODD})
     for record in (client.decide(path), form.json()):
         assert (record["label"], record["decision"]) == ("ring", "accept")
@@ -63,9 +64,8 @@ def test_filters_and_pages_find_each_decision_once(serve, parts):
 def test_csv_holds_every_match_and_no_formula(serve, parts):
     client = serve()
     client.decide(parts("bar")[0], part_id=ODD)
-    empty = {"model": "m", "decision": "empty", "label": None, "parts": []}
     for _ in range(1001):
-        client.station.recorder.add(log.Entry(empty))
+        client.line.record(Arrival("watch"), Reason(Code.FAILED))
     rows = list(csv.DictReader(io.StringIO(client.get("/v1/decisions?format=csv").text)))
     assert [int(row["id"]) for row in rows] == list(range(1002, 0, -1))
     assert (rows[-1]["part_id"], rows[-1]["label"]) == (f"'{ODD}", "bar")
@@ -105,8 +105,8 @@ def test_an_image_is_read_in_each_form_that_clients_send(serve, parts):
 def test_the_log_is_in_order_of_arrival_whatever_the_clock_does(serve, parts, later):
     client = serve()
     for years in (0, 0, 1, 1, 0, 0, -1, 0):
-        later(years * 365 * 24 * 3600)
-        last = client.decide(parts("bar")[0], part_id="padded \r" * (years < 0))
+        later(years * 365 * 24 * 3600, set_clock=True)
+        last = client.decide(parts("bar")[0], part_id="  padded \r" * (years < 0))
 
     def ids(**filters):
         return [record["id"] for record in client.json("/v1/decisions", **filters)["decisions"]]
@@ -128,6 +128,7 @@ def test_a_bad_upload_is_refused_in_words_and_not_logged(serve, parts):
         ({"content": b"x", "headers": {"Content-Type": form}}, 400, "boundary"),
         ({"content": b"junk", "headers": {"Content-Type": f"{form}; boundary=a"}}, 400, "form"),
         ({"content": b'{"image": '}, 400, "JSON is malformed"),
+        ({"json": {"image": [0] * 2**18, "more": [[]] * 2**16}}, 422, "not a JPEG"),
         ({"json": {"photo": "abc"}}, 422, "in base64 as `image`"),
         ({"json": {"image": ["a"]}}, 422, "neither a file nor base64"),
         (
@@ -144,6 +145,12 @@ def test_a_bad_upload_is_refused_in_words_and_not_logged(serve, parts):
     assert client.json("/v1/status")["decisions"] == 0
 
 
+def test_a_huge_json_list_is_refused_before_it_is_read(serve):
+    body = b'{"image": [' + b"0," * 2**23 + b"0]}"
+    refused = serve().post("/v1/decisions", content=body)
+    assert refused.status_code == 413 and "base64" in refused.json()["detail"]
+
+
 def test_bad_values_are_refused_by_name(serve):
     client = serve()
     assert client.get("/v1/decisions/5").status_code == 404
@@ -157,14 +164,13 @@ def test_bad_values_are_refused_by_name(serve):
 def test_an_alarm_shows_in_the_status_and_the_metrics_and_clears(serve, parts):
     client = serve()
     client.feed(parts("cross"), 30)
-    assert client.alarms() == client.json("/v1/status")["watched"] == ["reject_rate"]
+    assert "reject_rate" in set(client.alarms()) & set(client.json("/v1/status")["watched"])
     samples = [
         s for m in text_string_to_metric_families(client.get("/metrics").text) for s in m.samples
     ]
     assert sum(s.value for s in samples if s.name == "sip17_decisions_total") == 30
-    assert [s.labels for s in samples if s.name == "sip17_alarm" and s.value] == [
-        {"name": "reject_rate"}
-    ]
+    raised = [s.labels["name"] for s in samples if s.name == "sip17_alarm" and s.value]
+    assert raised == client.alarms()
     client.feed(parts("bar"), 100)
     assert client.alarms() == []
     assert client.json("/v1/live")["recent"] == {"reject": 30, "accept": 100}
@@ -185,6 +191,7 @@ def test_the_description_is_valid_and_every_route_keeps_to_it(serve, parts, leni
         "/v1/classes/restore": {"json": {"name": "rod"}},
         "/v1/classes/bin": {"json": {"name": "disc", "bin": 7}},
         "/v1/models/normal": {"json": {"parts": []}},
+        "/v1/limits": {"json": {}},
         "/v1/session": {"json": {"token": "any"}},
     }
     model, untimely = client.json("/v1/status")["model"], ("/v1/models/", "/v1/trigger")

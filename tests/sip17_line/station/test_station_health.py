@@ -2,13 +2,12 @@
 
 import collections
 import contextlib
-import dataclasses
 import sqlite3
 
 import pytest
 
 from sip17_core.errors import InputError
-from sip17_line.station import database
+from sip17_line.station.core import clock
 
 
 def state(client):
@@ -32,9 +31,9 @@ def test_silence_is_a_state_and_an_alarm_only_past_the_users_time(serve, parts, 
 
 
 def test_every_frame_is_counted_and_a_run_without_parts_raises_an_alarm(
-    serve, format_2, frames, parts
+    serve, frame_fit, frames, parts
 ):
-    client = serve(format_2 / "frame_fit", empty_frames=10)
+    client = serve(frame_fit, empty_frames=10)
     client.feed([frames("empty")], 10)
     assert state(client) == ("no_parts", ["empty"])
     client.feed([frames("disc"), frames("two")])
@@ -44,7 +43,7 @@ def test_every_frame_is_counted_and_a_run_without_parts_raises_an_alarm(
     assert state(client) == ("no_parts", ["refused"])
     assert "48x48" in client.json("/v1/status")["alarms"][0]["cause"]
 
-    client = serve(format_2 / "frame_fit")
+    client = serve(frame_fit)
     live, counts = client.json("/v1/live"), {"empty": 10, "accept": 1, "multiple": 1, "refused": 6}
     assert (
         live["frames"]
@@ -54,9 +53,9 @@ def test_every_frame_is_counted_and_a_run_without_parts_raises_an_alarm(
     assert (live["parts"], client.alarms()) == ({"accept": 2, "reject": 1}, ["refused"])
 
 
-def test_a_frozen_camera_and_cut_parts_raise_alarms(serve, format_2, frames):
-    client = serve(format_2 / "frame_fit")
-    client.feed([frames("disc")], 20)
+def test_a_frozen_camera_and_cut_parts_raise_alarms(serve, frame_fit, frames):
+    client = serve(frame_fit)
+    client.feed([frames("disc")], 21)
     assert client.alarms() == ["frozen"]
     client.feed([frames("cut")] * 3 + [frames("disc")], 40)
     assert "framing" in client.alarms() and "frozen" not in client.alarms()
@@ -90,47 +89,64 @@ def test_a_deleted_store_raises_an_alarm_and_a_lost_one_stops_the_start(serve, p
         (tmp_path / "state/station.sqlite").touch()
 
 
-@pytest.mark.parametrize("part", ["by_part", "decisions", "totals", "memory"])
-def test_a_zeroed_page_stops_no_decision_and_is_named(serve, parts, tmp_path, part):
+@pytest.mark.parametrize("part", ["by_part", "decisions", "totals", "memory", "classes"])
+def test_a_damaged_store_is_named_and_never_written_to(serve, parts, tmp_path, part):
     serve().decide(parts("bar")[0], part_id="a")
     serve.stop()
     store = tmp_path / "state/station.sqlite"
     with contextlib.closing(sqlite3.connect(store)) as opened:
-        opened.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-        (page,) = opened.execute(
-            "SELECT rootpage FROM sqlite_master WHERE name = ?", [part]
-        ).fetchone()
+        query = "SELECT rootpage FROM sqlite_master WHERE name = ?"
+        (page,) = opened.execute(query, [part]).fetchone()
     with store.open("r+b") as file:
         file.seek(4096 * (page - 1))
         file.write(bytes(4096))
-    client = serve()
-    assert client.decide(parts("disc")[0], part_id="b")["label"] == "disc"
-    assert "station.sqlite is damaged" in client.json("/v1/status")["alarms"][0]["message"]
-    assert all(
-        client.get(f"/v1/{path}").is_success for path in ("live", "review", "models", "decisions")
-    )
-
-
-def test_no_write_can_start_during_a_checkpoint(tmp_path, monkeypatch):
-    monkeypatch.setattr(database, "_LOG_BYTES", 0)
-    with contextlib.closing(database.Database(tmp_path / "store")) as store:
-        store.remember("key", "value")
-        statements, size = [], store.path.stat().st_size
-        store._writer.set_trace_callback(
-            lambda text: statements.append((text, store.lock._is_owned()))
+    before = store.read_bytes()
+    if part == "classes":  # No part may go to a bin that is only guessed.
+        with pytest.raises(InputError, match=r"damaged.*sip17 restore"):
+            serve()
+    else:
+        client = serve()
+        record = client.decide(parts("disc")[0], part_id="b")
+        assert (record["id"], record["label"], record["bin"]) == (None, "disc", 2)
+        assert "station.sqlite is damaged" in client.json("/v1/status")["alarms"][0]["message"]
+        assert all(
+            client.get(f"/v1/{p}").is_success for p in ("live", "review", "models", "report")
         )
-        store.sync()
-        assert statements == [("PRAGMA wal_checkpoint(PASSIVE)", True)]
-        assert store.path.stat().st_size > size
+        assert client.post("/v1/classes/retire", json={"name": "bar"}).status_code == 507
+        serve.stop()
+    assert store.read_bytes() == before
 
 
-def test_the_log_keeps_its_newest_rows_and_all_that_have_a_label(serve, format_2, frames):
-    client = serve(format_2 / "frame_fit")
+def test_a_clock_that_is_set_back_changes_no_duration(serve, parts, later, eventually):
+    client = serve(silence_minutes=0.005)
+    client.decide(parts("bar")[0])
+    later(-3600, set_clock=True)
+    eventually(lambda: client.alarms() == ["silence"])
+    later(-7200, set_clock=True)
+    client.decide(parts("bar")[1])
+    (past, *_) = (a for a in client.json("/v1/alarms") if a["until"])
+    assert 0 <= clock.milliseconds(past["until"]) - clock.milliseconds(past["since"]) < 60_000
+
+
+def test_a_stop_with_a_full_disk_leaves_a_gap_in_the_report(serve, parts, full_disk):
+    serve().decide(parts("bar")[0])
+    client = serve()
+    assert client.json("/v1/report")["alarms"] == []
+    with full_disk(client):
+        lost = client.decide(parts("bar")[1])
+        serve.stop()
+    (gap,) = serve().json("/v1/report")["alarms"]
+    assert "gap" in gap["what"] and gap["since"] <= lost["time"] <= gap["until"]
+
+
+def test_the_log_keeps_its_newest_rows_and_all_that_have_a_label(
+    serve, frame_fit, frames, eventually
+):
+    client = serve(frame_fit)
     two, *_, last = client.feed([frames("two"), frames("two"), frames("cross"), frames("two")])
     client.label([two["parts"][1]["id"]], "ring")
-    client.station.settings = dataclasses.replace(client.station.settings, keep_decisions=3)
-    client.station.tick()
-    kept = client.json("/v1/decisions")["decisions"]
+    client.store.journal.keep = 3
+    kept = eventually(lambda: len(found := client.json("/v1/decisions")["decisions"]) < 4 and found)
     assert [(r["id"], len(r["parts"])) for r in kept] == [(last["id"], 2), (two["id"], 2)]
     status = client.json("/v1/status")
     assert (status["waiting"]["rejects"], status["image_bytes"]) == (1, 2 * len(frames("two")))

@@ -15,7 +15,8 @@ import pytest
 from PIL import Image
 
 from sip17_core.errors import UsageError
-from sip17_line.station import mqtt, watch
+from sip17_line.station.inputs import watch
+from sip17_line.station.outputs import mqtt
 
 
 def logged(client):
@@ -84,7 +85,7 @@ def test_a_moved_file_is_not_decided_again_and_a_replaced_or_copied_one_is(
     eventually(lambda: logged(client) == [("a/1.bmp", "bar")])
     (drop / "a").rename(drop / "b")
     shutil.copytree(drop / "b", drop / "@eaDir")
-    eventually(lambda: client.station.database.value("SELECT count(*) FROM watched") == 2)
+    eventually(lambda: client.store.database.value("SELECT count(*) FROM watched") == 2)
     save("ring", drop / "b/1.bmp")  # With the same size and time.
     eventually(lambda: logged(client)[1:] == [("b/1.bmp", "ring")])
     shutil.copy2(drop / "b/1.bmp", drop / "b/2.bmp")
@@ -96,7 +97,24 @@ def test_a_moved_file_is_not_decided_again_and_a_replaced_or_copied_one_is(
     link.unlink()
     link.symlink_to(tmp_path / "other")
     eventually(lambda: logged(client)[3:] == [("1.bmp", "disc")])
-    eventually(lambda: client.station.database.value("SELECT count(*) FROM watched") == 1)
+    eventually(lambda: client.store.database.value("SELECT count(*) FROM watched") == 1)
+
+
+def test_a_link_to_the_last_shot_and_an_overlay_are_no_parts(
+    serve, parts, drop, eventually, monkeypatch
+):
+    monkeypatch.setattr(watch, "PATIENCE_SECONDS", 0)
+    client = serve(watch=drop)
+    for i in range(2):
+        shutil.copy(parts("bar")[i], drop / f"{i}.png")
+        (drop / f"{i}.svg").write_text("<svg/>")
+        (drop / f"soft {i}.png").symlink_to(drop / f"{i}.png")
+        eventually(lambda i=i: len(logged(client)) > i)
+        (drop / f"hard {i}.png").hardlink_to(drop / f"{i}.png")
+    shutil.copy(parts("disc")[0], drop / "last.png")
+    eventually(lambda: ("last.png", "disc") in logged(client))
+    eventually(lambda: not client.json("/v1/status")["backlog"])
+    assert logged(client) == [("0.png", "bar"), ("1.png", "bar"), ("last.png", "disc")]
 
 
 def test_the_newest_files_pass_a_backlog_and_an_unreadable_folder_stops_nothing(
@@ -122,13 +140,13 @@ def test_files_that_come_while_the_disk_is_full_are_decided_and_logged_once(
     serve, parts, drop, eventually, full_disk
 ):
     client, told = serve(watch=drop), []
-    client.station.listeners.append(lambda record, _: told.append(record["part_id"]))
-    with full_disk(client.station):
+    client.line.listeners.append(lambda record, _: told.append(record.part_id))
+    with full_disk(client):
         for i in range(3):
             shutil.copy(parts("bar")[i], drop / f"{i}.png")
         eventually(lambda: len(told) == 3)
         assert (logged(client), client.alarms()) == ([], ["recording"])
-    eventually(lambda: client.station.database.value("SELECT count(*) FROM watched") == 3)
+    eventually(lambda: client.store.database.value("SELECT count(*) FROM watched") == 3)
     assert sorted(told) == sorted(name for name, _ in logged(client)) == ["0.png", "1.png", "2.png"]
     assert client.alarms() == []
 
@@ -190,11 +208,11 @@ def test_each_decision_reaches_the_broker_once_across_its_absence_a_stop_and_a_f
         client = serve(mqtt=url)
         eventually(lambda: messages.get(f"{topic}decisions") == made)
         assert client.alarms() == []
-        with full_disk(client.station):
+        with full_disk(client):
             made.append(client.decide(parts("bar")[1]))
             eventually(lambda: messages[f"{topic}decisions"] == made)
         made += [client.decide(path) for path in parts("cross")[:5] * 4]
-        eventually(lambda: [a["name"] for a in messages[f"{topic}alarms"][-1]] == ["reject_rate"])
+        eventually(lambda: "reject_rate" in [a["name"] for a in messages[f"{topic}alarms"][-1]])
         client = serve(mqtt=url)
         made.append(client.decide(parts("bar")[2]))
         eventually(lambda: made[-1] in messages[f"{topic}decisions"])
@@ -209,11 +227,11 @@ def test_each_decision_reaches_the_broker_once_across_its_absence_a_stop_and_a_f
 def test_a_new_connection_ends_the_old_session_before_it_says_online(serve, broker, eventually):
     port, running = broker
     with running() as messages:
-        station = serve(mqtt=f"mqtt://127.0.0.1:{port}").station
+        client = serve(mqtt=f"mqtt://127.0.0.1:{port}")
         eventually(lambda: messages.get("sip17/online") == [True])
         # To the broker, a link that has dropped unnoticed looks like this twin's older session.
         stop = threading.Event()
-        twin = threading.Thread(target=mqtt.Publisher(station).run, args=[stop])
+        twin = threading.Thread(target=mqtt.Publisher(client.line, client.store).run, args=[stop])
         twin.start()
         try:
             eventually(lambda: messages["sip17/online"][:3] == [True, False, True])

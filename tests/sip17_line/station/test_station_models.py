@@ -1,5 +1,5 @@
+import dataclasses
 import io
-import json
 import os
 import shutil
 import subprocess
@@ -7,10 +7,11 @@ import sys
 import threading
 import zipfile
 
-import pytest
 from PIL import Image
 
-from sip17_line.station import fit_process, normal, update
+from sip17_line.exports.manifest import Manifest
+from sip17_line.exports.records import Basis, Promise, Provenance
+from sip17_line.station.learning import fit_process
 
 
 def test_an_upload_is_compared_and_goes_live_only_on_a_word(serve, parts, lenient_zip):
@@ -21,6 +22,7 @@ def test_an_upload_is_compared_and_goes_live_only_on_a_word(serve, parts, lenien
     new = client.job()["model"]
     assert client.json("/v1/models")["versions"][0]["comparison"] == {
         "against": old,
+        "caution": "It lets 3 of 3 unknown parts through, where version 1 lets 0.",
         "sets": [
             {
                 "photos": "not_ours",
@@ -53,24 +55,10 @@ def test_an_upload_is_compared_and_goes_live_only_on_a_word(serve, parts, lenien
     assert (client.json("/v1/status")["model"], client.json("/v1/models")["previous"]) == (new, old)
 
 
-def rezipped(data, change):
-    file = io.BytesIO()
-    with zipfile.ZipFile(io.BytesIO(data)) as source, zipfile.ZipFile(file, "w") as target:
-        for name, contents in change({n: source.read(n) for n in source.namelist()}).items():
-            target.writestr(name, contents)
-    return file.getvalue()
-
-
-def restated(files, **fields):
-    manifest = json.loads(files["export/export.json"]) | fields
-    return files | {"export/export.json": json.dumps(manifest)}
-
-
-def test_a_damaged_version_is_marked_and_old_ones_are_deleted(serve, lenient_zip, tmp_path):
+def test_a_damaged_version_is_marked_and_old_ones_are_deleted(serve, restated, parts, tmp_path):
     client, ids = serve(keep_models=3), []
-    for threshold in (1, 2, 3):
-        zipped = rezipped(lenient_zip, lambda files, t=threshold: restated(files, threshold=t))
-        client.post("/v1/models", content=zipped).raise_for_status()
+    for threshold in (1.0, 2.0, 3.0):
+        client.post("/v1/models", content=restated(threshold=threshold)).raise_for_status()
         ids.append(client.job()["model"])
 
     def listed():
@@ -82,6 +70,7 @@ def test_a_damaged_version_is_marked_and_old_ones_are_deleted(serve, lenient_zip
     assert (stale.status_code, client.json("/v1/status")["version"]) == (409, 1)
 
     client.tell(f"/v1/models/{ids[1]}/activate")
+    decided = client.decide(parts("bar")[0])
     shutil.rmtree(tmp_path / "state/models" / ids[1])
     client = serve()
     assert (listed(), client.alarms()) == ({4: False, 3: True, 1: False}, ["model"])
@@ -90,103 +79,117 @@ def test_a_damaged_version_is_marked_and_old_ones_are_deleted(serve, lenient_zip
     assert client.delete(f"/v1/models/{ids[2]}").status_code == 409
     client.delete(f"/v1/models/{ids[1]}").raise_for_status()
     assert (listed(), client.alarms()) == ({4: False, 1: False}, [])
+    assert client.json("/v1/decisions/1") == decided | {"version": 3, "threshold": 2}
 
 
-def test_an_export_from_elsewhere_keeps_the_photos_and_unknown_parts_have_a_row(
-    serve, lenient_zip, old_export, photos, tmp_path
+def test_a_comparison_goes_by_todays_classes_and_the_first_exports_photos(
+    serve, lenient_zip, photos, parts
 ):
-    here = shutil.copytree(old_export, tmp_path / "export")
-    manifest = json.loads((here / "export.json").read_text())
-    (here / "export.json").write_text(json.dumps(manifest | {"source": {"photos": str(photos)}}))
-    client = serve(here)
-    zipped = rezipped(lenient_zip, lambda files: restated(files, source={"photos": "/elsewhere"}))
-    client.post("/v1/models", content=zipped).raise_for_status()
-    job = client.job()
-    assert "lets 26 of 26 unknown parts through" in job["message"]
-    models = client.tell(f"/v1/models/{job['model']}/activate")
-    test, unknown = models["versions"][0]["comparison"]["sets"]
-    assert (test["photos"], unknown["photos"], models["cannot_update"]) == ("test", "unknown", None)
-    assert unknown["worse"] == 26 - unknown["old"]["wrong"] > 0
+    client = serve(photos=str(photos))
+
+    def compared():
+        client.tell(f"/v1/models/{model}/compare")
+        message, (version, _) = client.job()["message"], client.json("/v1/models")["versions"]
+        return message, {one["photos"]: one["new"] for one in version["comparison"]["sets"]}
+
+    client.post("/v1/models", content=lenient_zip).raise_for_status()
+    model = client.job()["model"]
+    message, sets = compared()
+    assert "lets 26 of 26 unknown parts through" in message and sets["test"]["images"] == 27
+    client.label([client.decide(parts("cross")[0])["id"]], "Cross")
+    client.tell("/v1/classes/retire", name="ring")
+    _, sets = compared()
+    assert (sets["test"]["images"], sets["unknown"]["images"]) == (27 + 13 - 9, 13)
 
 
-def test_a_new_normal_brings_the_parts_back_and_ends_the_alarms(serve, format_2, photos):
-    def dim(path):
-        Image.open(path).point(lambda value: 0.6 * value).save(file := io.BytesIO(), "PNG")
-        return file.getvalue()
+def test_updates_build_on_what_led_to_the_live_version(serve, restated, export, tmp_path):
+    client, source = serve(), Manifest.load(export).source
+    first = client.json("/v1/status")["model"]
+    elsewhere = dataclasses.replace(source, request=source.request.with_photos(str(tmp_path)))
+    client.post("/v1/models", content=restated(threshold=5.0, source=elsewhere))
+    upload = client.job()["model"]
+    for live, can_update in ((upload, True), (first, False), (upload, True)):
+        models = client.tell(f"/v1/models/{live}/activate")
+        assert (models["cannot_update"] is None) == can_update
 
-    client = serve(format_2 / "fit")
+
+def dimmed(path):
+    Image.open(path).point(lambda value: 0.6 * value).save(file := io.BytesIO(), "PNG")
+    return file.getvalue()
+
+
+def test_a_new_normal_is_learnt_and_a_rollback_takes_its_labels_back(serve, photos):
+    client = serve(photos=str(photos))
+    first = client.json("/v1/status")["model"]
     paths = sorted(photos.glob("[tv][ae]*/*/*.png"), key=lambda path: path.name)
-    truth = {
-        r["id"]: p.parent.name for r, p in zip(client.feed(map(dim, paths)), paths, strict=True)
-    }
-    assert {"brightness", "reject_rate"} <= set(client.alarms())
-    sample = [
-        part | {"label": truth[part["id"]]} for part in client.json("/v1/models/normal")["parts"]
+    shown = [*paths[:27], *sorted(photos.glob("ood/cross/[0-3].png")), *paths[27:56]]
+    records = client.feed([*map(dimmed, paths[:30]), *map(dimmed, shown)])[30:]
+    truth = {record["id"]: path.parent.name for record, path in zip(records, shown, strict=True)}
+    assert "brightness" in client.alarms()
+    sample = client.json("/v1/models/normal")
+    assert len(sample["parts"]) > 40 and "cross" not in {truth[p["id"]] for p in sample["parts"]}
+    named = [part | {"label": truth[part["id"]]} for part in sample["parts"]]
+    assert client.post("/v1/models/normal", json={"parts": named[:5]}).status_code == 409
+    client.tell("/v1/models/normal", parts=named)
+    job = client.job()
+    new = client.json("/v1/models")["versions"][0]
+    assert job["state"] == "done" and job["asks"] == bool(new["comparison"]["caution"]), job
+    assert job["is_live"] == new["live"] != job["asks"]
+    assert sum(client.tell(f"/v1/models/{new['id']}/activate")["labelled"].values()) == len(named)
+    again = client.feed(map(dimmed, paths[56:]))
+    assert sum(record["decision"] == "accept" for record in again) > 0.7 * len(again)
+    assert "brightness" not in client.alarms()
+    assert client.tell(f"/v1/models/{first}/activate")["labelled"] == {}
+
+
+def test_without_photos_a_new_normal_moves_the_alarms_and_never_the_threshold(serve, photos):
+    client, paths = serve(), sorted(photos.glob("validation/*/*.png"), key=lambda path: path.name)
+    before = client.feed(map(dimmed, paths))
+    assert "brightness" in client.alarms()
+    client.tell("/v1/models/normal", **client.json("/v1/models/normal"))
+    assert "the model has not learnt them" in client.job()["message"]
+    client = serve()
+    after = client.feed(map(dimmed, paths))
+    assert "brightness" not in client.alarms()
+    assert [(r["model"], r["decision"]) for r in after] == [
+        (r["model"], r["decision"]) for r in before
     ]
-    assert client.post("/v1/models/normal", json={"parts": sample[:5]}).status_code == 409
-    client.tell("/v1/models/normal", parts=sample)
-    assert client.job()["message"] == "Version 2 is live."
-    again = client.feed(map(dim, paths))
-    assert sum(record["decision"] == "accept" for record in again) > 0.85 * len(paths)
-    assert client.alarms() == []
-    assert "set anew on 60 parts" in client.json("/v1/models")["versions"][0]["warnings"][-1]
 
 
-def test_odd_photos_do_not_set_a_new_normals_threshold_but_the_sample_bounds_it():
-    scores = [*range(1, 59), 500, 900]  # Of 60, more than 6 above the 95% quantile are unlikely.
-    found = [normal.Shifted(0.95, old).threshold(scores[::-1], []) for old in (56.5, 0, 1000)]
-    assert found == pytest.approx([56.5, 54, 58])
-    assert normal.Shifted(0.95, 52.5).threshold([*range(1, 52), 500, 900], []) == 52.5
-
-
-def test_an_export_from_cad_alone_promises_nothing_and_updates_without_photos(
-    serve, format_2, photos, tmp_path, monkeypatch
-):
-    export = shutil.copytree(format_2 / "fit" / "export", tmp_path / "export")
-    manifest = json.loads((export / "export.json").read_text())
-    manifest["source"] |= {"photos": None, "arguments": [f"--cad={tmp_path}"]}
-    manifest["policy"] = {"basis": "unlabelled", "target": "guess", "advice": []}
+def test_an_export_that_no_photo_has_measured_promises_nothing(serve, restated, parts):
     nothing = {"validation": {"images": 0, "accepted": 0, "wrong": 0}}
-    manifest |= {"outcomes": nothing, "by_class": {}}
-    (export / "export.json").write_text(json.dumps(manifest))
-    client, paths = serve(export, audit_share=1), sorted(photos.glob("test/disc/*.png"))
-    client.label([record["id"] for record in client.feed(paths, 25)], "disc")
+    unmeasured = {"policy": Promise(basis=Basis.UNLABELLED), "source": Provenance()}
+    client = serve(None, audit_share=1)
+    client.post("/v1/models", content=restated(outcomes=nothing, by_class={}, **unmeasured))
+    client.tell(f"/v1/models/{client.job()['model']}/activate")
+    client.label([record["id"] for record in client.feed(parts("disc"), 25)], "disc")
     audit = client.json("/v1/status")["audit"]
     assert audit["error"]["of"] and audit["verdict"] == "open" and "unmeasured" in audit["promise"]
 
-    fits = []
-    monkeypatch.setattr(update.Updater, "_fit", lambda _, arguments: fits.append(arguments))
-    client.tell("/v1/models/update")
-    client.job()
-    assert [flag.partition("=")[0] for flag in fits[0]] == ["--cad", "--reviewed_dir"]
-    client.tell("/v1/models/normal", **client.json("/v1/models/normal"))
-    assert client.job()["message"] == "Version 2 is live."
 
-
-def test_a_class_that_the_new_version_lacks_is_named(serve, lenient_zip):
-    def renamed(files):
-        return files | {
-            "export/export.json": files["export/export.json"].replace(b'"ring"', b'"O"')
-        }
-
+def test_a_class_that_the_new_version_lacks_is_named(serve, restated):
     client = serve()
-    client.post("/v1/models", content=rezipped(lenient_zip, renamed)).raise_for_status()
+    client.post("/v1/models", content=restated(class_names=["bar", "disc", "O"])).raise_for_status()
     assert "does not know 'ring'" in client.job()["message"]
 
 
-@pytest.mark.parametrize(
-    ("change", "words"),
-    [
-        (None, "cannot be read"),
-        (lambda files: {"photo.jpg": b""}, "holds 0 exports"),
-        (lambda files: files | {"export/model.tflite": b"other"}, "export/model.tflite is damaged"),
-        (lambda files: restated(files, outcomes={}), "does not run"),
-    ],
-)
-def test_a_bad_export_is_refused_and_leaves_nothing(serve, lenient_zip, tmp_path, change, words):
-    client = serve()
-    response = client.post("/v1/models", content=rezipped(lenient_zip, change) if change else b"x")
-    assert (response.status_code, words in response.json()["detail"]) == (422, True)
+def test_a_bad_export_is_refused_and_leaves_nothing(serve, restated, lenient_zip, tmp_path):
+    def zipped(files):
+        with zipfile.ZipFile(file := io.BytesIO(), "w") as archive:
+            for name, contents in files.items():
+                archive.writestr(name, contents)
+        return file.getvalue()
+
+    client, source = serve(), zipfile.ZipFile(io.BytesIO(lenient_zip))
+    files = {name: source.read(name) for name in source.namelist()}
+    for content, words in [
+        (b"x", "cannot be read"),
+        (zipped({"photo.jpg": b""}), "holds 0 exports"),
+        (zipped(files | {"export/network.onnx": b"other"}), "export/network.onnx is damaged"),
+        (restated(outcomes={}), "does not run"),
+    ]:
+        response = client.post("/v1/models", content=content)
+        assert response.status_code == 422 and words in response.json()["detail"], response.text
     assert len(client.json("/v1/models")["versions"]) == 1
     assert not list((tmp_path / "state" / "scratch").iterdir())
     assert client.post("/v1/models/unknown/activate").status_code == 404
@@ -198,7 +201,8 @@ def test_a_fit_ends_with_its_station(tmp_path):
     (tmp_path / "sip17_launch" / "__init__.py").touch()
     script = "import os, time; print(os.nice(0), flush=True); time.sleep(60)"
     (tmp_path / "sip17_launch" / "main.py").write_text(script)
-    command, environment = fit_process.command(), os.environ | {"PYTHONPATH": str(tmp_path)}
+    paths = os.pathsep.join([str(tmp_path), *sys.path])
+    command, environment = fit_process.command(), os.environ | {"PYTHONPATH": paths}
     with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as station:
         command[command.index(str(os.getpid()))] = str(station.pid)
         with subprocess.Popen(command, stdout=subprocess.PIPE, env=environment) as fit:

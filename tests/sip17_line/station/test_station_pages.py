@@ -54,15 +54,45 @@ def test_an_operator_watches_reviews_and_looks_up_by_touch(serve, visit, parts):
     page.get_by_label("Label", exact=True).select_option("disc")
     button(page, "Save label").tap()
     expect(page.locator(".log tbody tr")).to_contain_text("disc")
+    button(page, "New class").tap()
+    page.get_by_label("Name", exact=True).fill("Cog")
+    page.keyboard.press("Enter")
+    expect(page.locator("dialog strong")).to_have_text("Cog")
 
     page.keyboard.press("Escape")
     page.get_by_label("Part id").fill("")
+    page.get_by_label("Time of day, from").fill("08:00")
+    button(page, "Find").tap()
+    expect(page.locator("#toast")).to_contain_text("a date too")
+    page.get_by_label("Time of day, from").fill("")
     day = page.evaluate("new Date().toLocaleDateString('sv')")
     for field, rows in (("From", 16), ("Until", 16), ("Time of day, until", 0)):
         page.get_by_label(field, exact=True).fill(day if rows else "00:00")
         with page.expect_download() as file:
             button(page, "Download CSV").tap()
         assert file.value.path().read_text().count("+09:00") == rows
+
+
+def test_an_operators_pages_offer_only_what_the_token_allows(serve, visit, parts):
+    client = serve(token="correct-horse", operator_token="battery-staple")
+    client.feed(parts("cross")[:1])
+    page = visit(f"{client.url}/#review")
+
+    def log_in(token):
+        page.get_by_label("Token").fill(token)
+        button(page, "Open").click()
+
+    log_in("battery-staple")
+    button(page, "disc").click()
+    expect(page.get_by_text("Saved 1 part: disc")).to_be_visible()
+    page.get_by_role("link", name="Models").click()
+    expect(page.get_by_role("heading", name="Version 1")).to_be_visible()
+    expect(
+        page.locator("main :is(button, .button):visible, [href='#teach']:visible")
+    ).to_have_count(0)
+    button(page, "Operator").click()
+    log_in("correct-horse")
+    expect(page.get_by_role("link", name="Download a backup")).to_be_visible()
 
 
 def test_the_audit_is_blind_and_works_by_keyboard(serve, visit, parts):
@@ -96,7 +126,7 @@ def test_no_tap_labels_a_part_that_was_not_shown(serve, visit, parts):
     client = serve(audit_share=1)
     for path in parts("bar")[:2]:
         client.decide(path)
-    client.station.audit_share = 0
+    client.inspector.audit_share = 0
     client.decide(parts("cross")[0])
     page = visit(f"{client.url}/#review")
     button(page, "Audit (2)").click()
@@ -127,6 +157,8 @@ def test_a_new_model_goes_live_and_back_with_one_tap_each(serve, visit, parts, l
     expect(page.get_by_role("row", name="Not parts of ours")).to_contain_text("0% → 100%")
     assert client.json("/v1/status")["version"] == 1
     button(page, "Put version 2 live").click()
+    expect(page.get_by_role("dialog")).to_contain_text("lets 1 of 1 unknown parts through")
+    button(page, "Go live anyway").click()
     expect(page.locator("#version")).to_have_text("Model version 2")
     button(page, "Roll back to version 1").click()
     expect(page.locator("#version")).to_have_text("Model version 1")
@@ -156,8 +188,8 @@ def test_a_new_model_goes_live_and_back_with_one_tap_each(serve, visit, parts, l
     expect(page.get_by_role("row", name="washer")).to_be_visible()
 
 
-def test_live_is_green_only_while_parts_are_judged(serve, visit, format_2, frames, later):
-    client = serve(format_2 / "frame_fit", empty_frames=5)
+def test_live_is_green_only_while_parts_are_judged(serve, visit, frame_fit, frames, later):
+    client = serve(frame_fit, empty_frames=5)
     page = visit(client.url)
     banners = page.locator("#alarms")
 
@@ -168,24 +200,26 @@ def test_live_is_green_only_while_parts_are_judged(serve, visit, format_2, frame
     shows("No frame has come yet")
     client.feed([frames("empty")], 5)
     shows("The last 5 frames were empty")
+    expect(page.locator(".latest")).to_contain_text("EmptyNo part")
+    expect(page.locator(".bin").first).to_contain_text("Bin 00")
     client.feed([frames("disc"), frames("two")])
     shows("Running")
-    expect(page.locator(".figures")).to_contain_text("67%accepted, of 333%rejected")
+    expect(page.locator(".figures")).to_contain_text("67%accepted, of 333%to a person")
     later(7 * 60)
     shows("Paused: no frame since")
     expect(page.locator(".latest")).to_have_css("opacity", "0.5")
     for _ in range(5):
         client.post("/v1/decisions", content=frames("disc")[:200])
     shows("5 of the last 12 frames could not be judged")
-    expect(page.locator(".tally")).to_contain_text("with several parts · 5 empty · 5 refused")
+    expect(page.locator(".tally")).to_contain_text("5 empty · 5 refused")
 
     # The station stops during a comparison, and while the page waits for a photo.
     page.route("**/image?*", lambda route: None)
     client.feed([frames("cross")])
-    client.station.database.remember("job", {"state": "running"})
+    client.store.journal.remember("job", {"state": "running"})
     serve.stop()
     shows("The station does not answer")
-    serve(format_2 / "frame_fit", port=client.base_url.port)
+    serve(frame_fit, port=client.base_url.port)
     shows("5 of the last 13 frames could not be judged")
     page.get_by_role("link", name="Models").click()
     expect(page.locator(".job")).to_contain_text("Interrupted; the live model is unchanged")

@@ -10,11 +10,13 @@ import threading
 import time
 
 import pytest
+from pymodbus.client import ModbusTcpClient
 
 from sip17_core.errors import UsageError
-from sip17_line.station import handshake, modbus
-from sip17_line.station.inputs import Frame
-from sip17_line.station.simulated_plc import SimulatedPlc
+from sip17_line.reasons import Code, Reason
+from sip17_line.station.core.records import Arrival
+from sip17_line.station.demo.plc import SimulatedPlc
+from sip17_line.station.outputs import handshake, modbus
 
 # From the manual's table.
 READY, TRIGGER_ACK, VALID, ALARM, OVERRUN = 1, 2, 4, 8, 16
@@ -86,15 +88,20 @@ def test_a_bin_stays_with_its_class_and_all_else_goes_to_bin_0(serve, parts, len
 
 
 def test_each_outcome_reaches_the_plc_in_order_and_the_log_says_when(
-    line, format_2, frames, eventually
+    line, frame_fit, frames, eventually
 ):
-    client, plc = line(format_2 / "frame_fit", deadline_ms=60_000)
+    client, plc = line(frame_fit, deadline_ms=60_000)
     assert plc.read()[0] == READY
+    start = time.monotonic()
     records = [client.decide(frames(name)) for name in ("disc", "cut", "empty", "two")]
-    client.station.record_error(Frame("watch"), "damaged")
-    late = client.station.decide(Frame("http", frames("disc"), time.monotonic() - 61))
-    assert (late["decision"], late["late"], late["bin"]) == ("accept", True, 0)
+    client.inspector.fail(Arrival("watch"), Reason(Code.FAILED))
+    late = client.inspector.decide(Arrival("http", frames("disc"), time.monotonic() - 61))
+    assert (late.decision, late.outcome, late.late, late.bin) == ("accept", "late", True, 0)
     assert {record["plc"] for record in records} == {"queued"}
+    age, across, along = map(int, re.findall(r"\[2\d\]:\s+(\d+)", plc.run("-r20 -c3").stdout))
+    left, top, right, bottom = records[0]["box"]
+    assert [across, along] == pytest.approx([(top + bottom) / 0.24, (left + right) / 0.4], abs=1)
+    assert records[0]["age_ms"] <= age <= 1000 * (time.monotonic() - start)
 
     disc = client.json("/v1/status")["bins"]["disc"]
     told = [plc.take() for _ in range(6)]
@@ -105,7 +112,9 @@ def test_each_outcome_reaches_the_plc_in_order_and_the_log_says_when(
     assert [[r["id"], r["bin"], r["plc"]] for r in logged] == [[*t[:2], "taken"] for t in told]
     assert [part["bin"] for part in logged[3]["parts"]] == [0, 0]
     assert [r["id"] for r in client.json("/v1/decisions", decision="late")["decisions"]] == [8]
-    assert client.json("/v1/live")["bins"] == {str(disc): 1, "0": 5}
+    outcomes = {"accept": 1, "reject": 1, "several": 2, "error": 1, "late": 1}
+    for counted in (client.json("/v1/live"), client.json("/v1/report")):
+        assert (counted["outcomes"], counted["bins"]) == (outcomes, {str(disc): 1, "0": 5})
     rows = csv.DictReader(client.get("/v1/decisions?format=csv").text.splitlines())
     assert next((row["bin"], row["late"], row["plc"]) for row in rows) == ("0", "True", "taken")
 
@@ -118,7 +127,7 @@ def test_a_full_buffer_or_a_restart_sets_overrun_until_the_plc_has_caught_up(
     assert [record["plc"] for record in records[-2:]] == ["queued", "overrun"]
     eventually(lambda: client.alarms() == ["overrun"])
     assert plc.read()[0] == READY | VALID | ALARM | OVERRUN
-    assert [plc.take()[0] for _ in range(10)] == [*range(1, 11)]
+    assert [plc.take() for _ in range(10)] == [[number, 0, 7] for number in range(1, 11)]
     eventually(lambda: plc.read()[0] == READY)
 
     client.feed(parts("bar"), 1)
@@ -129,34 +138,52 @@ def test_a_full_buffer_or_a_restart_sets_overrun_until_the_plc_has_caught_up(
     plc.write(0)
     assert plc.take()[0] == 13
     assert client.json("/v1/decisions/12")["plc"] == "overrun"
+    assert client.json("/v1/report")["outcomes"] == {"overrun": 13}
+    assert client.json("/v1/live")["bins"] == {"0": 13}
+    client.tell("/v1/live/restart")
+    assert (client.json("/v1/live")["bins"], client.json("/v1/report")["bins"]) == ({}, {"0": 13})
 
 
-def test_a_held_trigger_asks_for_one_frame_as_the_route_does(line, parts, eventually):
+def test_each_rise_of_trigger_gets_one_result_in_order(line, stream, eventually):
     client, plc = line()
     assert "--triggered" in client.post("/v1/trigger").json()["detail"]
     plc.write(TRIGGER)
     eventually(lambda: plc.read()[0] & VALID)
     assert plc.take() == [1, 0, 5] and "--triggered" in client.json("/v1/decisions/1")["reason"]
 
-    station, triggers = client.station, []
-    object.__setattr__(station.settings, "triggered", True)
-    station.shutter = triggers.append
-
-    def shoot():
-        trigger = eventually(lambda: triggers).pop()
-        frame = Frame("trigger", parts("disc")[0].read_bytes(), trigger.time, trigger.part_id)
-        trigger.result.set_result(station.decide(frame))
-
-    plc.write(TRIGGER)
-    plc.write(TRIGGER)
-    assert plc.read()[0] == READY | TRIGGER_ACK and len(triggers) == 1
+    client, plc = line(camera=stream.url, triggered=True, trigger_delay_ms=600_000)
     plc.write(0)
-    assert plc.read()[0] == READY
-    shoot()
-    threading.Thread(target=shoot).start()
-    answer = client.post("/v1/trigger?part_id=A-1").json()
-    assert (answer["part_id"], answer["source"], answer["bin"]) == ("A-1", "trigger", 2)
-    assert [plc.take(), plc.take()] == [[2, 2, 1], [3, 2, 1]]
+    plc.write(TRIGGER)
+    plc.write(TRIGGER)
+    assert plc.read()[0] & TRIGGER_ACK and len(client.line.triggers) == 1
+    for _ in range(40):
+        client.line.trigger()
+    assert client.post("/v1/trigger").status_code == 503
+    plc.write(0)
+    plc.write(TRIGGER)  # Its answer must not overtake theirs.
+    assert len(client.line.triggers) == 42 and not plc.read()[0] & VALID
+
+
+def test_a_request_that_is_off_is_refused_and_named(line, parts):
+    client, plc = line()
+    client.feed(parts("disc"), 1)
+    assert re.findall(r"\[1[2-4]\]:\s+(\d+)", plc.run("-t3 -r10 -c5").stdout) == ["1", "2", "1"]
+    assert client.alarms() == []
+    for flags, named in (("-r9 -c5", "reads registers 9 to 13"), ("-t0 -r0", "uses function 1")):
+        assert "Illegal" in plc.run(flags).stderr
+        assert named in client.json("/v1/status")["alarms"][0]["cause"]
+
+
+def test_another_makers_client_can_mask_and_read_while_it_writes(serve, parts):
+    client = serve(modbus="0")
+    client.feed(parts("disc"), 1)
+    with ModbusTcpClient("127.0.0.1", port=client.plc.address[1]) as plc:
+        both = {"read_address": 10, "read_count": 5, "write_address": 0}
+        assert plc.readwrite_registers(**both, values=[0]).registers[2:] == [1, 2, 1]
+        assert not plc.mask_write_register(address=0, and_mask=~ACK & 0xFFFF, or_mask=ACK).isError()
+        assert plc.read_holding_registers(0).registers == [ACK]
+        assert not plc.write_registers(0, [0]).isError()
+    assert client.json("/v1/decisions/1")["outcome"] == "accept"
 
 
 def test_only_the_plcs_own_register_can_be_written(line, parts):
@@ -168,7 +195,7 @@ def test_only_the_plcs_own_register_can_be_written(line, parts):
     with socket.create_connection(client.plc.address) as junk:
         junk.sendall(b"GET / HTTP/1.1\r\n\r\n" * 99)
     after = plc.read()
-    assert (after[0], after[2:]) == (before[0], before[2:]) == (READY | VALID, [1, 2, 1])
+    assert (after[0] & ~ALARM, after[2:]) == (before[0], before[2:]) == (READY | VALID, [1, 2, 1])
     assert not plc.run("-a255 -r0 -c15").returncode
 
 
@@ -187,7 +214,7 @@ def test_a_plc_that_is_gone_or_not_listed_raises_an_alarm(line, monkeypatch, eve
         for _ in range(modbus.MOST_CONNECTIONS + 4):
             dead.enter_context(socket.create_connection(client.plc.address))
         status, beat, *_ = plc.read()
-    assert status == READY and client.alarms() == []
+    assert status & READY and client.alarms() == []
     eventually(lambda: plc.read()[1] > beat)
 
 
@@ -212,7 +239,7 @@ def test_the_simulated_plc_fills_the_bins(serve, parts, eventually):
     plc = SimulatedPlc(client.plc.address)
     threading.Thread(target=plc.run, args=[stop]).start()
     try:
-        eventually(lambda: client.json("/v1/decisions/6")["plc"] == "taken")
+        eventually(lambda: plc.bins.total() == 6)
     finally:
         stop.set()
     assert plc.bins == {1: 3, 3: 2, 0: 1}

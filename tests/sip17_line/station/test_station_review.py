@@ -1,25 +1,18 @@
 import io
-import sqlite3
 import urllib.parse
-import zipfile
 
 import numpy as np
 import pytest
 import scipy.stats
 from PIL import Image
 
-from sip17_core.errors import InputError
-from sip17_line.station import database, handout, likeness, reviews, tables
+from sip17_line.station.core.recording import Kind
+from sip17_line.station.learning import likeness, review, training_set
 
 
 def waiting(client):
     queue = client.json("/v1/review")
     return sorted(id_ for group in queue["groups"] for id_ in group), sorted(queue["audits"])
-
-
-def handed_out(client):
-    with zipfile.ZipFile(io.BytesIO(client.get("/v1/labels/photos.zip").content)) as archive:
-        return {name: archive.read(name) for name in archive.namelist()}
 
 
 def test_a_label_takes_rejects_out_of_the_queue_and_undo_puts_them_back(serve, parts):
@@ -39,7 +32,7 @@ def test_a_label_takes_rejects_out_of_the_queue_and_undo_puts_them_back(serve, p
 def test_a_bad_answer_saves_nothing(serve, parts):
     client = serve()
     client.decide(parts("cross")[0])
-    names = [{"label": name} for name in (" ", "a\0", "\u200b", "螺" * 86)]
+    names = [{"label": name} for name in (" ", "a\0", "\u200b", "螺" * 201)]
     for given in ({"ids": [1, 9], "label": "a"}, {}, *names):
         assert client.post("/v1/labels", json={"ids": [1]} | given).is_client_error
     assert waiting(client) == ([1], [])
@@ -60,7 +53,7 @@ def test_an_answer_applies_to_what_was_seen_and_undo_takes_back_only_its_own(ser
 
 
 def test_every_waiting_part_is_on_some_page(serve, parts, monkeypatch):
-    monkeypatch.setattr(reviews, "MOST_GROUPED", 2)
+    monkeypatch.setattr(review, "MOST_GROUPED", 2)
     client, pages, before = serve(), [], {}
     client.feed(parts("cross")[:5])
     while before.get("before", True):
@@ -91,7 +84,7 @@ def test_the_audit_draws_its_share_of_all_parts(serve, parts):
     client = serve(audit_share=0.5)
     for path in [parts("bar")[0], parts("cross")[0]] * 100:
         client.feed([path])
-    drawn = client.station.reviews.waiting(tables.AUDIT, 200)
+    drawn = client.store.reviews.waiting(Kind.AUDIT, 200)
     # Each count is binomial(100, 0.5), which leaves this range once in a billion runs.
     assert all(19 <= sum(id_ % 2 == odd for id_ in drawn) <= 81 for odd in (0, 1))
     assert not set(drawn) & set(waiting(client)[0])
@@ -107,6 +100,7 @@ def test_the_audit_gives_the_exact_interval_and_an_alarm_above_the_promise(serve
     assert (client.json("/v1/status")["audit"]["verdict"], client.alarms()) == ("open", [])
 
     client.label([1, 2, 3, 4], "disc")
+    client.label([4], answer="damaged")
     client.label([5], answer="not_ours")
     audit = client.json("/v1/status")["audit"]
     low, high = scipy.stats.binomtest(5, 20).proportion_ci()
@@ -114,37 +108,40 @@ def test_the_audit_gives_the_exact_interval_and_an_alarm_above_the_promise(serve
         {"count": 5, "of": 20, "value": 0.25, "low": low, "high": high}
     )
     assert (audit["labelled"], audit["unclear"], audit["unknown_accepted"]) == (21, 1, 1)
+    assert audit["damaged_accepted"] == 1
     assert (audit["verdict"], client.alarms()) == ("broken", ["audit"])
     client.post("/v1/labels/undo", json={"ids": [1, 2, 3, 4, 5]})
     assert (waiting(client), client.alarms()) == (([], [1, 2, 3, 4, 5]), [])
 
 
-def test_only_audited_parts_are_handed_out_for_validation(serve, parts):
-    client = serve(audit_share=1)
-    client.decide(parts("bar")[0])
-    client.decide(parts("wedge")[0])
+def test_the_download_says_how_each_photo_was_picked_and_keeps_any_name(serve, parts):
+    client, odd = serve(audit_share=1), '../Bolt 1/4", ' + "螺" * 90
+    client.feed(parts("bar")[:2])
     client = serve(audit_share=0)
-    for path in parts("cross")[:4]:
-        client.decide(path)
+    client.feed([*parts("cross")[:6], parts("wedge")[0]])
     client.label([1, 3], "bar")
-    client.label([2], "wedge")
-    client.label([4], "../M6/20")
-    client.label([5], answer="not_ours")
-    client.label([6], answer="unclear")
-    assert handed_out(client) == {
-        "reviewed/validation/bar/1.png": parts("bar")[0].read_bytes(),
-        "reviewed/train/wedge/2.png": parts("wedge")[0].read_bytes(),
-        "reviewed/train/bar/3.png": parts("cross")[0].read_bytes(),
-        "reviewed/train/%2E.%2FM6%2F20/4.png": parts("cross")[1].read_bytes(),
-        "reviewed/ood/not_ours/5.png": parts("cross")[2].read_bytes(),
-    }
+    client.label([2], answer="damaged")
+    client.label([4, 5, 6], odd)
+    client.label([7], answer="not_ours")
+    client.label([8], answer="unclear")
+    client.label([9], "too few")
+    files = client.download("/v1/labels/photos.zip")
+    rows = client.examples()["examples"]
+    assert [(row["label"], row["origin"], row["damaged"]) for row in rows] == [
+        *[("bar", "audited", False), ("bar", "audited", True), ("bar", "reviewed", False)],
+        *[(odd, "reviewed", False)] * 3,
+    ]
+    sent = [path.read_bytes() for path in (*parts("bar")[:2], *parts("cross")[:5])]
+    assert [files[f"reviewed/{row['file']}"] for row in rows] == sent[:6]
+    assert files["reviewed/ood/not_ours/7.png"] == sent[6] and len(files) == 8
+    assert all(".." not in n.split("/") and len(n.encode()) < 200 for n in files)
 
 
 @pytest.mark.parametrize(
     "label", ["..", "a\\b", "C:", "NUL", "com1.x", "50%2F", "end.", "螺栓", "Lost+found"]
 )
 def test_any_class_is_one_visible_folder_on_any_system(label):
-    name = handout.folder_name(label)
+    name = training_set.folder_name(label)
     assert urllib.parse.unquote(name) == label
     assert not set(name) & set("/\\:") and name == name.strip(". ")
     assert name.upper().partition(".")[0] not in ("NUL", "COM1", "LOST+FOUND")
@@ -169,27 +166,8 @@ def test_the_cap_drops_old_images_but_no_decision_and_no_labelled_image(serve):
 
 def test_accepted_images_make_way_before_those_that_wait(serve, parts):
     client = serve()
-    client.station.log.image_cap = 20 * parts("bar")[0].stat().st_size
+    client.store.journal.image_cap = 20 * parts("bar")[0].stat().st_size
     for path in [parts("cross")[0]] + [parts("bar")[0]] * 40:
         client.feed([path])
     assert waiting(client) == ([1], [])
     assert client.get("/v1/decisions/2/image").status_code == 404
-
-
-def test_the_store_migrates_and_refuses_a_newer_or_damaged_one(tmp_path, monkeypatch):
-    path = tmp_path / "store"
-    first = database.Database(path)
-    with first.write() as store:
-        store.execute("INSERT INTO switches VALUES (1, 'kept', 'start')")
-    first.close()
-    with monkeypatch.context() as patch:
-        later = [*database.MIGRATIONS, "ALTER TABLE switches ADD note DEFAULT 'added'"]
-        patch.setattr(database, "MIGRATIONS", later)
-        database.Database(path).close()
-    found = sqlite3.connect(path).execute("SELECT model, note FROM switches").fetchall()
-    assert found == [("kept", "added")]
-    with pytest.raises(InputError, match=r"version \d, newer .* upgrade"):
-        database.Database(path)
-    (tmp_path / "bad").write_bytes(b"x" * 5000)
-    with pytest.raises(InputError, match="damaged"):
-        database.Database(tmp_path / "bad")

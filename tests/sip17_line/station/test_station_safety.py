@@ -12,7 +12,9 @@ import psutil
 import pytest
 
 from sip17_core.errors import UsageError
-from sip17_line.station import connections, guard, server, settings
+from sip17_line.station import server
+from sip17_line.station.core import settings
+from sip17_line.station.web import connections, guard
 
 TOKEN = "correct-horse"
 # As on a line PC: what only training needs cannot be imported.
@@ -25,12 +27,12 @@ command()
 
 
 @pytest.fixture
-def process(tmp_path, old_export, connect):
+def process(tmp_path, export, connect):
     """Starts `sip17 serve` as a process of its own, and gives it with a client."""
     started = []
 
     def start(*more):
-        flags = [f"--model_dir={old_export}", f"--state_dir={tmp_path}/state", "--port=0", *more]
+        flags = [f"--model_dir={export}", f"--state_dir={tmp_path}/state", "--port=0", *more]
         command = [sys.executable, "-c", LINE_PC, "serve", *flags]
         environment = os.environ | {"SIP17_TOKEN": TOKEN}
         started.append(subprocess.Popen(command, stdout=subprocess.PIPE, env=environment))
@@ -67,7 +69,7 @@ def test_what_was_answered_survives_a_kill_and_a_full_disk_stops_no_decision(
         eventually(lambda: fit.status() == psutil.STATUS_ZOMBIE, 10)
 
     running, client = process()
-    assert client.job()["message"] == "Interrupted; the live model is unchanged."
+    assert client.job()["message"].startswith("Interrupted; the live model is unchanged.")
     stored = {r["id"]: r for r in client.json("/v1/decisions", limit=1000)["decisions"]}
     assert [stored[record["id"]] | {"review": None} for record in answered] == answered
     assert {stored[id_]["review"]["label"] for id_ in labelled} == {"cross"}
@@ -88,17 +90,18 @@ def test_what_was_answered_survives_a_kill_and_a_full_disk_stops_no_decision(
     assert running.wait(60) == 0
 
 
-def test_another_address_needs_a_token_and_a_state_folder_one_station(serve, tmp_path, old_export):
+def test_another_address_needs_a_token_and_a_state_folder_one_station(serve, tmp_path, export):
     port = int(serve().url.rpartition(":")[2])
     for flags, words in [
         ({"host": "0.0.0.0"}, "needs a token"),
         ({"host": ""}, "needs a token"),
         ({"token": "short"}, "8 or more"),
+        ({"operator_token": TOKEN}, "another for the engineer"),
         ({"port": port}, "cannot be used"),
         ({}, "Another process"),
         ({"watch": str(tmp_path / "none")}, "not a folder"),
     ]:
-        given = {"state_dir": str(tmp_path / "state"), "model_dir": old_export, "port": 0} | flags
+        given = {"state_dir": str(tmp_path / "state"), "model_dir": export, "port": 0} | flags
         with pytest.raises(UsageError, match=words), server.opened(settings.Settings(**given)):
             pass
 
@@ -114,6 +117,42 @@ def test_with_a_token_no_route_answers_without_it(serve):
     cookie = client.post("/v1/session", json={"token": TOKEN}).headers["set-cookie"]
     assert "HttpOnly" in cookie and "SameSite=strict" in cookie and TOKEN not in cookie
     assert client.get("/metrics").status_code == 200
+
+
+def test_an_operators_token_can_watch_and_label_and_nothing_else(serve, parts):
+    client = serve(token=TOKEN, operator_token="battery-staple")
+    client.feed(parts("cross")[:2])
+    client.headers["Authorization"] = "Bearer battery-staple"
+    assert client.json("/v1/status")["role"] == "operator"
+    allowed = {"/v1/labels", "/v1/labels/undo", "/v1/review/alike", "/v1/session"}
+    for path, methods in client.description["paths"].items():
+        for method in methods:
+            status = client.request(method, path.replace("{id}", "1"), json={}).status_code
+            is_watching = method == "get" and not path.endswith(".zip")
+            assert (status != 403) == (is_watching or path in allowed), (method, path)
+    assert client.label([1], "Bar")["label"] == "bar"
+    assert client.post("/v1/labels", json={"ids": [2], "label": "cog"}).status_code == 403
+    del client.headers["Authorization"]
+    client.post("/v1/session", json={"token": "battery-staple"})
+    assert client.post("/v1/classes/bin", json={"name": "bar", "bin": 9}).status_code == 403
+    client.post("/v1/session", json={"token": TOKEN})
+    assert client.tell("/v1/classes/bin", name="bar", bin=9)["bins"]["bar"] == 9
+
+
+def test_stalled_downloads_are_few_and_are_cut_off(serve, parts, monkeypatch, eventually, tmp_path):
+    client = serve()
+    client.decide(parts("bar")[0].read_bytes() + bytes(2**24))
+    with contextlib.ExitStack() as stack:
+        monkeypatch.setattr(guard, "DOWNLOAD_SECONDS", 3)
+        for _ in range(guard.MOST_DOWNLOADS):
+            stalled = stack.enter_context(
+                socket.create_connection(("127.0.0.1", client.base_url.port))
+            )
+            stalled.sendall(b"GET /v1/backup.zip HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            assert b" 200 " in stalled.recv(100)
+        assert client.get("/v1/backup.zip").status_code == 503
+        eventually(lambda: client.get("/v1/backup.zip").is_success)
+        eventually(lambda: not [*tmp_path.glob("state/scratch/.*")])
 
 
 def test_another_sites_page_cannot_act_or_read(serve, parts):

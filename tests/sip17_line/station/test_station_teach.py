@@ -2,25 +2,17 @@
 
 import io
 import zipfile
-from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
-from sip17_line.exports.request import Options
-from sip17_line.fitting.photos import Photos
-from sip17_line.station import fit_process, teach
-from sip17_tfds import Source
+from sip17_line.fitting.examples import table_in
+from sip17_line.station.learning import teaching
+from sip17_line.station.store.examples import Origin
 
 MARKUP = "<b>M6/20</b>"
-
-
-@pytest.fixture(autouse=True)
-def quick_fits(format_2, monkeypatch):
-    command, flags = fit_process.command, [f"--backbone={format_2 / 'backbone'}", "--image_size=48"]
-    monkeypatch.setattr(fit_process, "command", lambda *given: command(*given, *flags))
 
 
 @pytest.fixture
@@ -38,10 +30,6 @@ def lay(stream, photos):
 
     lay_()
     return lay_
-
-
-def teacher_of(client):
-    return client.station.onlookers[0].__self__
 
 
 def counts(client):
@@ -76,7 +64,7 @@ def test_a_person_goes_from_a_bare_camera_to_a_running_line_and_adds_a_part(
 
     def show(name, *shapes, count):
         tap("New part")
-        page.get_by_label("Name").fill(name)
+        page.get_by_label("Name", exact=True).fill(name)
         page.keyboard.press("Enter")
         expect(page.locator(".lesson")).to_contain_text(f"Showing {name}")
         lay(*shapes)
@@ -91,21 +79,30 @@ def test_a_person_goes_from_a_bare_camera_to_a_running_line_and_adds_a_part(
     page.mouse.down()
     page.mouse.move(stage["x"] - 10, stage["y"] - 10)
     page.mouse.up()
+    assert client.json("/v1/teach")["region"] is None
+    tap("Use this region")
     assert eventually(lambda: client.json("/v1/teach")["region"]) == [0, 0, 390, 190]
 
     show(MARKUP, *["bar"] * 7, "disc", count=8)
     expect(page.get_by_role("region", name=MARKUP)).to_contain_text("Show 4 more")
-    expect(page.get_by_role("button", name="Fit and go live")).to_be_disabled()
-    stray = max(teacher_of(client).store.pictures.values(), key=lambda p: sum(p.box))
+    *_, wrong, stray = sorted(client.store.examples.of(Origin.TAUGHT), key=lambda p: sum(p.box))
+    clear()
+    show("Msak", *["disc"] * 8, count=8)
+    clear()
+    tap("Rename or drop Msak")
+    page.get_by_label("Name", exact=True).fill("Mask")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("region", name="Mask")).to_be_visible()
     page.locator(f'.shot:has([src$="{stray.id}"])').click()
-    tap("Drop 1")
-    eventually(lambda: counts(client) == {MARKUP: 7})
-    clear()
-    show("Mask", *["disc"] * 8, count=8)
-    clear()
+    tap("Move")
+    page.get_by_label("Name", exact=True).fill("mask")
+    page.keyboard.press("Enter")
+    eventually(lambda: counts(client) == {MARKUP: 7, "Mask": 9})
+    page.locator(f'.shot:has([src$="{wrong.id}"])').click()  # Crossed out, and not dropped.
     assert fit() == "Version 1 is live."
     expect(page.locator(".finish")).to_contain_text("Version 1 is live")
     expect(page.get_by_role("region", name="Mask")).to_contain_text("accepted")
+    assert counts(client) == {MARKUP: 6, "Mask": 9}
     assert sorted(client.json("/v1/status")["classes"]) == [MARKUP, "Mask"]
 
     def newest(count):
@@ -126,20 +123,19 @@ def test_a_person_goes_from_a_bare_camera_to_a_running_line_and_adds_a_part(
     with page.expect_download() as download:
         page.get_by_role("link", name="Download").click()
     zipfile.ZipFile(download.value.path()).extractall(tmp_path)
-    source = Source(manual_dir=str(tmp_path / "taught"), keep=("Mask",))
-    assert len(Photos(source, Options()).framed.parts()[0].class_names) == 3
-    options = Options(background=str(tmp_path / "taught/.background"), roi=(0, 0, 390, 190))
-    assert len(Photos(source, options).catalog.items) == 23
-    flags = (tmp_path / "taught.flags").read_text().splitlines()
-    assert {"--roi=0,0,390,190", "--background=taught/.background"} < set(flags)
-    assert len([*tmp_path.glob("taught/.background/*.jpg")]) >= 3
+    table = table_in(tmp_path / "taught")
+    assert (len(table.examples), table.roi, table.frames) == (23, (0, 0, 390, 190), True)
+    assert {row.label for row in table.examples} == {MARKUP, "Mask", "cross"}
+    assert all(
+        (tmp_path / "taught" / name).exists() for name in [table.scene[0], "../taught.flags"]
+    )
 
 
 def test_a_handful_counts_once_whether_it_is_laid_before_or_after_it_is_named(
     serve, stream, lay, eventually
 ):
     client = serve(None, camera=stream.url)
-    teacher = teacher_of(client)
+    teacher = client.teacher
     eventually(lambda: client.json("/v1/teach")["size"])
     lay("disc", "disc", "disc")
     eventually(lambda: len(teacher._untaught) == 3)
@@ -149,21 +145,78 @@ def test_a_handful_counts_once_whether_it_is_laid_before_or_after_it_is_named(
     stream.pixels = stream.pixels.copy()
     stream.pixels[150:156, 100:140] = 40
     eventually(lambda: counts(client) == {"disc": 3, "bar": 1})
-    assert client.post("/v1/teach/fit").status_code == 409
+    post(client, "view", region=[0, 0, 400, 32])
+    assert "outside the region" in client.post("/v1/teach/fit").json()["detail"]
     assert client.post("/v1/teach/view", json={"region": [0, 0, 500, 99]}).status_code == 422
     assert client.post("/v1/teach/start", json={"name": " "}).status_code == 422
 
 
-def test_what_lay_there_at_the_start_is_belt_until_a_person_says_that_it_is_empty(
-    serve, stream, lay, eventually
+def test_a_person_freezes_the_picture_and_puts_the_detector_right(
+    serve, stream, lay, visit, eventually
 ):
+    def mark_belt():  # A stain, which stays where it is.
+        stream.pixels = stream.pixels.copy()
+        stream.pixels[150:175, 330:370] = 150
+
     client = serve(None, camera=stream.url)
-    teacher = teacher_of(client)
-    eventually(lambda: client.json("/v1/teach")["size"])
-    lay("disc")
-    eventually(lambda: teacher._lookout.found)
+    page = visit(client.url, viewport={"width": 1024, "height": 768})
+    expect(page.locator(".stage img")).to_be_visible()
+    lay("disc", "disc", "disc")
+    mark_belt()
+    eventually(lambda: len(client.teacher.scene.newest.found) == 4)
+    page.get_by_role("button", name="Freeze and correct").click()
+    expect(page.get_by_text("Drag a box round one whole part")).to_be_visible()
+    lay()
+    boxes = sorted(client.json("/v1/teach")["found"])
+    stage = page.locator(".stage").bounding_box()
+
+    def at(x, y):
+        return stage["x"] + x * stage["width"] / 400, stage["y"] + y * stage["height"] / 200
+
+    page.mouse.move(*at(boxes[0][0] - 2, boxes[0][1] - 2))
+    page.mouse.down()
+    page.mouse.move(*at(boxes[0][2] + 2, boxes[0][3] + 2))
+    page.mouse.up()
+    expect(page.locator(".mark:visible")).to_have_count(1)
+    page.mouse.click(*at(350, 162))
+    expect(page.locator(".mark.false")).to_have_count(1)
+    state = eventually(lambda: not (now := client.json("/v1/teach"))["is_learning"] and now, 200)
+    assert np.array(sorted(state["found"])) == pytest.approx(np.array(boxes[:3]), abs=4)
+    assert [mark["is_part"] for mark in client.examples()["marks"]] == [True, False]
+    page.get_by_role("button", name="Run the picture").click()
+    eventually(lambda: not client.json("/v1/teach")["frozen"])
     post(client, "empty")
-    eventually(lambda: not teacher._lookout.found)
+    assert (client.examples()["marks"], client.teacher.detector) == ([], None)
+
+
+def test_a_restart_says_what_it_has_interrupted(serve, photos):
+    client = serve(None)
+    post(client, "start", name="bar")
+    client.feed(sorted(photos.glob("train/bar/?.png")))
+    client.tell("/v1/models/update")
+    state = serve(None).json("/v1/teach")
+    assert (
+        "while bar was being shown" in state["notice"] and len(state["parts"][0]["pictures"]) == 10
+    )
+    assert (
+        state["job"]["message"]
+        == "The first fit was interrupted. The pictures are kept; fit again."
+    )
+
+
+def test_a_part_that_labels_still_teach_is_retired_and_not_just_dropped(serve, visit, parts):
+    client = serve()
+    post(client, "start", name="cross")
+    ids = [record["id"] for record in client.feed(parts("cross")[:3])]
+    post(client, "stop")
+    client.label(ids, "cross")
+    page = visit(f"{client.url}/#teach")
+    for name in ("Rename or drop cross", "Drop…"):
+        page.get_by_role("button", name=name).click()
+    expect(page.get_by_role("dialog")).to_contain_text("still learn it from 3 labelled photos")
+    page.get_by_role("button", name="Retire it").click()
+    expect(page.get_by_role("region", name="cross")).to_have_count(0)
+    assert client.examples()["examples"] == []
 
 
 def test_sent_and_watched_pictures_teach_and_are_kept_across_a_restart(
@@ -176,7 +229,7 @@ def test_sent_and_watched_pictures_teach_and_are_kept_across_a_restart(
     post(client, "start", name="bar")
     for path in sorted(photos.glob("train/bar/?.png")):
         client.decide(path)
-    monkeypatch.setattr(teach, "MOST_IN_A_LESSON", 8)
+    monkeypatch.setattr(teaching, "MOST_IN_A_LESSON", 8)
     post(client, "start", name="disc")
     for path in photos.glob("train/disc/?.png"):
         (tmp_path / "drop" / path.name).write_bytes(path.read_bytes())
@@ -215,13 +268,14 @@ def test_on_a_running_line_known_parts_are_left_out_and_confusion_is_named(
     cross = eventually(judged)
     assert [one["looks_like"] for one in cross["pictures"]][4:] == ["disc", "disc"]
     assert (cross["name"], cross["confused_with"], cross["is_live"]) == ("cross", ["disc"], False)
-    monkeypatch.setattr(teach, "LESSON_SECONDS", 0)
+    monkeypatch.setattr(teaching, "LESSON_SECONDS", 0)
+    assert "has stopped" in eventually(lambda: client.json("/v1/teach")["notice"])
     client.feed(parts("cross")[:1])
-    assert counts(client)["cross"] == 6 and "has stopped" in client.json("/v1/teach")["notice"]
+    assert counts(client)["cross"] == 6
 
 
 def test_a_cad_file_adds_a_part_with_the_recent_pictures_as_unlabelled_ones(
-    serve, photos, visit, tmp_path, monkeypatch
+    serve, photos, visit, tmp_path
 ):
     trimesh = pytest.importorskip("trimesh")
     client = serve(None)
@@ -238,20 +292,13 @@ def test_a_cad_file_adds_a_part_with_the_recent_pictures_as_unlabelled_ones(
     expect(page.get_by_role("region", name="ring")).to_contain_text("From its CAD file")
     assert client.post("/v1/teach/cad", params={"file": "../x"}, content=b"1").status_code == 422
 
-    command, given = fit_process.command, {}
-
-    def noting(*arguments):
-        for flag, _, folder in (argument.partition("=") for argument in arguments):
-            if flag in ("--cad", "--unlabelled"):
-                given[flag] = sorted(path.name for path in Path(folder).iterdir())
-        return command(*arguments, "--pixels_per_mm=1", "--camera_tilt=0")
-
-    monkeypatch.setattr(fit_process, "command", noting)
     post(client, "fit")
     assert client.job()["message"] == "Version 1 is live."
-    assert given["--cad"] == ["ring.stl"] and len(given["--unlabelled"]) == 9
+    table = client.examples()
+    assert [*table["meshes"]] == ["ring"] and len(table["unlabelled"]) == 9
+    expect(page.locator(".finish")).to_contain_text("knows 'ring' from CAD alone")
+    assert "--" not in page.locator(".finish").inner_text()
     assert client.json("/v1/status")["classes"] == ["bar", "disc", "ring"]
     assert client.decide(photos / "test/disc/0.png")["label"] == "disc"
-    assert "taught/cad/ring.stl" in str(client.get("/v1/teach/photos.zip").content)
     post(client, "drop", cad="ring")
     assert not any(part["has_cad"] for part in client.json("/v1/teach")["parts"])

@@ -1,0 +1,1 @@
+"""Records, classes, the inspector, the line's state and its alarms. No SQL, HTTP or Modbus."""

@@ -1,0 +1,1 @@
+"""`sip17 serve --demo`: a simulated belt, and a simulated PLC."""

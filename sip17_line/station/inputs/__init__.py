@@ -1,0 +1,1 @@
+"""What gives the station pictures, beside HTTP."""

@@ -1,0 +1,1 @@
+"""How the station gets better: teaching, review, the audit, and updates."""

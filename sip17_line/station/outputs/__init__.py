@@ -1,0 +1,1 @@
+"""What takes results and figures from the station."""

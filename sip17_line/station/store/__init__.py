@@ -1,0 +1,1 @@
+"""All that a station keeps, and all of its SQL."""
