@@ -16,6 +16,8 @@ from PIL import Image
 from sip17_line.vision import outlines
 from sip17_line.vision.detections import Box
 
+GRID = 16  # The network's coarsest stride.
+
 _LOG = np.log(np.arange(256, dtype=np.float32) + 16)  # Black has no gain.
 _OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
 _LEAST_SPREAD = np.array([0.02, 0.012, 0.012], np.float32)  # Of brightness, and of the two hues.
@@ -23,8 +25,11 @@ _SPREADS = 4.5  # What stands out is this many times the usual difference from t
 _SHARP, _FAINT = 0.18, 0.03  # Of a patch's strongest edges. Fainter ones are its shadow's.
 _LEAST_AREA = 16
 _FAINTEST, _WEAKER = 0.8, 0.3  # The least `Blob.strength` of a part, and its share of the usual.
+_LEAST_STRAY = 0.002  # Of the view.
+_RAIL = 0.1  # The least step in the background that may be the belt's side.
 _MOST_GAIN = 4.0
 _MOST_FRAMES = 32
+_PLAY = 0.02  # Of the view: how far a camera may drift.
 
 
 class Blob(NamedTuple):
@@ -79,7 +84,9 @@ class Background:
         pixels = np.take_along_axis(stack, middle[..., None, None], -1)[..., 0]
         half = cls.exact(resized(pixels, (pixels.shape[1] // 2 + 1, len(pixels) // 2 + 1)))
         changes = [cv2.blur(abs(half.difference(frame)), (3, 3)) for frame in frames]
-        spread = cv2.resize(1.5 * _quantile(changes, 0.3), pixels.shape[1::-1])
+        play = np.ones((1 + 2 * round(_PLAY * max(half.size)),) * 2)
+        spread = 1.5 * _quantile(changes, 0.3)
+        spread = cv2.resize(np.maximum(spread, 0.7 * cv2.dilate(spread, play)), pixels.shape[1::-1])
         return cls(pixels, np.maximum(spread, _LEAST_SPREAD))
 
     @classmethod
@@ -144,6 +151,26 @@ class Background:
                         found.append(blob._replace(outline=blob.outline + corner))
         return found
 
+    def strays(self, frame: np.ndarray, parts: Sequence[np.ndarray]) -> list[Blob]:
+        """Returns what stands out besides these outlines, but for specks."""
+        hulls = [cv2.convexHull(part)[:, 0] for part in parts]
+        known = outlines.filled(hulls, self.pixels.shape)
+        return self.blobs(frame, known, _LEAST_STRAY * known.size)
+
+    def lane(self, parts: np.ndarray) -> np.ndarray:
+        """Returns a mask of the belt: all that no standing edge parts from a mask of some parts."""
+        smooth = cv2.GaussianBlur(self._colours, (3, 3), 0)
+        is_open = _greatest(cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((3, 3)))) < _RAIL
+        _, zones = cv2.connectedComponents((outlines.depth(is_open) > 2).view(np.uint8))
+        inner = outlines.depth(parts > 0) > 1
+        counts = np.bincount(zones[inner], minlength=zones.max() + 1)
+        counts[0] = 0
+        reached = (counts > 0.05 * counts.sum())[zones]
+        if not reached.any():
+            return np.ones(parts.shape, bool)
+        points = cv2.findNonZero((outlines.grown(reached, 3) | inner).view(np.uint8))
+        return outlines.filled([cv2.convexHull(points).reshape(-1, 2)], parts.shape) > 0
+
     def is_hidden(self, frame: np.ndarray) -> bool:
         """Returns whether a frame shows nothing of the scene: it is dark, glaring or covered."""
         now, then = (colours_of(resized(x, (24, 18)))[..., 0] for x in (frame, self.pixels))
@@ -154,7 +181,7 @@ class Background:
         now, then = (abs(x - cv2.blur(x, (5, 5))) for x in (now, then))
         landmarks = then[then > 0.08]
         shown = np.minimum(cv2.dilate(now, np.ones((5, 5)))[then > 0.08], landmarks)
-        return bool(len(landmarks) > max(now.shape) and shown.sum() < 0.25 * landmarks.sum())
+        return bool(len(landmarks) > 0.15 * now.size and shown.sum() < 0.25 * landmarks.sum())
 
     def _compared(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         change = cv2.GaussianBlur(self.difference(frame), (3, 3), 0.7)
@@ -176,8 +203,8 @@ def strong(blobs: Sequence[Blob], usual: float | None = None, share: float = _WE
 
 
 def fitted(size: Sequence[int], side: int) -> tuple[int, int]:
-    """Returns a width and height in multiples of 8, of which the greater is about `side`."""
-    width, height = (max(round(length * side / max(size) / 8), 1) * 8 for length in size)
+    """Returns a width and height in multiples of `GRID`, of which the greater is about `side`."""
+    width, height = (max(round(length * side / max(size) / GRID), 1) * GRID for length in size)
     return width, height
 
 
@@ -227,9 +254,25 @@ def _bodies(pixels: np.ndarray, change: np.ndarray, patch: np.ndarray) -> list[B
         others = (solid > 0) & ~outlines.grown(inside, 5)
         outline = outlines.between(pixels, inside, (~near & ~inside) | others)
         if outline is not None and outlines.area(outline) >= _LEAST_AREA:
+            outline = _without_shadow(outline, change)
             contrast = float(np.median(edges[outline[:, 1], outline[:, 0]]))
             blobs.append(Blob(outline, contrast, outlines.width(outline)))
     return blobs
+
+
+def _without_shadow(outline: np.ndarray, change: np.ndarray) -> np.ndarray:
+    """Trims what is only a darker belt, if most of the outline holds something else."""
+    inside, darker = outlines.filled([outline], change.shape), -change[..., 0]
+    is_shade = (
+        (darker > -0.1)
+        & (darker < 1)
+        & (_greatest(abs(change[..., 1:])) < 0.04 + 0.3 * darker.clip(0))
+    )
+    body = cv2.morphologyEx(inside & ~is_shade, cv2.MORPH_OPEN, np.ones((2, 2)), borderValue=0)
+    if np.count_nonzero(body) < max(0.25 * np.count_nonzero(inside), _LEAST_AREA):
+        return outline
+    hull = outlines.filled([cv2.convexHull(cv2.findNonZero(body)).reshape(-1, 2)], change.shape)
+    return max(outlines.traced(inside & hull), key=cv2.contourArea)
 
 
 def colours_of(pixels: np.ndarray) -> np.ndarray:

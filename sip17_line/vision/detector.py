@@ -2,10 +2,8 @@
 
 import dataclasses
 import hashlib
-import math
 from typing import Any
 
-import cv2
 import numpy as np
 from PIL import Image
 
@@ -13,18 +11,17 @@ from sip17_core import files
 from sip17_core.formats import Format, validated
 from sip17_line.reasons import Code
 from sip17_line.vision import crops, outlines
-from sip17_line.vision.background import Background, fitted, reduced, strong
+from sip17_line.vision.background import GRID, Background, fitted, reduced, strong
 from sip17_line.vision.detections import Box, Detection, region_of, with_neighbours
 from sip17_line.vision.network import Network
+from sip17_line.vision.separating import Norms, separated
 
 FORMAT = Format(
     dict[str, Any], migrations=[lambda old: {"format_1": old}, lambda old: {"format_2": old}]
 )
-LEAST_SIDE = 288  # However large the parts are, so that a small one is still seen.
+LEAST_SIDE = 256  # However large the parts are, so that a small one is still seen.
 
 _CLUMP = 1.6  # Times the area of the largest taught part.
-_STRAY = 0.5  # What is unexplained has this share of a weak example's strength.
-_LEAST_STRAY = 0.002  # And this share of the view.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,8 +35,10 @@ class Detector:
         network: Tells parts from belt.
         side: The region's longer side as the network sees it, in pixels.
         belt: The belt's usual RGB `[3]`.
-        largest: The area of the largest single part in pixels, if all kinds are known.
-        strength: The `Blob.strength` of a weak example, in the background's pixels.
+        norms: What its parts are like.
+        knows_all: Whether it has met all kinds, so that anything much larger is a clump.
+        lane: A mask of the belt, in the background's pixels.
+        strength: The least `Blob.strength` of what counts as unexplained.
         cut_edges: Whether parts are usually cut by the left, top, right and bottom edge `[4]`.
         examples: How many parts it has learnt from.
     """
@@ -50,7 +49,9 @@ class Detector:
     network: Network | None = None
     side: int = LEAST_SIDE
     belt: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(3))
-    largest: float = math.inf
+    norms: Norms = dataclasses.field(default_factory=Norms)
+    knows_all: bool = False
+    lane: np.ndarray = dataclasses.field(default_factory=lambda: np.ones((1, 1), bool))
     strength: float = 0.0
     cut_edges: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(4, bool))
     examples: int = 0
@@ -82,10 +83,8 @@ class Detector:
             return [Detection(region, Code.BLIND)]
         parts = sorted(self._parts(pixels), key=outlines.area, reverse=True)
         scale = np.divide(extent, pixels.shape[1::-1])
-        flaws = [
-            Code.TOUCHING if outlines.area(part) * scale.prod() > _CLUMP * self.largest else None
-            for part in parts
-        ]
+        most = _CLUMP * self.norms.largest * pixels[..., 0].size if self.knows_all else np.inf
+        flaws = [Code.TOUCHING if outlines.area(part) > most else None for part in parts]
         strays = self._unexplained(pixels, parts)
         parts, flaws = parts + strays, flaws + [Code.UNEXPLAINED] * len(strays)
         found = []
@@ -135,19 +134,20 @@ class Detector:
     def of(cls, path: files.StrPath, stored: dict[str, np.ndarray]) -> "Detector":
         """Returns the detector in a file's arrays, or raises `InputError`."""
         flat = {name: value if value.ndim else value.item() for name, value in stored.items()}
-        nested = {"background": flat if "pixels" in flat else None}
+        nested = {"norms": flat, "background": flat if "pixels" in flat else None}
         detector = validated(path, flat | nested, cls)
         if "model" not in stored:
             return detector
         try:
             network = Network(stored["model"].tobytes())
-            network(np.zeros((8, 8, 3), np.uint8))
+            network(np.zeros((GRID, GRID, 3), np.uint8))
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise files.damaged(path, "its network cannot be run") from error
         return dataclasses.replace(detector, network=network)
 
     def _arrays(self) -> dict[str, Any]:
         own = {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+        own |= dataclasses.asdict(own.pop("norms"))
         if background := own.pop("background"):
             own |= {"pixels": background.pixels, "spread": background.spread}
         if network := own.pop("network"):
@@ -160,21 +160,25 @@ class Detector:
 
     def _parts(self, pixels: np.ndarray) -> list[np.ndarray]:
         if self.network:
-            return outlines.separated(self.network(pixels))
+            least = self.norms.smallest * pixels[..., 0].size
+            return [
+                part
+                for part in separated(self.network(pixels), pixels, self.norms)
+                if outlines.area(part) > 0.5 * least or self._is_on_belt(part, pixels)
+            ]
         assert self.background
         scale = np.divide(pixels.shape[1::-1], self.background.size)
         return [outlines.scaled(b.outline, scale) for b in strong(self.background.blobs(pixels))]
+
+    def _is_on_belt(self, outline: np.ndarray, pixels: np.ndarray) -> bool:
+        x, y = (outline / pixels.shape[1::-1] * self.lane.shape[::-1]).clip(0).astype(int).T
+        return bool(self.lane[y, x].mean() > 0.3)
 
     def _unexplained(self, pixels: np.ndarray, parts: list[np.ndarray]) -> list[np.ndarray]:
         """Returns what stands out from the background as a part does, and is none of these."""
         if not (self.network and self.background):
             return []
-        size = self.background.size
-        scale = np.divide(size, pixels.shape[1::-1])
-        hulls = [cv2.convexHull(outlines.scaled(part, scale))[:, 0] for part in parts]
-        known = outlines.filled(hulls, size[::-1])
-        least = _LEAST_STRAY * known.size
-        return [
-            outlines.scaled(blob.outline, 1 / scale)
-            for blob in strong(self.background.blobs(pixels, known, least), self.strength, _STRAY)
-        ]
+        scale = np.divide(self.background.size, pixels.shape[1::-1])
+        strays = self.background.strays(pixels, [outlines.scaled(part, scale) for part in parts])
+        found = [outlines.scaled(b.outline, 1 / scale) for b in strong(strays, self.strength, 1)]
+        return [outline for outline in found if self._is_on_belt(outline, pixels)]

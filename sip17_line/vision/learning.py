@@ -7,40 +7,28 @@
    looks like a part is left out, and each round's finds decide that for the next, and add examples.
 """
 
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+import dataclasses
+from collections.abc import Sequence
 
 import cv2
 import numpy as np
 import threadpoolctl
 
 from sip17_line.vision import outlines, shots
-from sip17_line.vision.background import Background, fitted, resized
+from sip17_line.vision.background import Background, fitted
 from sip17_line.vision.detector import LEAST_SIDE, Detector
-from sip17_line.vision.network import Network, Trainer
-from sip17_line.vision.pasting import Composer, Cutout
-from sip17_line.vision.shots import Example, Shot, View, placed
-from sip17_line.vision.trunk import STRIDE, Trunk, by_cell
+from sip17_line.vision.shots import Example, Found, Shot, View, placed
+from sip17_line.vision.training import Training
+from sip17_line.vision.trunk import Trunk
 from sip17_tfds.errors import DataError
 
 __all__ = ["Shot", "learn", "sketch"]
 
 _WIDTH, _LENGTH = 12, 30  # In the network's pixels, small parts are at least this wide and long.
 _ROUNDS = 3
-_PIXELS, _CELLS, _STEPS = 2_500_000, 30_000, 700  # Pasted on, learnt from and taken in a round.
 _MOST_EXAMPLES = 80
 _CHECK_SIDE = 160  # The background is kept at this size.
 _USUALLY_CUT = 0.05  # A cut at an edge is usual if this share of the photos' parts shows it.
-
-Found = list[list[np.ndarray]]  # The outlines in each view.
-
-
-class _Belt(NamedTuple):
-    """A frame to paste on, where it may hold a part, and where a person has said it holds none."""
-
-    pixels: np.ndarray
-    unknown: np.ndarray
-    false: np.ndarray
 
 
 def learn(
@@ -76,17 +64,14 @@ def learn(
     first = _first_examples(views, found, marked)
     side = _side(views, first)
     with threadpoolctl.threadpool_limits(1):  # More only wait for each other.
-        rounds = _Rounds(views, side, trunk or Trunk.pretrained(), np.random.default_rng(seed))
-        examples = first
-        for number in range(_ROUNDS):
-            for example in marked:
-                found[example.view].append(example.outline)
-            network = rounds.train(examples, found, None if number else background)
-            found = _without_false(views, rounds.search(network))
+        training = Training(views, side, background, trunk or Trunk.pretrained(), seed)
+        examples, doubted, norms = first, found, training.norms(first)
+        for _ in range(_ROUNDS):
+            network = training.train(examples, doubted)
+            found, doubted = (_without_false(views, f) for f in training.search(network, norms))
             examples = first + _harvest(views, found, first)
+    largest = max(norms.largest, training.norms(examples).largest)
     small = background and background.resized(fitted(views[0].extent, _CHECK_SIDE))
-    strengths = [blob.strength for own in blobs for blob in own]
-    scale = small.size[0] / background.size[0] if small and background else 0
     return Detector(
         roi=np.array(roi, int),
         size=np.array(views[0].size if is_fixed else (), int),
@@ -94,8 +79,10 @@ def learn(
         network=network,
         side=side,
         belt=_belt(views),
-        largest=_largest(views, found),
-        strength=float(scale * np.quantile(strengths or [0], 0.25)),
+        norms=dataclasses.replace(norms, largest=largest),
+        knows_all=bool(first) and any(view.shot.label for view in views),
+        lane=_lane(examples, small),
+        strength=_stray_strength(views, found, small) if small else 0.0,
         cut_edges=_cut_edges(views, found),
         examples=len(examples),
     )
@@ -106,77 +93,6 @@ def sketch(given: Sequence[Shot], roi: Sequence[int] = ()) -> Detector:
     views, _ = shots.views_of(given, roi)
     background = shots.background_of(views, LEAST_SIDE)
     return Detector(np.array(roi, int), np.array(views[0].size), background, belt=_belt(views))
-
-
-class _Rounds:
-    """Trains one network on, round by round."""
-
-    def __init__(self, views: list[View], side: int, trunk: Trunk, rng: np.random.Generator):
-        self._views, self._trunk, self._rng = views, trunk, rng
-        self._frames = [view.at(side) for view in views]
-        self._trainer = Trainer(trunk, rng)
-        self._samples: list[tuple[np.ndarray, np.ndarray]] = []
-
-    def train(self, examples: list[Example], found: Found, usual: Background | None) -> Network:
-        """Returns the network. With a background it learns on that and on the emptiest frames."""
-        chosen = [examples[i] for i in self._rng.permutation(len(examples))[:_MOST_EXAMPLES]]
-        own = [(self._frames[i], placed(outline, self._frames[i].shape)) for i, outline in chosen]
-        length = float(np.median([_length(outline) for _, outline in own] or [_LENGTH]))
-        belts = []
-        for view, frame, inside in zip(self._views, self._frames, found, strict=True):
-            parts = outlines.filled([placed(one, frame.shape) for one in inside], frame.shape)
-            boxes = [placed(view.corners(box), frame.shape) for box in view.shot.false]
-            false = outlines.filled(boxes, frame.shape) > parts
-            belts.append(_Belt(frame, outlines.grown(parts, 3 + length / 10) & ~false, false))
-        corrected = [belt for belt in belts if belt.false.any()]
-        if usual:
-            belts = sorted(belts, key=lambda belt: belt.unknown.mean())[: len(belts) // 4 + 1]
-            nowhere = np.zeros_like(belts[0].unknown)
-            bare = _Belt(resized(usual.pixels, nowhere.shape[::-1]), nowhere, nowhere)
-            belts += [bare] * (len(belts) // 2 + 1)
-        composer = Composer([Cutout.of(*one) for one in own], length, self._rng)
-        self._samples = [*self._samples[::3], *self._pasted(composer, belts, corrected, length)]
-        rows, targets = map(np.concatenate, zip(*self._samples, strict=True))
-        return self._trainer.fit(rows, targets, _STEPS)
-
-    def search(self, network: Network) -> Found:
-        """Returns what the network finds in each view."""
-        return [
-            [shots.shares(outline, frame.shape) for outline in outlines.separated(network(frame))]
-            for frame in self._frames
-        ]
-
-    def _pasted(
-        self, composer: Composer, belts: list[_Belt], corrected: list[_Belt], length: float
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields the features and targets of some cells in each of many training pictures."""
-        rng, side, pixels_left = self._rng, max(128, int(2.5 * length) // 8 * 8), _PIXELS
-        while pixels_left > 0:
-            if corrected and rng.random() < 0.15:
-                belt = corrected[rng.integers(len(corrected))]
-                middle = rng.choice(np.argwhere(belt.false)) + rng.integers(
-                    -side // 4, side // 4, 2
-                )
-            else:
-                belt = belts[rng.integers(len(belts))]
-                middle = rng.integers(belt.unknown.shape)
-            top, left = np.minimum(middle - side // 2, np.subtract(belt.unknown.shape, side)).clip(
-                0
-            )
-            piece = _Belt(*(maps[top : top + side, left : left + side] for maps in belt))
-            pixels, maps = composer.compose(piece.pixels, piece.unknown | piece.false)
-            pixels_left -= piece.unknown.size
-            targets = by_cell(cv2.resize(maps, None, fx=0.5, fy=0.5))
-            # Most cells are plain belt, of which a few say all.
-            middles = np.s_[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
-            grey = cv2.cvtColor(cv2.resize(pixels, None, fx=0.5, fy=0.5), cv2.COLOR_RGB2GRAY)
-            steps = cv2.morphologyEx(grey, cv2.MORPH_GRADIENT, np.ones((5, 5)))[::2, ::2]
-            weights = 0.3 + np.minimum(3 * (steps / (grey[::2, ::2] + 16.0)), 1.5)
-            weights += 0.5 * (cv2.dilate(targets.max(axis=2), np.ones((3, 3))) > 0)
-            weights = (weights + 2 * piece.false[middles]) * ~piece.unknown[middles]
-            chances = weights * (STRIDE**2 * _CELLS / _PIXELS)
-            cells = np.flatnonzero(rng.random(weights.shape) < chances)
-            yield self._trunk.rows(pixels, cells), targets.reshape(-1, targets.shape[2])[cells]
 
 
 def _first_examples(views: list[View], found: Found, marked: list[Example]) -> list[Example]:
@@ -193,12 +109,17 @@ def _harvest(views: list[View], found: Found, first: list[Example]) -> list[Exam
         return []
     low, high = np.quantile([_area(outline) for _, outline in first], [0.05, 0.95]) * (0.7, 1.3)
     rows = shots.singles(views, [[one for one in own if low < _area(one) < high] for own in found])
-    examples = []
-    for number, outline in rows[:: 1 + len(rows) // _MOST_EXAMPLES]:
+    rows = [row for row in rows if not any(_is_same(row, other) for other in first)]
+    solid = [outlines.solidity(placed(outline, views[i].pixels.shape)) for i, outline in first]
+    least, examples = np.quantile(solid, 0.25) - 0.03, []
+    for number, outline in rows[:: 1 + len(rows) // (2 * _MOST_EXAMPLES)]:
         pixels = views[number].pixels
-        snapped = outlines.snapped(pixels, placed(outline, pixels.shape))
-        examples.append(Example(number, shots.shares(snapped, pixels.shape)))
-    return examples
+        rough = placed(outline, pixels.shape)
+        snapped = outlines.snapped(pixels, rough)
+        # Where the network and the picture's own edge agree, both are right.
+        if outlines.solidity(snapped) > least and outlines.agreement(rough, snapped) > 0.8:
+            examples.append(Example(number, shots.shares(snapped, pixels.shape)))
+    return examples[:: 1 + len(examples) // _MOST_EXAMPLES]
 
 
 def _without_false(views: list[View], found: Found) -> Found:
@@ -217,19 +138,43 @@ def _side(views: list[View], examples: list[Example]) -> int:
     """Returns the least size of a frame at which the small examples are large enough."""
     points = [outline * views[i].extent / max(views[i].extent) for i, outline in examples]
     points = [(shots.SIDE * outline).astype(np.float32) for outline in points]
-    sizes = [(outlines.width(outline), _length(outline) + 1) for outline in points]
+    sizes = [(outlines.width(outline), outlines.length(outline)) for outline in points]
     scale = np.max((_WIDTH, _LENGTH) / np.quantile(sizes, 0.2, axis=0)) if sizes else 0
     most = max(max(view.pixels.shape) for view in views)
     return int(min(max(shots.SIDE * scale, LEAST_SIDE), most))
 
 
-def _largest(views: list[View], found: Found) -> float:
-    """Returns the area of a large single part of the largest class, in the frame's pixels."""
-    areas: dict[str, list[float]] = {}
-    for number, outline in shots.singles(views, found):
-        if label := views[number].shot.label:
-            areas.setdefault(label, []).append(_area(outline) * np.prod(views[number].extent))
-    return max((float(np.quantile(own, 0.95)) for own in areas.values()), default=np.inf)
+def _stray_strength(views: list[View], found: Found, background: Background) -> float:
+    """Returns how strongly something must stand out to be more than this belt's own marks."""
+    parts, others = [], []
+    for view, own in zip(views, found, strict=True):
+        if view.shot.holds_parts and not own:  # What stands out there is a part that was missed.
+            continue
+        points = [placed(outline, background.pixels.shape) for outline in own]
+        parts.append(
+            max((blob.strength for blob in background.blobs(view.pixels)), default=0) * bool(own)
+        )
+        others.append(
+            max((blob.strength for blob in background.strays(view.pixels, points)), default=0)
+        )
+    weak = np.quantile([strength for strength in parts if strength] or [0], 0.25)
+    return float(max(0.5 * weak, 1.5 * np.quantile(others or [0], 0.9)))
+
+
+def _is_same(one: Example, other: Example) -> bool:
+    if one.view != other.view:
+        return False
+    middle = one.outline.mean(axis=0)
+    return bool(
+        (other.outline.min(axis=0) < middle).all() and (middle < other.outline.max(axis=0)).all()
+    )
+
+
+def _lane(examples: list[Example], background: Background | None) -> np.ndarray:
+    if not background:
+        return np.ones((1, 1), bool)
+    shape = background.pixels.shape
+    return background.lane(outlines.filled([placed(one.outline, shape) for one in examples], shape))
 
 
 def _cut_edges(views: list[View], found: Found) -> np.ndarray:
@@ -248,7 +193,3 @@ def _belt(views: list[View]) -> np.ndarray:
 
 def _area(outline: np.ndarray) -> float:
     return cv2.contourArea(outline.astype(np.float32))
-
-
-def _length(outline: np.ndarray) -> float:
-    return max(cv2.minAreaRect(outline)[1])

@@ -1,4 +1,4 @@
-"""Tells each pixel of a frame as belt, part, or the core of a part.
+"""Tells each pixel of a frame as belt, a part, the core of one, or the seam between two.
 
 A frozen trunk describes each cell of 4x4 pixels, and a small perceptron, which is all that is
 learnt, answers for the cell's four quarters.
@@ -10,9 +10,9 @@ import cv2
 import numpy as np
 
 from sip17_line import onnx_model
-from sip17_line.vision.trunk import Trunk, cell_colours
+from sip17_line.vision.trunk import LEVELS, Trunk, cell_colours
 
-MAPS = 2  # Part and core.
+MAPS = 3  # Part, core, and where two parts meet.
 
 _HIDDEN = (64, 32)
 _BATCH, _RATE, _DECAY = 256, 4e-3, 0.05
@@ -32,29 +32,26 @@ class Network:
         from sip17_line.backbones.graph import Graph
 
         graph, first = Graph("head"), layers[0]
-        colour, fine, coarse = np.split(first[:-1], np.cumsum(trunk.widths[:-1]))
-
-        def mixed(maps: str, weights: np.ndarray) -> str:
-            return graph("MatMul", graph("Transpose", maps, perm=[0, 2, 3, 1]), weights)
-
-        half = graph(
-            "Transpose", graph("Add", mixed("coarse", coarse), first[-1]), perm=[0, 3, 1, 2]
-        )
-        doubled = graph("Resize", half, "", np.float32([1, 1, 2, 2]), mode="linear")
-        x = graph("Add", mixed("fine", fine), graph("Transpose", doubled, perm=[0, 2, 3, 1]))
-        x = graph("Add", x, graph("MatMul", "colours", colour))
+        colour, *weights = np.split(first[:-1], np.cumsum(trunk.widths[:-1]))
+        x = graph.dense("colours", colour, first[-1])
+        for level, (name, own) in enumerate(zip(LEVELS, weights, strict=True)):
+            maps = graph("MatMul", graph("Transpose", name, perm=[0, 2, 3, 1]), own)
+            if level:
+                factors = np.array([1, 2**level, 2**level, 1], np.float32)
+                maps = graph("Resize", maps, "", factors, mode="linear")
+            x = graph.add(x, maps)
         for layer in layers[1:]:
             x = graph.dense(graph.relu(x), layer[:-1], layer[-1])
         graph("Identity", x, name="logits")
-        model, maps = onnx.load_from_string(trunk.model), [1, None, None, None]
+        model, shape = onnx.load_from_string(trunk.model), [1, None, None, None]
         del model.graph.output[:]
         model.graph.input.append(
-            onnx.helper.make_tensor_value_info("colours", onnx.TensorProto.FLOAT, maps)
+            onnx.helper.make_tensor_value_info("colours", onnx.TensorProto.FLOAT, shape)
         )
-        return cls(graph.after(model, {"logits": (np.float32, maps)}).SerializeToString())
+        return cls(graph.after(model, {"logits": (np.float32, shape)}).SerializeToString())
 
     def __call__(self, pixels: np.ndarray) -> np.ndarray:
-        """Returns the logits `[H, W, MAPS]` of RGB pixels, whose sides are multiples of 8."""
+        """Returns the logits `[H, W, MAPS]` of RGB pixels, whose sides are multiples of 16."""
         inputs = {
             "images": np.ascontiguousarray(pixels)[None],
             "colours": cell_colours(pixels)[None],
@@ -83,7 +80,10 @@ class Trainer:
         layers = self._layers
         moments = [np.zeros((2, *layer.shape), np.float32) for layer in layers]
         for step, batch in enumerate(rng.integers(len(rows), size=(steps, _BATCH))):
-            *inputs, logits = _forward(layers, (rows[batch] - self._mean) * self._scale)
+            x = (rows[batch] - self._mean) * self._scale
+            # The widest view could tell a pasted part from a real one, so it is often withheld.
+            x[: _BATCH // 2, -self._trunk.widths[-1] :] = 0
+            *inputs, logits = _forward(layers, x)
             error = (0.5 + 0.5 * np.tanh(logits / 2) - targets[batch]) / _BATCH
             rate = _RATE * min((step + 1) / 50, 1 - step / steps)
             for layer, x, (mean, square) in list(zip(layers, inputs, moments, strict=True))[::-1]:

@@ -8,8 +8,6 @@ Place = tuple[slice, slice]  # The rows and columns of a box.
 
 _BAND = 0.2  # Of a part's width: how far from a detector's outline the true edge is sought.
 _FINEST = 640  # A larger part is refined at this many pixels, which is finer than any edge.
-_SURE, _LEAST_AREA = 2.0, 10  # A part has this many pixels with such a logit.
-_CRUMB = 0.12  # A core under this share of the largest beside it is no part of its own.
 
 
 def traced(mask: np.ndarray, offset: tuple[int, int] = (0, 0)) -> list[np.ndarray]:
@@ -55,6 +53,24 @@ def width(outline: np.ndarray) -> float:
     return 2 * float(depth(filled([own], tuple(own.max(axis=0)[::-1].astype(int) + 3))).max())
 
 
+def length(outline: np.ndarray) -> float:
+    """Returns the longer side of the smallest rectangle round an outline."""
+    return max(cv2.minAreaRect(outline)[1]) + 1
+
+
+def solidity(outline: np.ndarray) -> float:
+    """Returns the share of its convex hull that an outline fills."""
+    return area(outline) / area(cv2.convexHull(outline.astype(np.float32))[:, 0])
+
+
+def agreement(one: np.ndarray, other: np.ndarray) -> float:
+    """Returns the intersection of two outlines over their union."""
+    both = np.vstack([one, other])
+    shape = tuple(np.ptp(both, axis=0)[::-1].astype(int) + 2)
+    a, b = (filled([outline - both.min(axis=0)], shape) for outline in (one, other))
+    return np.count_nonzero(a & b) / np.count_nonzero(a | b)
+
+
 def cut_edges(outline: np.ndarray, shape: tuple[int, ...], slack: float = 0.5) -> np.ndarray:
     """Returns whether it reaches the left, top, right and bottom edge of a picture."""
     far = np.subtract(shape[1::-1], 1)
@@ -90,31 +106,9 @@ def snapped(pixels: np.ndarray, outline: np.ndarray) -> np.ndarray:
 
 def refined(picture: Image.Image, outline: np.ndarray) -> np.ndarray:
     """Returns a detection's outline moved onto the part's edge at full resolution, as float32."""
-    length = int(np.ptp(outline, axis=0).max())
-    (rows, columns), corner = around(outline, length // 4 + 4, picture.size[::-1])
-    step = 1 + length // _FINEST
+    extent = int(np.ptp(outline, axis=0).max())
+    (rows, columns), corner = around(outline, extent // 4 + 4, picture.size[::-1])
+    step = 1 + extent // _FINEST
     crop = picture.crop((columns.start, rows.start, columns.stop, rows.stop)).reduce(step)
     found = snapped(np.asarray(crop.convert("RGB")), scaled(outline - corner, 1 / step))
     return (scaled(found, step) + corner).astype(np.float32)
-
-
-def separated(logits: np.ndarray) -> list[np.ndarray]:
-    """Returns an outline for each core in a network's maps `[H, W, 2]` of parts and cores."""
-    found = []
-    is_part = logits[..., 0] > 0
-    for patch in traced(is_part):
-        place, corner = around(patch, 1, logits.shape)
-        part, core = cv2.split(logits[place])
-        inside = (filled([patch - corner], part.shape) > 0) & is_part[place]
-        if np.count_nonzero(part[inside] > _SURE) < max(_LEAST_AREA, 0.2 * inside.sum()):
-            continue
-        cores = traced(inside & (core > 0))
-        sizes = np.array([area(one) for one in cores])
-        cores = [c for c, size in zip(cores, sizes, strict=True) if size > _CRUMB * sizes.max()]
-        if len(cores) < 2:
-            found.append(patch)
-            continue
-        nearest = np.argmin([depth(filled([one], part.shape) == 0) for one in cores], axis=0)
-        for number in range(len(cores)):
-            found.append(max(traced(inside & (nearest == number)), key=len) + corner)
-    return found

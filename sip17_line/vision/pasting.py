@@ -15,7 +15,7 @@ from sip17_line.vision.background import relit
 
 _FOREIGN, _DECOY = 0.3, 0.12  # The shares of made-up shapes, and of things that are no part.
 _TOUCHING = 0.6
-_CORE = 0.4  # Of a part's greatest depth.
+CORE = 0.4  # Of a part's greatest depth.
 _SMALLEST = 7  # A made-up shape's length, in pixels.
 
 
@@ -55,7 +55,7 @@ class Composer:
         self._parts, self._length, self._rng = parts, length, rng
 
     def compose(self, belt: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns RGB pixels, and their maps `[H, W, 2]` of parts and cores.
+        """Returns RGB pixels, and their maps `[H, W, 3]` of parts, cores and seams.
 
         Args:
             belt: A piece of a frame.
@@ -65,10 +65,11 @@ class Composer:
         owners = np.where(taken, -1, 0).astype(np.int16)
         shade, depths = np.zeros((2, height, width), np.float32)
         layers, last = [], None
+        usual = np.median(belt[::8, ::8], axis=(0, 1)) + 16
         sun = rng.normal(0, 0.15, 2)  # Where shadows fall, in lengths of a part.
         room = height * width * rng.uniform(0.05, 0.5)
-        for number in range(1, 13):
-            cutout, is_part = self._chosen(belt)
+        for number in range(1, 19):
+            cutout, is_part = self._chosen(usual)
             beside = last if is_part and rng.random() < _TOUCHING else None
             if (spot := self._spot(cutout.mask > 127, owners, beside)) is None:
                 continue
@@ -85,33 +86,36 @@ class Composer:
                 last = spot + np.array(cutout.mask.shape) // 2
                 if (room := room - is_on.sum()) < 0:
                     break
-        blur = 2 * int(self._length * rng.uniform(0.02, 0.12)) + 3
+        blur = 2 * int(self._length * rng.uniform(0, 0.12)) + 3
         shade = cv2.blur(cv2.blur(shade, (blur, blur)), (blur, blur))
-        pixels = _lit(belt, 1 - shade * (rng.uniform(0, 0.55) / 255))
+        pixels = _lit(belt, 1 - shade * (rng.uniform(0, 0.75) / 255))
         for there, own_pixels, mask in layers:
-            alpha = mask.astype(np.float32) / 255
+            alpha = cv2.GaussianBlur(mask.astype(np.float32) / 255, (3, 3), rng.uniform(0.3, 1))
             pixels[there] = cv2.blendLinear(own_pixels, pixels[there], alpha, 1 - alpha)
-        is_part = owners > 0
-        window = np.ones((3, 3), np.uint8)
-        meet = cv2.dilate(owners, window) != cv2.erode(np.where(is_part, owners, 99), window)
-        is_core = (depths > _CORE) & ~outlines.grown(meet & is_part, 1.5)
-        return self._photographed(pixels), np.dstack([is_part, is_core]).astype(np.float32)
+        if rng.random() < 0.5:  # In a heap, parts shade each other.
+            pixels = _lit(
+                pixels, _field(rng, pixels.shape, 2 + int(2 * width / self._length), 0.15)
+            )
+        is_part, window = owners > 0, np.ones((5, 5), np.uint8)
+        is_seam = cv2.dilate(owners, window) > cv2.erode(np.where(is_part, owners, 99), window)
+        maps = np.dstack([is_part, (depths > CORE) & ~is_seam, is_seam])
+        return self._photographed(pixels), maps.astype(np.float32)
 
-    def _chosen(self, belt: np.ndarray) -> tuple[Cutout, bool]:
-        """Returns something to paste, and whether it is a part."""
+    def _chosen(self, usual: np.ndarray) -> tuple[Cutout, bool]:
+        """Returns something to paste on a belt of the `usual` RGB, and whether it is a part."""
         rng = self._rng
         kind = rng.random()
         if kind < _DECOY:
-            return self._stain(belt), False
+            return self._stain(usual), False
         if kind < _DECOY + _FOREIGN or not self._parts:
-            return self._foreign(belt), True
+            return self._foreign(usual), True
         part = self._parts[rng.integers(len(self._parts))]
         stretch = rng.choice([-1, 1]) * rng.uniform(0.9, 1.1)
         part = part.turned(rng.uniform(0, 360), np.exp(rng.normal(0, 0.13)), stretch)
-        gain = np.exp(rng.normal(0, 0.12) + rng.normal(0, 0.03, 3))
+        gain = np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.03, 3))
         return Cutout(relit(part.pixels, gain), part.mask), True
 
-    def _foreign(self, belt: np.ndarray) -> Cutout:
+    def _foreign(self, usual: np.ndarray) -> Cutout:
         """Returns a made-up part, with facets and marks, whose colour is not the belt's."""
         rng = self._rng
         length = _SMALLEST * (1.5 * max(self._length, 40) / _SMALLEST) ** rng.random()
@@ -120,11 +124,10 @@ class Composer:
         angles = 2 * np.pi * (np.arange(corners) + 0.5) / corners
         radii = rng.uniform(rng.choice([0.55, 1]) if corners < 9 else 1, 1, corners)
         points = side / 2 * (1 + radii[:, None] * np.c_[np.cos(angles), np.sin(angles)])
-        usual = np.log(np.median(belt[::8, ::8], axis=(0, 1)) + 16)
         while True:
             vivid = rng.choice([0.05, 0.3, 1])
             colour = 255 * (vivid * rng.random(3) + (1 - vivid) * rng.random())
-            if abs(np.log(colour + 16) - usual).max() > 0.25:
+            if abs(np.log((colour + 16) / usual)).max() > 0.25:
                 break
         pixels = np.full((side, side, 3), colour, np.uint8)
         for _ in range(rng.integers(6)):
@@ -139,7 +142,7 @@ class Composer:
         thinnest = min(1, max(0.2, _SMALLEST / length))
         return whole.turned(rng.uniform(0, 360), length / side, thinnest ** rng.random())
 
-    def _stain(self, belt: np.ndarray) -> Cutout:
+    def _stain(self, usual: np.ndarray) -> Cutout:
         """Returns a patch of shade or glare with no outline, or a hairline."""
         rng, side = self._rng, int(self._length * self._rng.uniform(0.5, 2)) + 8
         mask = np.zeros((side, side), np.uint8)
@@ -148,7 +151,7 @@ class Composer:
         else:
             cv2.circle(mask, (side // 2,) * 2, side // 4, 170, -1)
             mask = cv2.blur(cv2.blur(mask, (side // 4 + 1,) * 2), (side // 4 + 1,) * 2)
-        colour = (np.median(belt[::8, ::8], axis=(0, 1)) + 16) * np.exp(rng.normal(0, 0.4)) - 16
+        colour = usual * np.exp(rng.normal(0, 0.4)) - 16
         pixels = np.full((side, side, 3), colour.clip(0, 255), np.uint8)
         return Cutout(pixels, mask).turned(rng.uniform(0, 360), 1)
 
@@ -160,7 +163,7 @@ class Composer:
         if beside is None:
             spots = rng.integers(owners.shape, size=(4, 2))
         else:
-            angle, step = rng.uniform(0, 2 * np.pi), max(1, min(mask.shape) / 20)
+            angle, step = rng.uniform(0, 2 * np.pi), max(1, min(mask.shape) / 12)
             way = np.arange(min(half), 2 * (max(half) + self._length), step)
             spots = beside + np.outer(way, (np.sin(angle), np.cos(angle))).astype(int)
         allowed = rng.uniform(0, 0.06) * np.count_nonzero(mask)
@@ -175,7 +178,7 @@ class Composer:
         rng = self._rng
         if rng.random() < 0.3:
             pixels = cv2.blur(pixels, rng.permutation([1, rng.choice([3, 5])]).tolist())
-        pixels = relit(pixels, np.exp(rng.normal(0, 0.06, 3)))
+        pixels = relit(pixels, np.exp(rng.normal(0, 0.045, 3)))
         return _lit(pixels, _field(rng, pixels.shape, 3, 0.12) * np.exp(rng.normal(0, 0.25)))
 
 

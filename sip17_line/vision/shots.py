@@ -14,10 +14,12 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 from PIL import Image
+from scipy.ndimage import gaussian_filter
 
 from sip17_line.vision import outlines
 from sip17_line.vision.background import (
     Background,
+    colours_of,
     Blob,
     fitted,
     plain_of,
@@ -34,6 +36,9 @@ SIDE = 640  # Frames are learnt from at no more than this many pixels a side.
 _SEARCH_SIDE = 416
 _ONE_CAMERA = 0.8  # If this share of the frames has one size, the camera is taken to be fixed.
 _LEAST_FRAMES = 5  # Fewer do not show the belt behind their parts.
+_LOWEST, _BIN, _BINS = np.float32([2.7, -0.8, -0.8]), np.float32([0.12, 0.03, 0.03]), (25, 54, 54)
+
+Found = list[list[np.ndarray]]  # The outlines in each view.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -181,13 +186,51 @@ def singles(views: Sequence[View], found: Sequence[Sequence[np.ndarray]]) -> lis
     rows = [row for row in rows if not is_cut(row.outline).any()] or rows
     points = [placed(outline, views[number].pixels.shape) for number, outline in rows]
     areas = np.array([outlines.area(outline) for outline in points])
-    solid = areas / [outlines.area(cv2.convexHull(outline)[:, 0]) for outline in points]
+    solid = np.array([*map(outlines.solidity, points)])
     labels = np.array([views[row.view].shot.label or "" for row in rows])
     keep = np.zeros(len(rows), bool)
     for own in (labels == label for label in set(labels)):
         is_compact = solid >= np.quantile(solid[own], 0.75) - 0.12
         keep |= own & is_compact & (areas > 0.3 * np.median(areas[own]))
     return [row for row, is_kept in zip(rows, keep, strict=True) if is_kept]
+
+
+def alike(
+    frames: Sequence[np.ndarray], examples: Sequence[Example], background: Background | None
+) -> list[np.ndarray]:
+    """Returns a mask for each RGB frame of where it has colours that are typical of the examples.
+
+    Such a place may be a part that nobody has marked. Unlike a network, colours cannot tell a
+    pasted part from a real one.
+    """
+    if not examples:
+        return [np.zeros(frame.shape[:2], bool) for frame in frames]
+
+    if background:  # A lamp lights the middle more than the corners.
+        light = resized(plain_of(background.pixels), frames[0].shape[1::-1]).mean(axis=2) + 16
+        evening = cv2.merge([(np.median(light) / light).clip(0.5, 2).astype(np.float32)] * 3)
+
+    def bins(frame: np.ndarray) -> np.ndarray:
+        steps = (
+            colours_of(cv2.multiply(frame, evening, dtype=cv2.CV_8U) if background else frame)
+            - _LOWEST
+        ) / _BIN
+        return np.ravel_multi_index(cv2.split(steps.astype(np.int32)), _BINS, "clip")
+
+    def density(values: Sequence[np.ndarray]) -> np.ndarray:
+        counts = np.bincount(np.concatenate(values), minlength=np.prod(_BINS)).reshape(_BINS)
+        return gaussian_filter(counts / counts.sum(), (2.5, 1, 1), mode="constant").ravel()
+
+    binned = [*map(bins, frames)]
+    points = [(number, placed(outline, frames[number].shape)) for number, outline in examples]
+    own = density([binned[i][outlines.filled([p], frames[i].shape) > 0] for i, p in points])
+    is_typical = own > density([values[::3, ::3].ravel() for values in binned]) + 1e-5
+    radius = 0.2 * np.median([outlines.width(outline) for _, outline in points])
+    masks = [is_typical[values] for values in binned]
+    if background:  # A lamp or a rail may have a part's colour.
+        is_scene = is_typical[bins(resized(background.pixels, frames[0].shape[1::-1]))]
+        masks = [mask & ~outlines.grown(is_scene, 2) for mask in masks]
+    return [outlines.grown(outlines.depth(mask) > radius, radius) for mask in masks]
 
 
 def boxed(view: View, box: Box) -> np.ndarray:

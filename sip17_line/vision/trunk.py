@@ -9,9 +9,10 @@ import numpy as np
 
 from sip17_core.errors import UsageError
 from sip17_line import onnx_model
-from sip17_line.vision.background import colours_of
+from sip17_line.vision.background import GRID, colours_of
 
 STRIDE = 4  # A cell's side in pixels.
+LEVELS = ("fine", "middle", "coarse")  # The trunk's outputs, each at half the size of the last.
 
 _WIDEST = 512  # Of a ResNet's features. A wider one is too slow for every frame.
 
@@ -21,12 +22,12 @@ class Trunk:
 
     def __init__(self, model: bytes) -> None:
         self.model, self._session = model, onnx_model.session(model)
-        self.widths = [maps.shape[2] for maps in self(np.zeros((8, 8, 3), np.uint8))]
+        self.widths = [maps.shape[2] for maps in self(np.zeros((GRID, GRID, 3), np.uint8))]
 
     @staticmethod
     @functools.cache
     def pretrained(name: str | None = None) -> "Trunk":
-        """Returns the first two stages of this backbone if it suits, and else of the default one.
+        """Returns the first three stages of this backbone if it suits, and else of the default one.
 
         On a PC that cannot get those, it returns `untrained`.
         """
@@ -37,8 +38,8 @@ class Trunk:
             with contextlib.suppress(UsageError):
                 backbone = backbones.load(candidate)
                 if backbone.kind is resnet.ResNet and backbone.architecture.widths[-1] <= _WIDEST:
-                    graph, (stem, first, second) = integer.maps(backbone, 112, 2)
-                    return _finished(graph, [stem, first], second)
+                    graph, maps = integer.maps(backbone, 112, 3)
+                    return _finished(graph, maps)
         return Trunk.untrained()
 
     @staticmethod
@@ -57,28 +58,38 @@ class Trunk:
         logs = graph("Log", graph("Add", graph.cast("images", np.float32), 16.0))
         stem = graph.max_pool(layer(graph.maps(logs, np.array(4.6), np.array(1.0)), 3, 32, 5, 2))
         first = layer(stem, 32, 32, 3, 1)
-        return _finished(graph, [stem, first], layer(layer(first, 32, 64, 3, 2), 64, 64, 3, 1))
+        second = layer(layer(first, 32, 64, 3, 2), 64, 64, 3, 1)
+        third = layer(layer(second, 64, 96, 3, 2), 96, 96, 3, 1)
+        return _finished(graph, [stem, first, second, third])
 
     def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Returns three sets of features `[h, w, F]`, the last at half the others' size.
+        """Returns the cells' colours `[h, w, 12]`, and then the features of each of `LEVELS`.
 
-        The sides of the RGB pixels are multiples of 8.
+        The sides of the RGB pixels are multiples of `GRID`.
         """
         outputs = self._session.run(None, {"images": np.ascontiguousarray(pixels)[None]})
         return [cell_colours(pixels), *(maps[0].transpose(1, 2, 0) for maps in outputs)]
 
     def rows(self, pixels: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Returns all the features `[N, F]` of some cells, which are numbered row by row."""
-        *fine, coarse = self(pixels)
-        y, x = np.divmod(cells, fine[0].shape[1])
-        # As `cv2.resize` doubles a map: three quarters of the nearest, and one of the next.
-        (y0, y1), (x0, x1) = (
-            (at // 2, (at // 2 + 2 * (at % 2) - 1).clip(0, side - 1))
-            for at, side in zip((y, x), coarse.shape, strict=False)
-        )
-        coarse = np.ascontiguousarray(coarse)
-        mixed = 9 * coarse[y0, x0] + 3 * (coarse[y0, x1] + coarse[y1, x0]) + coarse[y1, x1]
-        return np.hstack([*(maps[y, x] for maps in fine), mixed / 16])
+        colours, fine, *coarser = self(pixels)
+        y, x = np.divmod(cells, fine.shape[1])
+        columns = [colours[y, x], fine[y, x]]
+        for maps in map(np.ascontiguousarray, coarser):  # Bilinear, as the network enlarges them.
+            factor = len(fine) // len(maps)
+            v, u = (
+                ((at + 0.5) / factor - 0.5).clip(0, n - 1)
+                for at, n in zip((y, x), maps.shape, strict=False)
+            )
+            top, left, bottom, right = (
+                f(at).astype(int) for f in (np.floor, np.ceil) for at in (v, u)
+            )
+            down, across = (np.float32(at % 1)[:, None] for at in (v, u))
+            upper, lower = (
+                (1 - across) * maps[row, left] + across * maps[row, right] for row in (top, bottom)
+            )
+            columns.append((1 - down) * upper + down * lower)
+        return np.hstack(columns)
 
 
 def cell_colours(pixels: np.ndarray) -> np.ndarray:
@@ -92,8 +103,8 @@ def by_cell(half: np.ndarray) -> np.ndarray:
     return half.reshape(height, 2, width, 2, -1).swapaxes(1, 2).reshape(height, width, -1)
 
 
-def _finished(graph: Any, fine: list[str], coarse: str) -> Trunk:
-    graph("Concat", *fine, axis=1, name="fine")
-    graph("Identity", coarse, name="coarse")
-    maps = dict.fromkeys(("fine", "coarse"), (np.float32, [1, None, None, None]))
+def _finished(graph: Any, stages: list[str]) -> Trunk:
+    for name, own in zip(LEVELS, (stages[:2], stages[2:3], stages[3:]), strict=True):
+        graph("Concat", *own, axis=1, name=name)
+    maps = dict.fromkeys(LEVELS, (np.float32, [1, None, None, None]))
     return Trunk(graph.model({"images": (np.uint8, [1, "H", "W", 3])}, maps).SerializeToString())

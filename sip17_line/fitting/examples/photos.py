@@ -201,7 +201,7 @@ class Photos:
         """Returns what cuts parts out. A part that no photo shows may be of any size."""
         if not (self.framed and set(self.class_names).difference(self.catalog.class_names)):
             return self.framed.finder if self.framed else None
-        return dataclasses.replace(self.framed.finder, largest=np.inf)
+        return dataclasses.replace(self.framed.finder, knows_all=False)
 
     def _items(self, ids: Sequence[str]) -> list[Item]:
         wanted = set(ids)

@@ -1,0 +1,158 @@
+"""Turns a network's maps into one outline for each part, also where parts touch."""
+
+import dataclasses
+import itertools
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+
+from sip17_line.vision.background import colours_of
+from sip17_line.vision.outlines import area, around, depth, filled, grown, traced
+
+_SURE, _LEAST_EVIDENCE = 3.0, 30.0  # A part's logits, each at most the first, sum to the second.
+_DOUBT = -2.0  # What has a higher logit may be a part.
+_EDGE = 0.1  # An outline with this `edge_of` is always sharp enough.
+_SMALL = 0.4  # Of a small example's area.
+_SEAM = 0.3  # The least mean probability of a seam along a cut.
+
+
+@dataclasses.dataclass(frozen=True)
+class Norms:
+    """What the examples of a scene are like.
+
+    Attributes:
+        smallest: The share of the view that a small one covers,
+        largest: and a large one.
+        edge: The least `edge_of` a part.
+    """
+
+    smallest: float = 0.0
+    largest: float = 1.0
+    edge: float = _EDGE
+
+    @classmethod
+    def of(cls, examples: Sequence[tuple[np.ndarray, np.ndarray, str | None]]) -> "Norms":
+        """Returns the norms of some parts, each as its frame's RGB pixels, its outline and class."""
+        if not examples:
+            return cls()
+        areas: dict[str | None, list[float]] = {}
+        for pixels, outline, label in examples:
+            areas.setdefault(label, []).append(area(outline) / pixels[..., 0].size)
+        low, high = np.transpose([np.quantile(own, (0.3, 0.95)) for own in areas.values()])
+        edges = [edge_of(pixels, np.rint(outline).astype(int)) for pixels, outline, _ in examples]
+        return cls(
+            float(low.min()), float(high.max()), min(_EDGE, 0.25 * float(np.quantile(edges, 0.1)))
+        )
+
+
+def separated(logits: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.ndarray]:
+    """Returns the outline of each part in a network's maps `[H, W, 3]` of some RGB pixels.
+
+    A patch is cut between two of its cores where the network also sees a seam, or where they are
+    too large for one part.
+    """
+    found = []
+    is_part = logits[..., 0] > 0
+    sizes = norms.smallest * is_part.size, norms.largest * is_part.size
+    for patch in traced(is_part):
+        place, corner = around(patch, 1, logits.shape)
+        part, core, seam = cv2.split(logits[place])
+        inside = (filled([patch - corner], part.shape) > 0) & is_part[place]
+        evidence = np.minimum(part[inside], _SURE)
+        is_small = len(evidence) < _SMALL * sizes[0]  # No example vouches for it.
+        certainty, edge = (0.6, _EDGE) if is_small else (0.3, norms.edge)
+        is_sure = evidence.sum() >= max(_LEAST_EVIDENCE, certainty * _SURE * len(evidence))
+        if not is_sure or edge_of(pixels, patch) < edge:
+            continue
+        cores = [one for one in traced(inside & (core > 0)) if len(one) > 2]
+        if len(cores) < 2:
+            found.append(_smooth(inside) + corner)
+            continue
+        # Each pixel goes to the nearest core, by a way that crosses no seam.
+        pieces = np.zeros(part.shape, np.int32)
+        for number, one in enumerate(cores, 1):
+            cv2.fillPoly(pieces, [one], number)
+        pieces = _spread(_spread(pieces, inside & (seam < 0)), inside)
+        at_edge = np.ones(logits.shape[:2], bool)
+        at_edge[1:-1, 1:-1] = False
+        pieces = _merged(pieces, 1 / (1 + np.exp(-seam.clip(-9, 9))), at_edge[place], sizes)
+        for number in np.unique(pieces[pieces > 0]):
+            found.append(_smooth(pieces == number) + corner)
+    return found
+
+
+def suspected(logits: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.ndarray]:
+    """Returns the outline of all that may be a part or a heap of them."""
+    patches = traced(logits[..., 0] > _DOUBT)
+    return [patch for patch in patches if len(patch) > 8 and edge_of(pixels, patch) >= norms.edge]
+
+
+def edge_of(pixels: np.ndarray, outline: np.ndarray) -> float:
+    """Returns the median step along an outline, as a logarithm. A reflection or shadow fades in."""
+    outline = outline.clip(0, np.subtract(pixels.shape[1::-1], 1))
+    place, corner = around(outline, 4, pixels.shape)
+    colours = colours_of(pixels[place])
+    steps = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    x, y = (outline - corner).T
+    is_free = (outline > 0).all(axis=1) & (outline < np.subtract(pixels.shape[1::-1], 1)).all(
+        axis=1
+    )
+    near = cv2.dilate(steps, np.ones((5, 5)))[y, x] * (1, 2, 2)
+    return float(np.median(near[is_free].max(axis=1))) if is_free.any() else 1.0
+
+
+def _smooth(mask: np.ndarray) -> np.ndarray:
+    """Returns a mask's outline without the spurs that are far thinner than it."""
+    outline = max(traced(mask), key=len)
+    solid = np.pad(filled([outline], mask.shape), 1)
+    inner = depth(solid)
+    body = grown(inner > (radius := 0.22 * inner.max()), radius + 1) & (solid > 0)
+    is_whole = len(bodies := traced(body, (-1, -1))) == 1 and body.sum() > 0.85 * solid.sum()
+    return bodies[0] if is_whole else outline
+
+
+def _spread(labels: np.ndarray, allowed: np.ndarray) -> np.ndarray:
+    """Returns labels that have grown, all at one speed, until they fill what they can of a mask."""
+    labels = labels.astype(np.uint16)
+    for shape in itertools.cycle((cv2.MORPH_CROSS, cv2.MORPH_RECT)):
+        near = cv2.dilate(labels, cv2.getStructuringElement(shape, (3, 3)))
+        is_new = allowed & (labels == 0) & (near > 0)
+        if shape == cv2.MORPH_RECT and not is_new.any():
+            break
+        np.copyto(labels, near, where=is_new)
+    return labels
+
+
+def _merged(
+    pieces: np.ndarray, seam: np.ndarray, at_edge: np.ndarray, sizes: tuple[float, float]
+) -> np.ndarray:
+    """Returns labelled pieces, joined where no seam parts them or where one is too small."""
+    count = int(pieces.max()) + 1
+    seam = cv2.dilate(seam, np.ones((3, 3)))
+    lengths, evidence = np.zeros((2, count, count))
+    for one, other in (np.s_[1:, :], np.s_[:-1, :]), (np.s_[:, 1:], np.s_[:, :-1]):
+        meet = (pieces[one] != pieces[other]) & (pieces[one] > 0) & (pieces[other] > 0)
+        pairs = pieces[one][meet], pieces[other][meet]
+        np.add.at(lengths, pairs, 1)
+        np.add.at(evidence, pairs, seam[one][meet])
+    lengths, evidence = lengths + lengths.T, evidence + evidence.T
+    areas = np.bincount(pieces.ravel(), minlength=count).astype(float)
+    wholes = areas.copy()
+    wholes[np.unique(pieces[at_edge])] *= 3  # The rest of such a part is out of view.
+    owners = np.arange(count)
+    while lengths.any():
+        is_small = np.minimum.outer(wholes, wholes) < _SMALL * sizes[0]
+        parted = np.where(lengths > 0, evidence / np.maximum(lengths, 1), np.inf)
+        least = np.where(np.add.outer(areas, areas) > 1.3 * sizes[1], 0, _SEAM)
+        parted[~is_small & (parted >= least)] = np.inf
+        if parted.min() == np.inf:
+            break
+        kept, gone = np.unravel_index(parted.argmin(), parted.shape)
+        owners[owners == gone] = kept
+        areas[kept], wholes[kept] = areas[kept] + areas[gone], wholes[kept] + wholes[gone]
+        for table in (lengths, evidence):
+            table[kept] += table[gone]
+            table[:, kept] += table[:, gone]
+            table[gone] = table[:, gone] = table[kept, kept] = 0
+    return owners[pieces]
