@@ -44,6 +44,7 @@ class Options:
     boxes_dir: str | None = option(
         None, "A folder that gets a copy of each image with its parts' boxes and names."
     )
+    heat_dir: str | None = option(None, "A folder that gets each part's heat map of damage.")
     video_dir: str | None = option(
         None, "A folder that gets a copy of each video with its parts' outlines and numbers."
     )
@@ -77,6 +78,10 @@ def main(given: flags.Given) -> int:
             sinks.append(
                 stack.enter_context(boxes.saver(Path(options.boxes_dir), classifier.manifest))
             )
+        if options.heat_dir:
+            from sip17_line.exports import boxes
+
+            sinks.append(stack.enter_context(boxes.heat_saver(Path(options.heat_dir), classifier)))
         write = stack.enter_context(rows.writer(output, form))
         if options.video_dir:
             owner = {"model": classifier.id}

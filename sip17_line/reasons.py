@@ -13,6 +13,7 @@ class Code(enum.StrEnum):
     DAMAGED = "damaged"
     ODD_SIZE = "odd_size"
     OUT_OF_LIMITS = "out_of_limits"
+    UNMEASURED = "unmeasured"
     NO_THRESHOLD = "no_threshold"
     CUT = "cut"
     BLIND = "blind"
@@ -33,8 +34,9 @@ _SENTENCES = {
     Code.AMBIGUOUS: "between {label} and {runner_up}",
     Code.UNFAMILIAR: "unlike any training photo",
     Code.DAMAGED: "damaged: a spot is unlike any good {label}",
-    Code.ODD_SIZE: "not the size or shape of {label}",
+    Code.ODD_SIZE: "unlike any training photo: not the size or shape of {label}",
     Code.OUT_OF_LIMITS: "{dimension} of {measured:.2f} mm is {side} the limit of {limit:g} mm",
+    Code.UNMEASURED: "{label} has limits, and this part's outline cannot be measured",
     Code.NO_THRESHOLD: "no threshold yet: the model has seen too few real photos",
     Code.CUT: "cut by the frame's edge",
     Code.BLIND: "no belt to be seen: the lamp is off or the view is blocked",

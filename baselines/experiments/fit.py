@@ -13,8 +13,8 @@ from sip17_line import fitting
 from sip17_line.exports.manifest import DEFAULT_SCORE, Manifest
 from sip17_line.exports.networks import Outputs
 from sip17_line.exports.request import Options
-from sip17_line.fitting import threshold
 from sip17_line.fitting.fitted import Fitted, Task
+from sip17_line.fitting.threshold import basis
 from sip17_line.fitting.workflow import RUN
 from sip17_tfds import Source, Splits, reading, summary
 
@@ -47,7 +47,7 @@ def _read(task: Task) -> Splits:
             data = photos.read(size, False, canvas, carve=True)
     task.say(summary.describe(data))
     new = photos.new_classes(data)
-    threshold.check_classes(policy, data.validation.parts, data.class_names, new)
+    basis.check_classes(policy, data.validation.parts, data.class_names, new)
     if policy and len(data.validation) < images_needed(policy):
         raise CannotCertifyError(
             f"Cannot certify the target ({policy}) from {len(data.validation):,} validation "

@@ -2,9 +2,10 @@
 
 import contextlib
 import dataclasses
+import math
 import shutil
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,9 +16,11 @@ from sip17_core import files, folder
 from sip17_core.errors import UsageError
 from sip17_line.exports import finishing, frames, labelled, outcomes, rules
 from sip17_line.exports.classifier import Classifier
+from sip17_line.exports.limits import Limits
 from sip17_line.exports.manifest import NETWORK, ONNX, ONNX_MODEL, Manifest
 from sip17_line.exports.records import Basis, Promise
 from sip17_tfds import Source
+from sip17_tfds.errors import some
 
 # A share, and also a count, as a model knows only a sample of very many training photos.
 _MOST_SEEN_SHARE, _MOST_SEEN = 0.2, 100
@@ -77,11 +80,10 @@ def calibrate(
     origin = dataclasses.replace(old.source, about=about, calibrated_from=old.id)
     known_items = [item for item in answers.items if item.part in old.class_names]
 
-    def samples() -> np.ndarray:
-        some = answers.items[:: 1 + len(items) // _SAMPLES]
-        with catalog.opened() as fetch:
-            found = [labelled.parts(model, catalog, item, fetch)[:1] for item in some]
-        return np.stack([part.pixels for parts in found for part in parts])
+    with catalog.opened() as fetch:
+        picked = answers.items[:: 1 + len(items) // _SAMPLES] if network else ()
+        samples = [p for item in picked for p in labelled.parts(model, catalog, item, fetch)[:1]]
+    damaged = labelled.damaged(model, catalog)[1] if score == old.score else known[np.arange(0)]
 
     def claim(made: Manifest) -> contextlib.AbstractContextManager[Any]:
         identity = {"calibrated_from": old.id, "score": score, "threshold": made.threshold}
@@ -92,13 +94,57 @@ def calibrate(
         draft = finishing.Draft(
             staged=Path(temporary),
             fields=old.model_fields | {"score": score, "source": origin},
-            judged={"validation": known, "ood": judged[~is_known]},
+            judged={"validation": known, "ood": judged[~is_known], "damaged": damaged},
             promise=Promise(basis=Basis.CALIBRATION, advice=advice),
             baselines=frames.baselines(model.finder, catalog, known_items, old.pixel_scale),
             onnx=network,
-            samples=samples,
+            samples=lambda: np.stack([part.pixels for part in samples]),
+            measured=lambda: [part.measured for part in samples],
         )
         return finishing.finish(draft, policy, output, claim, unknown_dir)
+
+
+def with_limits(
+    model_dir: files.StrPath,
+    output_dir: files.StrPath,
+    pixels_per_mm: float | None,
+    limits: Mapping[str, Limits],
+) -> Manifest:
+    """Writes a copy of an export with another scale and other limits, and so another id.
+
+    Raises:
+        UsageError: They cannot hold for this export.
+    """
+    model, output = Classifier.load(model_dir), Path(output_dir)
+    old, limits = model.manifest, {name: own for name, own in limits.items() if own != Limits()}
+    if pixels_per_mm is not None and not 0 < pixels_per_mm < math.inf:
+        raise UsageError(f"{pixels_per_mm} pixels a millimetre is no scale; use one above 0.")
+    if limits and not pixels_per_mm:
+        raise UsageError("Limits need the camera's scale; give it, or one part's length.")
+    if pixels_per_mm and not old.measures:
+        raise UsageError(
+            "This model finds no outlines; fit again, with whole parts on a plain belt."
+        )
+    if odd := sorted(set(limits).difference(old.class_names)):
+        raise UsageError(f"The model has no class {some(odd)}; use {some(old.class_names)}.")
+    if output.resolve() == model.folder.resolve():
+        raise UsageError(f"{output} is the export itself; name a new folder.")
+    about = {key: text for key, text in old.source.about.items() if key != "Scale"}
+    about |= {"Scale": f"{pixels_per_mm:g} pixels a millimetre"} if pixels_per_mm else {}
+    made = dataclasses.replace(
+        old,
+        pixels_per_mm=pixels_per_mm and float(pixels_per_mm),
+        limits=limits,
+        source=dataclasses.replace(old.source, about=about),
+    )
+    with tempfile.TemporaryDirectory() as temporary:
+        _copy(model, staged := Path(temporary))
+        if network := _onnx_network(model, is_wanted=False):
+            from sip17_line.exports import onnx_folder  # Importing onnx would slow every --help.
+
+            onnx_folder.write(made, staged, network, *onnx_folder.vectors(old, model.folder))
+        claim = folder.claim(output, "settings.json", {"id": made.id})
+        return finishing.publish(made, staged, output, lambda _: claim)
 
 
 def _onnx_network(model: Classifier, is_wanted: bool) -> bytes | None:

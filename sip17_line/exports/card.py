@@ -17,6 +17,7 @@ _ESTIMATE = (
     "but the same photos chose the settings and train the exported model. It says nothing of\n"
     "unknown parts, or of another camera or lighting."
 )
+CAUGHT = "estimated from classes left out. Closer look-alikes are caught less often."
 
 _CARD = """\
 # Model card
@@ -57,7 +58,9 @@ def summary(manifest: Manifest) -> str:
     lines = promise(manifest)
     for title, rows in tables(manifest):
         lines += ["", title, *(f"  {line}" for line in outcomes.aligned(rows))]
-    if "ood" not in manifest.outcomes:
+    if (caught := manifest.policy.caught) is not None:
+        lines += ["", f"Unknown parts caught: about {caught:.0%}, {CAUGHT}"]
+    elif "ood" not in manifest.outcomes:
         lines += ["", "Unknown parts caught: not measured, as the data has no ood split."]
     if found := warnings(manifest):
         lines += ["", *(f"Warning: {line}" for line in found)]
@@ -87,6 +90,11 @@ def tables(manifest: Manifest) -> Iterator[tuple[str, Sequence[Sequence[str]]]]:
         yield title, outcomes.known_rows(_known(manifest))
     if "ood" in manifest.by_class:
         yield "On unknown parts:", outcomes.unknown_rows(manifest.by_class["ood"])
+    if damaged := manifest.by_class.get("damaged"):
+        yield "On damaged parts:", outcomes.unknown_rows(damaged, "Damaged part")
+    if manifest.limits:
+        rows = [(name, *limits.words()) for name, limits in manifest.limits.items()]
+        yield "Limits, which the figures above leave out:", [("Part", "Length", "Width"), *rows]
 
 
 def warnings(manifest: Manifest) -> list[str]:
@@ -94,6 +102,10 @@ def warnings(manifest: Manifest) -> list[str]:
     # A class that the test images lack is judged by those that set the threshold.
     known = {**manifest.by_class.get("validation", {}), **_known(manifest)}
     own = outcomes.warnings(known, manifest.by_class.get("ood", {}))
+    damaged = outcomes.total(manifest.by_class.get("damaged", {}))
+    if 2 * damaged["accepted"] > damaged["images"]:
+        cure = "add photos of good ones, or move closer" if manifest.inspects else "give --inspect"
+        own = iter([*own, f"Most damaged parts are accepted; {cure}."])
     rejects_all = manifest.policy.basis == Basis.NO_PHOTOS
     return [*(notice.text for notice in manifest.policy.warnings), *(() if rejects_all else own)]
 

@@ -1,5 +1,6 @@
 """From an image to a decision, with an export and without TensorFlow."""
 
+import contextlib
 import dataclasses
 import functools
 import os
@@ -13,14 +14,16 @@ from PIL import Image
 from metrics import uncertainty
 from metrics.neighbours import Reference
 from sip17_core import files
-from sip17_line.exports import drift, networks
+from sip17_line.exports import networks, verdicts
+from sip17_line.exports.heat import HeatMap
+from sip17_line.exports.inputs import NOTHING, Measured
 from sip17_line.exports.learnt import Learnt
 from sip17_line.exports.manifest import FINDER, LEARNT, NEIGHBOURS, REFERENCE, Manifest
-from sip17_line.exports.records import Basis
 from sip17_line.exports.thumbnails import Thumbnails
 from sip17_line.reasons import Code, Reason
 from sip17_line.vision import finder
-from sip17_line.vision.detections import Box, Detection
+from sip17_line.vision.detections import Box, Detection, overlap, region_of, with_margin
+from sip17_line.vision.silhouettes import Size
 from sip17_tfds.errors import DataError
 from sip17_tfds.images import ImageLike, read_picture, shrink, to_rgb
 
@@ -77,12 +80,21 @@ class Part:
         found: Where the finder saw it, and any flaw that rejects it whatever its score.
         pixels: The network's input.
         outputs: The network's outputs, as a batch of one.
+        measured: Its further inputs.
+        heat: Where it is damaged, if the export looks for that.
     """
 
     decision: Decision
     found: Detection | None
     pixels: np.ndarray
     outputs: networks.Outputs
+    measured: Measured = NOTHING
+    heat: HeatMap | None = None
+
+    @property
+    def size(self) -> Size | None:
+        """Its length, width and area in pixels, if the export measures and it could."""
+        return self.measured.size
 
     @property
     def embedding(self) -> np.ndarray:
@@ -183,6 +195,22 @@ class Classifier:
             return [self.judge(frame)]
         return [self.judge(frame, found) for found in self.finder.find(frame)]
 
+    def part_at(self, picture: Image.Image, box: Box | None = None) -> Part:
+        """Judges a stored picture again: the part at `box`, or else the least trusted one.
+
+        Where the finder sees none there, or the picture is no whole frame, the box or the picture
+        is taken for the part.
+        """
+        found = []
+        with contextlib.suppress(DataError):
+            found = self.finder.find(picture) if self.finder else []
+        parts = [
+            self.judge(picture, own) for own in found if not box or overlap(own.box, box) > 0.5
+        ]
+        if parts:
+            return max(parts, key=lambda part: (not part.flaw, part.decision.score))
+        return self.judge(picture.crop(with_margin(box, (0, 0, *picture.size))) if box else picture)
+
     def answer(self, parts: Sequence[Part], path: str | None = None) -> Decision:
         """Returns the decision for a frame that holds these parts."""
         if len(parts) == 1:
@@ -223,25 +251,21 @@ class Classifier:
         manifest = self.manifest
         picture = self.finder.crop(frame, found) if self.finder and found else frame
         pixels = shrink(picture, manifest.image_size, manifest.color, manifest.canvas)
-        outputs = self._network(pixels)
-        score = outputs.scores(manifest.score).item()
+        measured = manifest.measuring(picture, manifest.color)
+        outputs = self._network(pixels, measured)
         best, second = outputs.ranking(manifest.voting)[0]
         label = manifest.class_names[best]
         runner_up = None if second == best else manifest.class_names[second]
         entropies = uncertainty.decompose(outputs.probs)
-        why = Reason(found.flaw) if found and found.flaw else None
-        if not why and manifest.policy.basis == Basis.NO_PHOTOS:
-            why = Reason(Code.NO_THRESHOLD)
-        if not (why or score < manifest.threshold):
-            why = Reason(Code.AMBIGUOUS)
-            if not outputs.is_ambiguous(manifest.score).item():
-                oddity = drift.oddity(picture, manifest.baselines, label)
-                why = Reason(Code.UNFAMILIAR, {"detail": oddity} if oddity else {})
+        why, size = Reason(found.flaw) if found and found.flaw else None, None
+        if not why:
+            why = verdicts.reason(manifest, label, picture, measured, outputs)
+            size = verdicts.millimetres(manifest, measured)
         decision = Decision(
             label=label,
             decision="reject" if why else "accept",
             confidence=float(outputs.probs[0, :, best].mean()),
-            score=score,
+            score=outputs.scores(manifest.score).item(),
             total=entropies.total.item(),
             aleatoric=entropies.aleatoric.item(),
             epistemic=entropies.epistemic.item(),
@@ -250,8 +274,20 @@ class Classifier:
             model=self.id,
             runner_up=runner_up,
             box=found.box if found else None,
+            length_mm=size[0] if size else None,
+            width_mm=size[1] if size else None,
         )
-        return Part(decision, found, pixels, outputs)
+        heat = None
+        if outputs.heat is not None and measured.window:
+            corner = self._corner(frame, found) if found else (0, 0)
+            heat = HeatMap(outputs.heat[0], manifest.threshold, picture, measured.window, corner)
+        return Part(decision, found, pixels, outputs, measured, heat)
+
+    def _corner(self, frame: Image.Image, found: Detection) -> tuple[int, int]:
+        """Returns where a part's crop starts in its frame."""
+        if not self.finder:
+            return 0, 0
+        return with_margin(found.box, region_of(frame, self.finder.roi, self.finder.size))[:2]
 
 
 def export_folder(model_dir: files.StrPath) -> Path:

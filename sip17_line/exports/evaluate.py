@@ -14,6 +14,7 @@ from sip17_core import files
 from sip17_core.errors import UsageError
 from sip17_line.exports import labelled, outcomes
 from sip17_line.exports.classifier import Classifier, Decision
+from sip17_line.exports.outcomes import Judged
 from sip17_tfds import Source
 
 RIGHT, CHECKED, WRONG = "sorted right", "rejected", "sorted wrong"
@@ -43,9 +44,11 @@ class Evaluation:
         fates: `RIGHT`, `CHECKED` or `WRONG` for each photo.
         labels: The names that each photo's parts got.
         scores: The highest score in each photo, if it shows a part.
+        damaged: A row for each photo of a damaged part.
     """
 
-    def __init__(self, answers: labelled.Answers) -> None:
+    def __init__(self, answers: labelled.Answers, damaged: Judged | None = None) -> None:
+        self.damaged = damaged
         self.manifest, self.judged, self.seen = answers.manifest, answers.judged(), answers.seen
         self.ids, self.parts = ([getattr(i, key) for i in answers.items] for key in ("id", "part"))
         self.fates = np.array(list(map(fate, answers.decisions, self.parts)))
@@ -65,6 +68,11 @@ class Evaluation:
             lines += [*outcomes.aligned(outcomes.known_rows(counts[0])), ""]
         if len(unknown):
             lines += [*outcomes.aligned(outcomes.unknown_rows(counts[1])), ""]
+        if self.damaged:
+            caught = self.damaged.by_class(self.manifest.threshold)
+            lines += [*outcomes.aligned(outcomes.unknown_rows(caught, "Damaged part")), ""]
+        if len(known) and self.damaged:
+            lines.append(f"Damage AUROC: {scores.auroc(known.scores, self.damaged.scores):.4f}")
         if len(known) and len(unknown):
             lines.append(f"Unknown-part AUROC: {scores.auroc(known.scores, unknown.scores):.4f}")
         lines += [f"Warning: {line}" for line in outcomes.warnings(*counts)]
@@ -83,7 +91,8 @@ def evaluate(
     source = photos if isinstance(photos, Source) else Source(manual_dir=str(photos))
     models = [Classifier.load(folder) for folder in model_dirs]
     catalog, items = labelled.find(source, preferred="test")
-    return list(map(Evaluation, labelled.run(models, catalog, items, source.skip_damaged)))
+    answers = labelled.run(models, catalog, items, source.skip_damaged)
+    return [*map(Evaluation, answers, (labelled.damaged(model, catalog)[1] for model in models))]
 
 
 def comparison(a: Evaluation, b: Evaluation) -> str:

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +15,13 @@ from sip17_core import files
 from sip17_core.errors import InputError, UsageError
 from sip17_line.exports import card, drift, labelled, networks
 from sip17_line.exports.classifier import Classifier
+from sip17_line.exports.inputs import Measured
 from sip17_line.exports.manifest import CARD, MANIFEST, Manifest, checksum
 from sip17_line.exports.outcomes import Judged
 from sip17_line.exports.records import Promise
 from sip17_line.exports.request import Rule
+
+Claim = Callable[[Manifest], contextlib.AbstractContextManager[Any]]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -32,8 +35,10 @@ class Draft:
         promise: The basis of the threshold, the advice and the warnings.
         baselines: What known parts' photos look like, for the drift alarms.
         ood: Its outputs for the ood split, whose images must not set the threshold.
+        left_out: The scores of classes that were left out, for `Promise.caught`.
         onnx: The network in ONNX, if the folder for other programs is wanted.
         samples: Gives inputs to check that folder on, uint8 `[N, H, W, C]`.
+        measured: Gives their further inputs, if the network has any.
     """
 
     staged: Path
@@ -42,15 +47,17 @@ class Draft:
     promise: Promise = dataclasses.field(default_factory=Promise)
     baselines: Mapping[str, drift.Baseline] = dataclasses.field(default_factory=dict)
     ood: Predictions | None = None
+    left_out: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
     onnx: bytes | None = None
     samples: Callable[[], np.ndarray]
+    measured: Callable[[], Sequence[Measured]] = tuple
 
 
 def finish(
     draft: Draft,
     policy: Policy,
     output: Path,
-    claim: Callable[[Manifest], contextlib.AbstractContextManager[Any]],
+    claim: Claim,
     unknown_dir: files.StrPath | None = None,
 ) -> Manifest:
     """Writes the export, once nothing can refuse it any more, and returns its manifest.
@@ -69,32 +76,41 @@ def finish(
     held, staged = draft.judged["validation"], draft.staged
     if not draft.promise.basis.is_measured:  # Guesses would make it look faultless.
         judged["validation"] = held[np.arange(0)]
+    unknown = np.empty(0)
+    if unknown_dir is not None:
+        model = provisional(draft.fields, staged)
+        unknown = labelled.unknown_scores(model, Path(unknown_dir), draft.ood)
+    cut = threshold(policy, held, draft.fields["score"], unknown)
+    promise = dataclasses.replace(draft.promise, target=str(policy), rule=Rule.of(policy))
+    if len(draft.left_out) and promise.basis.is_measured:
+        promise = dataclasses.replace(promise, caught=float(np.mean(draft.left_out >= cut)))
     made = Manifest(
-        threshold=0.0,
-        policy=dataclasses.replace(draft.promise, target=str(policy), rule=Rule.of(policy)),
-        outcomes={},
+        threshold=cut,
+        policy=promise,
+        outcomes={name: split.outcome(cut) for name, split in judged.items()},
+        by_class={name: split.by_class(cut) for name, split in judged.items()},
         sha256=_checksums(staged),
         baselines={**draft.baselines, **drift.baseline("score", held.scores, held.labels)},
         **draft.fields,
     )
-    unknown = np.empty(0)
-    if unknown_dir is not None:
-        classifier = Classifier(made, networks.load(made, staged), staged)
-        unknown = labelled.unknown_scores(classifier, Path(unknown_dir), draft.ood)
-    cut = threshold(policy, held, made.score, unknown)
-    made = dataclasses.replace(
-        made,
-        threshold=cut,
-        outcomes={name: split.outcome(cut) for name, split in judged.items()},
-        by_class={name: split.by_class(cut) for name, split in judged.items()},
-    )
     if draft.onnx:
         from sip17_line.exports import onnx_folder  # Importing onnx would slow every --help.
 
-        onnx_folder.write(made, staged, draft.onnx, draft.samples())
-        made = dataclasses.replace(made, sha256=_checksums(staged))
+        onnx_folder.write(made, staged, draft.onnx, draft.samples(), draft.measured())
+    return publish(made, staged, output, claim)
+
+
+def provisional(fields: Mapping[str, Any], staged: Path) -> Classifier:
+    """Returns a draft's model, which gives scores before it has a threshold."""
+    made = Manifest(threshold=0, policy=Promise(), outcomes={}, sha256=_checksums(staged), **fields)
+    return Classifier(made, networks.load(made, staged), staged)
+
+
+def publish(made: Manifest, staged: Path, output: Path, claim: Claim) -> Manifest:
+    """Writes an export of all the staged files, and returns its manifest."""
+    made = dataclasses.replace(made, sha256=_checksums(staged))
     with claim(made):
-        return _publish(made, staged, output)
+        return _copy(made, staged, output)
 
 
 def threshold(policy: Policy, held: Judged, score: str, unknown: np.ndarray) -> float:
@@ -107,7 +123,7 @@ def threshold(policy: Policy, held: Judged, score: str, unknown: np.ndarray) -> 
     return policy.threshold(held.scores, held.correct, unknown)
 
 
-def _publish(made: Manifest, staged: Path, output: Path) -> Manifest:
+def _copy(made: Manifest, staged: Path, output: Path) -> Manifest:
     """Copies the staged files, and writes `export.json` last. An equal export is kept."""
     with contextlib.suppress(InputError):
         earlier = Manifest.load(output)

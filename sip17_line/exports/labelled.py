@@ -13,10 +13,13 @@ import numpy as np
 from metrics.predictions import Predictions
 from sip17_core.errors import UsageError
 from sip17_line.exports.classifier import Classifier, Decision, Part
+from sip17_line.exports.inputs import NOTHING
 from sip17_line.exports.manifest import Manifest
 from sip17_line.exports.outcomes import Judged
+from sip17_line.reasons import Code
+from sip17_line.vision.detections import Box
 from sip17_tfds import Source, reading
-from sip17_tfds.catalog import Catalog, Fetch, Item
+from sip17_tfds.catalog import Catalog, Defect, Fetch, Item
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import find_images
 from sip17_tfds.images import read_picture
@@ -52,14 +55,19 @@ class Answers:
     seen: int
 
     def judged(self, score: str | None = None) -> Judged:
-        """Returns a row for each part. A flawed or missed one scores infinity, as none passes."""
+        """Returns a row for each part. A missed one, or one that is barred, scores infinity."""
         score, rows = score or self.manifest.score, []
         for item, parts in zip(self.items, self.parts, strict=True):
-            rows += [
-                (item.part, p.decision.label, np.inf if p.flaw else p.outputs.scores(score).item())
-                for p in parts
-            ] or [(item.part, "", np.inf)]
+            rows += [(item.part, p.decision.label, _score(p, score)) for p in parts] or [
+                (item.part, "", np.inf)
+            ]
         return Judged(*map(np.array, zip(*rows, strict=True)))
+
+
+def _score(part: Part, name: str) -> float:
+    why = part.decision.why
+    is_barred = part.flaw or (why and why.code in (Code.OUT_OF_LIMITS, Code.UNMEASURED))
+    return np.inf if is_barred else part.outputs.scores(name).item()
 
 
 def source(paths: Sequence[str], fields: Mapping[str, Any]) -> Source:
@@ -99,7 +107,13 @@ def run(
                 return error
             for own, classifier, seen in zip(found, classifiers, learnt, strict=True):
                 seen += [item] * any(map(classifier.has_learnt, own))
-            return [[dataclasses.replace(p, pixels=np.empty(0)) for p in own] for own in found]
+            return [
+                [
+                    dataclasses.replace(p, pixels=np.empty(0), measured=NOTHING, heat=None)
+                    for p in own
+                ]
+                for own in found
+            ]
 
         results = dict(zip(items, pool.map(one, items), strict=True))
     usable = {item: found for item, found in results.items() if isinstance(found, list)}
@@ -116,6 +130,30 @@ def run(
         decisions = list(map(classifier.answer, own))
         answers.append(Answers(classifier.manifest, spelt, decisions, own, len(seen)))
     return answers
+
+
+def damaged(
+    classifier: Classifier, catalog: Catalog, boxes: Mapping[str, Box] | None = None
+) -> tuple[list[Defect], Judged]:
+    """Returns the readable photos of damaged parts, and a row for each, of which none is right.
+
+    In a frame, that is the part at the photo's entry in `boxes`, or else the least trusted one.
+    """
+    with catalog.opened() as fetch, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+
+        def one(defect: Defect) -> float | None:
+            try:
+                picture = catalog.picture(fetch, defect.item, classifier.manifest.pixel_scale)
+                part = classifier.part_at(picture, (boxes or {}).get(defect.item.name))
+            except DataError as error:
+                _log.warning(f"Left out {defect.item.id!r}: {error}.")
+                return None
+            return _score(part, classifier.manifest.score)
+
+        scores = dict(zip(catalog.defects, pool.map(one, catalog.defects), strict=True))
+    read = [defect for defect, score in scores.items() if score is not None]
+    parts = np.array([defect.item.part for defect in read], str)
+    return read, Judged(parts, np.full(len(read), ""), np.array([scores[d] for d in read], float))
 
 
 def unknown_scores(classifier: Classifier, folder: Path, ood: Predictions | None) -> np.ndarray:

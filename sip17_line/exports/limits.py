@@ -20,11 +20,22 @@ class Limits:
         for name, value in vars(self).items():
             if value is not None and not 0 <= value < math.inf:
                 raise UsageError(f"A {name} of {value} is no size; give millimetres, or none.")
+            if value is not None:  # So that 5 and 5.0 give an export the same id.
+                object.__setattr__(self, name, float(value))
         pairs = ("min_length", "max_length"), ("min_width", "max_width")
         for least, most in (*pairs, ("min_width", "max_length")):
             low, high = getattr(self, least), getattr(self, most)
             if low is not None and high is not None and low > high:
                 raise UsageError(f"No part has a {least} of {low:g} and a {most} of {high:g} mm.")
+
+    def words(self) -> tuple[str, str]:
+        """Returns the lengths and the widths that they allow."""
+
+        def span(low: float | None, high: float | None) -> str:
+            ends = [f"{word} {x:g}" for word, x in (("from", low), ("to", high)) if x is not None]
+            return f"{' '.join(ends)} mm" if ends else "any"
+
+        return span(self.min_length, self.max_length), span(self.min_width, self.max_width)
 
     def breach(self, length: float, width: float) -> Reason | None:
         """Returns why a part of this size is outside them, if it is."""
@@ -32,6 +43,8 @@ class Limits:
             low, high = getattr(self, f"min_{dimension}"), getattr(self, f"max_{dimension}")
             for side, limit, sign in (("below", low, -1), ("above", high, 1)):
                 if limit is not None and sign * (measured - limit) > 0:
-                    values = {"dimension": dimension, "measured": measured, "side": side}
-                    return Reason(Code.OUT_OF_LIMITS, values | {"limit": limit})
+                    words = {"dimension": dimension, "side": side}
+                    return Reason(
+                        Code.OUT_OF_LIMITS, {**words, "measured": measured, "limit": limit}
+                    )
         return None

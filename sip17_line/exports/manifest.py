@@ -15,6 +15,7 @@ from sip17_core import files
 from sip17_core.errors import InputError
 from sip17_core.formats import Count, Finite, Format, validated
 from sip17_line.exports.drift import Baseline
+from sip17_line.exports.inputs import Measuring
 from sip17_line.exports.limits import Limits
 from sip17_line.exports.records import Promise, Provenance, from_format_3
 from sip17_line.exports.request import FITTED_SCORE, Request
@@ -43,6 +44,7 @@ _DECIDING = (
     *("class_names", "image_size", "color", "canvas", "pixel_scale"),
     *("voting", "score", "threshold"),
 )
+_SIZING = ("measuring", "pixels_per_mm", "limits")  # They decide too, where they are set.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,9 +64,11 @@ class Manifest:
         sha256: The checksum of each of the model's files, by its path in the export.
         pixel_scale: What `read_image` takes for black and white in images of more than 8 bits.
         signals: The weight of each named signal in `FITTED_SCORE`, which the network computes.
+            `DAMAGE` joins it by a maximum, and has a weight of 1.
         by_class: `outcomes` for each split and true class.
         source: What it was made from.
         baselines: The score and the looks of known parts' photos, for the drift alarms.
+        measuring: What the network is given of a picture beside its pixels.
         pixels_per_mm: The camera's scale, if it was given.
         limits: The lengths and widths outside which a part of each class is rejected.
     """
@@ -84,6 +88,7 @@ class Manifest:
     by_class: dict[str, dict[str, dict[str, Count]]] = dataclasses.field(default_factory=dict)
     source: Provenance = dataclasses.field(default_factory=Provenance)
     baselines: dict[str, Baseline] = dataclasses.field(default_factory=dict)
+    measuring: Measuring = dataclasses.field(default_factory=Measuring)
     pixels_per_mm: Annotated[float, msgspec.Meta(gt=0)] | None = None
     limits: dict[str, Limits] = dataclasses.field(default_factory=dict)
 
@@ -93,6 +98,8 @@ class Manifest:
             if getattr(self, name) not in choices:
                 raise ValueError(f"{name!r} is {getattr(self, name)!r:.40}")
 
+        if (self.limits and not self.pixels_per_mm) or (self.pixels_per_mm and not self.measures):
+            raise ValueError("'limits' need 'pixels_per_mm', and that needs an outline")
         if outside := [n for n in self.sha256 if Path(n).anchor or ".." in Path(n).parts]:
             raise ValueError(f"'sha256' names {outside[0]!r:.60}, which is not in the export")
 
@@ -109,7 +116,7 @@ class Manifest:
     @property
     def measures(self) -> bool:
         """Whether it finds each part's outline, and so can have a scale and limits."""
-        return SIZE in self.signals
+        return self.measuring.outline
 
     @property
     def scores(self) -> tuple[str, ...]:
@@ -119,13 +126,16 @@ class Manifest:
     @property
     def model_fields(self) -> dict[str, Any]:
         """The fields that describe the model, whatever its threshold."""
-        return {name: getattr(self, name) for name in (*_DECIDING[:-1], "signals", "source")}
+        names = *_DECIDING[:-1], *_SIZING, "signals", "source"
+        return {name: getattr(self, name) for name in names}
 
     @functools.cached_property
     def id(self) -> str:
         """A hash of all that affects a decision."""
         own = {k: v for k, v in self.sha256.items() if k.split("/")[0] not in (SAVED_MODEL, ONNX)}
-        deciding = json.dumps([[getattr(self, name) for name in _DECIDING], own], sort_keys=True)
+        sizing = _SIZING if self.measuring != Measuring() else ()
+        values = msgspec.to_builtins([getattr(self, name) for name in (*_DECIDING, *sizing)])
+        deciding = json.dumps([values, own], sort_keys=True)
         return hashlib.sha256(deciding.encode()).hexdigest()[:12]
 
     def request(self, photos: str | None = None) -> Request | None:

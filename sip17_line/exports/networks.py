@@ -2,8 +2,9 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from metrics.neighbours import Reference
 from metrics.predictions import Predictions
 from sip17_core import files
 from sip17_line import onnx_model
+from sip17_line.exports.inputs import NOTHING, Measured
 from sip17_line.exports.litert import LiteModel
 from sip17_line.exports.manifest import (
     FITTED_SCORE,
@@ -46,13 +48,15 @@ class Outputs:
         distances: `[N]`, to the training photos.
         embeddings: Unit vectors `[N, R]`.
         signals: From `sip17 fit` only, `[N]` by name: each standardised signal, `UNFAMILIARITY`,
-            and their weighted sum, `FITTED_SCORE`.
+            and the score that they make, `FITTED_SCORE`.
+        heat: `[1, h, w]`, the damage signal of each patch of one image's window, if it has one.
     """
 
     logits: np.ndarray
     distances: np.ndarray
     embeddings: np.ndarray
     signals: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    heat: np.ndarray | None = None
 
     @classmethod
     def joined(cls, parts: Sequence["Outputs"]) -> "Outputs":
@@ -106,8 +110,10 @@ class Outputs:
         return (self.distances < _TRAINED_ON) & bool(self.signals)
 
 
-# From one image, uint8 [H, W, C], to its outputs as a batch of one. Threads may share it.
-Network = Callable[[np.ndarray], Outputs]
+class Network(Protocol):
+    """From one image, uint8 `[H, W, C]`, to its outputs as a batch of one. Threads may share it."""
+
+    def __call__(self, pixels: np.ndarray, measured: Measured = ...) -> Outputs: ...
 
 
 def load(manifest: Manifest, folder: Path) -> Network:
@@ -123,7 +129,7 @@ def load(manifest: Manifest, folder: Path) -> Network:
     if len(reference.basis) != model.num_features:
         raise files.damaged(folder / REFERENCE, f"it does not fit {LITERT}")
 
-    def network(pixels: np.ndarray) -> Outputs:
+    def network(pixels: np.ndarray, measured: Measured = NOTHING) -> Outputs:
         logits, features = model(pixels)
         return Outputs(logits, reference.distances(features), reference.embeddings(features))
 
@@ -134,11 +140,19 @@ def from_onnx(model: bytes) -> Network:
     """Returns the network of a fit's ONNX file, which has an output for each array and signal."""
     session = onnx_model.session(model)
     names = [output.name for output in session.get_outputs()]
+    wanted = input_names(session)
 
-    def network(pixels: np.ndarray) -> Outputs:
-        found = dict(zip(names, session.run(None, {"images": pixels[None]}), strict=True))
+    def network(pixels: np.ndarray, measured: Measured = NOTHING) -> Outputs:
+        tensors = measured.tensors(pixels)
+        found = dict(zip(names, session.run(None, {k: tensors[k] for k in wanted}), strict=True))
         if "doubts" in found:
             found |= zip(FORMAT_2_SIGNALS, found.pop("doubts").T, strict=True)
-        return Outputs(**{name: found.pop(name) for name in _ARRAYS}, signals=found)
+        arrays = {name: found.pop(name) for name in _ARRAYS}
+        return Outputs(**arrays, heat=found.pop("heat", None), signals=found)
 
     return network
+
+
+def input_names(session: Any) -> list[str]:
+    """Returns an ONNX session's inputs, also those that have a default."""
+    return [end.name for end in (*session.get_inputs(), *session.get_overridable_initializers())]

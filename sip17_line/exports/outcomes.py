@@ -90,11 +90,13 @@ def known_rows(classes: Mapping[str, Counts]) -> list[tuple[str, ...]]:
     ]
 
 
-def unknown_rows(classes: Mapping[str, Counts]) -> list[tuple[str, ...]]:
+def unknown_rows(
+    classes: Mapping[str, Counts], heading: str = "Unknown part"
+) -> list[tuple[str, ...]]:
     """Returns a table of unknown classes, the least caught first, with its heading and the sum."""
     ranked = sorted(classes.items(), key=lambda item: -item[1]["accepted"] / item[1]["images"])
     return [
-        ("Unknown part", "Caught"),
+        (heading, "Caught"),
         *(
             (name, share(c["images"] - c["accepted"], c["images"]))
             for name, c in [*ranked, ("(all)", total(classes))]

@@ -31,6 +31,7 @@ class Concern(enum.StrEnum):
     OTHER = "other"
     UNMEASURED = "unmeasured"  # No labelled photo shows the classes `names`.
     GUESSED_SCALE = "guessed_scale"  # The photos do not tell at what scale to render CAD files.
+    DOUBTFUL_MESH = "doubtful_mesh"  # A CAD file may be in another unit, or of another part.
     UNREADABLE = "unreadable"  # The examples' files `names` are damaged, and were left out.
     CONFUSED = "confused"  # The classes `names` are mistaken for each other, so fewer parts pass.
     FEW_PARTS = "few_parts"  # The photos of the classes `names` show too few different parts.

@@ -1,6 +1,7 @@
 """All that a fit is asked to do, in a form that an export stores and a station changes."""
 
 import dataclasses
+import math
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
@@ -13,7 +14,7 @@ from sip17_line.backbones import NAMES
 from sip17_tfds import Source
 
 FITTED_SCORE = "fitted"  # The score that `sip17 fit` chose, which its network computes.
-FOR_CAD = ("unlabelled", "pixels_per_mm", "camera_tilt")
+FOR_CAD = ("unlabelled", "camera_tilt")
 
 T = TypeVar("T")
 
@@ -54,9 +55,18 @@ class Options:
         None, "A folder of STL, OBJ, PLY, 3MF or STEP files, each named after its class."
     )
     unlabelled: str | None = option(None, "With --cad, photos of the line that nobody has named.")
-    pixels_per_mm: float | None = option(None, "With --cad, the scale, if it is not to be found.")
+    pixels_per_mm: float | None = option(
+        None,
+        "The camera's scale, for lengths in millimetres, and for --cad in place of finding it.",
+    )
     camera_tilt: float | None = option(
-        None, "With --cad, the degrees from straight down, likewise."
+        None, "With --cad, the degrees from straight down, if they are not to be found."
+    )
+    limits: str | None = option(
+        None, "A CSV file with class and any of min_length, max_length, min_width and max_width."
+    )
+    inspect: bool | None = option(
+        None, "Whether to look for damage, from good parts alone. By default, with one class."
     )
     examples: str | None = option(
         None, "A CSV file with boxes round a few single parts. It implies --frames."
@@ -64,12 +74,16 @@ class Options:
 
     def __post_init__(self) -> None:
         check(self)
-        for name in ("backbone", "cad"):
+        for name in ("backbone", "cad", "inspect"):
             if self.small and (value := getattr(self, name)):
                 raise UsageError(f"--small has no use for --{name}={value}; drop one.")
         for name in FOR_CAD:
             if (value := getattr(self, name)) is not None and not self.cad:
                 raise UsageError(f"--{name}={value} serves only CAD files; give --cad with it.")
+        if self.pixels_per_mm is not None and not 0 < self.pixels_per_mm < math.inf:
+            raise UsageError(f"--pixels_per_mm={self.pixels_per_mm} is no scale; use one above 0.")
+        if self.inspect and self.score not in (None, FITTED_SCORE):
+            raise UsageError(f"--score={self.score} has no signal for --inspect; drop one.")
         if self.small and self.score == FITTED_SCORE:
             raise UsageError(f"--small has no {FITTED_SCORE} score; use {', '.join(SCORES)}.")
 
@@ -143,7 +157,7 @@ class Request:
     def absolute(self) -> Self:
         """Returns the request as it can be run from any folder."""
         source = _absolute(self.source, "manual_dir", "data_dir", "labels", "ood_dataset")
-        paths = "backbone", "reviewed_dir", "background", "examples", "cad", "unlabelled"
+        paths = "backbone", "reviewed_dir", "background", "examples", "cad", "unlabelled", "limits"
         own = dataclasses.replace(self, source=source, options=_absolute(self.options, *paths))
         return _absolute(own, "unknown_dir")
 

@@ -59,6 +59,8 @@ class Fitted:
         crossed: The rows of train that were cross-validated.
         out_of_fold: What they got from models that had not seen them.
         blocks: A number for each of those, which is shared by photos that were held out together.
+        repeats: A number for each photo of train, which those of one part share.
+        left_out: The scores of photos whose class was left out.
         score: The name of the score.
         signals: The weights of the fitted score, if there is one.
         onnx: The network in ONNX, if there is that form.
@@ -77,6 +79,8 @@ class Fitted:
     crossed: np.ndarray
     out_of_fold: Outputs
     blocks: np.ndarray | None = None
+    repeats: np.ndarray | None = None
+    left_out: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
     score: str
     signals: dict[str, float] = dataclasses.field(default_factory=dict)
     onnx: bytes | None

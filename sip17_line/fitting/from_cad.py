@@ -1,18 +1,26 @@
 """What CAD files and unlabelled photos add to the training set of the labelled photos."""
 
 import dataclasses
-from typing import NamedTuple
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from sip17_line.exports.records import Concern, Notice
 from sip17_line.fitting.ensemble import transfer
 from sip17_line.fitting.ensemble.head import Rows, spread_of
 from sip17_line.fitting.ensemble.training_set import TrainingSet
+from sip17_line.fitting.features import changes, light
 from sip17_line.fitting.features.pooled import Features, chunks
-from sip17_line.fitting.fitted import Pair, Task
+from sip17_line.fitting.fitted import Fitted, Pair, Task
 from sip17_line.fitting.sampling import balanced, shuffled
+from sip17_line.fitting.score.signals import Score
 from sip17_line.fitting.selection.design import MOST_VARIED, Design
 from sip17_tfds import Split, Splits
+from sip17_tfds.errors import some
+
+if TYPE_CHECKING:  # It needs the `cad` extra.
+    from sip17_line.fitting.examples.renders import Renders
 
 RENDERS = 150  # Of each part.
 
@@ -38,9 +46,45 @@ class Added(NamedTuple):
     words: dict[str, str]
 
 
-def add(task: Task, data: Splits, design: Design, features: Features, own: TrainingSet) -> Added:
-    """Returns `own`, the training set of `data.train`, with all that the CAD files teach."""
+def photos_have_a_say(renders: "Renders", data: Splits) -> bool:
+    """Returns whether the labelled photos are needed, and enough, to choose a design by."""
+    classes = len(np.unique(data.train.labels))
+    return not set(data.class_names) <= set(renders.names) and 2 <= classes <= len(data.train) / 2
+
+
+def design(
+    task: Task, data: Splits, backbone: str, canvas: int, color: bool
+) -> tuple[Design, light.Belt]:
+    """Returns the design where they are not, and its light. Renders take the copies' place."""
     assert task.photos.renders
+    shown = data.train or task.photos.read_unlabelled(data) or task.photos.renders.split(data, 8)
+    belt, score = light.belt_of(shown.images), Score(sure_below=0.0)
+    ignored = frozenset(changes.EVERYDAY)
+    return Design(
+        backbone, canvas, color, match_light=bool(belt), invariances=ignored, score=score
+    ), belt
+
+
+def warnings(task: Task, fitted: Fitted) -> Iterator[Notice]:
+    """Yields what a user must know of a model that has classes from CAD files."""
+    if drawn := sorted(set(fitted.data.class_names).difference(task.photos.catalog.class_names)):
+        text = (
+            f"No labelled photo shows {some(drawn)}, so the accuracy on it is unmeasured. The "
+            "station's audit measures it."
+        )
+        yield Notice(text, Concern.UNMEASURED, drawn)
+    has_photos = len(fitted.data.train) or fitted.guessed
+    if has_photos and fitted.pairs and all(own[0].photo is None for own in fitted.pairs.values()):
+        yield Notice(
+            "No photo shows a part that has a CAD file, so the model may know those parts by "
+            "being rendered, and miss them on the line; add some to --unlabelled."
+        )
+
+
+def add(task: Task, data: Splits, design: Design, features: Features, own: TrainingSet) -> Added:
+    """Returns `own`, the training set of `data.train`, with all that any CAD files teach."""
+    if not task.photos.renders:
+        return Added(own, data.train, {}, {}, {})
     words = task.photos.renders.estimate.words()
     task.say(f"Rendering. Scale: {words['Scale']}. Camera tilt: {words['Camera tilt']}.")
     drawn, names = task.photos.renders.split(data, RENDERS), np.array(data.class_names)

@@ -1,10 +1,24 @@
-"""Picks photos for a sample or a fold."""
+"""Picks photos for a sample or a fold, and works through them."""
 
+import concurrent.futures
 import hashlib
+from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 import numpy as np
 
 FOLDS = 5
+
+_THREADS = 2  # Each may hold a head's kernels, so more would cost memory.
+
+S = TypeVar("S")
+T = TypeVar("T")
+
+
+def in_threads(work: Callable[[S], T], items: Iterable[S]) -> list[T]:
+    """Returns what `work` gives for each item."""
+    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
+        return list(pool.map(work, items))
 
 
 def balanced(labels: np.ndarray, order: np.ndarray, count: int) -> np.ndarray:

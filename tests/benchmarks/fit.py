@@ -2,7 +2,6 @@
 
     python tests/benchmarks/fit.py quality SCRATCH PHOTOS...   # The hard cases if none is named.
     python tests/benchmarks/fit.py floats SCRATCH PHOTOS...    # The same without 8-bit arithmetic.
-    python tests/benchmarks/fit.py day_one SCRATCH PHOTOS      # Twelve photos of each part.
     python tests/benchmarks/fit.py bound SCRATCH PHOTOS...     # --max_error, by two scores.
     python tests/benchmarks/fit.py first SCRATCH PHOTOS        # A first fit, and two later ones.
     python tests/benchmarks/fit.py line SCRATCH PHOTOS         # The line recipe and its export.
@@ -37,10 +36,11 @@ from metrics import scores
 from metrics.policy import CannotCertifyError, MaxError
 from sip17_line import backbones, onnx_model
 from sip17_line.backbones import integer
-from sip17_line.fitting import Options, pretrained, threshold
+from sip17_line.fitting import Options, pretrained
 from sip17_line.fitting.examples.photos import Photos
 from sip17_line.fitting.features import pooled
 from sip17_line.fitting.fitted import Task
+from sip17_line.fitting.threshold import basis
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 # Prints the mean milliseconds of an export on some files, for each line that it is sent.
@@ -124,25 +124,6 @@ def floats(scratch, *sets):
         quality(scratch, *sets, beside=lambda *_: (np.nan, np.nan))
 
 
-def day_one(scratch, photos):
-    rows = []
-    for seed in SEEDS:
-        few, rng = fresh(scratch / "few"), np.random.default_rng(seed)
-        for part in sorted(Path(photos, "train").iterdir()):
-            (few / "train" / part.name).mkdir(parents=True)
-            for file in rng.permutation(sorted(part.iterdir()))[:12]:
-                shutil.copy(file, few / "train" / part.name)
-        for split in ("test", "ood"):  # They choose nothing, and there is no validation.
-            shutil.copytree(Path(photos, split), few / split)
-        fitted = trained(scratch, few, seed)
-        none, unseen, *judged = map(fitted.judged, ("validation", "train", "test", "ood"))
-        policy, held, _ = threshold.basis(None, none, unseen, fitted.data.class_names)
-        passed = [np.mean(j.scores < policy.threshold(held.scores, held.correct)) for j in judged]
-        rows.append((judged[0].correct.mean(), passed[0], 1 - passed[1]))
-        print(f"  seed {seed}: {np.round(rows[-1], 3)} {list(fitted.chosen.values())}")
-    print("Accuracy {:.3f}, accepted {:.3f}, caught {:.3f}".format(*np.mean(rows, axis=0)))
-
-
 def bound(scratch, *sets):
     policy = MaxError(0.05)
     for photos in sets:
@@ -151,7 +132,7 @@ def bound(scratch, *sets):
             object.__setattr__(fitted, "score", score)
             splits = fitted.judged("validation"), fitted.judged("train")
             with contextlib.suppress(CannotCertifyError):
-                held = threshold.basis(policy, *splits, fitted.data.class_names).judged
+                held = basis.choose(policy, basis.Evidence(*splits, fitted.data.class_names)).judged
                 found = fitted.judged("test").outcome(policy.threshold(held.scores, held.correct))
                 print(Path(photos).name, score, found)
 
@@ -251,7 +232,7 @@ def scale(scratch, count, classes):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     sys.stdout.reconfigure(line_buffering=True)
-    parts = quality, floats, day_one, bound, first, line, release, decision, scale
+    parts = quality, floats, bound, first, line, release, decision, scale
     commands = {f.__name__: f for f in parts}
     if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)

@@ -21,9 +21,9 @@ from sip17_line.fitting import Options, from_cad
 from sip17_line.fitting.ensemble import transfer
 from sip17_line.fitting.ensemble.head import Rows
 from sip17_line.fitting.examples.photos import Photos
-from sip17_line.fitting.features import light
+from sip17_line.fitting.features import changes, light
 from sip17_line.fitting.features.pooled import Features
-from sip17_line.fitting.selection import choices
+from sip17_line.fitting.selection.design import Design
 from sip17_tfds import Source
 from sip17_tfds.images import read_image
 
@@ -49,7 +49,7 @@ def added(scratch, cad, photos, test):
     train, drawn = data.train, found.renders.split(data, from_cad.RENDERS)
     features = Features.of(backbones.load(backbones.DEFAULT), 112, found.source.cache_dir)
     features = dataclasses.replace(features, belt=light.belt_of(train.images))
-    design = choices.for_renders(backbones.DEFAULT, data.canvas, True, True)
+    design = Design(backbones.DEFAULT, data.canvas, True, invariances=frozenset(changes.EVERYDAY))
     rows = Rows(features(train.images, design.views), train.labels, train.groups)
     training = design.training_set(features, train.images, rows, np.arange(len(train)))
     print("| Part | The others have CAD files too | They have none |")

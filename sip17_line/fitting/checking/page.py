@@ -60,11 +60,11 @@ def _page(findings: Findings, title: str) -> str:
     counts = summary.counts(data)
     shown = [part for part in counts if members[part]][:_MOST_SHEETS]
     each = max(_FEWEST_ON_A_SHEET, min(_ON_A_SHEET, _ON_ALL_SHEETS // max(1, len(shown))))
-    sheets = {}
+    picked = {}
     for part in shown:
         # Spread out, because consecutive photos can be near-copies.
         picks = np.linspace(0, len(members[part]) - 1, min(each, len(members[part]))).astype(int)
-        sheets[part] = [members[part][pick] for pick in picks]
+        picked[part] = [members[part][pick] for pick in picks]
 
     return sheets.render(
         "checking/page.html.jinja",
@@ -72,7 +72,7 @@ def _page(findings: Findings, title: str) -> str:
         findings=findings,
         data=data,
         counts=counts,
-        sheets=sheets,
+        sheets=picked,
         splits=SPLITS,
         table=TABLE,
         frames=sheets.frames(findings.framed),

@@ -58,6 +58,7 @@ class Raw(NamedTuple, Generic[T]):
         log_chord: The same for the squared chord to the nearest by angle.
         local_spacing: The mean `log_distance` of the training photos near it.
         local_chord: Their mean `log_chord`.
+        size: How far it is from the sizes of its best class. A head leaves it NaN.
     """
 
     votes: T
@@ -65,6 +66,7 @@ class Raw(NamedTuple, Generic[T]):
     log_chord: T
     local_spacing: T
     local_chord: T
+    size: T
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -142,7 +144,9 @@ class Head:
             near = np.argpartition(distances, self.neighbours - 1)[..., : self.neighbours]
             local = np.take_along_axis(self.spacing[:, None], near, axis=-1).mean(axis=-1)
             votes = (kernels @ self.weights).transpose(1, 0, 2)
-            parts.append((votes, *np.log(distances.min(axis=-1)), *local))
+            parts.append(
+                (votes, *np.log(distances.min(axis=-1)), *local, np.full(len(votes), np.nan))
+            )
         return Raw(*map(np.concatenate, zip(*parts, strict=True)))
 
     @property

@@ -20,7 +20,7 @@ from sip17_line.vision import marks
 from sip17_line.vision.detections import Box, with_margin
 from sip17_tfds import Source, reading
 from sip17_tfds.catalog import Box as Cut
-from sip17_tfds.catalog import Catalog, Fetch, Item, hold_out
+from sip17_tfds.catalog import Catalog, Defect, Fetch, Item, hold_out
 from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import find_images
 from sip17_tfds.image_folder import layout
@@ -51,6 +51,7 @@ class Gathered:
         roi: The region to look at, if there is one.
         marks: Boxes for the detector, in an item's file or at a path.
         scene: Frames that nobody has labelled, for the detector.
+        table: The last table of examples, or an empty one.
         warnings: On what was left out.
     """
 
@@ -77,6 +78,7 @@ class Gathered:
             self.frames |= all(_ONE_PART.search(item.name) for item in self.catalog.items)
         if options.examples:
             self._place_marks(Path(options.examples))
+        self.table = reviewed or own or Examples([])
         self.meshes = self._meshes_in(options.cad) if options.cad else {}
         if own:
             self._add_table(own, Path(str(source.manual_dir)), "")
@@ -132,7 +134,9 @@ class Gathered:
             name = renamed.get(item.part, item.part)
             return item._replace(split="ood") if name is None else item._replace(part=name)
 
-        self.catalog = dataclasses.replace(self.catalog, items=[*map(moved, self.catalog.items)])
+        defects = [defect._replace(item=moved(defect.item)) for defect in self.catalog.defects]
+        items = [*map(moved, self.catalog.items)]
+        self.catalog = dataclasses.replace(self.catalog, items=items, defects=defects)
         named = ((renamed.get(name, name), path) for name, path in self.meshes.items())
         self.meshes = {name: path for name, path in named if name is not None}
         self.renamed = dict(renamed)
@@ -163,30 +167,34 @@ class Gathered:
             ]
 
         trained = {item.part for item in self.catalog.items if item.split == "train"}
-        trained |= {row.label for row in rows if row.origin != Origin.AUDITED}.union(self.meshes)
-        items, paths = [], {}
+        trained |= {row.label for row in rows if not (row.origin == Origin.AUDITED or row.damaged)}
+        trained.update(self.meshes)
+        items, paths = {}, {}
         for row in rows:
             name = prefix + row.file + ("#{},{},{},{}".format(*row.box) if row.box else "")
             is_held_out = row.origin == Origin.AUDITED and row.label in trained
             is_fixed = (bool(prefix) and not is_first) or row.origin != Origin.TAUGHT
-            item = Item(
-                name, row.label, "validation" if is_held_out else "train", "", None, is_fixed
-            )
+            group = f"{row.label} at {row.time}" if row.time else ""
+            split = "validation" if is_held_out else "train"
+            item = Item(name, row.label, split, group, None, is_fixed)
             if row.box and (self.frames or self.roi):
                 self.boxes[name] = row.box
             elif row.box:
                 item = item._replace(box=Cut(*with_margin(row.box, _ANYWHERE), in_pixels=True))
-            items.append(item)
+            items[name] = item  # The later row counts.
             self.examples[name], paths[item.file] = row, folder / row.file
         stats = {name: path.stat() for name, path in paths.items()}
+        good = [item for name, item in items.items() if not self.examples[name].damaged]
+        damaged = (item for name, item in items.items() if self.examples[name].damaged)
         added = Catalog(
-            list({item.name: item for item in items}.values()),  # The later row counts.
+            good,
             lambda: contextlib.nullcontext(lambda name: str(paths[name])),
             str(folder.resolve()),
             {name: f"{s.st_size} {s.st_mtime_ns} {s.st_ino}" for name, s in stats.items()},
             f"The classes are those of {TABLE}.",
+            defects=[Defect(item._replace(split="validation"), "damaged") for item in damaged],
         )
-        known = {item.part for item in items}.union(self.meshes)
+        known = {item.part for item in good}.union(self.meshes)
         kept = [i for i in self.catalog.items if i.split != "ood" or i.part not in known]
         self.catalog = _joined(dataclasses.replace(self.catalog, items=kept), added)
 
@@ -264,5 +272,5 @@ def _joined(first: Catalog, second: Catalog) -> Catalog:
             yield lambda name: other(name) if name in second.stamps else one(name)
 
     stamps = {**first.stamps, **second.stamps} if first.stamps else {}
-    items = [*first.items, *second.items]
-    return dataclasses.replace(first, items=items, opened=opened, stamps=stamps)
+    items, defects = [*first.items, *second.items], [*first.defects, *second.defects]
+    return dataclasses.replace(first, items=items, defects=defects, opened=opened, stamps=stamps)

@@ -9,17 +9,20 @@ import numpy as np
 
 from metrics.policy import Policy
 from sip17_core.errors import UsageError
+from sip17_line.capture import videos
 from sip17_line.exports import drift, frames
 from sip17_line.exports.records import Notice
-from sip17_line.exports.request import Options
+from sip17_line.exports.request import FITTED_SCORE, Options
 from sip17_line.fitting.examples import odd_classes, scenes, sessions, unlabelled
 from sip17_line.fitting.examples.framed import Framed, settled_scale
 from sip17_line.fitting.examples.gathering import UNLABELLED, Gathered
+from sip17_line.fitting.examples.measured import Measurer
 from sip17_line.fitting.examples.table import Origin
 from sip17_line.fitting.sampling import shuffled
 from sip17_line.vision.detector import Detector
 from sip17_tfds import Source, Split, Splits, reading
 from sip17_tfds.catalog import Item, check_classes, digest
+from sip17_tfds.errors import some
 from sip17_tfds.pixels import decoding
 from sip17_tfds.source import AUTO_CANVAS
 from sip17_tfds.splits import SPLITS
@@ -43,6 +46,10 @@ class Photos:
         renders: The parts of `--cad`, if any.
         renamed: What a table of examples did to the classes of the photos.
         class_names: The known parts, whether from photos or from CAD files.
+        table: The last table of examples, whose settings override the options.
+        damaged: A catalog whose `defects` are the damaged parts, in whole frames if there are any.
+        boxes: The one part that a frame's label is for, by the item's name.
+        inspect: Whether damage is sought.
     """
 
     def __init__(self, source: Source, options: Options) -> None:
@@ -60,6 +67,13 @@ class Photos:
         named = [*(item for item in catalog.items if item.part != UNLABELLED), *found.drawn]
         check_classes(named, least=2 if options.small else 1)
         self.class_names = dataclasses.replace(catalog, items=named).class_names
+        known = [
+            d for d in catalog.defects if d.item.part in self.class_names and d.item.split != "ood"
+        ]
+        self.damaged = dataclasses.replace(catalog, defects=known)
+        self.table, self.boxes = found.table, found.boxes
+        self.inspect = self._inspects(options)
+        self._measurer: Measurer | None = None
         self._whole, self._frames = catalog, {item.name: item for item in catalog.items}
         if found.frames or found.roi:
             if not catalog.items:
@@ -76,6 +90,29 @@ class Photos:
         self.catalog, self.unlabelled = unlabelled.apart(catalog)
         if self.renders:
             self.renders.look_at([self.catalog, self.unlabelled], source.pixel_scale)
+
+    def _inspects(self, options: Options) -> bool:
+        wanted = options.inspect if self.table.inspect is None else self.table.inspect
+        shown = {item.part for item in self._found.catalog.items if item.split == "train"}
+        unseen = sorted(set(self.class_names) - shown)
+        can = not options.small and options.score in (None, FITTED_SCORE)
+        if wanted and (unseen or not can):
+            why = f"photos of good parts of {some(unseen)}" if can else "the fitted score"
+            raise UsageError(f"Looking for damage needs {why}; add that, or turn --inspect off.")
+        return can and not unseen and len(self.class_names) == 1 if wanted is None else wanted
+
+    def measurer(self, data: Splits) -> Measurer:
+        """Returns what measures these photos at full resolution."""
+        if not self._measurer:
+            self._measurer = Measurer(self.catalog, data, self.finder(), self.inspect)
+        return self._measurer
+
+    def typed_lengths(self) -> dict[str, float]:
+        """Returns the length in millimetres of each photo's part that has one, by its id."""
+        rows = (
+            (i, self._found.examples.get(self._frames[i.name].name)) for i in self.catalog.items
+        )
+        return {item.id: row.length_mm for item, row in rows if row and row.length_mm}
 
     @functools.cached_property
     def _sessions(self) -> dict[str, int]:
@@ -169,6 +206,17 @@ class Photos:
         known += [i._replace(part=guessed[i.id]) for i in self.unlabelled.items if i.id in guessed]
         return frames.baselines(None, self._all, known, data.pixel_scale)
 
+    def tracks(self, ids: np.ndarray) -> np.ndarray:
+        """Returns a name for each of these photos, which the views of one tracked part share."""
+        names = {}
+        for item in self._items(ids.tolist()):
+            source = self._frames[item.name]
+            if source.name in self._found.examples:
+                names[item.id] = source.group
+            elif videos.is_video(source.name):
+                names[item.id] = item.group
+        return np.array([names.get(name) or name for name in ids])
+
     def is_reviewed(self, ids: np.ndarray) -> np.ndarray:
         """Returns whether each of these photos was picked for being rejected."""
         return np.isin(ids, self._ids(lambda item: self._found.origin(item) == Origin.REVIEWED))
@@ -195,7 +243,11 @@ class Photos:
     def digest(self) -> str:
         """Returns a hash of the photos' names, classes and splits."""
         meshes = [f"{m.name}\0{m.digest}" for m in self.renders.meshes] if self.renders else []
-        return digest(sorted(f"{i.id}\0{i.part}\0{i.split}" for i in self._whole.items) + meshes)
+        items = [
+            *self._whole.items,
+            *(d.item for d in self._whole.defects if d.item.split != "test"),
+        ]
+        return digest(sorted(f"{i.id}\0{i.part}\0{i.split}" for i in items) + meshes)
 
     def finder(self) -> Detector | None:
         """Returns what cuts parts out. A part that no photo shows may be of any size."""

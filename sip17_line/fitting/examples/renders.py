@@ -39,6 +39,7 @@ class Renders:
         guessed = ["No photo tells the scale of the renders; give --pixels_per_mm."] * is_guessed
         for text in found.warnings or guessed:
             yield Notice(text, Concern.GUESSED_SCALE)
+        yield from (Notice(text, Concern.DOUBTFUL_MESH) for text in found.doubts)
 
     def look_at(self, catalogs: Sequence[Catalog], pixel_scale: str | None) -> None:
         """Takes the crops that the scene is estimated from."""

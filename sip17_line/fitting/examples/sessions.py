@@ -20,7 +20,8 @@ from sip17_tfds.errors import DataError
 UNKNOWN = -1
 
 _PAUSE = 2 * 3600  # Seconds without a photo that end a session.
-_MOST_HELD = 0.75  # Of a class. Without more than this, it would score as an unknown part.
+# With less of its class left to learn from, a session would score as an unknown part.
+_MOST_HELD, _LEAST_LEFT = 0.75, 12
 _STAMP = re.compile(
     r"(?<!\d)(?:20)?(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)\D{0,4}(\d\d)[-_:.]?(\d\d)[-_:.]?(\d\d)"
     r"(?:\d{3}){0,2}(?!\d)"
@@ -71,7 +72,8 @@ def told_apart(labels: Sequence | np.ndarray, sessions: np.ndarray) -> np.ndarra
     labels, is_apart = np.asarray(labels), np.zeros(len(labels), bool)
     for label in np.unique(labels):
         own = (labels == label) & (sessions != UNKNOWN)
-        is_apart |= own & (np.bincount(sessions[own], minlength=1).max() <= _MOST_HELD * own.sum())
+        most = min(_MOST_HELD * own.sum(), own.sum() - _LEAST_LEFT)
+        is_apart |= own & (np.bincount(sessions[own], minlength=1).max() <= most)
     return is_apart
 
 

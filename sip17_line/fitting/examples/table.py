@@ -7,6 +7,9 @@ so a class may be called anything, and the files' own names mean nothing.
 import dataclasses
 import enum
 from pathlib import Path
+from typing import Annotated
+
+import msgspec
 
 from sip17_core import files
 from sip17_core.formats import Format
@@ -14,6 +17,8 @@ from sip17_line.exports.limits import Limits
 from sip17_line.vision.detections import Box
 
 TABLE = "examples.json"
+
+_Positive = Annotated[float, msgspec.Meta(gt=0)]
 
 
 class Origin(enum.StrEnum):
@@ -33,7 +38,8 @@ class Example:
         label: Its class.
         origin: How it was picked.
         box: The part, if the file is a whole frame.
-        time: When it was photographed, in seconds since 1970.
+        time: When it was photographed, in seconds since 1970. The examples of a class that share
+            it are views of one part.
         damaged: Whether a person found it damaged. Such a part never trains, whatever its origin.
         length_mm: Its longer side, if that was measured. It gives the camera's scale.
     """
@@ -44,7 +50,7 @@ class Example:
     box: Box | None = None
     time: float | None = None
     damaged: bool = False
-    length_mm: float | None = None
+    length_mm: _Positive | None = None
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,7 +92,7 @@ class Examples:
     marks: list[Mark] = dataclasses.field(default_factory=list)
     scene: list[str] = dataclasses.field(default_factory=list)
     inspect: bool | None = None
-    pixels_per_mm: float | None = None
+    pixels_per_mm: _Positive | None = None
     limits: dict[str, Limits] | None = None
 
 

@@ -1,13 +1,17 @@
 """Varied copies of the network's input, uint8 `[H, W, C]`: what another day or part might show."""
 
+import dataclasses
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from sip17_line.exports.inputs import Measured
 from sip17_line.fitting.features import light
+from sip17_line.vision.silhouettes import Size
+from sip17_line.vision.windows import Window
 
 Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
@@ -132,15 +136,33 @@ class Sweep(NamedTuple):
         steps: The strengths.
         words: Formats one.
         change: Takes an image, a strength and a generator.
+        shrinks: Whether the strength is a share by which the part gets smaller.
     """
 
     steps: tuple[float, ...]
     words: str
     change: Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
+    shrinks: bool = False
 
     def at(self, step: float) -> Change:
         """Returns the change of one strength."""
         return lambda image, rng: self.change(image, step, rng)
+
+    def __call__(
+        self, images: np.ndarray, measured: Sequence[Measured], step: float
+    ) -> tuple[np.ndarray, list[Measured]]:
+        """Returns a network's inputs after the change. A window follows the part's size."""
+
+        def changed(size: Size | None, window: Window | None) -> Measured:
+            if self.shrinks:
+                left = 1 - step
+                return Measured(size and Size(*np.multiply(size, [left, left, left**2])), window)
+            if window:
+                pixels = copies([window.pixels], self.at(step))[0]
+                window = dataclasses.replace(window, pixels=pixels)
+            return Measured(size, window)
+
+        return copies(images, self.at(step)), [changed(*own) for own in measured]
 
 
 SWEEPS = {
@@ -153,6 +175,6 @@ SWEEPS = {
         (80, 50, 20), "JPEG quality {}", lambda x, s, _: _in_photo(x, lambda p: _compressed(p, s))
     ),
     "Further away": Sweep(
-        (0.03, 0.06, 0.12), "{:.0%} smaller", lambda x, s, _: _warped(x, 0, 1 - s)
+        (0.03, 0.06, 0.12), "{:.0%} smaller", lambda x, s, _: _warped(x, 0, 1 - s), True
     ),
 }

@@ -3,6 +3,7 @@
 The belt is the median of an image's rim. The NumPy and ONNX forms give the same pixels.
 """
 
+import cv2
 import numpy as np
 
 from sip17_line.backbones.graph import Graph
@@ -28,27 +29,46 @@ def rim(images: np.ndarray) -> np.ndarray:
     return np.sort(pixels, axis=1)[:, pixels.shape[1] // 2]
 
 
+def gains(images: np.ndarray, belt: Belt) -> np.ndarray:
+    """Returns the factors `[N, C]` that bring uint8 `[N, H, W, C]` to the light of `belt`."""
+    if not belt:
+        return np.ones((len(images), images.shape[-1]), np.float32)
+    return (np.array(belt, np.float32) / rim(images).clip(1)).clip(*_GAINS)[:, _guides(belt)]
+
+
+def relit(image: np.ndarray, factors: np.ndarray) -> np.ndarray:
+    """Returns uint8 `[H, W, C]` times its gains."""
+    table = np.rint(np.arange(256, dtype=np.float32)[:, None, None] * factors).clip(0, 255)
+    return cv2.LUT(np.ascontiguousarray(image), table.astype(np.uint8)).reshape(image.shape)
+
+
 def matched(images: np.ndarray, belt: Belt) -> np.ndarray:
     """Returns uint8 `[N, H, W, C]` in the light of `belt`."""
-    if not belt:
+    if not (belt and len(images)):
         return images
-    gains = (np.array(belt, np.float32) / rim(images).clip(1)).clip(*_GAINS)[:, _guides(belt)]
-    return np.rint(images * gains[:, None, None]).clip(0, 255).astype(np.uint8)
+    return np.stack([*map(relit, images, gains(images, belt))])
 
 
-def graph(g: Graph, pixels: str, side: int, belt: Belt) -> str:
-    """Adds `matched`, for one image's uint8 `pixels` `[side * side, C]`."""
+def gains_graph(g: Graph, pixels: str, side: int, belt: Belt) -> str | None:
+    """Adds `gains`, for one image's uint8 `pixels` `[side * side, C]`, unless there is no belt."""
     if not belt:
-        return pixels
+        return None
     places = _places(side)
     edge = g("Transpose", g.cast(g("Gather", pixels, places), np.float32))  # [C, P]
     lower, _ = g.top(edge, len(places) // 2 + 1, largest=False)
     median = g("Max", g("ReduceMax", lower, [1], keepdims=0), 1.0)
-    gains = g("Clip", g("Div", np.array(belt, np.float32), median), *_GAINS)
+    factors = g("Clip", g("Div", np.array(belt, np.float32), median), *_GAINS)
+    return g("Gather", factors, _guides(belt))
+
+
+def relit_graph(g: Graph, image: str, factors: str | None) -> str:
+    """Adds `relit`, for uint8 `[1, H, W, C]`."""
+    if not factors:
+        return image
     # By whole rows, since broadcasting over three channels is slow.
-    rows = g.cast(g("Reshape", pixels, [side, -1]), np.float32)
-    lit = g("Mul", rows, g("Gather", gains, np.tile(_guides(belt), side)))
-    return g("Reshape", g("QuantizeLinear", lit, 1.0, np.uint8(0)), [side * side, -1])
+    rows = g.cast(g("Reshape", image, [0, 0, -1]), np.float32)
+    lit = g("Mul", rows, g("Tile", factors, g("Shape", image, start=2, end=3)))
+    return g("Reshape", g("QuantizeLinear", lit, 1.0, np.uint8(0)), g("Shape", image))
 
 
 def _places(side: int) -> np.ndarray:

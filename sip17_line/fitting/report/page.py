@@ -10,10 +10,10 @@ from sip17_core import files
 from sip17_line.exports import card, outcomes
 from sip17_line.exports.manifest import Manifest
 from sip17_line.exports.outcomes import Judged
-from sip17_line.fitting.examples.framed import Framed
+from sip17_line.fitting.examples.photos import Photos
 from sip17_line.fitting.fitted import Fitted
-from sip17_line.fitting.report import sheets
-from sip17_line.fitting.threshold import AcceptNone
+from sip17_line.fitting.report import heat_maps, sheets
+from sip17_line.fitting.threshold.basis import AcceptNone
 
 _MOST_PICTURES = 14
 _BINS = 40
@@ -32,7 +32,7 @@ def ranking(fitted: Fitted) -> str:
     return line
 
 
-def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None) -> None:
+def write(path: Path, manifest: Manifest, fitted: Fitted, photos: Photos, export: Path) -> None:
     """Writes the page, which needs no other file."""
     split = fitted.measured_on or "train"
     known, unknown = fitted.judged(split), fitted.judged("ood")
@@ -47,6 +47,11 @@ def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None)
     if len(unknown):
         caught = int((unknown.scores >= manifest.threshold).sum())
         headline["Unknown parts caught"] = outcomes.share(caught, len(unknown))
+    elif (estimate := manifest.policy.caught) is not None:
+        headline["Unknown parts caught"] = f"{estimate:.0%} {card.CAUGHT}"
+    if damaged := manifest.outcomes.get("damaged"):
+        rejected = damaged["images"] - damaged["accepted"]
+        headline["Damaged parts caught"] = outcomes.share(rejected, damaged["images"])
     if len(unknown) and len(known):
         headline["Unknown-part AUROC"] = f"{scores.auroc(known.scores, unknown.scores):.3f}"
     is_accepted = known.scores < manifest.threshold
@@ -67,11 +72,12 @@ def write(path: Path, manifest: Manifest, fitted: Fitted, framed: Framed | None)
         warnings=card.warnings(manifest),
         tables=list(card.tables(manifest)),
         histogram=_histogram(known, unknown, manifest.threshold),
+        heat_maps=heat_maps.sheets(export, fitted, photos) if manifest.inspects else [],
         pairs=dict(list(fitted.pairs.items())[:100]),
         uri=sheets.uri,
         classes=[(train.parts[row], sheets.uri(train.images[row])) for row in firsts[:100]],
         swept=_swept(fitted, manifest.threshold),
-        frames=sheets.frames(framed),
+        frames=sheets.frames(photos.framed),
         galleries=[_gallery(fitted, *gallery) for gallery in galleries],
     )
     with files.atomic_write(path) as file:

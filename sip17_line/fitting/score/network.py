@@ -1,8 +1,9 @@
 """A fitted model from pixels to `networks.Outputs`, in NumPy and as one ONNX file."""
 
-import copy
 import dataclasses
-from collections.abc import Sequence
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import onnx
@@ -10,12 +11,15 @@ import onnx
 from metrics.neighbours import subspace
 from sip17_line.backbones.extractor import view
 from sip17_line.backbones.graph import Graph, Signature
-from sip17_line.exports.manifest import FITTED_SCORE
+from sip17_line.exports.inputs import UNMEASURED, Measured
+from sip17_line.exports.manifest import DAMAGE, DEFAULT_VOTING, FITTED_SCORE
 from sip17_line.exports.networks import Outputs
 from sip17_line.fitting.ensemble.head import FLOOR, Head, Raw
 from sip17_line.fitting.ensemble.training_set import Ensemble
 from sip17_line.fitting.features import light
 from sip17_line.fitting.features.pooled import Features, chunks
+from sip17_line.fitting.score import size as sizing
+from sip17_line.fitting.score.damage import Inspector
 from sip17_line.fitting.score.signals import Score
 
 _EMBEDDING = 64
@@ -23,7 +27,7 @@ _EMBEDDING = 64
 
 @dataclasses.dataclass(frozen=True)
 class Network:
-    """Matches the light, and runs one view after the other until the score is sure.
+    """Matches the light, runs one view after the other until the score is sure, and then inspects.
 
     Attributes:
         features: The light and the backbone.
@@ -31,6 +35,8 @@ class Network:
         ensemble: What judges the mean of the features so far.
         score: With the scales of each look.
         temperature: The factor from votes to logits.
+        gauge: The classes' sizes, if the score has that signal.
+        inspector: Their good patches, if damage is sought.
     """
 
     features: Features
@@ -38,56 +44,99 @@ class Network:
     ensemble: Ensemble
     score: Score
     temperature: float
+    gauge: sizing.Gauge | None = None
+    inspector: Inspector | None = None
 
-    def __call__(self, images: np.ndarray, title: str = "") -> Outputs:
-        """Returns what the ONNX file would, from cached features, without the embeddings."""
-        return Outputs.joined([self._chunk(chunk) for chunk in chunks(images, title)])
+    def __call__(
+        self, images: np.ndarray, measured: Iterable[Measured] = (), title: str = ""
+    ) -> Outputs:
+        """Returns what the ONNX file would, from cached features, without embeddings or heat."""
+        rest = itertools.chain(measured, itertools.repeat(Measured()))
+        parts = (self._chunk(x, [*itertools.islice(rest, len(x))]) for x in chunks(images, title))
+        return Outputs.joined(list(parts))
 
-    def outputs(self, looks: Sequence[Raw]) -> Outputs:
-        """Returns the outputs for an ensemble's looks at some images."""
+    def outputs(self, looks: Sequence[Raw], damage: np.ndarray | None = None) -> Outputs:
+        """Returns the outputs for an ensemble's looks at some images, and their damage if known."""
         found = self.score.outputs(looks)
-        return dataclasses.replace(found, logits=found.logits * self.temperature)
+        signals = dict(found.signals)
+        if damage is not None:
+            signals |= {DAMAGE: damage, FITTED_SCORE: np.fmax(signals[FITTED_SCORE], damage)}
+        return dataclasses.replace(found, logits=found.logits * self.temperature, signals=signals)
 
     def embeddings(self, features: np.ndarray) -> np.ndarray:
         """Returns the unit vectors `[N, R]` of features `[N, F]`."""
         nuisance, head = self.ensemble
-        points = (nuisance(features) - head.mean) * head.scale @ _projection(head)
+        points = (nuisance(features) - head.mean) * head.scale @ self._projection
         return points / (np.linalg.norm(points, axis=1, keepdims=True) + 1e-12)
 
-    def _chunk(self, images: np.ndarray) -> Outputs:
+    @functools.cached_property
+    def _projection(self) -> np.ndarray:
+        """`[F, R]`: about the directions in which the training photos differ most."""
+        head = self.ensemble.head
+        points = head.anchors.reshape(len(head.mean), -1)  # [F, P]
+        start = np.random.default_rng(0).standard_normal((len(points), _EMBEDDING), np.float32)
+        return subspace(lambda x: points @ (points.T @ x), start, 3)
+
+    def _chunk(self, images: np.ndarray, measured: Sequence[Measured]) -> Outputs:
         total = np.zeros((len(images), len(self.ensemble.head.mean)), np.float32)
+        sizes = np.concatenate([UNMEASURED[:0], *(own.sizes for own in measured)])
+        distances = self.gauge(sizes) if self.gauge else None
         looks, is_open = [], np.ones(len(images), bool)
         for look, index in enumerate(self.views):
             total[is_open] += self.features(images[is_open], [index])
-            looks.append(self.ensemble(total / (look + 1)))
+            looks.append(sizing.weighed(self.ensemble(total / (look + 1)), distances))
             is_open &= self.score.signals(looks[-1], look)[FITTED_SCORE] >= self.score.sure_below
-        return self.outputs(looks)
+        found = self.outputs(looks)
+        if not self.inspector:
+            return found
+        gains, labels = light.gains(images, self.features.belt), found.ranking(DEFAULT_VOTING)[:, 0]
+        return self.outputs(looks, self.inspector.each([m.window for m in measured], gains, labels))
 
     def to_onnx(self, shape: tuple[int, ...]) -> bytes:
         """Returns the model for one image of `shape`."""
-        g, (size, _, channels) = Graph("input"), shape
-        pixels = light.graph(g, g("Reshape", "images", [-1, channels]), size, self.features.belt)
-        body, outputs = self._look(g("Expand", pixels, [size * size, 3]), size)
+        g, (side, _, channels) = Graph("input"), shape
+        inputs: dict = {"images": (np.uint8, [1, *shape])}
+        pixels = g("Reshape", "images", [-1, channels])
+        gains = light.gains_graph(g, pixels, side, self.features.belt)
+        pixels = light.relit_graph(g, "images", gains)
+        distances = None
+        if self.gauge:
+            inputs["dimensions"] = np.float32, [1, 3]
+            distances = self.gauge.graph(g, g.default("dimensions", UNMEASURED))
+        pixels = g("Expand", g("Reshape", pixels, [side * side, -1]), [side * side, 3])
+        body, outputs = self._look(pixels, side, distances)
         total = np.zeros((1, len(self.ensemble.head.mean)), np.float32)
-        for name, looks in zip(outputs, g.loop(len(self.views), total, body), strict=True):
-            g("Gather", looks, -1, name=name)
-        return g.model({"images": (np.uint8, [1, *shape])}, outputs).SerializeToString()
+        looks = zip(outputs, g.loop(len(self.views), total, body), strict=True)
+        found = {name: g("Gather", each, -1) for name, each in looks}
+        if self.inspector:
+            inputs["detail"] = np.uint8, [1, "H", "W", channels]
+            inputs["mask"] = bool, [1, "h", "w"]
+            detail = g("Expand", light.relit_graph(g, "detail", gains), [1, 1, 1, 3])
+            mean = g("ReduceMean", g("Softmax", found["logits"]), [0, 1], keepdims=0)
+            label = g("ArgMax", mean, keepdims=0)
+            found[DAMAGE], found["heat"] = self.inspector.graph(g, detail, "mask", label)
+            found[FITTED_SCORE] = g("Max", found[FITTED_SCORE], found[DAMAGE])
+            outputs |= {DAMAGE: (np.float32, [1]), "heat": (np.float32, [1, "h", "w"])}
+        for name, tensor in found.items():
+            g("Identity", tensor, name=name)
+        return g.model(inputs, outputs).SerializeToString()
 
-    def _look(self, pixels: str, size: int) -> tuple[onnx.GraphProto, Signature]:
+    def _look(self, pixels: str, side: int, sizes: str | None) -> tuple[onnx.GraphProto, dict]:
         """Returns the body of the loop over the views, and what it gives after each."""
         g, (nuisance, head) = Graph("head"), self.ensemble
-        places = np.arange(size * size, dtype=np.int32).reshape(size, size, 1)
+        places = np.arange(side * side, dtype=np.int32).reshape(side, side, 1)
         turns = np.stack([view(places, index)[None, ..., 0] for index in self.views])
         image = g("Gather", pixels, g("Gather", turns, "look"))
-        total = g("Add", "total", _through(g, self.features.extractor.model, image))
+        total = g("Add", "total", g.through(self.features.extractor.model, image))
         x = g("Div", total, g("Add", g.cast("look", np.float32), 1.0))
         x = g("Sub", x, g("MatMul", g("MatMul", x, nuisance.onto), nuisance.back))
         x = g("Mul", g("Sub", x, head.mean), head.scale)  # [1, F]
         raw, distance = _head(g, head, x)
+        raw = sizing.weighed_graph(g, raw, sizes) if sizes else raw
         found = self.score.graph(g, raw, "look") | {
             "distances": distance,
             "logits": g("Mul", raw.votes, self.temperature),
-            "embeddings": g("LpNormalization", g("MatMul", x, _projection(head))),
+            "embeddings": g("LpNormalization", g("MatMul", x, self._projection)),
         }
         is_sure = g("Less", found[FITTED_SCORE], self.score.sure_below)
         members, _, classes = head.weights.shape
@@ -100,23 +149,6 @@ class Network:
         }
         starts = {"look": (np.int64, []), "is_open": (bool, []), "total": ends[total]}
         return g.model(starts, ends).graph, outputs
-
-
-def _projection(head: Head) -> np.ndarray:
-    """Returns `[F, R]`: about the directions in which the training photos differ most."""
-    points = head.anchors.reshape(len(head.mean), -1)  # [F, P]
-    start = np.random.default_rng(0).standard_normal((len(points), _EMBEDDING), np.float32)
-    return subspace(lambda x: points @ (points.T @ x), start, 3)
-
-
-def _through(g: Graph, backbone: bytes, images: str) -> str:
-    """Adds the backbone's nodes, and returns the features."""
-    body = onnx.load_from_string(backbone).graph
-    for node in map(copy.copy, body.node):
-        node.input[:] = [images if name == "images" else name for name in node.input]
-        g.nodes.append(node)
-    g.constants += body.initializer
-    return "features"
 
 
 def _head(g: Graph, head: Head, x: str) -> tuple[Raw[str], str]:
@@ -140,7 +172,7 @@ def _head(g: Graph, head: Head, x: str) -> tuple[Raw[str], str]:
         nearest.append(g("ReduceMin", distances, [1], keepdims=0))
         _, near = g.top(distances, head.neighbours, largest=False)
         local.append(g("ReduceMean", g("Gather", spacing, near), [1], keepdims=0))
-    return Raw(votes, *(g("Log", least) for least in nearest), *local), nearest[0]
+    return Raw(votes, *(g("Log", least) for least in nearest), *local, ""), nearest[0]
 
 
 def _squared(g: Graph, points: str, anchors: np.ndarray, stored_as: type) -> str:

@@ -22,7 +22,7 @@ from sip17_line.fitting.features.pooled import Features
 from sip17_line.fitting.score.signals import Score
 from sip17_line.fitting.selection.design import VIEWS, Design
 from sip17_line.fitting.selection.folds import Trial
-from sip17_line.fitting.threshold import TOLERATED_ERROR
+from sip17_line.fitting.threshold.rates import TOLERATED_ERROR
 
 _LEAST_GAIN = 0.005
 # The trials see one lamp. Without matching, a new one can stop the line, so that must gain much.
@@ -78,6 +78,8 @@ class Chooser:
     ) -> Design:
         """Returns the best design. The first canvas and the first colour are the defaults."""
         design = Design(backbone or DEFAULT, canvases[0], colors[0], match_light=True)
+        if not self._sample.labels.any():  # The angle is about the mean, where one class lies.
+            design = dataclasses.replace(design, score=Score(angle=0.0))
         design = self._best("Views", design, [{"views": views} for views in list(VIEWS)[1:]])
         design, lies_any_way = self._input(design, canvases, colors), 1 in design.views
         design = self._what_may_vary(design if backbone else self._backbone(design))
@@ -203,14 +205,6 @@ class Chooser:
         return self._trials[key].merits(design.score)
 
 
-def for_renders(backbone: str, canvas: int, color: bool, match_light: bool) -> Design:
-    """Returns the design of a fit whose photos have no say. Renders take the copies' place."""
-    invariances, score = frozenset(changes.EVERYDAY), Score(sure_below=_SURE_BELOW[-1])
-    return Design(
-        backbone, canvas, color, match_light=match_light, invariances=invariances, score=score
-    )
-
-
 def _gain(steps: Steps) -> float:
     return sum(step.mean() for step in steps)
 
@@ -222,7 +216,7 @@ def for_policy(score: Score, policy: Policy | None, looks: list[Raw], labels: np
     error is about half of it, so that is where the two are compared, on out-of-fold photos. Without
     a rule, the bound is the error that the default tolerates.
     """
-    score = score.scaled_to(looks)
+    score = score.scaled_to(looks, labels)
     if policy and not isinstance(policy, MaxError):
         return score
     error, most = TOLERATED_ERROR, AcceptRate.accept_rate

@@ -58,6 +58,7 @@ class Design:
         invariances = {
             key: "may vary" if key in self.invariances else "a cue" for key in changes.EVERYDAY
         }
+        sizes: dict = {None: "not measured", 0.0: "reject only a part that is far off"}
         weight, sure = self.score.margin, self.score.sure_below
         return {
             "Backbone": self.backbone,
@@ -76,6 +77,9 @@ class Design:
             "Distance": f"{self.score.angle:.0%} by angle" if self.score.angle else "plain",
             "Score": f"{1 - weight:.0%} distance to the training photos, {weight:.0%} margin "
             "between classes",
+            "Size and shape": sizes.get(
+                self.score.size, f"{self.score.size or 0:.0%} of the score"
+            ),
             "Further views": f"skipped below a score of {sure:g}" if sure > -np.inf else "always",
         }
 

@@ -1,8 +1,6 @@
 """Scores of training photos from heads that have not seen them, or not even their class."""
 
-import concurrent.futures
-from collections.abc import Callable, Iterable
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,17 +8,8 @@ from metrics import uncertainty
 from sip17_line.exports.manifest import FITTED_SCORE
 from sip17_line.fitting.ensemble.head import Raw
 from sip17_line.fitting.ensemble.training_set import TrainingSet
-from sip17_line.fitting.sampling import FOLDS
+from sip17_line.fitting.sampling import FOLDS, in_threads
 from sip17_line.fitting.score.signals import Score
-
-_THREADS = 2  # Each holds a head's kernels, so more would cost memory.
-
-T = TypeVar("T")
-
-
-def _each(work: Callable[[int], T], folds: Iterable[int]) -> list[T]:
-    with concurrent.futures.ThreadPoolExecutor(_THREADS) as pool:
-        return list(pool.map(work, folds))
 
 
 def out_of_fold(
@@ -35,7 +24,7 @@ def out_of_fold(
     back = np.argsort(np.argsort(folds, kind="stable"))
     return [
         Raw(*(np.concatenate(column)[back] for column in zip(*look, strict=True)))
-        for look in zip(*_each(outputs, np.unique(folds)), strict=True)
+        for look in zip(*in_threads(outputs, np.unique(folds)), strict=True)
     ]
 
 
@@ -70,7 +59,7 @@ class Trial:
             )
             return _Round(known, labels[is_known], unknown)
 
-        self._rounds = list(filter(None, _each(play, range(FOLDS))))
+        self._rounds = list(filter(None, in_threads(play, range(FOLDS))))
 
     def merits(self, score: Score) -> tuple[np.ndarray, np.ndarray]:
         """Returns whether each known photo was right, and each unknown one's share of the AUROC."""

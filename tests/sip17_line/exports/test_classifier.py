@@ -50,7 +50,7 @@ def remake(folder, **changes):
 )
 def test_a_reject_names_the_export_the_runner_up_and_a_reason(probs, reason, copy, splits):
     outputs = Outputs(np.log([[probs]]), np.ones(1), np.ones((1, 1)))
-    row = Classifier(Manifest.load(copy), lambda _: outputs, copy).decide(splits.test.images[0])
+    row = Classifier(Manifest.load(copy), lambda *_: outputs, copy).decide(splits.test.images[0])
     stated = json.loads((copy / "export.json").read_text())["id"]
     assert (row.decision, row.model, row.runner_up, row.reason) == (
         "reject",
@@ -114,7 +114,7 @@ def test_the_stored_voting_rule_picks_the_label(voting, label, copy, splits):
     logits = np.log([[[0.98, 0.01, 0.01], [0.4, 0.5, 0.1], [0.4, 0.5, 0.1]]])
     outputs = Outputs(logits, np.zeros(1), np.ones((1, 1)))
     remake(copy, voting=voting, score="total")
-    classifier = Classifier(Manifest.load(copy), lambda pixels: outputs, copy)
+    classifier = Classifier(Manifest.load(copy), lambda *_: outputs, copy)
     assert classifier.decide(splits.test.images[0]).label == label
 
 

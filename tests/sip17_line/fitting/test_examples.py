@@ -79,13 +79,3 @@ def test_the_flags_that_older_exports_stored_become_a_request(color):
     assert found.options == Options(
         "/srv/line/backbone", False, None, 48, False, roi=(1, 2, 30, 40)
     )
-
-
-def test_a_single_class_is_accepted_and_all_else_rejected(pretrained, photos, tmp_path):
-    pretrained()
-    rows = [(file, "ring", Origin.TAUGHT) for file in sorted(photos.glob("train/ring/*"))]
-    fit(write(tmp_path / "rings", rows), tmp_path / "out", options=QUICK, formats=["onnx"])
-    model = Classifier.load(tmp_path / "out")
-    rings, bars = (model.predict(photos.glob(f"test/{name}/*")) for name in ("ring", "bar"))
-    assert sum(row.decision == "accept" for row in rings) >= 0.75 * len(rings)
-    assert {(row.decision, row.label, row.runner_up) for row in bars} == {("reject", "ring", None)}

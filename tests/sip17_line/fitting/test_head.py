@@ -68,7 +68,7 @@ def test_rows_beyond_the_anchors_still_teach(monkeypatch):
     assert errors[0] < 0.8 * errors[1]
 
 
-def test_damping_is_the_inverse_root_of_the_moves_covariance():
+def test_the_nuisance_projection_is_the_inverse_root_of_the_moves_covariance():
     rows, rng = drawn(200), np.random.default_rng(1)
     moves = (rng.normal(size=(300, 3)) @ rng.normal(size=(3, 16))).astype(np.float32)
     spread = rows.features.std(axis=0) + 0.1 * rows.features.std(axis=0).mean()
@@ -130,6 +130,6 @@ def test_no_photo_is_scored_by_a_head_that_saw_its_group():
 def test_an_error_bound_makes_the_score_rank_mistakes(policy, leans):
     rng = np.random.default_rng(0)
     lead = rng.uniform(size=1000)
-    labels = (lead < 0.2) & (rng.uniform(size=1000) < 0.5)
-    raw = Raw(np.c_[lead, 0 * lead][:, None], *rng.normal(size=(1000, 2)).T, 0, 0)
+    labels = ((lead < 0.2) & (rng.uniform(size=1000) < 0.5)).astype(int)
+    raw = Raw(np.c_[lead, 0 * lead][:, None], *rng.normal(size=(1000, 2)).T, 0, 0, np.nan)
     assert (choices.for_policy(Score(), policy, [raw], labels).margin > 0.4) == leans

@@ -1,0 +1,60 @@
+"""Where on a part the damage is."""
+
+import dataclasses
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from sip17_line.vision.windows import PATCH, Window
+
+_LARGEST, _SMALLEST = 640, 256  # A drawing's longer side.
+_YELLOW, _RED = np.array([255.0, 220, 0]), np.array([255.0, 0, 0])
+_OPACITY = 0.55
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class HeatMap:
+    """How unlike the good parts of its class each patch of a part is.
+
+    Attributes:
+        values: `[h, w]` over the window, on the scale of the score.
+        threshold: The export's.
+        picture: What was judged: the photo, or the part's crop from its frame.
+        window: Where the patches lie in it.
+        corner: The x and y of the picture in the frame.
+    """
+
+    values: np.ndarray
+    threshold: float
+    picture: Image.Image
+    window: Window
+    corner: tuple[int, int] = (0, 0)
+
+    @property
+    def hottest(self) -> tuple[float, float]:
+        """The x and y of the least familiar patch, in the photo or the frame."""
+        row, column = np.unravel_index(self.values.argmax(), self.values.shape)
+        x, y = self.window.in_picture(int(row), int(column))
+        return x + self.corner[0], y + self.corner[1]
+
+    @property
+    def patch(self) -> float:
+        """The distance between two patches, in the picture's pixels."""
+        return PATCH * float(np.linalg.norm(self.window.matrix[:, :2], axis=0).max())
+
+    def drawn(self) -> Image.Image:
+        """Returns the picture with its odd spots in yellow, and those past the threshold in red."""
+        longer = max(self.picture.size)
+        zoom = min(max(longer, _SMALLEST), _LARGEST) / longer
+        size = tuple(max(1, round(side * zoom)) for side in self.picture.size)
+        pixels = np.asarray(self.picture.resize(size).convert("RGB"))  # type: ignore[arg-type]
+        matrix = zoom * np.c_[PATCH * self.window.matrix[:, :2], self.window.in_picture(0, 0)]
+        # Bad damage is past the threshold far around it, so there the colours start higher.
+        top = max(self.threshold, float(self.values.max()))
+        start = self.threshold - 1 + 0.4 * (top - self.threshold)
+        levels = ((self.values - start) / (top - start)).clip(0, 1).astype(np.float32)
+        heat = cv2.warpAffine(levels, matrix, size, flags=cv2.INTER_LINEAR)[..., None]
+        colour = _YELLOW + heat * (_RED - _YELLOW)
+        tinted = pixels + _OPACITY * (2 * heat).clip(0, 1) * (colour - pixels)
+        return Image.fromarray(tinted.astype(np.uint8))
