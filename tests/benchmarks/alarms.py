@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageFilter
 
-from sip17_line.station.model import Model
+from sip17_line.station.core.model import Model
 from sip17_tfds.files import find_images
 from sip17_tfds.images import read_picture
 
@@ -36,6 +36,21 @@ FAULTS = {
 }
 
 
+class Watched(Model):
+    """An export with one monitor, as on a line."""
+
+    def see(self, picture):
+        (part,) = self.classifier.parts(picture)
+        said = part.decision
+        return said.label, bool(said.why), said.score, self.measure(picture, part)
+
+    def restart_monitor(self):
+        self.drift = self.monitor(self.manifest.baselines)
+
+    def watch(self, seen):
+        self.drift.add(*seen)
+
+
 def seen_with(model, fault, path):
     return model.see(fault(read_picture(path)))
 
@@ -49,7 +64,7 @@ def first(model, stream, test):
     """Returns after how many parts the names of the standing alarms pass a test."""
     for count, seen in enumerate(stream, 1):
         model.watch(seen)
-        if test({alarm.name for alarm in model.monitor.alarms()}):
+        if test({alarm.name for alarm in model.drift.alarms()}):
             return count
     return np.inf
 
@@ -59,7 +74,7 @@ def table(model, clean, faulty, unknown):
     for stream in [clean, *(shuffled(rng, clean, 5000) for _ in range(STREAMS))]:
         model.restart_monitor()
         first(model, stream, bool)
-        false += [alarm.name for alarm in model.monitor.alarms()][:1]
+        false += [alarm.name for alarm in model.drift.alarms()][:1]
     print(
         f"{len(false)} of {STREAMS + 1} streams raise an alarm: the test photos class by class, "
         "and 5,000 shuffled ones",
@@ -83,7 +98,7 @@ def table(model, clean, faulty, unknown):
             delays.append(first(model, stream, lambda standing, name=name: name in standing))
             for seen in stream:
                 model.watch(seen)
-            names |= {alarm.name for alarm in model.monitor.alarms()}
+            names |= {alarm.name for alarm in model.drift.alarms()}
             clears.append(first(model, shuffled(rng, clean, 1000), lambda standing: not standing))
         print(
             f"| {title} | {np.median(delays):.0f}, {max(delays):.0f} | {np.median(clears):.0f} "
@@ -104,5 +119,5 @@ def look(model, photos):
 if __name__ == "__main__":
     if len(sys.argv) != 3:
         sys.exit(__doc__)
-    opened = Model(Path(sys.argv[1]))
+    opened = Watched(Path(sys.argv[1]))
     table(opened, *look(opened, sys.argv[2]))

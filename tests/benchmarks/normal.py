@@ -1,69 +1,68 @@
-"""What "This is the new normal" brings back after a change of lamp or camera.
+"""What "This is the new normal" brings back after a change of lamp.
 
-python tests/benchmarks/normal.py EXPORT CHANGED...   # each has test/ and ood/, after the change
+python tests/benchmarks/normal.py EXPORT PHOTOS   # the fit's own, with test/ and ood/
 
-Half of the known parts pass first. A person who makes no mistake unticks those under a wrong name.
-The figures are of the other half, and of as many unknown parts.
+Half of the test photos pass in the new light, with an unknown part for every six. A person unticks
+the known parts that are under a wrong name, and overlooks any unknown one that is ticked. The
+figures are of the other half, and of as many other unknown parts.
 """
 
-import contextlib
+import io
 import sys
 import tempfile
 import time
 from pathlib import Path
 
 import numpy as np
+from alarms import changed
 
-from sip17_line.station import normal
-from sip17_line.station.inputs import Frame
-from sip17_line.station.settings import Settings
-from sip17_line.station.station import Station
-from sip17_line.station.update import Updater
+from sip17_line.station import server
+from sip17_line.station.core.records import Arrival
+from sip17_line.station.core.settings import Settings
+from sip17_line.station.learning import normal
 from sip17_tfds.files import find_images
+from sip17_tfds.images import read_picture
+
+LAMPS = {"A new lamp": (0.85, 0.76, 0.65), "A dim, red one": (0.62, 0.52, 0.38)}
 
 
-def measure(station, folder):
+def measure(station, photos, gain):
     rng = np.random.default_rng(0)
-    first, rest = np.array_split(rng.permutation(list(find_images(folder / "test"))), 2)
-    unknown = rng.permutation(list(find_images(folder / "ood")))[: len(rest)]
+    first, rest = np.array_split(rng.permutation(list(find_images(photos / "test"))), 2)
+    unknown = rng.permutation(list(find_images(photos / "ood")))
+    first = rng.permutation([*first, *unknown[-len(first) // 6 :]])
 
     def feed(paths):
-        return [station.decide(Frame("http", path.read_bytes())) for path in paths]
+        for path in paths:
+            changed(read_picture(path), gain).save(file := io.BytesIO(), "PNG")
+            yield station.inspector.decide(Arrival("http", file.getvalue())), path
 
-    def alarms():
-        return ", ".join(alarm.name for alarm in station.alarms.standing("drift")) or "none"
+    def figures():
+        known = [(r.label == p.parent.name) for r, p in feed(rest) if r.outcome == "accept"]
+        alarms = ", ".join(alarm.name for alarm in station.status().alarms) or "none"
+        caught = np.mean([r.outcome != "accept" for r, _ in feed(unknown[: len(rest)])])
+        return f"{sum(known) / len(rest):.0%}", len(known) - sum(known), f"{caught:.0%}", alarms
 
-    truth = {r["id"]: path.parent.name for r, path in zip(feed(first), first, strict=True)}
-    old, before = station.versions.live.manifest.threshold, alarms()
-    sample = normal.sample(station)
-    right = {part.id: ("class", part.label) for part in sample if truth[part.id] == part.label}
-    station.reviews.save(right)
-    with contextlib.closing(Updater(station)) as updater:
-        updater.renew(list(right))
-        while updater.job.state == "running":
-            time.sleep(0.1)
-    assert updater.job.state == "done", updater.job.message
-    known, after = feed(rest), alarms()
-    is_wrong = [r["label"] != path.parent.name for r, path in zip(known, rest, strict=True)]
-    known, strange = (np.array([r["score"] for r in each]) for each in (known, feed(unknown)))
-    cells = [
-        (
-            f"{np.mean(known < t):.0%}",
-            np.sum((known < t) & is_wrong),
-            f"{np.mean(strange >= t):.0%}",
-        )
-        for t in (old, station.versions.live.manifest.threshold)
-    ]
-    changes = [f"{a} → {b}" for a, b in (*zip(*cells, strict=True), (before, after))]
-    return [f"{len(sample) - len(right)} of {len(sample)}", *changes]
+    before, paths = figures(), {record.id: path for record, path in feed(first)}
+    ticked = normal.sample(station.store, station.line).usual
+    strays = [r for r in ticked if paths[r.id].parent.parent.name == "ood"]
+    confirmed = [r for r in ticked if paths[r.id].parent.name == r.label] + strays
+    station.updater.renew({record.id: record.label for record in confirmed})
+    while (job := station.jobs.last).state == "running":
+        time.sleep(0.1)
+    assert job.state == "done", job.message
+    station.store.versions.activate(station.store.versions.load(job.model))
+    changes = [f"{a} → {b}" for a, b in zip(before, figures(), strict=True)]
+    return [f"{len(confirmed)}, {len(strays)}", "yes" if job.asks else "no", *changes]
 
 
 if __name__ == "__main__":
-    if len(sys.argv) < 3:
+    if len(sys.argv) != 3:
         sys.exit(__doc__)
-    print("| Change | Unticked | Known accepted | Wrong | Unknown caught | Alarms |")
-    for changed in map(Path, sys.argv[2:]):
+    print("| Lamp | Confirmed, unknown ones | Asked | Accepted | Wrong | Caught | Alarms |")
+    for name, gain in LAMPS.items():
         with tempfile.TemporaryDirectory() as state_dir:
-            settings = Settings(state_dir=state_dir, audit_share=0)
-            with contextlib.closing(Station(settings, Path(sys.argv[1]))) as own:
-                print(f"| {changed.name} |", " | ".join(measure(own, changed)), "|", flush=True)
+            settings = Settings(model_dir=sys.argv[1], state_dir=state_dir, port=0, audit_share=0)
+            with server.opened(settings) as running:
+                cells = measure(running.station, Path(sys.argv[2]), gain)
+                print(f"| {name} |", " | ".join(cells), "|", flush=True)

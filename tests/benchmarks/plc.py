@@ -1,9 +1,9 @@
 """A PLC against a station in a second process, whose camera is an MJPEG stream.
 
-python tests/benchmarks/plc.py latency EXPORT FRAMES             # from Trigger to ResultValid
+python tests/benchmarks/plc.py latency EXPORT FRAMES [OTHER]     # from Trigger to ResultValid
 python tests/benchmarks/plc.py handshakes EXPORT FRAMES [COUNT]  # 10,000, dropping and returning
 
-FRAMES is a folder of JPEG files of one size.
+FRAMES is a folder of JPEG files of one size. OTHER is as in `station.py`.
 """
 
 import contextlib
@@ -19,9 +19,8 @@ import threading
 import time
 
 import numpy as np
-from station import call, station
+from station import call, station, versions
 
-from sip17_line import Classifier
 from sip17_tfds.files import find_images
 
 RATE = 30
@@ -78,39 +77,35 @@ def camera(paths):
 
 
 @contextlib.contextmanager
-def line(export, paths):
+def line(export, paths, other=None):
     """Yields a PLC whose station has frames, and a function that connects to that by HTTP."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with tempfile.TemporaryDirectory() as scratch, camera(paths) as url:
         flags = [f"--camera={url}", "--triggered", f"--modbus={port}", "--keep_images_mb=200"]
-        with station(export, scratch, *flags) as (_, connect):
+        with station(export, scratch, *flags, other=other) as (_, connect):
             while not json.loads(call(connect(), "/v1/status")[1])["flow"]["last_frame"]:
                 time.sleep(0.1)
             yield Plc(port), connect
 
 
-def latency(export, paths, count=600):
-    classifier, alone, times = Classifier.load(export), [], []
-    for path in paths[:100]:
-        start = time.perf_counter()
-        classifier.decide(path)
-        alone.append(time.perf_counter() - start)
-    with line(export, paths) as (plc, _):
-        for _ in range(count + 10):
-            time.sleep(random.uniform(0.05, 0.05 + 1 / RATE))  # At any moment between two frames.
-            start = time.perf_counter()
-            plc.write(TRIGGER)
-            while not (result := plc.read())[0] & VALID:
-                time.sleep(0.002)
-            times.append(time.perf_counter() - start)
-            assert result[3] != 5, "The frame was not judged."
-            plc.write(ACK)
-            plc.write(0)
-    decide, (median, high) = 1e3 * np.median(alone), 1e3 * np.percentile(times[10:], [50, 99])
-    print(f"From Trigger to ResultValid, {count} times: {median:.1f} ms at the median", end=" ")
-    print(f"and {high:.1f} ms at the 99th percentile. `Classifier.decide` takes {decide:.1f} ms,")
-    print(f"so one frame and twice that is {1e3 / RATE + 2 * decide:.1f} ms.")
+def latency(export, paths, other=None):
+    times = {}
+    for _, (name, own) in itertools.product(range(3), versions(other).items()):
+        with line(export, paths, own) as (plc, _):
+            for number in range(210):
+                time.sleep(random.uniform(0.05, 0.05 + 1 / RATE))  # Anywhere between two frames.
+                start = time.perf_counter()
+                plc.write(TRIGGER)
+                while not (result := plc.read())[0] & VALID:
+                    time.sleep(0.002)
+                times.setdefault(name, []).extend([time.perf_counter() - start] * (number >= 10))
+                assert result[3] != 5, "The frame was not judged."
+                plc.write(ACK)
+                plc.write(0)
+    print("| From Trigger to ResultValid, 600 times | Median, ms | 99th percentile, ms |")
+    for name, values in times.items():
+        print("| {} | {:.1f} | {:.1f} |".format(name, *1e3 * np.percentile(values, [50, 99])))
 
 
 def handshakes(export, paths, count=10_000):
@@ -135,7 +130,7 @@ def handshakes(export, paths, count=10_000):
                 else:
                     time.sleep(0.002)
             unflagged += (before + burst - len(taken)) * (not has_overrun)
-            if len(taken) >= count:
+            if len(taken) >= int(count):
                 break
         time.sleep(1)
         logged, query = [], ""
@@ -162,4 +157,4 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (latency, handshakes)}
     if len(sys.argv) not in (4, 5) or sys.argv[1] not in parts:
         sys.exit(__doc__)
-    parts[sys.argv[1]](sys.argv[2], list(find_images(sys.argv[3])), *map(int, sys.argv[4:]))
+    parts[sys.argv[1]](sys.argv[2], list(find_images(sys.argv[3])), *sys.argv[4:])

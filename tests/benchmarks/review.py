@@ -18,8 +18,9 @@ from playwright.sync_api import expect, sync_playwright
 
 from sip17_line import Classifier
 from sip17_line.station import server
-from sip17_line.station.inputs import Frame
-from sip17_line.station.settings import Settings
+from sip17_line.station.core.records import Arrival
+from sip17_line.station.core.settings import Settings
+from sip17_line.station.store.examples import Origin
 from sip17_tfds.files import find_images
 
 NEW, EACH_OTHER = 60, 30
@@ -83,13 +84,15 @@ def measure(browser, export, new, others):
             thread = threading.Thread(target=running.serve, daemon=True)
             thread.start()
             mixed = np.random.default_rng(0).permutation(new + others)
-            records = {p: running.station.decide(Frame("http", p.read_bytes())) for p in mixed}
-            wanted = {records[p]["id"] for p in new if records[p]["decision"] == "reject"}
+            records = {
+                p: running.station.inspector.decide(Arrival("http", p.read_bytes())) for p in mixed
+            }
+            wanted = {records[p].id for p in new if records[p].decision == "reject"}
             page = browser.new_page(viewport={"width": 1024, "height": 768}, has_touch=True)
             page.goto(f"{running.url}/#review")
             taps = work(page, wanted)
             page.close()
-            labelled = {part.id for part in running.station.reviews.labelled()}
+            labelled = {part.id for part in running.station.store.examples.of(Origin.REVIEWED)}
             running.server.should_exit = True
             thread.join()
     return len(wanted), taps, len(labelled - wanted)

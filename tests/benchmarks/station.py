@@ -1,15 +1,20 @@
 """The station under load, from a second process on 127.0.0.1.
 
-python tests/benchmarks/station.py rate EXPORT PHOTOS      # against `sip17 predict`
-python tests/benchmarks/station.py latency EXPORT PHOTOS   # against a bare FastAPI upload
-python tests/benchmarks/station.py memory EXPORT PHOTOS    # over 100,000 decisions
-python tests/benchmarks/station.py rows EXPORT PHOTOS      # pages at 10,000 and a million rows
+python tests/benchmarks/station.py rate EXPORT PHOTOS [OTHER]     # against `sip17 predict`
+python tests/benchmarks/station.py latency EXPORT PHOTOS [OTHER]  # against a bare FastAPI upload
+python tests/benchmarks/station.py rows EXPORT PHOTOS [OTHER]     # pages at a million rows
+python tests/benchmarks/station.py memory EXPORT PHOTOS           # over 50,000 decisions
+
+OTHER is a folder in which another version is installed, as by `pip install --no-deps --target`. It
+then takes turns with this one, so it must be able to read EXPORT.
 """
 
 import contextlib
+import functools
 import http.client
 import itertools
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -23,7 +28,7 @@ import psutil
 
 from sip17_tfds.files import find_images
 
-SIP17 = [sys.executable, "-m", "sip17_launch.main"]
+SIP17 = [sys.executable, "-P", "-m", "sip17_launch.main"]
 # FastAPI's own example of an upload, and the least that a body can cost, on the same server.
 BARE = """
 import socket, uvicorn
@@ -45,9 +50,12 @@ FORM = {"Content-Type": "multipart/form-data; boundary=0a1b2c3d4e5f"}
 
 
 @contextlib.contextmanager
-def started(*command):
+def started(*command, other=None):
     """Yields a server's process, and a function that opens a connection to it."""
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+    given = {"env": os.environ | {"PYTHONPATH": other}} if other else {}
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, **given
+    ) as process:
         try:
             port = int(process.stdout.readline().rpartition(b":")[2])
             yield process, lambda: http.client.HTTPConnection("127.0.0.1", port)
@@ -55,9 +63,13 @@ def started(*command):
             process.terminate()
 
 
-def station(export, state_dir, *flags):
+def station(export, state_dir, *flags, other=None):
     flags = [f"--model_dir={export}", f"--state_dir={state_dir}", "--port=0", *flags]
-    return started(*SIP17, "serve", *flags)
+    return started(*SIP17, "serve", *flags, other=other)
+
+
+def versions(other):
+    return {"this version": None} | ({"the other": other} if other else {})
 
 
 def call(connection, path, body=None, headers=()):
@@ -75,7 +87,7 @@ def as_form(data):
     return head + data + b"\r\n--0a1b2c3d4e5f--\r\n"
 
 
-def rate(export, paths, scratch):
+def rate(export, paths, scratch, other=None):
     def predict():
         """From its first row to its last, so that its start-up does not count."""
         command = [*SIP17, "predict", f"--model_dir={export}", *paths]
@@ -83,7 +95,7 @@ def rate(export, paths, scratch):
             times = [time.perf_counter() for _ in run.stdout][1:]
         return (len(times) - 1) / (times[-1] - times[0])
 
-    def serve(callers):
+    def serve(connect, callers):
         def send(share):
             connection = connect()
             for path in paths[share::callers]:
@@ -94,30 +106,32 @@ def rate(export, paths, scratch):
             list(pool.map(send, range(callers)))
         return len(paths) / (time.perf_counter() - start)
 
-    with station(export, scratch) as (_, connect):
-        call(connect(), "/v1/decisions", paths[0].read_bytes())
-        rates = np.median([[predict(), serve(1), serve(4)] for _ in range(3)], axis=0)
-    print("| Median of 3 | Photos a second | Of predict's |\n|---|---|---|")
-    names = ("`sip17 predict`", "The station, one caller", "The station, four callers")
-    for name, value in zip(names, rates, strict=True):
-        print(f"| {name} | {value:.1f} | {value / rates[0]:.0%} |")
+    runs = {"`sip17 predict`": predict}
+    with contextlib.ExitStack() as stack:
+        for name, own in versions(other).items():
+            _, connect = stack.enter_context(station(export, scratch / name, other=own))
+            call(connect(), "/v1/decisions", paths[0].read_bytes())
+            for callers in (1, 4):
+                runs[f"{callers} caller(s), {name}"] = functools.partial(serve, connect, callers)
+        rates = np.median([[run() for run in runs.values()] for _ in range(5)], axis=0)
+    print("| Median of 5 | Photos a second |\n|---|---|")
+    for name, value in zip(runs, rates, strict=True):
+        print(f"| {name} | {value:.1f} |")
 
 
-def latency(export, paths, scratch):
+def latency(export, paths, scratch, other=None):
     bodies = [path.read_bytes() for path in paths]
-    kinds = {"form": ([as_form(body) for body in bodies], FORM), "body": (bodies, {})}
-    times = {}
-    with station(export, scratch) as (_, ours), started(sys.executable, "-c", BARE) as (_, bare):
-        for turn, kind in itertools.product(range(7), kinds):  # In turns, the first to warm up.
-            payloads, headers = kinds[kind]
-            for name, connect, path in (
-                ("station", ours, "/v1/decisions"),
-                ("bare", bare, f"/{kind}"),
-            ):
-                connection = connect()
-                for payload in itertools.islice(itertools.cycle(payloads), 500):
-                    seconds, _ = call(connection, path, payload, headers)
-                    times.setdefault((kind, name), []).extend([seconds] if turn else [])
+    kinds, times = {"form": ([as_form(body) for body in bodies], FORM), "body": (bodies, {})}, {}
+    with contextlib.ExitStack() as stack:
+        servers = {n: station(export, scratch / n, other=own) for n, own in versions(other).items()}
+        servers["bare"] = started(sys.executable, "-c", BARE)
+        servers = {name: stack.enter_context(server)[1] for name, server in servers.items()}
+        for turn, kind, name in itertools.product(range(7), kinds, servers):  # The first warms up.
+            (payloads, headers), connection = kinds[kind], servers[name]()
+            path = f"/{kind}" if name == "bare" else "/v1/decisions"
+            for payload in itertools.islice(itertools.cycle(payloads), 500):
+                seconds, _ = call(connection, path, payload, headers)
+                times.setdefault((kind, name), []).extend([seconds] if turn else [])
     print("| 3,000 uploads | Median, ms | 99th percentile, ms |\n|---|---|---|")
     for (kind, name), values in times.items():
         print(
@@ -132,7 +146,7 @@ def memory(export, paths, scratch):
     print("| Decisions | Resident MB |\n|---|---|")
     with station(export, scratch, "--keep_images_mb=8") as (process, connect):
         connection = connect()
-        for count in range(1, 100_001):
+        for count in range(1, 50_001):
             call(connection, f"/v1/decisions?part_id={count}", next(bodies))
             if count % 500 == 0:
                 for path in ("status", "live", "review", f"decisions/{count}/image?view=part"):
@@ -144,53 +158,44 @@ def memory(export, paths, scratch):
 
 def grow(store, size):
     """Repeats the first 500 decisions, a second apart. Images that wait for review come along."""
+    moved = {
+        "id": "id + :n",
+        "image": "image + :n",
+        "time": "time + 1000 * :n",
+        "part_id": "id + :n",
+    }
     with contextlib.closing(sqlite3.connect(store)) as db, db:
         db.execute("PRAGMA cache_size = -500000")
         db.execute("UPDATE decisions SET time = 1e12 + 1000 * id")
-        for n in range(500, size, 500):
-            db.execute(
-                "INSERT INTO decisions SELECT id + :n, time + 1000 * :n, id + :n, digest, model,"
-                " decision, label, fields, NULL FROM decisions WHERE id <= 500",
-                {"n": n},
-            )
-            db.execute(
-                "INSERT INTO images SELECT id + ?, kind, size FROM images"
-                " WHERE id <= 500 AND +kind",
-                [n],
-            )
-            db.execute(
-                "INSERT INTO contents SELECT id + ?, embedding, data FROM images"
-                " JOIN contents USING (id) WHERE id <= 500 AND +kind",
-                [n],
-            )
-            db.execute(
-                "INSERT INTO reviews SELECT id + :n, image + :n, kind, embedding FROM reviews"
-                " WHERE id <= 500",
-                {"n": n},
-            )
-            db.execute(
-                "INSERT INTO labels SELECT id + ?, time, audit, answer, label, key FROM labels"
-                " WHERE id <= 500",
-                [n],
-            )
+        copies = []
+        for table in ("decisions", "images", "contents", "reviews", "labels", "examples"):
+            if columns := [
+                moved.get(c[1], c[1]) for c in db.execute(f"PRAGMA table_info({table})")
+            ]:
+                kept = " AND id IN (SELECT id FROM images WHERE id <= 500 AND +kind)"
+                rest = kept * (table in ("images", "contents"))
+                copies += [
+                    f"INSERT INTO {table} SELECT {', '.join(columns)} FROM {table} WHERE id <= 500{rest}"
+                ]
+        for n, copy in itertools.product(range(500, size, 500), copies):
+            db.execute(copy, {"n": n})
 
 
-def rows(export, paths, scratch):
-    sizes, times = (10_000, 1_000_000), {}
+def rows(export, paths, scratch, other=None):
+    cases, times = {"10,000 rows": (10_000, None)}, {}
+    cases |= {f"A million, {name}": (10**6, own) for name, own in versions(other).items()}
     with contextlib.ExitStack() as stack:
-        connections = []
-        for size in sizes:
-            with station(export, scratch / str(size)) as (_, connect):
+        for name, (size, own) in cases.items():
+            with station(export, scratch / name, other=own) as (_, connect):
                 connection = connect()
                 for path in itertools.islice(itertools.cycle(paths), 500):
-                    label = json.loads(call(connection, "/v1/decisions", path.read_bytes())[1])[
-                        "label"
-                    ]
+                    answer = call(connection, "/v1/decisions", path.read_bytes())[1]
+                label = json.loads(answer)["label"]
                 given = json.dumps({"ids": [1, 2, 3, 4, 5], "label": label})
                 call(connection, "/v1/labels", given, {"Content-Type": "application/json"})
-            grow(scratch / str(size) / "station.sqlite", size)
-        for size in sizes:
-            connections.append(stack.enter_context(station(export, scratch / str(size)))[1]())
+            grow(scratch / name / "station.sqlite", size)
+        servers = [station(export, scratch / name, other=own) for name, (_, own) in cases.items()]
+        connections = [stack.enter_context(server)[1]() for server in servers]
         pages = {
             "Live": ["status", "live"],
             "Review": ["review", "decisions/1", "decisions/1/nearest"],
@@ -200,19 +205,20 @@ def rows(export, paths, scratch):
             "History, by part id": ["decisions?limit=25&part_id=4321"],
             "History, by class": [f"decisions?limit=25&label={label}&decision=accept"],
             "History, no match": ["decisions?limit=25&decision=error"],
+            "Report": ["report?since=2001-09-09T02:00:00&until=2001-09-09T10:00:00"],
             "Models": ["models"],
         }
-        for _, name in itertools.product(range(31), pages):
+        for _, name in itertools.product(range(101), pages):
             spent = [sum(call(c, f"/v1/{path}")[0] for path in pages[name]) for c in connections]
             times.setdefault(name, []).append(spent)
-    print("| A page's requests, median ms | 10,000 rows | 1,000,000 rows |\n|---|---|---|")
+    print("| A page's requests, median ms |", " | ".join(cases), "|")
     for name, values in times.items():
-        print("| {} | {:.1f} | {:.1f} |".format(name, *1e3 * np.median(values, axis=0)))
+        print(f"| {name} |", " | ".join(f"{ms:.2f}" for ms in 1e3 * np.median(values, axis=0)), "|")
 
 
 if __name__ == "__main__":
     parts = {part.__name__: part for part in (rate, latency, memory, rows)}
-    if len(sys.argv) != 4 or sys.argv[1] not in parts:
+    if len(sys.argv) not in (4, 5) or sys.argv[1] not in parts:
         sys.exit(__doc__)
     with tempfile.TemporaryDirectory() as folder:
-        parts[sys.argv[1]](sys.argv[2], list(find_images(sys.argv[3])), Path(folder))
+        parts[sys.argv[1]](sys.argv[2], list(find_images(sys.argv[3])), Path(folder), *sys.argv[4:])

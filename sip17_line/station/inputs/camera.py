@@ -103,6 +103,8 @@ class CameraInput:
         line, tracks = self._line, None
         before, self._missed = self._missed, (self._camera.skipped, self._camera.lost)
         skipped, lost = self._missed[0] - before[0], self._missed[1] - before[1]
+        if any(alarm.name == "camera" for alarm in line.alarms.of("camera")):
+            lost = 0  # The outage has had its own alarm.
         self._skips.append((time.monotonic(), skipped, lost))
         if skipped + lost:
             line.pass_over("skipped", skipped + lost)

@@ -152,13 +152,13 @@ def on_belt():
 
 @pytest.fixture(scope="session")
 def frame_fit(photos, on_belt, made_once):
-    """A fit of the three known shapes on whole frames, whose photos are beside it."""
+    """A fit of crosses, discs and rings on whole frames, whose photos are beside it."""
 
     def make(folder):
-        for i, path in enumerate(sorted(photos.glob("t*/*/?.png"))):
-            (target := folder / "frames" / path.relative_to(photos)).parent.mkdir(
-                parents=True, exist_ok=True
-            )
+        for i, path in enumerate(sorted(photos.glob("[to]*/[cdr]*/*.png"))):
+            split = "train" if i % 4 else "test"
+            target = folder / "frames" / split / path.parent.name / f"{i}.png"
+            target.parent.mkdir(parents=True, exist_ok=True)
             target.write_bytes(on_belt((path, (8 + 37 * i % 136, 6 + 23 * i % 60))))
         fitting.fit(
             folder / "frames", folder / "fit", options=dataclasses.replace(QUICK, frames=True)

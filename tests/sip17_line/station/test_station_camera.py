@@ -42,7 +42,10 @@ def test_each_part_of_a_video_is_logged_once_and_its_end_is_no_alarm(
     eventually(lambda: sum(client.json("/v1/live")["camera"].values()) >= 50 - len(names))
     rows = logged(client)
     assert [row["label"] for row in rows] == [client.decide(frames(n))["label"] for n in names]
-    assert all(0.3 < row["along"] < 0.7 and 0.3 < row["across"] < 0.7 for row in rows)
+    centres = [((t + b) / 240, (left + r) / 400) for left, t, r, b in (row["box"] for row in rows)]
+    assert np.array([(r["across"], r["along"]) for r in rows]) == pytest.approx(
+        np.array(centres), abs=0.02
+    )
     assert not client.json("/v1/status")["ready"]
     assert {row["source"] for row in rows} == {"camera"} and client.alarms() == []
     frame = Image.open(io.BytesIO(client.get(f"/v1/decisions/{rows[0]['id']}/image").content))

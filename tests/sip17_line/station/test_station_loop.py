@@ -28,11 +28,11 @@ def test_predict_names_empty_crowded_and_cut_frames(frame_fit, on_belt, parts, t
 
 def test_a_new_part_is_named_once_and_learnt_while_the_line_runs(serve, frame_fit, on_belt, parts):
     client = serve(frame_fit)
-    crosses = [on_belt((path, (30 + 5 * i, 30))) for i, path in enumerate(parts("cross"))]
-    ids = [client.decide(data)["id"] for data in crosses[1:]]
+    wedges = [on_belt((path, (30 + 5 * i, 30))) for i, path in enumerate(parts("wedge"))]
+    ids = [client.decide(data)["id"] for data in wedges[1:]]
     assert len(client.json("/v1/review")["groups"][0]) > len(ids) / 2
     assert len(client.json(f"/v1/decisions/{ids[0]}/nearest")) == 4
-    assert client.decide(on_belt((parts("bar")[0], (9, 9)), (parts("bar")[1], (99, 9))))["parts"]
+    assert client.decide(on_belt((parts("disc")[0], (9, 9)), (parts("disc")[1], (99, 9))))["parts"]
     client.label(ids, "M6/20")
     torn = "UPDATE contents SET data = substr(data, 1, 99) WHERE id = ?"
     client.store.database.write(lambda store: store.execute(torn, ids[:1]))
@@ -40,15 +40,15 @@ def test_a_new_part_is_named_once_and_learnt_while_the_line_runs(serve, frame_fi
 
     client.post("/v1/models/update").raise_for_status()
     assert client.post("/v1/models/update").status_code == 409
-    assert client.decide(crosses[0])["decision"] == "reject"
+    assert client.decide(wedges[0])["decision"] == "reject"
     job = client.job()
     assert job["state"] == "done", job["message"]
     assert f"'{ids[0]}' are damaged" in job["message"]
     test, *_, reviewed = client.json("/v1/models")["versions"][0]["comparison"]["sets"]
-    assert (test["photos"], test["new"]["images"], test["new"]["wrong"]) == ("test", 18, 0)
+    assert (test["photos"], test["new"]["wrong"]) == ("test", 0) and test["new"]["images"] < 16
     assert reviewed["better"] > 0 == reviewed["old"]["accepted"]
     assert client.json("/v1/status")["version"] == 1
     client.post(f"/v1/models/{job['model']}/activate").raise_for_status()
-    assert client.decide(crosses[0])["label"] == "M6/20"
+    assert client.decide(wedges[0])["label"] == "M6/20"
 
     assert client.decide(on_belt((parts("ring")[0], (50, 30))))["label"] != "ring"
