@@ -84,7 +84,10 @@ class Trainer:
             # The widest view could tell a pasted part from a real one, so it is often withheld.
             x[: _BATCH // 2, -self._trunk.widths[-1] :] = 0
             *inputs, logits = _forward(layers, x)
-            error = (0.5 + 0.5 * np.tanh(logits / 2) - targets[batch]) / _BATCH
+            chances, wanted = 0.5 + 0.5 * np.tanh(logits / 2), targets[batch]
+            # Belt that the network is sure is a part may be a part that nobody has marked.
+            doubt = chances[:, ::MAPS].min(axis=1) * ~wanted.any(axis=1)
+            error = (chances - wanted) * ((2 - 2 * doubt).clip(0.25, 1) / _BATCH)[:, None]
             rate = _RATE * min((step + 1) / 50, 1 - step / steps)
             for layer, x, (mean, square) in list(zip(layers, inputs, moments, strict=True))[::-1]:
                 slope = np.vstack([x.T @ error, error.sum(axis=0)])

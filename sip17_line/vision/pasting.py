@@ -113,7 +113,9 @@ class Composer:
         stretch = rng.choice([-1, 1]) * rng.uniform(0.9, 1.1)
         part = part.turned(rng.uniform(0, 360), np.exp(rng.normal(0, 0.13)), stretch)
         gain = np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.03, 3))
-        return Cutout(relit(part.pixels, gain), part.mask), True
+        vivid = rng.uniform(0.6, 1.2)
+        pixels = cv2.transform(part.pixels, vivid * np.eye(3) + (1 - vivid) / 3)
+        return Cutout(relit(pixels, gain), part.mask), True
 
     def _foreign(self, usual: np.ndarray) -> Cutout:
         """Returns a made-up part, with facets and marks, whose colour is not the belt's."""

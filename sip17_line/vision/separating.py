@@ -76,7 +76,8 @@ def separated(logits: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.n
         pieces = _spread(_spread(pieces, inside & (seam < 0)), inside)
         at_edge = np.ones(logits.shape[:2], bool)
         at_edge[1:-1, 1:-1] = False
-        pieces = _merged(pieces, 1 / (1 + np.exp(-seam.clip(-9, 9))), at_edge[place], sizes)
+        is_edge = _steps(pixels[place]) > _EDGE
+        pieces = _merged(pieces, 0.5 + 0.5 * np.tanh(seam / 2), is_edge, at_edge[place], sizes)
         for number in np.unique(pieces[pieces > 0]):
             found.append(_smooth(pieces == number) + corner)
     return found
@@ -92,14 +93,18 @@ def edge_of(pixels: np.ndarray, outline: np.ndarray) -> float:
     """Returns the median step along an outline, as a logarithm. A reflection or shadow fades in."""
     outline = outline.clip(0, np.subtract(pixels.shape[1::-1], 1))
     place, corner = around(outline, 4, pixels.shape)
-    colours = colours_of(pixels[place])
-    steps = cv2.morphologyEx(colours, cv2.MORPH_GRADIENT, np.ones((3, 3)))
     x, y = (outline - corner).T
     is_free = (outline > 0).all(axis=1) & (outline < np.subtract(pixels.shape[1::-1], 1)).all(
         axis=1
     )
-    near = cv2.dilate(steps, np.ones((5, 5)))[y, x] * (1, 2, 2)
-    return float(np.median(near[is_free].max(axis=1))) if is_free.any() else 1.0
+    return float(np.median(_steps(pixels[place])[y, x][is_free])) if is_free.any() else 1.0
+
+
+def _steps(pixels: np.ndarray) -> np.ndarray:
+    """Returns the greatest step in brightness or hue within two pixels of each."""
+    steps = cv2.morphologyEx(colours_of(pixels), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+    brightness, *hues = cv2.split(steps)
+    return cv2.dilate(np.maximum(brightness, 2 * np.maximum(*hues)), np.ones((5, 5)))
 
 
 def _smooth(mask: np.ndarray) -> np.ndarray:
@@ -125,34 +130,46 @@ def _spread(labels: np.ndarray, allowed: np.ndarray) -> np.ndarray:
 
 
 def _merged(
-    pieces: np.ndarray, seam: np.ndarray, at_edge: np.ndarray, sizes: tuple[float, float]
+    pieces: np.ndarray,
+    seam: np.ndarray,
+    is_edge: np.ndarray,
+    at_edge: np.ndarray,
+    sizes: tuple[float, float],
 ) -> np.ndarray:
-    """Returns labelled pieces, joined where no seam parts them or where one is too small."""
+    """Returns labelled pieces, joined unless each may be a part and something parts them.
+
+    Args:
+        pieces: A number for each pixel of each.
+        seam: Its probability at each pixel.
+        is_edge: Where the picture has a step.
+        at_edge: Where the view ends.
+        sizes: The area of a small example and of a large one.
+    """
     count = int(pieces.max()) + 1
-    seam = cv2.dilate(seam, np.ones((3, 3)))
-    lengths, evidence = np.zeros((2, count, count))
+    maps = np.dstack([np.ones_like(seam), cv2.dilate(seam, np.ones((3, 3))), is_edge])
+    cuts = np.zeros((count, count, 3))  # For each pair, the sums of those maps along its cut.
     for one, other in (np.s_[1:, :], np.s_[:-1, :]), (np.s_[:, 1:], np.s_[:, :-1]):
         meet = (pieces[one] != pieces[other]) & (pieces[one] > 0) & (pieces[other] > 0)
-        pairs = pieces[one][meet], pieces[other][meet]
-        np.add.at(lengths, pairs, 1)
-        np.add.at(evidence, pairs, seam[one][meet])
-    lengths, evidence = lengths + lengths.T, evidence + evidence.T
+        np.add.at(cuts, (pieces[one][meet], pieces[other][meet]), maps[one][meet])
+    cuts += cuts.swapaxes(0, 1).copy()
     areas = np.bincount(pieces.ravel(), minlength=count).astype(float)
     wholes = areas.copy()
     wholes[np.unique(pieces[at_edge])] *= 3  # The rest of such a part is out of view.
     owners = np.arange(count)
-    while lengths.any():
-        is_small = np.minimum.outer(wholes, wholes) < _SMALL * sizes[0]
-        parted = np.where(lengths > 0, evidence / np.maximum(lengths, 1), np.inf)
-        least = np.where(np.add.outer(areas, areas) > 1.3 * sizes[1], 0, _SEAM)
-        parted[~is_small & (parted >= least)] = np.inf
+    while (lengths := cuts[..., 0]).any():
+        seams, edges = (cuts[..., i] / np.maximum(lengths, 1) for i in (1, 2))
+        lesser = np.minimum.outer(wholes, wholes)
+        are_two = (np.add.outer(areas, areas) > 1.3 * sizes[1]) & (lesser > 0.6 * sizes[0])
+        are_two |= (seams >= _SEAM) & (lesser > _SMALL * sizes[0])
+        # The limbs of one part meet in neither an edge nor a neck.
+        are_two &= (edges > 0.6) | (lengths < 0.5 * lesser**0.5)
+        parted = np.where((lengths == 0) | are_two, np.inf, seams)
         if parted.min() == np.inf:
             break
         kept, gone = np.unravel_index(parted.argmin(), parted.shape)
         owners[owners == gone] = kept
         areas[kept], wholes[kept] = areas[kept] + areas[gone], wholes[kept] + wholes[gone]
-        for table in (lengths, evidence):
-            table[kept] += table[gone]
-            table[:, kept] += table[:, gone]
-            table[gone] = table[:, gone] = table[kept, kept] = 0
+        cuts[kept] += cuts[gone]
+        cuts[:, kept] += cuts[:, gone]
+        cuts[gone] = cuts[:, gone] = cuts[kept, kept] = 0
     return owners[pieces]

@@ -59,6 +59,7 @@ class Training:
         self._frames = [view.at(side) for view in views]
         self._rng = np.random.default_rng(seed)
         self._trainer = Trainer(trunk, self._rng)
+        self._rounds = 0
         self._samples: list[tuple[np.ndarray, np.ndarray]] = []
 
     def train(self, examples: list[Example], found: Found) -> Network:
@@ -70,21 +71,24 @@ class Training:
         frames, order = self._frames, self._rng.permutation(len(examples))
         own = [(i, placed(outline, frames[i].shape)) for i, outline in (examples[j] for j in order)]
         length = float(np.median([outlines.length(o) for _, o in own] or [_USUAL_LENGTH]))
+        # Parts lie beside parts, so at first much around them is unknown too.
+        margin = 3 + length / (2, 4, 8)[min(self._rounds, 2)]
         alike = shots.alike(frames, examples, self._background)
         canvases = [
-            self._canvas(number, [o for i, o in own if i == number], others, alike[number], length)
+            self._canvas(number, [o for i, o in own if i == number], others, alike[number], margin)
             for number, others in enumerate(found)
         ]
         corrected = [canvas for canvas in canvases if canvas.false.any()]
-        if self._background and not self._samples:
+        if self._background and not self._rounds:
             canvases.sort(key=lambda canvas: canvas.unknown.mean())
-            canvases = canvases[: len(canvases) // 3 + 1]
+            canvases = canvases[: len(canvases) // 6 + 1]
             bare = _Canvas(*map(np.zeros_like, canvases[0]))
             bare = bare._replace(pixels=resized(self._background.pixels, bare.false.shape[::-1]))
             canvases += [bare] * (len(canvases) // 2 + 1)
         parts = [Cutout.of(frames[i], outline) for i, outline in own[:_MOST_PASTED]]
         fresh = self._pasted(Composer(parts, length, self._rng), canvases, corrected, length)
         self._samples = [*self._samples[::3], *fresh]
+        self._rounds += 1
         rows, targets = map(np.concatenate, zip(*self._samples, strict=True))
         return self._trainer.fit(rows, targets, _STEPS)
 
@@ -111,7 +115,7 @@ class Training:
         examples: list[np.ndarray],
         found: list[np.ndarray],
         alike: np.ndarray,
-        length: float,
+        margin: float,
     ) -> _Canvas:
         view, frame = self._views[number], self._frames[number]
         maps = np.zeros((*frame.shape[:2], MAPS), np.float32)
@@ -127,7 +131,7 @@ class Training:
                 others |= mask
         # Around an example lies its shadow, which is belt unless it has a part's colours.
         alike = alike & (view.shot.holds_parts is not False)
-        unknown = outlines.grown((others | alike) & ~outlines.grown(is_example, 3), 3 + length / 8)
+        unknown = outlines.grown((others | alike) & ~outlines.grown(is_example, 3), margin)
         boxes = [placed(view.corners(box), frame.shape) for box in view.shot.false]
         false = (outlines.filled(boxes, frame.shape) > 0) & ~(others | is_example)
         is_inner = outlines.depth(is_example) > 3  # Its rim may be a seam.
