@@ -9,8 +9,8 @@ from PIL import Image
 from sip17_line.vision.windows import PATCH, Window
 
 _LARGEST, _SMALLEST = 640, 256  # A drawing's longer side.
-_YELLOW, _RED = np.array([255.0, 220, 0]), np.array([255.0, 0, 0])
-_OPACITY = 0.55
+_COLOURS = [value for level in range(256) for value in (255, 220 - 220 * level // 255, 0)]
+_OPACITY = [min(level, 140) for level in range(256)]
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -44,17 +44,18 @@ class HeatMap:
         return PATCH * float(np.linalg.norm(self.window.matrix[:, :2], axis=0).max())
 
     def drawn(self) -> Image.Image:
-        """Returns the picture with its odd spots in yellow, and those past the threshold in red."""
+        """Returns the picture with its odd spots in yellow, and the worst in red."""
         longer = max(self.picture.size)
         zoom = min(max(longer, _SMALLEST), _LARGEST) / longer
-        size = tuple(max(1, round(side * zoom)) for side in self.picture.size)
-        pixels = np.asarray(self.picture.resize(size).convert("RGB"))  # type: ignore[arg-type]
+        size = max(1, round(self.picture.width * zoom)), max(1, round(self.picture.height * zoom))
+        picture = self.picture.resize(size, Image.Resampling.BILINEAR).convert("RGB")
         matrix = zoom * np.c_[PATCH * self.window.matrix[:, :2], self.window.in_picture(0, 0)]
         # Bad damage is past the threshold far around it, so there the colours start higher.
         top = max(self.threshold, float(self.values.max()))
         start = self.threshold - 1 + 0.4 * (top - self.threshold)
-        levels = ((self.values - start) / (top - start)).clip(0, 1).astype(np.float32)
-        heat = cv2.warpAffine(levels, matrix, size, flags=cv2.INTER_LINEAR)[..., None]
-        colour = _YELLOW + heat * (_RED - _YELLOW)
-        tinted = pixels + _OPACITY * (2 * heat).clip(0, 1) * (colour - pixels)
-        return Image.fromarray(tinted.astype(np.uint8))
+        levels = (255 * (self.values - start) / (top - start)).clip(0, 255).astype(np.uint8)
+        heat = Image.fromarray(cv2.warpAffine(levels, matrix, size, flags=cv2.INTER_LINEAR))
+        opacity = heat.point(_OPACITY)
+        heat.putpalette(_COLOURS)
+        picture.paste(heat.convert("RGB"), mask=opacity)
+        return picture

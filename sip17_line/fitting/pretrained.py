@@ -154,9 +154,10 @@ class _Trainer:
         train, backbone = self.data.train, self.load(self.design.backbone)
         backbone = backbone if backbone.kind is ResNet else self.load(backbones.DEFAULT)
         rows, signals = self.order[self.order < len(train)], np.full(len(self.photos), np.nan)
+        patches = Patches.of(backbone, self.task.photos.source.cache_dir)
         gains = light.gains(train.images, self.features.belt)[rows]
         inspector, signals[rows] = Inspection(
-            Patches.of(backbone), self.measurer, train.ids[rows], gains, self.seed
+            patches, self.measurer, train.ids[rows], gains, self.seed
         ).learn(train.labels[rows], self.blocks[rows], np.isin(rows, self.crossed))
         return inspector, signals[self.crossed]
 

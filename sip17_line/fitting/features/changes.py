@@ -116,10 +116,11 @@ def turned(degrees: float) -> Change:
 def recoloured(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Gives the part another colour, by mixing the channels of its log ratio to the belt."""
     channels = image.shape[-1]
-    belt = light.rim(image[None])[0].astype(float) + _BLACK
+    belt = light.rim(image[None])[0] + np.float32(_BLACK)
     mix = rng.dirichlet([0.5] * channels, channels)
     mix *= np.exp(rng.uniform(-0.7, 0.5) + rng.uniform(-0.5, 0.5, (channels, 1)))
-    return belt * np.exp(np.log((image.astype(float) + _BLACK) / belt) @ mix.T) - _BLACK
+    ratios = np.log((image + np.float32(_BLACK)) / belt).reshape(-1, channels)
+    return belt * np.exp(ratios @ mix.T.astype(np.float32)) - _BLACK
 
 
 def stretched(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:

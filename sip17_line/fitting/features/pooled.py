@@ -9,7 +9,7 @@ import dataclasses
 import hashlib
 import logging
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -48,12 +48,8 @@ class Features:
     def of(cls, backbone: Backbone, size: int, cache_dir: Path) -> "Features":
         """Returns those of a backbone. Its 8-bit form is made once, and kept in the cache."""
         make = _pooled if backbone.kind is ResNet else _transformer
-        made_of = f"{_VERSION} {size} {backbone.digest} {backbone.pixel_statistics}"
-        stem = hashlib.sha256(made_of.encode()).hexdigest()[:24]
-        path = cache_dir / "sip17_features" / f"{stem}.npz"
-        if not path.exists():
-            files.write_npz(path, {"model": np.frombuffer(make(backbone, size), "u1")}, False)
-        return cls(Extractor(files.read_npz(path)["model"].tobytes(), cache_dir))
+        model = cached(f"{_VERSION} {size}", backbone, lambda: make(backbone, size), cache_dir)
+        return cls(Extractor(model, cache_dir))
 
     def __call__(self, images: np.ndarray, views: Sequence[int], title: str = "") -> np.ndarray:
         """Returns the mean over views, `[N, F]`. With a title, it shows its progress."""
@@ -63,6 +59,15 @@ class Features:
         """Returns `[N, len(views), F]`."""
         parts = (light.matched(chunk, self.belt) for chunk in chunks(images))
         return np.concatenate([self.extractor.features(part, views) for part in parts])
+
+
+def cached(name: str, backbone: Backbone, make: Callable[[], bytes], cache_dir: Path) -> bytes:
+    """Returns the ONNX model of this name that is made from a backbone, and makes it only once."""
+    made_of = f"{name} {backbone.digest} {backbone.pixel_statistics}"
+    path = cache_dir / "sip17_features" / f"{hashlib.sha256(made_of.encode()).hexdigest()[:24]}.npz"
+    if not path.exists():
+        files.write_npz(path, {"model": np.frombuffer(make(), "u1")}, False)
+    return files.read_npz(path)["model"].tobytes()
 
 
 def chunks(images: np.ndarray, title: str = "") -> Iterator[np.ndarray]:

@@ -8,6 +8,7 @@ least familiar patches to that memory.
 import dataclasses
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,10 +19,12 @@ from sip17_line.backbones import Backbone, integer
 from sip17_line.backbones.graph import Graph
 from sip17_line.fitting.ensemble.head import squared
 from sip17_line.fitting.features import light
+from sip17_line.fitting.features.pooled import cached
 from sip17_line.fitting.sampling import in_threads
 from sip17_line.fitting.score.scales import Scale
 from sip17_line.vision.windows import Window
 
+_VERSION = 1  # Of `_model`, which is cached.
 _RANK, _COVER_RANK = 96, 48
 _HOTTEST = 8  # Patches whose mean distance is the signal.
 _RANGES_AT = 112  # The side of the pictures that set the 8-bit ranges.
@@ -36,17 +39,9 @@ class Patches:
     model: bytes
 
     @classmethod
-    def of(cls, backbone: Backbone) -> Self:
+    def of(cls, backbone: Backbone, cache_dir: Path) -> Self:
         """Returns those of a ResNet's first three stages, each averaged with its neighbours."""
-        g, (_, fine, middle, coarse) = integer.maps(backbone, _RANGES_AT, 3)
-        around: dict = {"kernel_shape": [3, 3], "pads": [1] * 4}
-        fine = g("AveragePool", fine, kernel_shape=[2, 2], strides=[2, 2])
-        coarse = g("Resize", g("AveragePool", coarse, **around), "", [1.0, 1, 2, 2])
-        maps = g("AveragePool", g("Concat", fine, middle, coarse, axis=1), **around)
-        g("Sqrt", g("Flatten", g("Transpose", maps, perm=[0, 2, 3, 1]), axis=3), name="features")
-        inputs: dict = {"images": (np.uint8, [1, "H", "W", 3])}
-        model = g.model(inputs, {"features": (np.float32, [None, None])})
-        return cls(onnx.compose.add_prefix(model, "patch_").SerializeToString())
+        return cls(cached(f"patches {_VERSION}", backbone, lambda: _model(backbone), cache_dir))
 
     def __call__(self, window: Window, gains: np.ndarray) -> np.ndarray:
         """Returns the features `[P, F]` of the patches on the part, in the usual light."""
@@ -58,6 +53,18 @@ class Patches:
     @functools.cached_property
     def _session(self) -> Any:
         return onnx_model.session(self.model)
+
+
+def _model(backbone: Backbone) -> bytes:
+    g, (_, fine, middle, coarse) = integer.maps(backbone, _RANGES_AT, 3)
+    around: dict = {"kernel_shape": [3, 3], "pads": [1] * 4}
+    fine = g("AveragePool", fine, kernel_shape=[2, 2], strides=[2, 2])
+    coarse = g("Resize", g("AveragePool", coarse, **around), "", [1.0, 1, 2, 2])
+    maps = g("AveragePool", g("Concat", fine, middle, coarse, axis=1), **around)
+    g("Sqrt", g("Flatten", g("Transpose", maps, perm=[0, 2, 3, 1]), axis=3), name="features")
+    inputs: dict = {"images": (np.uint8, [1, "H", "W", 3])}
+    model = g.model(inputs, {"features": (np.float32, [None, None])})
+    return onnx.compose.add_prefix(model, "patch_").SerializeToString()
 
 
 class Memory(NamedTuple):

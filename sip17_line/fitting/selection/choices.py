@@ -188,7 +188,7 @@ class Chooser:
     def _note(self, question: str, designs: list[Design], best: Design) -> Design:
         for design in designs:
             right, caught = self._merits(design)
-            if len(right):
+            if len(right) and self._sample.labels.any():
                 auroc = float(caught.mean()) if len(caught) else None
                 answer = design.words()[question]
                 self.tried.append(Tried(question, answer, right.mean(), auroc, design is best))
@@ -196,6 +196,8 @@ class Chooser:
 
     def _merits(self, design: Design) -> tuple[np.ndarray, np.ndarray]:
         key, sample = dataclasses.replace(design, score=Score()), self._sample
+        if not sample.labels.any():  # One class is never misnamed, so every default stands.
+            return np.ones(len(sample.labels)), np.empty(0)
         if key not in self._trials:
             images, features = self._pixels(design.canvas, design.color), self.features(design)
             looks = design.looks(features, images)

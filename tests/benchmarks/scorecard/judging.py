@@ -1,13 +1,16 @@
 """The scorecard's sections on naming parts, and on catching unknown and damaged ones."""
 
 import io
+import itertools
 import shutil
 
+import cv2
 import numpy as np
 from PIL import Image, ImageFilter
 from runs import shares
 
 from metrics.scores import auroc
+from sip17_line.exports.video import Recording
 from sip17_tfds.files import find_images
 
 SETS_OF_FOUR = (
@@ -67,13 +70,14 @@ def _figures(classifier, known, unknown, change=None):
         return rows, np.array([row.decision == "accept" for row in rows]), scores
 
     (rows, accepted, scores), (_, missed, odd) = decided(known), decided(unknown)
+    estimate = classifier.manifest.policy.caught
     right = np.array([row.label == f.parent.name for row, f in zip(rows, known, strict=True)])
     return {
         "accepted": accepted.mean(),
         "wrongly": np.mean(accepted & ~right),
         "caught": 1 - missed.mean(),
         "AUROC": auroc(scores, odd),
-    }
+    } | ({} if change or estimate is None else {"caught, as the fit estimated": estimate})
 
 
 def _under(title, figures):
@@ -161,6 +165,33 @@ def nut_sizes(run):
     return figures | _under("without M10", _figures(without, later, [*folder.glob("*/M10/*")]))
 
 
+def loop(run):
+    """Taught from five parts that come round four times, and then shown the original video."""
+    original = run.data / "belt_videos/plugs.mp4"
+    looped = run.scratch / "judging/loop/plug/loop.avi"
+    if not looped.exists():
+        looped.parent.mkdir(parents=True)
+        writer = None
+        for turn in range(4):  # Every other turn sees other frames.
+            video = cv2.VideoCapture(str(original))
+            for frame in itertools.islice(_frames(video), turn % 2, None, 2):
+                codec, rate = cv2.VideoWriter.fourcc(*"MJPG"), video.get(cv2.CAP_PROP_FPS) / 2
+                writer = writer or cv2.VideoWriter(str(looped), codec, rate, frame.shape[1::-1])
+                writer.write(frame)
+        writer.release()
+    classifier = run.fit(looped.parents[1])
+    whole = [part for _, part in Recording(classifier, original).parts() if not part.flaw]
+    return {
+        "accepted": np.mean([part.decision.decision == "accept" for part in whole]),
+        "more parts asked for": sum(classifier.manifest.policy.parts_needed.values()),
+    }
+
+
+def _frames(video):
+    while (read := video.read())[0]:
+        yield read[1]
+
+
 def _damage(run, classifier, kind):
     folder = run.data / "damaged_parts"
     good, damaged = (list(find_images(folder / split / kind)) for split in ("test", "damaged"))
@@ -168,11 +199,11 @@ def _damage(run, classifier, kind):
     hits = []
     for mask in folder.glob(f"masks/{kind}/*"):
         (file,) = (f for f in damaged if f.stem == mask.stem.removesuffix("_mask"))
-        picture = Image.open(file)
+        picture = Image.open(file).convert("RGB")
         heat = classifier.parts(picture)[0].heat
         places = np.argwhere(np.asarray(Image.open(mask).convert("L").resize(picture.size)))
         hits.append(abs(places[:, ::-1] - heat.hottest).max(axis=1).min() <= heat.patch)
-    del figures["wrongly"]
+    figures = {name: figures[name] for name in ("accepted", "caught", "AUROC")}
     return figures | ({"hottest point on the mask": np.mean(hits)} if hits else {})
 
 
@@ -197,3 +228,4 @@ def damage_together(run):
 
 
 SECTIONS = [sorter, coffee, components, waste, look_alikes, twelve, fifteen, nut_sizes]
+SECTIONS += [loop, damage, damage_together]
