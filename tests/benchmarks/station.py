@@ -174,9 +174,8 @@ def grow(store, size):
             ]:
                 kept = " AND id IN (SELECT id FROM images WHERE id <= 500 AND +kind)"
                 rest = kept * (table in ("images", "contents"))
-                copies += [
-                    f"INSERT INTO {table} SELECT {', '.join(columns)} FROM {table} WHERE id <= 500{rest}"
-                ]
+                first = f"SELECT {', '.join(columns)} FROM {table} WHERE id <= 500{rest}"
+                copies.append(f"INSERT INTO {table} {first}")
         for n, copy in itertools.product(range(500, size, 500), copies):
             db.execute(copy, {"n": n})
 

@@ -27,7 +27,7 @@ CODES = {
     Outcome.LATE: 6,
     Outcome.OVERRUN: 7,
 }
-REJECT_CODES = {Code.DAMAGED: 8, Code.OUT_OF_LIMITS: 9}
+REJECT_CODES = {Code.DAMAGED: 8, Code.OUT_OF_LIMITS: 9, Code.UNMEASURED: 9}
 BUFFERED = 10
 GONE_SECONDS = 3.0
 GRACE_SECONDS = 0.5  # An answer stands for this long, since a PLC may read twice before it writes.
