@@ -200,7 +200,8 @@ class Journal:
             self._held.move_to_end(number, last=False)
             raise
         self._bytes_done += len(entry.image)
-        self._has_room, self._refusal = has_image if entry.image else self._has_room, None
+        self._has_room = has_image if entry.image else self._has_room
+        self._refusal, self._lost = None, 0
 
     def _store_changes(self) -> None:
         changes, counts = self._changes.copy(), self._counts.copy()

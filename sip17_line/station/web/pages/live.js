@@ -75,7 +75,7 @@ export default function live(root, refresh) {
     () => api("live/restart", {}).then(refresh, complain)) }, "New count…");
   fill(root, now, figures, fill(tally, frames, h("div.row", normal, restart)), earlier, bins, hour, audit, demo);
   const key = (record) => `${record.id} ${record.outcome} ${record.class_name}`;
-  let tiles = new Map(), newest = null, touched = -Infinity;
+  let tiles = new Map(), newest = null, lookedAt = 0, touched = -Infinity;
   for (const kind of ["pointerdown", "pointermove"]) earlier.addEventListener(kind, () => (touched = performance.now()));
   const isHeld = () => performance.now() < touched + HOLD || earlier.matches(":active, :has(:focus-visible)");
 
@@ -94,7 +94,11 @@ export default function live(root, refresh) {
   async function tick(status) {
     const { latest: records, since, outcomes, camera, bins: taken, per_minute: rate, last_hour: minutes, frames: recent } =
       await api("live");
-    await drawParts(records, status.camera);
+    // A PLC takes a result within moments, so one shows as waiting only from the second look on.
+    const isSettled = ({ id, outcome }) => outcome !== "waiting" || id <= lookedAt;
+    const shown = records.filter(isSettled);
+    lookedAt = records[0]?.id ?? 0;
+    await drawParts(shown.length ? shown : records, status.camera);
     redraw(bins, [taken, status.bins], () => filled(taken, status.bins));
     const sorted = sum(outcomes) - (outcomes.waiting ?? 0), accepted = Math.round((100 * (outcomes.accept ?? 0)) / sorted);
     const waiting = status.waiting.rejects + status.waiting.audits;
