@@ -155,7 +155,12 @@ class Background:
         """Returns what stands out besides these outlines, but for specks."""
         hulls = [cv2.convexHull(part)[:, 0] for part in parts]
         known = outlines.filled(hulls, self.pixels.shape)
-        return self.blobs(frame, known, _LEAST_STRAY * known.size)
+        blobs = self.blobs(frame, known, _LEAST_STRAY * known.size)
+        # The rails of a camera that was bumped enclose belt that is as it was.
+        differs = self.differs(frame) if blobs else known
+        return [
+            b for b in blobs if differs[outlines.filled([b.outline], known.shape) > 0].mean() > 0.5
+        ]
 
     def lane(self, parts: np.ndarray) -> np.ndarray:
         """Returns a mask of the belt: all that no standing edge parts from a mask of some parts."""
@@ -200,6 +205,16 @@ def strong(blobs: Sequence[Blob], usual: float | None = None, share: float = _WE
     if usual is None:
         usual = max((blob.strength for blob in blobs), default=0)
     return [blob for blob in blobs if blob.strength > max(share * usual, _FAINTEST)]
+
+
+def backdrop(pixels: np.ndarray, background: Background | None) -> np.ndarray:
+    """Returns an RGB frame as it would be without parts: the background, if any, in its light."""
+    usual = background.pixels if background else np.zeros((24, 24, 3), np.uint8)
+    size, step = usual.shape[1::-1], max(1, min(max(usual.shape) // 24, *usual.shape[:2]))
+    few = np.s_[step // 2 :: step, step // 2 :: step]
+    gain = np.exp(_smooth(_LOG[resized(pixels, size)[few]] - _LOG[usual[few]]))
+    lit = cv2.multiply(usual + np.float32(16), cv2.resize(gain, size)) - 16
+    return cv2.resize(lit.clip(0, 255).astype(np.uint8), pixels.shape[1::-1])
 
 
 def fitted(size: Sequence[int], side: int) -> tuple[int, int]:
@@ -249,7 +264,7 @@ def _bodies(pixels: np.ndarray, change: np.ndarray, patch: np.ndarray) -> list[B
     sharp = _closed(sharp, round(0.08 * np.count_nonzero(patch) ** 0.5))
     solid = outlines.filled(outlines.traced(sharp), patch.shape)
     blobs = []
-    for core in outlines.traced(outlines.depth(solid) > 2):
+    for core in outlines.traced(outlines.depth(solid) > 1.9):
         inside = outlines.filled([core], patch.shape) > 0
         others = (solid > 0) & ~outlines.grown(inside, 5)
         outline = outlines.between(pixels, inside, (~near & ~inside) | others)

@@ -21,6 +21,7 @@ FORMAT = Format(
 )
 LEAST_SIDE = 256  # However large the parts are, so that a small one is still seen.
 
+_FAINTER = 0.1  # With no network, a part has this share of the strongest one's strength.
 _CLUMP = 1.6  # Times the area of the largest taught part.
 
 
@@ -140,7 +141,7 @@ class Detector:
             return detector
         try:
             network = Network(stored["model"].tobytes())
-            network(np.zeros((GRID, GRID, 3), np.uint8))
+            network(np.zeros((GRID, GRID, 3), np.uint8), None)
         except Exception as error:  # ONNX Runtime's errors share no other base.
             raise files.damaged(path, "its network cannot be run") from error
         return dataclasses.replace(detector, network=network)
@@ -163,12 +164,13 @@ class Detector:
             least = self.norms.smallest * pixels[..., 0].size
             return [
                 part
-                for part in separated(self.network(pixels), pixels, self.norms)
+                for part in separated(self.network(pixels, self.background), pixels, self.norms)
                 if outlines.area(part) > 0.5 * least or self._is_on_belt(part, pixels)
             ]
         assert self.background
         scale = np.divide(pixels.shape[1::-1], self.background.size)
-        return [outlines.scaled(b.outline, scale) for b in strong(self.background.blobs(pixels))]
+        blobs = strong(self.background.blobs(pixels), share=_FAINTER)
+        return [outlines.scaled(blob.outline, scale) for blob in blobs]
 
     def _is_on_belt(self, outline: np.ndarray, pixels: np.ndarray) -> bool:
         x, y = (outline / pixels.shape[1::-1] * self.lane.shape[::-1]).clip(0).astype(int).T

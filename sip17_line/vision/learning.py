@@ -27,6 +27,8 @@ __all__ = ["Shot", "learn", "sketch"]
 _WIDTH, _LENGTH = 12, 30  # In the network's pixels, small parts are at least this wide and long.
 _ROUNDS = 3
 _MOST_EXAMPLES = 80
+_FAINTEST_STRAY = 1.3  # The least `Blob.strength` of what is unexplained.
+_SKETCH_SIDE = 352
 _CHECK_SIDE = 160  # The background is kept at this size.
 _USUALLY_CUT = 0.05  # A cut at an edge is usual if this share of the photos' parts shows it.
 
@@ -63,15 +65,15 @@ def learn(
     ]
     first = _first_examples(views, found, marked)
     side = _side(views, first)
+    small = background and background.resized(fitted(views[0].extent, _CHECK_SIDE))
     with threadpoolctl.threadpool_limits(1):  # More only wait for each other.
-        training = Training(views, side, background, trunk or Trunk.pretrained(), seed)
+        training = Training(views, side, background, small, trunk or Trunk.pretrained(), seed)
         examples, doubted, norms = first, found, training.norms(first)
         for _ in range(_ROUNDS):
             network = training.train(examples, doubted)
             found, doubted = (_without_false(views, f) for f in training.search(network, norms))
             examples = first + _harvest(views, found, first)
     largest = max(norms.largest, training.norms(examples).largest)
-    small = background and background.resized(fitted(views[0].extent, _CHECK_SIDE))
     return Detector(
         roi=np.array(roi, int),
         size=np.array(views[0].size if is_fixed else (), int),
@@ -91,8 +93,10 @@ def learn(
 def sketch(given: Sequence[Shot], roi: Sequence[int] = ()) -> Detector:
     """Returns at once a detector that knows only the background of a fixed camera's shots."""
     views, _ = shots.views_of(given, roi)
-    background = shots.background_of(views, LEAST_SIDE)
-    return Detector(np.array(roi, int), np.array(views[0].size), background, belt=_belt(views))
+    background = shots.background_of(views, side := min(_SKETCH_SIDE, max(views[0].pixels.shape)))
+    return Detector(
+        np.array(roi, int), np.array(views[0].size), background, side=side, belt=_belt(views)
+    )
 
 
 def _first_examples(views: list[View], found: Found, marked: list[Example]) -> list[Example]:
@@ -146,19 +150,14 @@ def _side(views: list[View], examples: list[Example]) -> int:
 
 def _stray_strength(views: list[View], found: Found, background: Background) -> float:
     """Returns how strongly something must stand out to be more than this belt's own marks."""
-    parts, others = [], []
+    strongest = []
     for view, own in zip(views, found, strict=True):
-        if view.shot.holds_parts and not own:  # What stands out there is a part that was missed.
-            continue
-        points = [placed(outline, background.pixels.shape) for outline in own]
-        parts.append(
-            max((blob.strength for blob in background.blobs(view.pixels)), default=0) * bool(own)
-        )
-        others.append(
-            max((blob.strength for blob in background.strays(view.pixels, points)), default=0)
-        )
-    weak = np.quantile([strength for strength in parts if strength] or [0], 0.25)
-    return float(max(0.5 * weak, 1.5 * np.quantile(others or [0], 0.9)))
+        if own or not view.shot.holds_parts:  # Else what stands out is a part that was missed.
+            points = [placed(outline, background.pixels.shape) for outline in own]
+            strongest.append(
+                max((b.strength for b in background.strays(view.pixels, points)), default=0)
+            )
+    return max(_FAINTEST_STRAY, 1.5 * float(np.quantile(strongest or [0], 0.95)))
 
 
 def _is_same(one: Example, other: Example) -> bool:

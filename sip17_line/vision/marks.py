@@ -1,20 +1,18 @@
 """Reads the boxes of `--examples`: a table with a row for each part that a person has boxed."""
 
-import codecs
-import csv
-import io
 import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from sip17_line import tables
 from sip17_line.vision.detections import Box
 from sip17_tfds.errors import DataError, some
 
 _EDGES = ("left", "top", "right", "bottom")
 _NO, _YES = ("no", "false", "0"), ("", "yes", "true", "1")
-_MOST_BYTES, _MOST_ROWS = 2**20, 200
+_MOST_ROWS = 200
 
 
 class Mark(NamedTuple):
@@ -28,25 +26,10 @@ class Mark(NamedTuple):
 
 def read(path: str | os.PathLike[str]) -> list[Mark]:
     """Returns the rows of a CSV file, or raises `DataError` with the line that is wrong."""
-    if not os.path.isfile(path):  # noqa: PTH113 (`Path` raises where it may not look.)
-        raise DataError(f"--examples={path} is not a file; check the path.")
-    with Path(path).open("rb") as file:
-        data = file.read(_MOST_BYTES)
-    is_wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    text = data.decode("utf-16" if is_wide else "utf-8-sig", "replace").replace("\0", "").strip()
-    separator = max(",;\t", key=text.partition("\n")[0].count)
-    try:
-        lines = list(csv.reader(io.StringIO(text, newline=None), delimiter=separator))
-    except csv.Error:
-        lines = []
-    header = [cell.strip().casefold() for cell in lines[0]] if lines else []
+    header, rows = tables.read(path, "--examples")
     if not {"file", *_EDGES} <= set(header):
         raise DataError(f"--examples={path} must start with file,seconds,left,top,right,bottom.")
-    marks = [
-        _mark(dict(zip(header, map(str.strip, cells), strict=False)), f"{path}, line {number}")
-        for number, cells in enumerate(lines[1:], 2)
-        if any(map(str.strip, cells))
-    ]
+    marks = [_mark(row, f"{path}, line {number}") for number, row in rows.items()]
     if not 0 < len(marks) <= _MOST_ROWS:
         raise DataError(f"--examples={path} has {len(marks):,} boxes; give 1 to {_MOST_ROWS}.")
     return marks

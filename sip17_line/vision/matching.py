@@ -6,7 +6,7 @@ A box is left, top, right and bottom, and a step is x and y, all in pixels.
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-_LEAST_OVERLAP, _SURE_OVERLAP = 0.15, 0.7  # As intersection over union.
+_LEAST_OVERLAP, _SURE_OVERLAP, _UNMOVED = 0.15, 0.7, 0.8  # As intersection over union.
 _REACH = 0.4  # Of the view: a step this far from any that a belt is expected to make costs all.
 _CHANGE = 0.08  # What it costs to believe that the belt has stopped, started or turned round.
 _VOTERS, _VOTES = 4, 5
@@ -35,13 +35,16 @@ def match(
     if not (len(known) and len(boxes)):
         return {}, steps
     fits = _overlaps(shifted(known, steps), cut, boxes, view)
-    if np.mean(fits.max(axis=0) > _SURE_OVERLAP) < 0.8:
-        by_belt = _belt_steps(known, cut, trust, steps, cruise, boxes, view)
-        others = _overlaps(shifted(known, by_belt), cut, boxes, view)
-        # One that stands while the belt runs is stuck, and stays where it is.
-        is_stuck = (np.hypot(*steps.T) < 0.2 * np.hypot(*by_belt.T)) & (others.max(axis=1) < 0.5)
-        is_stuck = (is_stuck & (fits.max(axis=1) > _SURE_OVERLAP))[:, None]
-        fits, steps = np.where(is_stuck, fits, others), np.where(is_stuck, steps, by_belt)
+    # One that stands and is still there says nothing of the belt: it may be stuck, or a stain.
+    is_still = (abs(steps).max(axis=1) < 1) & (fits.max(axis=1) > _UNMOVED)
+    is_free = fits[is_still].max(axis=0, initial=0) <= _UNMOVED
+    if (free := fits[~is_still][:, is_free]).size and np.mean(
+        free.max(axis=0) > _SURE_OVERLAP
+    ) < 0.8:
+        moving, sides, weights, own = (values[~is_still] for values in (known, cut, trust, steps))
+        steps = steps.copy()
+        steps[~is_still] = _belt_steps(moving, sides, weights, own, cruise, boxes[is_free], view)
+        fits = _overlaps(shifted(known, steps), cut, boxes, view)
     rows, columns = linear_sum_assignment(
         (fits * (fits > _LEAST_OVERLAP)) ** 2 * trust[:, None], True
     )

@@ -10,10 +10,12 @@ import cv2
 import numpy as np
 
 from sip17_line import onnx_model
+from sip17_line.vision.background import Background, backdrop
 from sip17_line.vision.trunk import LEVELS, Trunk, cell_colours
 
 MAPS = 3  # Part, core, and where two parts meet.
 
+_COLOURS = 2.5  # Their weight, since they are few among the features.
 _HIDDEN = (64, 32)
 _BATCH, _RATE, _DECAY = 256, 4e-3, 0.05
 
@@ -50,11 +52,11 @@ class Network:
         )
         return cls(graph.after(model, {"logits": (np.float32, shape)}).SerializeToString())
 
-    def __call__(self, pixels: np.ndarray) -> np.ndarray:
+    def __call__(self, pixels: np.ndarray, background: Background | None) -> np.ndarray:
         """Returns the logits `[H, W, MAPS]` of RGB pixels, whose sides are multiples of 16."""
         inputs = {
             "images": np.ascontiguousarray(pixels)[None],
-            "colours": cell_colours(pixels)[None],
+            "colours": cell_colours(pixels, backdrop(pixels, background))[None],
         }
         logits = self._session.run(None, inputs)[0][0]
         height, width = logits.shape[:2]
@@ -75,6 +77,9 @@ class Trainer:
         if not self._layers:
             self._mean, spread = rows[::8].mean(axis=0), rows[::8].std(axis=0)
             self._scale = 1 / (spread + 0.1 * spread.mean())
+            self._scale[: self._trunk.widths[0]] = _COLOURS / (
+                spread[: self._trunk.widths[0]] + 0.02
+            )
             for inputs, outputs in itertools.pairwise((rows.shape[1], *_HIDDEN, 4 * MAPS)):
                 self._layers.append(rng.normal(0, inputs**-0.5, (inputs + 1, outputs)).astype("f"))
         layers = self._layers

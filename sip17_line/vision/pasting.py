@@ -13,7 +13,7 @@ import numpy as np
 from sip17_line.vision import outlines
 from sip17_line.vision.background import relit
 
-_FOREIGN, _DECOY = 0.3, 0.12  # The shares of made-up shapes, and of things that are no part.
+_FOREIGN, _DECOY = 0.42, 0.1  # The shares of made-up shapes, and of things that are no part.
 _TOUCHING = 0.6
 CORE = 0.4  # Of a part's greatest depth.
 _SMALLEST = 7  # A made-up shape's length, in pixels.
@@ -54,11 +54,14 @@ class Composer:
     def __init__(self, parts: Sequence[Cutout], length: float, rng: np.random.Generator) -> None:
         self._parts, self._length, self._rng = parts, length, rng
 
-    def compose(self, belt: np.ndarray, taken: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Returns RGB pixels, and their maps `[H, W, 3]` of parts, cores and seams.
+    def compose(
+        self, belt: np.ndarray, backdrop: np.ndarray, taken: np.ndarray
+    ) -> tuple[np.ndarray, ...]:
+        """Returns RGB pixels, their backdrop, and maps `[H, W, 3]` of parts, cores and seams.
 
         Args:
             belt: A piece of a frame.
+            backdrop: The same without parts.
             taken: Where nothing may be pasted.
         """
         rng, (height, width) = self._rng, taken.shape
@@ -94,12 +97,13 @@ class Composer:
             pixels[there] = cv2.blendLinear(own_pixels, pixels[there], alpha, 1 - alpha)
         if rng.random() < 0.5:  # In a heap, parts shade each other.
             pixels = _lit(
-                pixels, _field(rng, pixels.shape, 2 + int(2 * width / self._length), 0.15)
+                pixels,
+                _field(rng, pixels.shape, 2 + int(2 * width / self._length), rng.uniform(0, 0.15)),
             )
         is_part, window = owners > 0, np.ones((5, 5), np.uint8)
         is_seam = cv2.dilate(owners, window) > cv2.erode(np.where(is_part, owners, 99), window)
         maps = np.dstack([is_part, (depths > CORE) & ~is_seam, is_seam])
-        return self._photographed(pixels), maps.astype(np.float32)
+        return *self._photographed(pixels, backdrop), maps.astype(np.float32)
 
     def _chosen(self, usual: np.ndarray) -> tuple[Cutout, bool]:
         """Returns something to paste on a belt of the `usual` RGB, and whether it is a part."""
@@ -120,29 +124,34 @@ class Composer:
     def _foreign(self, usual: np.ndarray) -> Cutout:
         """Returns a made-up part, with facets and marks, whose colour is not the belt's."""
         rng = self._rng
-        length = _SMALLEST * (1.5 * max(self._length, 40) / _SMALLEST) ** rng.random()
+        length = (
+            _SMALLEST * (2.2 * min(max(self._length, 40), 60) / _SMALLEST) ** rng.random() ** 0.8
+        )
         side = int(max(length, 24))
         corners = rng.choice([3, 4, 4, 4, 5, 6, 8, 24, 24])
         angles = 2 * np.pi * (np.arange(corners) + 0.5) / corners
         radii = rng.uniform(rng.choice([0.55, 1]) if corners < 9 else 1, 1, corners)
         points = side / 2 * (1 + radii[:, None] * np.c_[np.cos(angles), np.sin(angles)])
         while True:
-            vivid = rng.choice([0.05, 0.3, 1])
-            colour = 255 * (vivid * rng.random(3) + (1 - vivid) * rng.random())
-            if abs(np.log((colour + 16) / usual)).max() > 0.25:
+            vivid = rng.choice([0, 0.1, 0.4, 1])
+            colour = 255 * (vivid * rng.beta(0.6, 0.6, 3) + (1 - vivid) * rng.beta(0.6, 0.6))
+            if abs(np.log((colour + 16) / usual)).max() > 0.2:
                 break
         pixels = np.full((side, side, 3), colour, np.uint8)
-        for _ in range(rng.integers(6)):
+        for _ in range(rng.choice([0, 0, 1, 3, 5])):
             shade = (colour * rng.uniform(0.5, 1.4)).clip(0, 255).tolist()
             a, b, c = rng.integers(side, size=(3, 2))
             if rng.random() < 0.5:
                 cv2.circle(pixels, a.tolist(), int(b[0]) // 5 + 1, shade, int(rng.choice([-1, 1])))
             else:
                 cv2.fillPoly(pixels, [np.array([a, b, c])], shade)
-        pixels = _lit(pixels, _field(rng, pixels.shape, rng.integers(2, 9), 0.12))
+        pixels = _lit(pixels, _field(rng, pixels.shape, rng.integers(2, 9), rng.uniform(0, 0.15)))
         whole = Cutout(pixels, 255 * outlines.filled([points], pixels.shape))
-        thinnest = min(1, max(0.2, _SMALLEST / length))
-        return whole.turned(rng.uniform(0, 360), length / side, thinnest ** rng.random())
+        thinnest = min(1, max(0.1, 0.6 * _SMALLEST / length))
+        degrees = rng.choice(
+            [rng.uniform(0, 360), 90 * rng.integers(4)], p=[0.7, 0.3]
+        )  # As rails lie.
+        return whole.turned(degrees, length / side, thinnest ** rng.random())
 
     def _stain(self, usual: np.ndarray) -> Cutout:
         """Returns a patch of shade or glare with no outline, or a hairline."""
@@ -175,13 +184,16 @@ class Composer:
                 return spot if mask[own].any() else None
         return None
 
-    def _photographed(self, pixels: np.ndarray) -> np.ndarray:
-        """Returns the pixels under another lamp, and perhaps blurred by motion."""
+    def _photographed(self, pixels: np.ndarray, backdrop: np.ndarray) -> list[np.ndarray]:
+        """Returns both under another lamp, and the pixels perhaps blurred by motion."""
         rng = self._rng
         if rng.random() < 0.3:
             pixels = cv2.blur(pixels, rng.permutation([1, rng.choice([3, 5])]).tolist())
-        pixels = relit(pixels, np.exp(rng.normal(0, 0.045, 3)))
-        return _lit(pixels, _field(rng, pixels.shape, 3, 0.12) * np.exp(rng.normal(0, 0.25)))
+        tint = np.exp(rng.normal(0, 0.045, 3))
+        light = _field(rng, pixels.shape, 3, 0.12) * np.exp(rng.normal(0, 0.25))
+        light = np.minimum(light, 265 / (np.median(backdrop[::8, ::8]) + 16))  # Glare hides all.
+        error = _field(rng, pixels.shape, 3, 0.05)  # No backdrop is exact.
+        return [_lit(relit(pixels, tint), light), _lit(relit(backdrop, tint), light * error)]
 
 
 def _field(rng: np.random.Generator, shape: tuple[int, ...], knots: int, size: float) -> np.ndarray:

@@ -5,6 +5,7 @@ has passed the middle of the view, has come to rest, or is gone. A track that fi
 moves on with the belt, so a part that was missed for a while is not counted again.
 """
 
+import collections
 import dataclasses
 import enum
 from collections.abc import Sequence
@@ -144,7 +145,9 @@ class Tracker:
         self.current: list[Track] = []
         self._tracks: list[Track] = []
         self._view, self._time, self._count = np.zeros(4), 0.0, 0
+        self._interval, self._is_running = np.inf, False
         self._velocity, self._cruise = np.zeros(2), np.zeros(2)  # The belt's now, and as it runs.
+        self._running: collections.deque[np.ndarray] = collections.deque(maxlen=15)
 
     def see(self, frame: Frame, found: Sequence[Detection], region: Box) -> list[TrackedPart]:
         """Returns the parts that are due, the leading one first.
@@ -155,17 +158,20 @@ class Tracker:
             region: Where they were looked for.
         """
         seconds, self._time = max(frame.time - self._time, 0), frame.time
-        self._view = np.array(region, float)
+        self._view, parts = np.array(region, float), []
+        if seconds > max(2 * _LOST_SECONDS, 5 * self._interval) and self._is_running:
+            parts = self.finish()  # After an outage, those in view are others.
+        self._interval = seconds
         if any(part.flaw == Code.BLIND for part in found):
             self.current = []
             for track in self._tracks:
                 track.box, track.seen_at = shifted(track.box, seconds * track.velocity), frame.time
-            return []
+            return parts
         self._match([Observation(frame, part) for part in found], frame, seconds)
         gone = {track for track in self._tracks if self._is_gone(track)}
         due = [track for track in self._tracks if self._is_due(track, track in gone)]
         self._tracks = [track for track in self._tracks if track not in gone]
-        return self._hand_over(due)
+        return parts + self._hand_over(due)
 
     def follows(self, track: Track) -> bool:
         """Returns whether a track is not gone yet."""
@@ -195,7 +201,8 @@ class Tracker:
         for row, (track, step) in enumerate(zip(tracks, steps, strict=True)):
             step = step * (row in pairs or not track.looks_as_before(frame))
             track.box, track.travel = shifted(track.box, step), track.travel + step
-            inertia = _INERTIA_SECONDS * (track.hits > 1) + 1e-3
+            is_steady = abs(step - seconds * track.velocity).max() < 3 * _STILL * longer_side(view)
+            inertia = _INERTIA_SECONDS * (is_steady and track.hits > 1) + 1e-3
             track.velocity = (inertia * track.velocity + step) / (inertia + seconds)
         self._note_belt([tracks[row] for row in pairs])
         expected = np.array([track.box for track in tracks]).reshape(-1, 4)
@@ -224,12 +231,11 @@ class Tracker:
         velocities = np.array([track.velocity for track in matched]).reshape(-1, 2)
         moving = velocities[np.hypot(*velocities.T) > least]  # What stands among these is stuck.
         if matched:
+            self._is_running = bool(len(moving))
             self._velocity = np.median(moving if len(moving) else velocities, axis=0)
         if len(moving):
-            is_faster = np.hypot(*self._velocity) > np.hypot(*self._cruise)
-            self._cruise = self._cruise + (0.5 if is_faster else 0.05) * (
-                self._velocity - self._cruise
-            )
+            self._running.append(self._velocity)
+            self._cruise = np.median(self._running, axis=0)
 
     def _is_gone(self, track: Track) -> bool:
         if not track.misses:

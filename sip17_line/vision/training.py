@@ -7,15 +7,16 @@ import cv2
 import numpy as np
 
 from sip17_line.vision import outlines, shots
-from sip17_line.vision.background import GRID, Background, resized
+from sip17_line.vision.background import GRID, Background, backdrop, resized
 from sip17_line.vision.network import MAPS, Network, Trainer
 from sip17_line.vision.pasting import CORE, Composer, Cutout
 from sip17_line.vision.separating import Norms, separated, suspected
 from sip17_line.vision.shots import Example, Found, View, placed
 from sip17_line.vision.trunk import STRIDE, Trunk, by_cell
 
-_PIXELS, _CELLS, _STEPS = 2_500_000, 30_000, 600  # Pasted on, learnt from and taken in a round.
+_PIXELS, _CELLS, _STEPS = 2_200_000, 30_000, 600  # Pasted on, learnt from and taken in a round.
 _PIECE = 160  # The least side of a training picture.
+_BUMPED = 0.3  # The share of pictures whose camera has moved since the background was taken.
 _MOST_PASTED = 80
 _USUAL_LENGTH = 40  # Of a part, where there is no example.
 
@@ -25,12 +26,14 @@ class _Canvas(NamedTuple):
 
     Attributes:
         pixels: RGB.
+        backdrop: The same without parts.
         maps: The targets `[H, W, MAPS]` of the examples that lie in it.
         unknown: Where it may hold other parts.
         false: Where a person has said that it holds none.
     """
 
     pixels: np.ndarray
+    backdrop: np.ndarray
     maps: np.ndarray
     unknown: np.ndarray
     false: np.ndarray
@@ -43,6 +46,7 @@ class Training:
         views: The scene's frames.
         side: Their longer side as the network sees them.
         background: The scene without parts, if the camera is fixed.
+        kept: The same, as the detector will keep it.
         trunk: It gives the features.
         seed: All chance comes from it.
     """
@@ -52,10 +56,12 @@ class Training:
         views: list[View],
         side: int,
         background: Background | None,
+        kept: Background | None,
         trunk: Trunk,
         seed: int,
     ) -> None:
         self._views, self._background, self._trunk = views, background, trunk
+        self._kept = kept
         self._frames = [view.at(side) for view in views]
         self._rng = np.random.default_rng(seed)
         self._trainer = Trainer(trunk, self._rng)
@@ -83,7 +89,8 @@ class Training:
             canvases.sort(key=lambda canvas: canvas.unknown.mean())
             canvases = canvases[: len(canvases) // 6 + 1]
             bare = _Canvas(*map(np.zeros_like, canvases[0]))
-            bare = bare._replace(pixels=resized(self._background.pixels, bare.false.shape[::-1]))
+            usual = resized(self._background.pixels, bare.false.shape[::-1])
+            bare = bare._replace(pixels=usual, backdrop=backdrop(usual, self._kept))
             canvases += [bare] * (len(canvases) // 2 + 1)
         parts = [Cutout.of(frames[i], outline) for i, outline in own[:_MOST_PASTED]]
         fresh = self._pasted(Composer(parts, length, self._rng), canvases, corrected, length)
@@ -101,7 +108,7 @@ class Training:
         """Returns the parts that the network finds in each view, and all that it suspects."""
         found, doubted = [], []
         for frame in self._frames:
-            logits = network(frame)
+            logits = network(frame, self._kept)
             parts = separated(logits, frame, norms)
             found.append([shots.shares(outline, frame.shape) for outline in parts])
             doubted.append(
@@ -135,7 +142,13 @@ class Training:
         boxes = [placed(view.corners(box), frame.shape) for box in view.shot.false]
         false = (outlines.filled(boxes, frame.shape) > 0) & ~(others | is_example)
         is_inner = outlines.depth(is_example) > 3  # Its rim may be a seam.
-        return _Canvas(frame, maps, ((unknown & ~is_inner) | (alike & ~is_example)) & ~false, false)
+        return _Canvas(
+            frame,
+            backdrop(frame, self._kept),
+            maps,
+            ((unknown & ~is_inner) | (alike & ~is_example)) & ~false,
+            false,
+        )
 
     def _pasted(
         self, composer: Composer, canvases: list[_Canvas], corrected: list[_Canvas], length: float
@@ -153,6 +166,11 @@ class Training:
             else:
                 canvas = canvases[rng.integers(len(canvases))]
                 middle = rng.integers(canvas.false.shape)
+            if rng.random() < _BUMPED:
+                shift = np.c_[np.eye(2), rng.normal(0, 0.05 * max(canvas.false.shape), 2)]
+                size, border = canvas.false.shape[::-1], cv2.BORDER_REPLICATE
+                moved = cv2.warpAffine(canvas.backdrop, shift, size, borderMode=border)
+                canvas = canvas._replace(backdrop=moved)
             last = np.subtract(canvas.false.shape, side)
             top, left = np.minimum(middle - side // 2, last).clip(0)
             down, across = rng.choice([1, -1], 2, p=[0.8, 0.2])  # Mirrored, rails look new.
@@ -160,7 +178,7 @@ class Training:
                 *(m[top : top + side, left : left + side][::down, ::across].copy() for m in canvas)
             )
             taken = piece.unknown | piece.false | outlines.grown(piece.maps[..., 0] > 0, 5)
-            pixels, maps = composer.compose(piece.pixels, taken)
+            pixels, belt, maps = composer.compose(piece.pixels, piece.backdrop, taken)
             pixels_left -= taken.size
             targets = by_cell(cv2.resize(np.maximum(maps, piece.maps), None, fx=0.5, fy=0.5))
             # Most cells are plain belt, of which a few say all.
@@ -172,4 +190,7 @@ class Training:
             weights += 2 * (piece.false[middles] | targets[..., 2::MAPS].any(axis=2))
             chances = weights * ~piece.unknown[middles] * (STRIDE**2 * _CELLS / _PIXELS)
             cells = np.flatnonzero(rng.random(weights.shape) < chances)
-            yield self._trunk.rows(pixels, cells), targets.reshape(-1, targets.shape[2])[cells]
+            yield (
+                self._trunk.rows(pixels, belt, cells),
+                targets.reshape(-1, targets.shape[2])[cells],
+            )

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import logging
 from typing import Any
 
 import cv2
@@ -14,7 +15,10 @@ from sip17_line.vision.background import GRID, colours_of
 STRIDE = 4  # A cell's side in pixels.
 LEVELS = ("fine", "middle", "coarse")  # The trunk's outputs, each at half the size of the last.
 
+_UNLIKE = 0.4  # A greater difference from the belt, as a logarithm, says no more.
 _WIDEST = 512  # Of a ResNet's features. A wider one is too slow for every frame.
+
+_log = logging.getLogger(__name__)
 
 
 class Trunk:
@@ -22,7 +26,7 @@ class Trunk:
 
     def __init__(self, model: bytes) -> None:
         self.model, self._session = model, onnx_model.session(model)
-        self.widths = [maps.shape[2] for maps in self(np.zeros((GRID, GRID, 3), np.uint8))]
+        self.widths = [maps.shape[2] for maps in self(*np.zeros((2, GRID, GRID, 3), np.uint8))]
 
     @staticmethod
     @functools.cache
@@ -40,6 +44,7 @@ class Trunk:
                 if backbone.kind is resnet.ResNet and backbone.architecture.widths[-1] <= _WIDEST:
                     graph, maps = integer.maps(backbone, 112, 3)
                     return _finished(graph, maps)
+        _log.warning("Without a pretrained ResNet, parts that touch are told apart less well.")
         return Trunk.untrained()
 
     @staticmethod
@@ -62,17 +67,17 @@ class Trunk:
         third = layer(layer(second, 64, 96, 3, 2), 96, 96, 3, 1)
         return _finished(graph, [stem, first, second, third])
 
-    def __call__(self, pixels: np.ndarray) -> list[np.ndarray]:
-        """Returns the cells' colours `[h, w, 12]`, and then the features of each of `LEVELS`.
+    def __call__(self, pixels: np.ndarray, belt: np.ndarray) -> list[np.ndarray]:
+        """Returns `cell_colours`, and then the features of each of `LEVELS`.
 
         The sides of the RGB pixels are multiples of `GRID`.
         """
         outputs = self._session.run(None, {"images": np.ascontiguousarray(pixels)[None]})
-        return [cell_colours(pixels), *(maps[0].transpose(1, 2, 0) for maps in outputs)]
+        return [cell_colours(pixels, belt), *(maps[0].transpose(1, 2, 0) for maps in outputs)]
 
-    def rows(self, pixels: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    def rows(self, pixels: np.ndarray, belt: np.ndarray, cells: np.ndarray) -> np.ndarray:
         """Returns all the features `[N, F]` of some cells, which are numbered row by row."""
-        colours, fine, *coarser = self(pixels)
+        colours, fine, *coarser = self(pixels, belt)
         y, x = np.divmod(cells, fine.shape[1])
         columns = [colours[y, x], fine[y, x]]
         for maps in map(np.ascontiguousarray, coarser):  # Bilinear, as the network enlarges them.
@@ -92,9 +97,14 @@ class Trunk:
         return np.hstack(columns)
 
 
-def cell_colours(pixels: np.ndarray) -> np.ndarray:
-    """Returns the colours `[h, w, 12]` of each cell's quarters."""
-    return by_cell(colours_of(cv2.resize(pixels, None, fx=0.5, fy=0.5)))
+def cell_colours(pixels: np.ndarray, belt: np.ndarray) -> np.ndarray:
+    """Returns the colours `[h, w, F]` of each cell's quarters, and how they are unlike the belt's."""
+    own, usual = (colours_of(cv2.resize(x, None, fx=0.5, fy=0.5)) for x in (pixels, belt))
+    change = own - usual
+    brightness, one, other = cv2.split(abs(change))
+    unlike = [np.minimum(x, _UNLIKE) for x in (brightness, 2 * np.maximum(one, other))]
+    middle = cv2.resize(own, None, fx=0.5, fy=0.5)
+    return np.dstack([middle, by_cell(cv2.merge([*cv2.split(change), *unlike]))])
 
 
 def by_cell(half: np.ndarray) -> np.ndarray:

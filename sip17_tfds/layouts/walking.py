@@ -17,7 +17,18 @@ Alias = Callable[[str, str], bool]
 _SYSTEM_FOLDERS = {"__macosx", "__pycache__", "@eadir", "$recycle.bin", "lost+found"}
 _SYSTEM_FOLDERS |= {"system volume information", "#recycle", "#snapshot", "@recycle"}
 _SYSTEM_FOLDERS |= {"@recently-snapshot"}
-_MARKERS = ("config", "study", "search", "settings", "review", "fit", "station", "check", "boxes")
+_MARKERS = (
+    "config",
+    "study",
+    "search",
+    "settings",
+    "review",
+    "fit",
+    "station",
+    "check",
+    "boxes",
+    "videos",
+)
 _MARKER_START = re.compile(rb'\{\s*"format_version": \d+\b')
 # How many folders may wrap an output, as in `runs/sip17/Syn_R/use_case_2/`.
 _MAX_WRAPPERS = 5
