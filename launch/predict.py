@@ -10,6 +10,7 @@ The exit status is 0 if every image was read, 2 if some were not, and 1 if the c
 import collections
 import contextlib
 import dataclasses
+import itertools
 import os
 import sys
 from collections.abc import Iterator, Sequence
@@ -116,25 +117,28 @@ def _decisions(
         errors.append(Decision(path=str(path), decision="error", reason=reason))
 
     folders = set(filter(os.path.isdir, paths))  # `Path` raises where it may not look.
-    filmed = [path for path in paths if path not in folders and videos.is_video(path)]
-    boxed = _marks(classifier, filmed, options.examples) if options.examples else []
+    boxed = _marks(classifier, paths, options.examples) if options.examples else []
+    numbers = itertools.count(1)
     for path in paths:
-        if path in filmed:
-            saved = None
-            if options.video_dir:
-                name = f"{filmed.index(path) + 1:03}_{Path(path).stem[:50]}.mp4"
-                saved = Path(options.video_dir, name)
-            yield from _filmed(classifier, path, [m for m in boxed if m.file == path], saved)
-            continue
-        for image in find_images(path, note) if path in folders else [path]:
-            yield classifier.decide(image), b""
+        for file in find_images(path, note, videos.is_video) if path in folders else [path]:
+            if not videos.is_video(file):
+                yield classifier.decide(file), b""
+                continue
+            name = f"{next(numbers):03}_{Path(file).stem[:50]}.mp4"
+            saved = Path(options.video_dir, name) if options.video_dir else None
+            own = [mark for mark in boxed if mark.file == str(file)]
+            yield from _filmed(classifier, str(file), own, saved)
         yield from ((error, b"") for error in errors)
         errors.clear()
 
 
-def _marks(classifier: Classifier, filmed: list[str], table: str) -> list[marks.Mark]:
+def _marks(classifier: Classifier, given: Sequence[str], table: str) -> list[marks.Mark]:
     if classifier.finder and classifier.finder.finds_parts:
         raise UsageError("This export has learnt its scene already; give --examples to sip17 fit.")
+    found = (
+        find_images(p, lambda *_: None, videos.is_video) if os.path.isdir(p) else [p] for p in given
+    )  # noqa: PTH112
+    filmed = [str(file) for files in found for file in files if videos.is_video(file)]
     if not filmed:
         raise UsageError(f"--examples={table} serves only videos; name one, or drop it.")
     paths = {path: Path(path).absolute() for path in filmed}

@@ -32,7 +32,11 @@ _NOTES |= {"names", "cache"}
 _log = logging.getLogger(__name__)
 
 
-def find_images(folder: str | os.PathLike[str], on_error: OnError | None = None) -> Iterator[Path]:
+def find_images(
+    folder: str | os.PathLike[str],
+    on_error: OnError | None = None,
+    also: Callable[[str], bool] | None = None,
+) -> Iterator[Path]:
     """Yields the images under a folder, sorted by name at each level.
 
     Links are followed, but to each folder only once. Hidden files, system files, notes and this
@@ -43,13 +47,14 @@ def find_images(folder: str | os.PathLike[str], on_error: OnError | None = None)
         folder: Where to look.
         on_error: Gets the path and the reason for each folder that cannot be listed, and for each
             picture in a format that we do not read. The search then goes on.
+        also: Tells further files to yield, by their names.
 
     Raises:
         DataError: If a folder cannot be listed and there is no `on_error`.
     """
     unread: list[str] = []
     for name in walk(os.fspath(folder), on_error):
-        if extension(name) in _IMAGES:
+        if extension(name) in _IMAGES or (also and not name.endswith("/") and also(name)):
             yield Path(folder, name)
         elif on_error and extension(name) in _OTHER_PICTURES:
             on_error(Path(folder, name), f"not a {FORMAT_NAMES} image; save it as one")

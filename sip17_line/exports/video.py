@@ -16,6 +16,7 @@ from sip17_line.vision.finder import Finder
 from sip17_line.vision.marks import Mark
 from sip17_line.vision.scanner import Scanner
 from sip17_line.vision.tracking import Observation, TrackedPart
+from sip17_tfds.errors import DataError
 
 _LEARNT_SECONDS = 300  # Of a video whose scene the export does not know.
 _SAVED_SIDE = 1280
@@ -107,15 +108,23 @@ class Recording:
                 decisions.pop(tracked.number - 1000, None)
                 yield sight, part
 
+        fault = None
         with self._writer() as write:
-            for frame in videos.read(self.path):
-                yield from decided(scanner.see(frame, finder))
-                if trouble := scanner.trouble:
-                    self.troubles[trouble] = self.troubles.get(trouble, 0) + frame.time - last
-                last = frame.time
-                if write:
-                    write(_drawn(frame, scanner, decisions))
+            try:
+                for frame in videos.read(self.path):
+                    yield from decided(scanner.see(frame, finder))
+                    if trouble := scanner.trouble:
+                        self.troubles[trouble] = self.troubles.get(trouble, 0) + frame.time - last
+                    last = frame.time
+                    if write:
+                        write(_drawn(frame, scanner, decisions))
+            except DataError as error:
+                if not last:
+                    raise
+                fault = error  # The parts and the frames before it still count.
         yield from decided(scanner.finish())
+        if fault:
+            raise fault
 
     def _finder(self) -> Finder:
         finder = self.classifier.finder

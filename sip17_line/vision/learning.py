@@ -70,7 +70,7 @@ def learn(
         training = Training(views, side, background, small, trunk or Trunk.pretrained(), seed)
         examples, doubted, norms = first, found, training.norms(first)
         for _ in range(_ROUNDS):
-            network = training.train(examples, doubted)
+            network = training.train(examples, doubted, norms)
             found, doubted = (_without_false(views, f) for f in training.search(network, norms))
             examples = first + _harvest(views, found, first)
     largest = max(norms.largest, training.norms(examples).largest)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 _LEAST_OVERLAP, _SURE_OVERLAP, _UNMOVED = 0.15, 0.7, 0.8  # As intersection over union.
-_REACH = 0.4  # Of the view: a step this far from any that a belt is expected to make costs all.
+_REACH = 0.25  # Of the view: a step this far from any that a belt is expected to make costs all.
 _CHANGE = 0.08  # What it costs to believe that the belt has stopped, started or turned round.
 _VOTERS, _VOTES = 4, 5
 
@@ -87,7 +87,8 @@ def _belt_steps(
         own = np.where(is_hidden, sides[:, 2:], sides[:, :2])
         moves.append(own[np.argsort(np.hypot(*(own - usual).T))[:_VOTES]])
     guesses = np.concatenate(moves)
-    costs = np.linalg.norm(guesses[:, None] - likely, axis=2) / (_REACH * longer_side(view))
+    reach = _REACH * longer_side(view) * (1 if cruise.any() else 2)
+    costs = np.linalg.norm(guesses[:, None] - likely, axis=2) / reach
     costs = (costs + _CHANGE * np.array([0, 1, 1, 2])).min(axis=1)
     candidates = [steps, *(np.broadcast_to(guess, steps.shape) for guess in guesses[1:])]
     scores = []

@@ -11,7 +11,6 @@ from sip17_line.vision.background import colours_of
 from sip17_line.vision.outlines import area, around, depth, filled, grown, traced
 
 _SURE, _LEAST_EVIDENCE = 3.0, 30.0  # A part's logits, each at most the first, sum to the second.
-_DOUBT = -2.0  # What has a higher logit may be a part.
 _EDGE = 0.1  # An outline with this `edge_of` is always sharp enough.
 _SMALL = 0.4  # Of a small example's area.
 _SEAM = 0.3  # The least mean probability of a seam along a cut.
@@ -42,7 +41,7 @@ class Norms:
         low, high = np.transpose([np.quantile(own, (0.3, 0.95)) for own in areas.values()])
         edges = [edge_of(pixels, np.rint(outline).astype(int)) for pixels, outline, _ in examples]
         return cls(
-            float(low.min()), float(high.max()), min(_EDGE, 0.25 * float(np.quantile(edges, 0.1)))
+            float(low.min()), float(high.max()), min(_EDGE, 0.5 * float(np.quantile(edges, 0.1)))
         )
 
 
@@ -83,10 +82,9 @@ def separated(logits: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.n
     return found
 
 
-def suspected(logits: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.ndarray]:
-    """Returns the outline of all that may be a part or a heap of them."""
-    patches = traced(logits[..., 0] > _DOUBT)
-    return [patch for patch in patches if len(patch) > 8 and edge_of(pixels, patch) >= norms.edge]
+def sharp(mask: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.ndarray]:
+    """Returns the outline of each patch in a mask that may be a part or a heap of them."""
+    return [one for one in traced(mask) if len(one) > 8 and edge_of(pixels, one) >= norms.edge]
 
 
 def edge_of(pixels: np.ndarray, outline: np.ndarray) -> float:

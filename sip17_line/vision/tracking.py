@@ -245,7 +245,8 @@ class Tracker:
         if track.state == State.TENTATIVE and not track.doubts:
             return track.misses > _CONFIRMED
         is_lost = self._time - track.seen_at > _LOST_SECONDS and track.misses >= _CONFIRMED
-        return is_lost or (track.state == State.TENTATIVE and track.misses > 3 * _CONFIRMED)
+        is_flicker = track.state == State.TENTATIVE or not track.whole
+        return is_lost or (is_flicker and track.misses > max(track.hits, 2 * _CONFIRMED))
 
     def _is_due(self, track: Track, is_gone: bool) -> bool:
         if track.state == State.DECIDED or track.hits <= track.doubts:
@@ -265,6 +266,7 @@ class Tracker:
             and not track.cut[axis + 2 if sign > 0 else axis]
         )
         is_past = (centre(track.box) - centre(self._view))[axis] * sign >= 0
+        is_past &= self._velocity[axis] * sign >= 0  # Else it only grows, or the belt has turned.
         is_seen = not track.misses or track.whole > track.misses
         return bool(is_past and is_seen and self._has_come(track) and not is_entering)
 

@@ -10,13 +10,14 @@ from sip17_line.vision import outlines, shots
 from sip17_line.vision.background import GRID, Background, backdrop, resized
 from sip17_line.vision.network import MAPS, Network, Trainer
 from sip17_line.vision.pasting import CORE, Composer, Cutout
-from sip17_line.vision.separating import Norms, separated, suspected
+from sip17_line.vision.separating import Norms, separated, sharp
 from sip17_line.vision.shots import Example, Found, View, placed
 from sip17_line.vision.trunk import STRIDE, Trunk, by_cell
 
 _PIXELS, _CELLS, _STEPS = 2_200_000, 30_000, 600  # Pasted on, learnt from and taken in a round.
 _PIECE = 160  # The least side of a training picture.
 _BUMPED = 0.3  # The share of pictures whose camera has moved since the background was taken.
+_DOUBT = -2.0  # What has a higher logit may be a part.
 _MOST_PASTED = 80
 _USUAL_LENGTH = 40  # Of a part, where there is no example.
 
@@ -68,7 +69,7 @@ class Training:
         self._rounds = 0
         self._samples: list[tuple[np.ndarray, np.ndarray]] = []
 
-    def train(self, examples: list[Example], found: Found) -> Network:
+    def train(self, examples: list[Example], found: Found, norms: Norms) -> Network:
         """Returns the network after one more round, in which `found` are not learnt as belt.
 
         Nor is what has the examples' colours. The first round learns mostly on the background and
@@ -80,6 +81,9 @@ class Training:
         # Parts lie beside parts, so at first much around them is unknown too.
         margin = 3 + length / (2, 4, 8)[min(self._rounds, 2)]
         alike = shots.alike(frames, examples, self._background)
+        if self._rounds:  # By now the network knows the parts whose colours fade into the belt's.
+            pairs = zip(alike, frames, strict=True)
+            alike = [m & (outlines.filled(sharp(m, f, norms), m.shape) > 0) for m, f in pairs]
         canvases = [
             self._canvas(number, [o for i, o in own if i == number], others, alike[number], margin)
             for number, others in enumerate(found)
@@ -112,7 +116,10 @@ class Training:
             parts = separated(logits, frame, norms)
             found.append([shots.shares(outline, frame.shape) for outline in parts])
             doubted.append(
-                [shots.shares(o, frame.shape) for o in (*parts, *suspected(logits, frame, norms))]
+                [
+                    shots.shares(o, frame.shape)
+                    for o in (*parts, *sharp(logits[..., 0] > _DOUBT, frame, norms))
+                ]
             )
         return found, doubted
 
