@@ -90,12 +90,13 @@ def sharp(mask: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.ndarray
 def edge_of(pixels: np.ndarray, outline: np.ndarray) -> float:
     """Returns the median step along an outline, as a logarithm. A reflection or shadow fades in."""
     outline = outline.clip(0, np.subtract(pixels.shape[1::-1], 1))
-    place, corner = around(outline, 4, pixels.shape)
+    place, corner = around(outline, 5, pixels.shape)
     x, y = (outline - corner).T
     is_free = (outline > 0).all(axis=1) & (outline < np.subtract(pixels.shape[1::-1], 1)).all(
         axis=1
     )
-    return float(np.median(_steps(pixels[place])[y, x][is_free])) if is_free.any() else 1.0
+    steps = _steps(cv2.GaussianBlur(pixels[place], (5, 5), 1.2))  # Without the belt's grain.
+    return 1.4 * float(np.median(steps[y, x][is_free])) if is_free.any() else 1.0
 
 
 def _steps(pixels: np.ndarray) -> np.ndarray:

@@ -266,7 +266,7 @@ class Tracker:
             and not track.cut[axis + 2 if sign > 0 else axis]
         )
         is_past = (centre(track.box) - centre(self._view))[axis] * sign >= 0
-        is_past &= self._velocity[axis] * sign >= 0  # Else it only grows, or the belt has turned.
+        is_past &= self._cruise[axis] * sign >= 0  # Else it only grows, or the belt has turned.
         is_seen = not track.misses or track.whole > track.misses
         return bool(is_past and is_seen and self._has_come(track) and not is_entering)
 

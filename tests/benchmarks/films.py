@@ -4,15 +4,14 @@ A part is laid on the belt as its ratio to its own backdrop, so it keeps its sha
 belt's light. Each frame has motion blur, sensor noise, a drifting exposure and compression.
 """
 
+import collections
 import dataclasses
-import subprocess
-import sys
 
 import cv2
 import numpy as np
 from PIL import Image
 
-from sip17_line import Classifier
+from sip17_line.exports import video
 from sip17_tfds.files import find_images
 
 WIDTH, HEIGHT, RATE, PARTS_A_SECOND = 640, 480, 30, 5
@@ -139,25 +138,11 @@ class Film:
         return int(is_in.argmax()) if is_in.any() else -1
 
 
-def fitted(photos, output, *flags):
-    if not (output / "export/export.json").exists():
-        command = [sys.executable, "-m", "sip17_launch.main", "fit", photos, *flags]
-        subprocess.run([*command, f"--output_dir={output}"], check=True, capture_output=True)
-    return Classifier.load(output)
-
-
-def belt(data, scratch, is_tuning):
-    """Returns a fit on the real belt's frames of May, and the parts of June or else of May."""
-    classifier = fitted(data / "belt_frames/train", scratch / "belt", "--frames")
-    paths = find_images(data / "belt_frames" / ("train" if is_tuning else "later"))
-    return classifier, [p for path in paths if (p := from_frame(path, classifier.finder))]
-
-
-def sorter(data, scratch, is_tuning):
-    """Returns a fit on 40 frames of each of the sorter's parts, and test or validation parts."""
-    photos, rng = scratch / "sorter_frames", np.random.default_rng(0)
+def sorter_frames(data, photos, names=None):
+    """Writes 40 frames of each of the sorter's parts, or of those that are named."""
+    rng = np.random.default_rng(0)
     for folder in sorted((data / "sorter_photos/train").iterdir()):
-        if not (photos / folder.name).exists():
+        if not (photos / folder.name).exists() and folder.name in (names or [folder.name]):
             (photos / folder.name).mkdir(parents=True)
             pieces = [from_photo(path) for path in rng.permutation([*find_images(folder)])[:40]]
             film = Film(data, pieces, len(pieces), 0)
@@ -165,5 +150,21 @@ def sorter(data, scratch, is_tuning):
                 corner = np.array([rng.integers(30, 570 - box[2] + box[0]), box[1]])
                 pixels = film.frame([(piece, corner)], i % 3, rng.uniform(0.9, 1))
                 cv2.imwrite(str(photos / folder.name / f"{i}.jpg"), pixels)
-    paths = find_images(data / "sorter_photos" / ("validation" if is_tuning else "test"))
-    return fitted(photos, scratch / "sorter", "--frames"), [*map(from_photo, paths)]
+    return photos
+
+
+def tally(classifier, film, path):
+    """Returns the shares of a film's parts by what became of them, and the rows of no part."""
+    decided = collections.defaultdict(list)
+    for sight, part in video.Recording(classifier, path).parts():
+        decided[film.part_at(sight.frame.number, part.decision.box)].append(part.decision)
+    rows = [decided[part] for part in range(len(film.pieces))]
+    names = [{one.label for one in own if one.decision == "accept"} for own in rows]
+    truths = [{piece.name} for piece in film.pieces]
+    return {
+        "decided once": np.mean([len(own) == 1 for own in rows]),
+        "missed": np.mean([not own for own in rows]),
+        "rows of no part": len(decided[-1]),
+        "accepted, right name": np.mean([a == b for a, b in zip(names, truths, strict=True)]),
+        "accepted, wrong name": np.mean([bool(a - b) for a, b in zip(names, truths, strict=True)]),
+    }
