@@ -7,9 +7,10 @@
     python tests/benchmarks/fit.py line SCRATCH PHOTOS         # The line recipe and its export.
     python tests/benchmarks/fit.py release SCRATCH PHOTOS      # A first fit beside the release's.
     python tests/benchmarks/fit.py decision SCRATCH PHOTOS YOLO11N_CLS_ONNX   # After `release`.
+    python tests/benchmarks/fit.py damage SCRATCH PARTS KIND YOLO11N_CLS_ONNX [COPIES]
     python tests/benchmarks/fit.py scale SCRATCH PHOTOS_COUNT CLASSES
 
-PHOTOS has train, validation, test and ood folders.
+PHOTOS has train, validation, test and ood folders, and PARTS train, test and damaged.
 """
 
 import collections
@@ -24,6 +25,7 @@ import time
 from pathlib import Path
 from unittest import mock
 
+import cv2
 import hard_cases
 import numpy as np
 import onnx
@@ -34,13 +36,15 @@ from PIL import Image, ImageOps
 import sip17_tfds
 from metrics import scores
 from metrics.policy import CannotCertifyError, MaxError
-from sip17_line import backbones, onnx_model
+from sip17_line import Classifier, backbones, onnx_model
 from sip17_line.backbones import integer
 from sip17_line.fitting import Options, pretrained
 from sip17_line.fitting.examples.photos import Photos
 from sip17_line.fitting.features import pooled
 from sip17_line.fitting.fitted import Task
 from sip17_line.fitting.threshold import basis
+from sip17_tfds.files import find_images
+from sip17_tfds.images import read_picture
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
 # Prints the mean milliseconds of an export on some files, for each line that it is sent.
@@ -49,9 +53,9 @@ import sys, time
 from sip17_line import Classifier
 classifier = Classifier.load(sys.argv[1])
 for _ in sys.stdin:
-    start = time.perf_counter()
+    start = time.process_time()
     classifier.predict(sys.argv[2:])
-    print(1000 * (time.perf_counter() - start) / len(sys.argv[2:]), flush=True)
+    print(1000 * (time.process_time() - start) / len(sys.argv[2:]), flush=True)
 """
 
 
@@ -206,14 +210,56 @@ def decision(scratch, photos, yolo):
         for title, server in servers.items():
             print(file=server.stdin, flush=True)
             times[title].append(float(server.stdout.readline()))
-        start = time.perf_counter()
-        for file in files:
-            picture = ImageOps.fit(Image.open(file), (224, 224), Image.Resampling.BILINEAR)
-            pixels = np.asarray(picture).transpose(2, 0, 1)[None] / np.float32(255)
-            session.run(None, {"x": pixels})
-        times["YOLO11n-cls"].append(1000 * (time.perf_counter() - start) / len(files))
+        times["YOLO11n-cls"].append(each_ms(lambda file: classified(session, file), files))
+    show(times)
+
+
+def classified(yolo, file):
+    picture = ImageOps.fit(Image.open(file).convert("RGB"), (224, 224), Image.Resampling.BILINEAR)
+    return yolo.run(None, {"x": np.asarray(picture).transpose(2, 0, 1)[None] / np.float32(255)})
+
+
+def each_ms(work, files):
+    start = time.process_time()
+    for file in files:
+        work(file)
+    return 1000 * (time.process_time() - start) / len(files)
+
+
+def show(times):
     for title, rounds in times.items():
         print(f"{title}: {np.median(rounds):.1f} ms, from {min(rounds):.1f} to {max(rounds):.1f}")
+
+
+def damage(scratch, parts, kind, yolo, copies=1):
+    """Times a fit of one kind's good parts, with --inspect and without, and a decision."""
+    root = fresh(scratch / "damage")
+    (good := root / "photos" / kind).mkdir(parents=True)
+    for copy in range(int(copies)):
+        for file in find_images(Path(parts, "train", kind)):
+            picture = Image.open(file)
+            turned = picture.rotate(
+                37 * copy, Image.Resampling.BILINEAR, fillcolor=picture.getpixel((0, 0))
+            )
+            turned.save(good / f"{copy * 'a'}{file.stem}.jpg", quality=92)
+    for name in ("noinspect", "inspect"):
+        flags = [f"--{name}", f"--data_dir={root}/{name}_cache", f"--output_dir={root / name}"]
+        timed(f"First fit, --{name}", "fit", good.parent, *flags)
+    model, session = Classifier.load(root / "inspect"), onnx_model.session(Path(yolo).read_bytes())
+    contenders = {
+        "A decision, with its heat map's values": model.decide,
+        "With the heat map drawn": lambda file: model.part_at(read_picture(file)).heat.drawn(),
+        "YOLO11n-cls": lambda file: classified(session, file),
+    }
+    cv2.setNumThreads(1)
+    for split in ("test", "damaged"):
+        files, times = (
+            list(find_images(Path(parts, split, kind)))[:20],
+            collections.defaultdict(list),
+        )
+        for title, work in [*contenders.items()] * 3:
+            times[f"{split}: {title}"].append(each_ms(work, files))
+        show(times)
 
 
 def scale(scratch, count, classes):
@@ -232,7 +278,7 @@ def scale(scratch, count, classes):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     sys.stdout.reconfigure(line_buffering=True)
-    parts = quality, floats, bound, first, line, release, decision, scale
+    parts = quality, floats, bound, first, line, release, decision, damage, scale
     commands = {f.__name__: f for f in parts}
     if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)
