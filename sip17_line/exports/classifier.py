@@ -280,7 +280,7 @@ class Classifier:
         heat = None
         if outputs.heat is not None and measured.window:
             corner = self._corner(frame, found) if found else (0, 0)
-            heat = HeatMap(outputs.heat[0], manifest.threshold, picture, measured.window, corner)
+            heat = HeatMap(outputs.heat[0], picture, measured.window, corner)
         return Part(decision, found, pixels, outputs, measured, heat)
 
     def _corner(self, frame: Image.Image, found: Detection) -> tuple[int, int]:

@@ -19,14 +19,12 @@ class HeatMap:
 
     Attributes:
         values: `[h, w]` over the window, on the scale of the score.
-        threshold: The export's.
         picture: What was judged: the photo, or the part's crop from its frame.
         window: Where the patches lie in it.
         corner: The x and y of the picture in the frame.
     """
 
     values: np.ndarray
-    threshold: float
     picture: Image.Image
     window: Window
     corner: tuple[int, int] = (0, 0)
@@ -50,9 +48,9 @@ class HeatMap:
         size = max(1, round(self.picture.width * zoom)), max(1, round(self.picture.height * zoom))
         picture = self.picture.resize(size, Image.Resampling.BILINEAR).convert("RGB")
         matrix = zoom * np.c_[PATCH * self.window.matrix[:, :2], self.window.in_picture(0, 0)]
-        # Bad damage is past the threshold far around it, so there the colours start higher.
-        top = max(self.threshold, float(self.values.max()))
-        start = self.threshold - 1 + 0.4 * (top - self.threshold)
+        # Few good parts have a patch at 1. Bad damage is odd far around, so it starts higher.
+        top = max(1.0, float(self.values.max()))
+        start = 0.45 * top - 0.5
         levels = (255 * (self.values - start) / (top - start)).clip(0, 255).astype(np.uint8)
         heat = Image.fromarray(cv2.warpAffine(levels, matrix, size, flags=cv2.INTER_LINEAR))
         opacity = heat.point(_OPACITY)

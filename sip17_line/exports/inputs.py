@@ -62,7 +62,7 @@ class Measuring:
         """Measures a picture of one part. Its size is in the training photos' pixels."""
         part = silhouettes.find(picture) if self.outline else None
         size = window = None
-        if part:
+        if part and not part.is_cut:
             length, width, area = part.size
             zoom = self._zoom(picture)
             size = Size(length * zoom, width * zoom, area * zoom**2)

@@ -11,7 +11,7 @@ from sip17_line.exports.records import Basis
 from sip17_line.reasons import Code, Reason
 
 _MOST_DAMAGED = 0.6  # With a greater share of odd patches, it is another part and not a spot.
-_DAMAGED, _ODD_SIZE = 0.5, 1.5  # From here on a signal may be why a part is rejected.
+_DAMAGED, _ODD_SIZE = 0.25, 1.5  # From here on a signal may be why a part is rejected.
 
 
 def millimetres(manifest: Manifest, measured: Measured) -> tuple[float, float] | None:

@@ -134,11 +134,10 @@ class _Trainer:
         gauge = distances = None
         if self.measurer.has_outline and self.measurer.is_steady:
             sizes = self.measurer.sizes(self.photos.ids[self.crossed])
-            zoom = size.ZOOM if "size" in self.design.invariances else 0.0
-            gauge = size.Gauge.fit(sizes, labels, classes, zoom)
-            distances = size.out_of_fold(sizes, labels, classes, zoom, assigned)
+            may_zoom = "size" in self.design.invariances
+            gauge, distances, weight = size.learn(sizes, labels, classes, assigned, may_zoom)
             unseen = [size.weighed(look, distances) for look in unseen]
-            score = dataclasses.replace(score, size=size.weight(distances, labels))
+            score = dataclasses.replace(score, size=weight)
         # Guesses and renders would flatter, so they scale the score only where nothing else can.
         is_scaling = self.is_own | (self.is_own.sum() < _LEAST_TO_SCALE)
         scaling = [Raw(*(column[is_scaling] for column in look)) for look in unseen]

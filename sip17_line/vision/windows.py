@@ -49,6 +49,10 @@ class Window:
             hull = (part.hull - matrix[:, 2]) @ np.linalg.inv(linear).T
             inside = cv2.fillConvexPoly(np.zeros(shape[::-1], np.uint8), np.int32(hull), 255)  # type: ignore[call-overload]
             mask = cv2.resize(inside, mask.shape[::-1], interpolation=cv2.INTER_AREA) > 0
+        if part and part.is_cut:  # The rim itself is no damage.
+            middles = (np.indices(mask.shape)[::-1].T + 0.5) * PATCH @ linear.T + matrix[:, 2]
+            gaps = np.minimum(middles, picture.size - middles).min(axis=-1).T
+            mask &= gaps > min(2 * PATCH * steps[0], gaps[mask].max() / 2)
         return cls(_warped(picture, matrix, shape, steps.min(), color), mask, matrix)
 
     def in_picture(self, row: int, column: int) -> tuple[float, float]:
@@ -82,5 +86,5 @@ def _warped(
         pixels = cv2.GaussianBlur(pixels, (3, 3), 0.4 * step / factor)
     reduced = np.c_[matrix[:, :2], matrix[:, 2] + 0.5] / factor - [0, 0, 0.5]
     flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-    warped = cv2.warpAffine(pixels, reduced, shape.tolist(), None, flags, cv2.BORDER_REPLICATE)
+    warped = cv2.warpAffine(pixels, reduced, shape.tolist(), None, flags, cv2.BORDER_REFLECT)
     return np.atleast_3d(warped)

@@ -95,7 +95,7 @@ class Measurer:
 
 def _look(picture: Image.Image) -> tuple[tuple[int, int], float | None]:
     """Returns a picture's size and, if it shows an outline, the share of its edges outside that."""
-    if not (part := silhouettes.find(picture)):
+    if not (part := silhouettes.find(picture)) or part.is_cut:
         return picture.size, None
     step = 1 + max(picture.size) // 128
     grey = np.asarray(picture.reduce(step).convert("L"))

@@ -8,7 +8,7 @@ from sip17_line.backbones.graph import Graph
 
 LEAST_SPREAD = 0.02
 
-_SIGNIFICANT = 2.5  # Standard errors by which a class must differ to get a scale of its own.
+_SIGNIFICANT = 3.5  # Standard errors by which a class must differ to get a scale of its own.
 _LEAST_OF_CLASS = 4
 
 

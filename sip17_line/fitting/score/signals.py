@@ -19,7 +19,7 @@ from sip17_line.fitting.score.scales import LEAST_SPREAD, Scale
 MARGIN = "margin"
 
 _LOCAL = 0.5  # How far a distance is judged against the spacing of the photos nearby, 0 to 1.
-_SIZE_ALONE = 1.0  # By how much less a size counts on its own.
+_SIZE_ALONE = 2.0  # By how much less a size counts on its own.
 _NO_VOTE = -1.0  # The runner-up of a single class.
 
 

@@ -16,14 +16,13 @@ from sip17_line.fitting.ensemble.head import Raw
 _POWERS = np.array([1, 1, 0.5], np.float32)  # The area counts as a length.
 _MOST, _LEAST, _NEAREST = 64, 3, 2  # Photos of a class: kept, needed and compared with.
 _PRIOR = 12
-_JITTER = 0.015  # No outline is known better than to this share.
+_JITTER = 0.02  # No outline is known better than to this share.
 _FAR = 1e3
-_OFFSET = 0.5
+_OFFSET = 1.0
 # A class loses votes at this rate from the first distance to the second.
 _PENALTY, _PLAUSIBLE, _ABSURD = 0.1, 2.5, 8.5
 _WEIGHT, _TELLING = 0.4, 0.85
-
-ZOOM = 0.03  # A part may be this much larger or smaller all over, where that is to be ignored.
+_ZOOM, _PLAINLY = 0.05, 0.05
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -86,22 +85,24 @@ def _covariance(logs: np.ndarray) -> np.ndarray:
     return apart.T @ apart / len(apart)
 
 
-def out_of_fold(
-    sizes: np.ndarray, labels: np.ndarray, classes: int, zoom: float, folds: np.ndarray
-) -> np.ndarray:
-    """Returns the distances `[N, K]` of photos to gauges that lack their fold."""
-    found = np.empty((len(labels), classes), np.float32)
-    for fold in np.unique(folds):
-        is_out = folds == fold
-        found[is_out] = Gauge.fit(sizes[~is_out], labels[~is_out], classes, zoom)(sizes[is_out])
-    return found
+def learn(
+    sizes: np.ndarray, labels: np.ndarray, classes: int, folds: np.ndarray, may_zoom: bool
+) -> tuple[Gauge, np.ndarray, float]:
+    """Returns the gauge, the photos' out-of-fold distances `[N, K]`, and the size's weight.
 
-
-def weight(distances: np.ndarray, labels: np.ndarray) -> float:
-    """Returns the size's share of the score: none, unless it alone tells most classes apart."""
-    is_own, is_there = labels[:, None] == np.arange(distances.shape[1]), np.isfinite(distances)
-    own, others = distances[is_own & is_there], distances[~is_own & is_there]
-    return _WEIGHT if len(own) and len(others) and auroc(own, others) >= _TELLING else 0.0
+    A slight zoom is ignored unless it plainly tells the classes apart. The weight is 0 unless the
+    size alone tells most of them apart.
+    """
+    is_own, tried = labels[:, None] == np.arange(classes), []
+    for zoom in (_ZOOM, 0.0) if may_zoom else (0.0,):
+        found = np.empty((len(labels), classes), np.float32)
+        for fold in np.unique(folds):
+            is_out = folds == fold
+            found[is_out] = Gauge.fit(sizes[~is_out], labels[~is_out], classes, zoom)(sizes[is_out])
+        own, others = (found[mask & np.isfinite(found)] for mask in (is_own, ~is_own))
+        tried.append((auroc(own, others) if len(own) and len(others) else 0.0, zoom, found))
+    merit, zoom, found = tried[-1] if tried[-1][0] > tried[0][0] + _PLAINLY else tried[0]
+    return Gauge.fit(sizes, labels, classes, zoom), found, _WEIGHT * (merit >= _TELLING)
 
 
 def weighed(raw: Raw[np.ndarray], distances: np.ndarray | None) -> Raw[np.ndarray]:

@@ -22,7 +22,7 @@ from sip17_line.fitting.features.pooled import Features
 from sip17_line.fitting.score.signals import Score
 from sip17_line.fitting.selection.design import VIEWS, Design
 from sip17_line.fitting.selection.folds import Trial
-from sip17_line.fitting.threshold.rates import TOLERATED_ERROR
+from sip17_line.fitting.threshold.rates import FEW_OF_EACH, TOLERATED_ERROR
 
 _LEAST_GAIN = 0.005
 # The trials see one lamp. Without matching, a new one can stop the line, so that must gain much.
@@ -90,7 +90,9 @@ class Chooser:
             design = self._copies(design, lies_any_way, _COPIES // train_size)
         design = self._scored("Distance", design, [{"angle": angle} for angle in (0.0, 0.5)])
         design = self._scored("Score", design, [{"margin": weight} for weight in (0.0, 0.6)])
-        return self._quickest(design)
+        return self._quickest(
+            design, train_size < FEW_OF_EACH * len(np.unique(self._sample.labels))
+        )
 
     def features(self, design: Design) -> Features:
         """Returns what turns an image into a design's features."""
@@ -141,11 +143,15 @@ class Chooser:
             return design
         return self._best("Backbone", design, [{"backbone": _SECOND, "views": (0,)}], errors=1)
 
-    def _quickest(self, design: Design) -> Design:
-        """Skips the further views of as many images as costs next to nothing."""
+    def _quickest(self, design: Design, is_few: bool) -> Design:
+        """Skips the further views of as many images as costs next to nothing.
+
+        Few photos cannot show that cost, so then only the surer half of the parts may skip them.
+        """
         if len(design.views) == 1:
             return design
-        scores = (dataclasses.replace(design.score, sure_below=sure) for sure in _SURE_BELOW)
+        limits = _SURE_BELOW[-1:] if is_few else _SURE_BELOW
+        scores = (dataclasses.replace(design.score, sure_below=sure) for sure in limits)
         designs = [dataclasses.replace(design, score=score) for score in scores]
         is_free = (d for d in designs if _gain(self._steps(design, d)) > -_PRICE_OF_SPEED)
         return self._note("Further views", [design, *designs], next(is_free, design))

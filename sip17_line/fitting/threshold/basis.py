@@ -20,8 +20,6 @@ from sip17_tfds.errors import some
 
 LEAST = images_needed(AcceptRate())
 
-_FEW = 30  # Photos of each class, on average.
-
 
 @dataclasses.dataclass(frozen=True)
 class Evidence:
@@ -94,7 +92,7 @@ def choose(policy: Policy | None, evidence: Evidence) -> Choice:
         return Choice(AcceptNone(), held[np.arange(0)], notes)
     rate = AcceptRate.accept_rate
     if notes.basis == Basis.OUT_OF_FOLD and len(evidence.validation) < LEAST:
-        if max(len(held), evidence.photos) < _FEW * len(evidence.class_names):
+        if max(len(held), evidence.photos) < rates.FEW_OF_EACH * len(evidence.class_names):
             rate = rates.FIRST_DAY.accept_rate
         raised = rates.in_a_new_block(rate, evidence.unseen.scores, evidence.blocks, notes)
         rate = raised if raised > rate else rates.without_strays(rate, held, notes)

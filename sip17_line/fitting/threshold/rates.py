@@ -11,11 +11,12 @@ from sip17_line.exports.records import Concern, Notice, Promise
 from sip17_tfds.errors import some
 
 # With so few photos of a part, many unknown parts lie within the known ones' highest scores.
-FIRST_DAY = AcceptRate(0.9)
+FIRST_DAY, FEW_OF_EACH = AcceptRate(0.9), 30
 # Fewer parts are accepted until no more than this share of them is misnamed.
 TOLERATED_ERROR, _LEAST_RATE = 0.02, 0.1
 
-_FENCE = 2.0  # Tukey's, in interquartile ranges above the third quartile.
+# In interquartile ranges above the third quartile: Tukey's, and a normal sample's ninth decile.
+_FENCE, _FIRST_DAY_FENCE = 1.5, 0.45
 _LEAST_FOR_DAMAGE = 80  # Per cent.
 _DAMAGED_TO_RAISE = 5
 
@@ -51,17 +52,19 @@ def supported(rate: float, count: int) -> float:
 def without_strays(rate: float, held: Judged, notes: Promise) -> float:
     """Lowers the rate by up to five points, so that a few stray photos do not set the threshold.
 
-    They show two parts, a hand or another lamp, and would let through all that is less odd.
+    They show two parts, a hand or another lamp, and would let through all that is less odd. On the
+    first day four photos lie above the threshold, so the quartiles say more than those do.
     """
     low, high = np.quantile(held.scores, [0.25, 0.75])
-    strays = int((held.scores > high + _FENCE * (high - low)).sum())
+    fence = _FIRST_DAY_FENCE if rate == FIRST_DAY.accept_rate else _FENCE
+    strays = int((held.scores > high + fence * (high - low)).sum())
     lower = (
         max(math.floor(100 * (len(held) - strays) / (len(held) + 1)), round(100 * rate) - 5) / 100
     )
     if not strays or not _LEAST_RATE <= lower < rate:
         return rate
     notes.advice.append(
-        f"{strays:,} photo(s) are unlike all others of their part, so the threshold accepts "
+        f"{strays:,} photo(s) score far above the others, so the threshold accepts "
         f"{lower:.0%} rather than {rate:.0%}. The report shows them."
     )
     return lower

@@ -14,6 +14,7 @@ from sip17_line import Classifier, onnx_model
 from sip17_line.backbones import DEFAULT
 from sip17_line.exports.calibrate import with_limits
 from sip17_line.exports.evaluate import evaluate
+from sip17_line.exports.inputs import Measuring
 from sip17_line.exports.limits import Limits
 from sip17_line.exports.records import Concern
 from sip17_line.fitting import Options, examples, fit
@@ -58,7 +59,7 @@ def test_a_size_is_right_to_a_pixel_at_any_angle_and_in_any_light(belt, ink):
 def test_a_cut_part_a_bare_belt_and_a_tiny_picture_have_no_size():
     picture = plate((100, 40), 0)[0]
     for box in ((0, 0, 80, 80), (0, 0, 160, 14), (0, 0, 3, 3)):
-        assert silhouettes.find(picture.crop(box)) is None
+        assert Measuring(outline=True)(picture.crop(box), color=False).size is None
 
 
 @pytest.fixture(scope="module")
