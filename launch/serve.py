@@ -41,6 +41,9 @@ def main(given: flags.Given) -> None:
         live = f"Version {status.version} ({status.model}) is live"
         print(f"{live if status.model else 'Teach the parts'} at {running.url}", flush=True)
         running.serve()
+    # A detector may still be learning, in native code that Python's own exit would abort.
+    sys.stdout.flush()
+    os._exit(0)
 
 
 def command() -> None:

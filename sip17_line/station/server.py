@@ -163,6 +163,8 @@ def _workers(
     for alarms, worker in _ALARMS.items():
         if worker not in workers:
             line.set_alarms(alarms, [])
+    if source:
+        line.set_alarms("sender", [])
     return plc, workers
 
 

@@ -19,8 +19,8 @@ from scipy.ndimage import gaussian_filter
 from sip17_line.vision import outlines
 from sip17_line.vision.background import (
     Background,
-    colours_of,
     Blob,
+    colours_of,
     fitted,
     plain_of,
     reduced,

@@ -252,6 +252,24 @@ def held_out(request: Request, split: str, most: int, pixel_scale: str | None) -
                 )
 
 
+def reviewed_rows(folder: Path) -> list[Example]:
+    """Returns the labelled photos of a `reviewed_dir`, with a table or without, if it is there."""
+    if table := table_in(folder):
+        return table.examples
+    if not folder.is_dir():
+        return []
+    nothing = Catalog((), lambda: contextlib.nullcontext(str))
+    return [
+        Example(
+            item.name.partition("/")[2],
+            item.part,
+            Origin.REVIEWED if item.split == "train" else Origin.AUDITED,
+            _box_in(item.name),
+        )
+        for item in reading.with_training_photos(nothing, folder, Source()).items
+    ]
+
+
 def _box_in(name: str) -> Box | None:
     found = _ONE_PART.search(name)
     return (int(found[1]), int(found[2]), int(found[3]), int(found[4])) if found else None

@@ -67,13 +67,20 @@ class Classes:
         names = self.by_id[class_id].names
         if len(names) == 1:
             return names[0]
-        lent = {self.own_name(c.id) for c in self.by_id.values() if c.merged_into == class_id}
+        lent = set(map(self.own_name, self._below(class_id)))
         return next(name for name in reversed(names) if name not in lent)
 
     def members(self, class_id: int) -> list[int]:
         """Returns all the classes that are sorted as one with this."""
         head = self.head(class_id)
         return [each for each in self.by_id if self.head(each) is head]
+
+    def member(self, class_id: int, *guesses: int | None) -> int:
+        """Returns the class of a part that a person has given a name which merged classes share.
+
+        That is the first of the guesses that is one of them, so that it stays apart.
+        """
+        return next((g for g in guesses if g and self.head(g) is self.head(class_id)), class_id)
 
     def called(self, name: str) -> list[int]:
         """Returns the classes that a search for a name is to find."""
@@ -158,10 +165,10 @@ class Classes:
         """Makes a retired or a merged class one of its own again."""
         if not (found := self.find(name)):
             return
-        own, above = self.own_name(found.id), found.merged_into
+        own, above = {*map(self.own_name, [found.id, *self._below(found.id)])}, found.merged_into
         while above is not None:  # Those that bear its name give it back.
             lender = self.by_id[above]
-            self._set(above, names=tuple(each for each in lender.names if each != own))
+            self._set(above, names=tuple(each for each in lender.names if each not in own))
             above = lender.merged_into
         self._set(found.id, merged_into=None, retired=False)
 
@@ -179,6 +186,11 @@ class Classes:
         for head in map(self.head, class_ids):
             if head.bin is None and not head.retired:
                 self._set(head.id, bin=next(free))
+
+    def _below(self, class_id: int) -> list[int]:
+        """Returns the classes that are merged into one, also by way of another."""
+        direct = [each.id for each in self.by_id.values() if each.merged_into == class_id]
+        return [below for each in direct for below in (each, *self._below(each))]
 
     def _add(self, name: str) -> int:
         if len(self.by_id) >= MOST_CLASSES:

@@ -58,7 +58,7 @@ class Figures:
 class Compared:
     """Two models on the same photos, and on how many each did better than the other."""
 
-    photos: Literal["test", "unknown", "audit", "reviewed", "not_ours", "damaged"]
+    photos: Literal["test", "unknown", "audit", "reviewed", "not_ours", "damaged", "left_out"]
     old: Counts
     new: Counts
     better: int
@@ -67,7 +67,7 @@ class Compared:
 
 @dataclasses.dataclass(frozen=True)
 class Comparison:
-    """A version beside the one that was live. `caution` says what more it lets through."""
+    """A version beside the one that was live. `caution` says how it is less safe, if it is."""
 
     against: str
     sets: list[Compared]

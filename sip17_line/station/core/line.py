@@ -17,14 +17,13 @@ from sip17_line.station.core.alarms import Alarm, Alarms
 from sip17_line.station.core.errors import Conflict
 from sip17_line.station.core.model import Setup
 from sip17_line.station.core.recording import Entry, Judged
-from sip17_line.station.core.records import Arrival, Passed, Record
+from sip17_line.station.core.records import Arrival, Passed, Record, Source
 from sip17_line.station.core.settings import Settings
 from sip17_line.station.core.workers import Mailbox, Supervisor
 
 REFUSED = "refused"
 CAMERA = "camera_"  # In the counts, it starts the kinds of `Passed`.
 
-_SIGHT_SECONDS = 2.5  # The camera's word that it can see holds this long, in case it gets stuck.
 _MOST_TWINS = 256  # Far more than can be judged at once.
 
 
@@ -118,7 +117,7 @@ class Line:
         self.listeners: list[Callable[[Record, float], None]] = []
         self.last_id, self._twins = past.last_id, dict[tuple[str, bytes], Receipt]()
         self._freezes = FreezeDetector()
-        self._sees_until, self._remembered_at = math.inf, time.monotonic()
+        self._sees_until, self._remembered_at = dict[str, float](), time.monotonic()
         self._watched = live = self.setup.live
         self._monitor = live.model.monitor(live.baseline) if live else None
         if self._monitor and live and (state := past.monitor.get(live.model.id)):
@@ -132,7 +131,7 @@ class Line:
     @property
     def is_ready(self) -> bool:
         """Whether a part that passes now will get a result."""
-        can_see = time.monotonic() < self._sees_until
+        can_see = time.monotonic() < min(self._sees_until.copy().values(), default=math.inf)
         return bool(self.setup.live) and can_see and not self._supervisor.failures
 
     @property
@@ -166,9 +165,9 @@ class Line:
         """Replaces a source's alarms."""
         self.mailbox.post(self.alarms.set, source, alarms)
 
-    def set_sight(self, can_see: bool) -> None:
-        """Says whether the camera gives frames that can be judged. It must keep saying so."""
-        self._sees_until = time.monotonic() + _SIGHT_SECONDS * can_see
+    def set_sight(self, source: Source, seconds: float) -> None:
+        """Says for how long an input is known to see what passes. With 0, it does not now."""
+        self._sees_until[source] = time.monotonic() + seconds
 
     def trigger(self, part_id: str | None = None) -> Trigger:
         """Asks the camera to decide a frame that is taken from now on.

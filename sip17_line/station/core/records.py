@@ -47,7 +47,7 @@ class Arrival:
         digest: With `part_id`, what tells a retry from another picture.
         taken: When it was taken, if that is known better than by `since`.
         place: Its part's place across and along the belt, if a track has shown that.
-        may_repeat: Whether its part may have been decided already, before a restart.
+        is_out_of_step: Whether its part may be a repeat, long gone, or behind one that was missed.
     """
 
     source: Source
@@ -58,7 +58,7 @@ class Arrival:
     digest: bytes | None = None
     taken: float | None = None
     place: tuple[float, float] | None = None
-    may_repeat: bool = False
+    is_out_of_step: bool = False
 
     def age_ms(self, now: float) -> int:
         """Returns how long ago it was taken."""

@@ -41,7 +41,9 @@ class Supervisor:
     def running(self, name: str, worker: "Worker | Mailbox") -> Iterator[None]:
         """Keeps a worker, or a mailbox's thread, going for the length of the block."""
         stop, work = threading.Event(), worker.run if isinstance(worker, Mailbox) else worker
-        thread = threading.Thread(None, self._keep, name, [name, work, stop], daemon=True)
+        thread = threading.Thread(
+            None, self._keep, name, [name, work, stop, isinstance(worker, Mailbox)], daemon=True
+        )
         thread.start()
         try:
             yield
@@ -51,7 +53,7 @@ class Supervisor:
                 worker.post(lambda: None)  # It wakes the thread.
             thread.join(_JOIN_SECONDS)
 
-    def _keep(self, name: str, worker: Worker, stop: threading.Event) -> None:
+    def _keep(self, name: str, worker: Worker, stop: threading.Event, has_queue: bool) -> None:
         while True:
             try:
                 worker(stop)
@@ -63,7 +65,7 @@ class Supervisor:
                 if (why := one_line(first)) != self.failures.get(name):
                     _log.exception(f"The worker {name!r} failed, and is started again.")
                 self._failed[name] = time.monotonic(), why
-            if stop.wait(_RESTART_SECONDS):
+            if stop.wait(_RESTART_SECONDS) and not has_queue:  # Its callers wait for answers.
                 return
 
 

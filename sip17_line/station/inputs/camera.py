@@ -21,6 +21,7 @@ from sip17_line.station.core.line import Line, Trigger
 from sip17_line.station.core.model import Version
 from sip17_line.station.core.recording import Judged
 from sip17_line.station.core.records import Arrival
+from sip17_line.station.inputs.continuity import Continuity
 from sip17_line.vision.detections import region_of
 from sip17_line.vision.finder import Finder
 from sip17_line.vision.scanner import Scanner
@@ -31,8 +32,8 @@ _Seen = tuple[Frame, list[Part]]
 
 _BLIND_SECONDS = 2.0  # A hand over the belt is gone sooner.
 _SKIP_SECONDS, _MOST_SKIPPED = 5.0, 0.1  # More than this share in this time raises an alarm.
-_REPEAT_SECONDS = 2.0  # A part that is in view at the start is decided within this time.
 _POLL_SECONDS = 0.1
+_SIGHT_SECONDS = 2.5  # Its word that it can see holds this long, in case it gets stuck.
 _TROUBLES = {
     Code.BLIND: (
         "The camera sees no belt",
@@ -69,9 +70,8 @@ class CameraInput:
         self._missed, self._clear_at, self._has_looked = (0, 0), time.monotonic(), False
         self._size: tuple[int, ...] | None = None
         self._refusal: str | None = None  # Why the last frame could not be judged.
-        # Until when a part may be one that was decided before the start. None until it is known.
-        self._doubt_until = None if had_run else -math.inf
-        line.set_sight(False)
+        self._continuity = Continuity(had_run)
+        line.set_sight("camera", 0)
 
     def run(self, stop: threading.Event) -> None:
         """Judges frames until `stop` is set. However it ends, each trigger has its answer."""
@@ -79,7 +79,7 @@ class CameraInput:
             while not stop.is_set():
                 self._step()
         finally:
-            self._line.set_sight(False)
+            self._line.set_sight("camera", 0)
             self._fail_triggers("the station has stopped looking")
 
     def _step(self) -> None:
@@ -95,7 +95,7 @@ class CameraInput:
         while line.triggers and time.monotonic() > line.deadline(line.triggers[0].arrival.since):
             self._fail(line.triggers.popleft(), f"{camera.name} sent none in time")
         alarms = self._alarms()
-        line.set_sight(self._has_looked and not (alarms or has_ended))
+        line.set_sight("camera", _SIGHT_SECONDS * (self._has_looked and not (alarms or has_ended)))
         if self._has_looked or alarms:  # Until then, those from before a restart stand.
             line.set_alarms("camera", [*alarms, *self._skipping()])
 
@@ -142,9 +142,9 @@ class CameraInput:
     def _follow(self, frame: Frame) -> sight.Tracks:
         version, scanner = self._line.setup.live, self._scanner
         tracks = sight.track(scanner, frame, self._finder(version), self._viewer.region)
-        if self._doubt_until is None and scanner.trouble != Code.BLIND:
-            self._doubt_until = frame.time + _REPEAT_SECONDS * bool(tracks.found)
-        self._decide(tracks.due, frame.time)
+        is_blind = scanner.trouble == Code.BLIND
+        since = frame.time if is_blind else self._continuity.see(frame.time, bool(tracks.found))
+        self._decide(tracks.due, since)
         if not (version and tracks.due):
             self._line.pass_over(("followed" if tracks.found else "empty") if version else "unused")
         return tracks
@@ -152,11 +152,15 @@ class CameraInput:
     def _decide(self, due: Sequence[TrackedPart], moment: float) -> None:
         if not (version := self._line.setup.live):
             return
-        may_repeat = moment < (self._doubt_until or -math.inf)
         for part in due:
             place = part.across, part.along
             arrival = Arrival(
-                "camera", b"", moment, taken=part.time, place=place, may_repeat=may_repeat
+                "camera",
+                b"",
+                moment,
+                taken=part.time,
+                place=place,
+                is_out_of_step=self._continuity.doubts(),
             )
 
             def judge(own: TrackedPart = part) -> _Seen:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import heapq
+import math
 import os
 import signal
 import sys
@@ -38,13 +39,14 @@ class _Pending:
     stamp: str
     since: float  # When it was first seen with that stamp.
     due: float  # When it will have settled. The deadline counts from then.
+    is_out_of_step: bool = False  # It came while nobody watched, or it overtakes others.
 
 
 class Watcher:
     """Leaves the files as they are. The store remembers them, so a restart repeats none."""
 
     def __init__(self, line: Line, inspector: Inspector, store: Store) -> None:
-        self._line, self._inspector, self._journal = line, inspector, store.journal
+        self._line, self._inspector = line, inspector
         self._given, self._most_mb = Path(line.settings.watch or ""), line.settings.max_image_mb
         self._folder, self._watched = self._given.resolve(), Watched(store.database, store.journal)
         self._pending: dict[Path, _Pending] = {}
@@ -58,6 +60,7 @@ class Watcher:
             except (OSError, RuntimeError) as error:
                 cause = f"{getattr(error, 'strerror', None) or error}. Check the folder or share."
                 alarm = Alarm("watch", f"{self._given} cannot be watched", cause)
+                self._line.set_sight("watch", 0)
                 self._line.set_alarms("watch", [alarm])
                 stop.wait(1)
 
@@ -81,23 +84,25 @@ class Watcher:
                 if is_photo(self._folder, path):
                     self._notice(path)
             if (start := time.monotonic()) > due:
-                self._scan()
+                self._scan(is_first=not due)
+                self._line.set_sight("watch", math.inf)
                 due = time.monotonic() + max(_RESCAN_SECONDS, 50 * (time.monotonic() - start))
             ready = [path for path, file in self._pending.items() if file.due <= start]
             newest = heapq.nlargest(BATCH, ready, key=lambda path: self._pending[path].stamp)
             for path in newest if len(ready) > BATCH else reversed(newest):
-                if stop.is_set() or self._journal.is_full:
+                if stop.is_set():
                     break
+                self._pending[path].is_out_of_step |= len(ready) > BATCH
                 self._attend(path)
             self._line.backlog = len(self._pending)
 
-    def _scan(self) -> None:
+    def _scan(self, is_first: bool) -> None:
         os.scandir(self._folder).close()  # A folder that cannot be listed is the whole fault.
         faults: list[str] = []
         names = walk(str(self._folder), lambda _, reason: faults.append(reason))
         paths = [self._folder / name for name in names if is_picture(name)]
         for path in paths:
-            self._notice(path)
+            self._notice(path, is_old=is_first)
         message = f"A part of {self._given} cannot be watched; the rest is"
         self._line.set_alarms("watch", [Alarm("watch", message, why) for why in faults[:1]])
         if not faults:
@@ -109,12 +114,12 @@ class Watcher:
         if old := [path for path, since in self._missing.items() if now - since >= FORGET_SECONDS]:
             self._watched.forget(old)
 
-    def _notice(self, path: Path) -> None:
+    def _notice(self, path: Path, is_old: bool = False) -> None:
         if path in self._pending or path.suffix.lower() in _OVERLAYS:
             return
         if (stamp := _stamp(path)) not in ("", self._watched.get(path).stamp):
             now = time.monotonic()
-            self._pending[path] = _Pending(stamp, now, now + SETTLE_SECONDS)
+            self._pending[path] = _Pending(stamp, now, now + SETTLE_SECONDS, is_old)
 
     def _attend(self, path: Path) -> None:
         file, now = self._pending.pop(path), time.monotonic()
@@ -131,7 +136,9 @@ class Watcher:
             text.encode(errors="backslashreplace").decode()
             for text in (str(path), path.relative_to(self._folder).as_posix())
         )
-        arrival = Arrival("watch", b"", pending.due, name, full)  # The name makes a repeat safe.
+        arrival = Arrival(
+            "watch", b"", pending.due, name, full, is_out_of_step=pending.is_out_of_step
+        )  # The name makes a repeat safe.
         content = written = pending.stamp.partition(":")[2]
         try:
             with path.open("rb") as file:

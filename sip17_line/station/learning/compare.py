@@ -2,7 +2,7 @@
 
 import collections
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from PIL import Image
@@ -14,11 +14,18 @@ from sip17_line.station.core.model import Setup, Version
 from sip17_line.station.learning.sources import Sources
 from sip17_line.station.store.examples import Example, Examples, Origin
 from sip17_line.vision.detections import Box
-from sip17_tfds.errors import DataError
+from sip17_tfds.errors import DataError, some
 
 MOST_PHOTOS = 300  # Of each kind.
 
-_UNWANTED = {"unknown": "unknown", "not_ours": "unknown", "damaged": "damaged"}
+_UNWANTED = {
+    "unknown": "unknown",
+    "not_ours": "unknown",
+    "damaged": "damaged",
+    "left_out": "unticked",
+}
+_MORE_WRONG = 3  # So many more known parts in a wrong bin are hardly chance.
+_LESS_CAUGHT = 0.1
 
 
 class _Photo(NamedTuple):
@@ -31,7 +38,11 @@ class _Photo(NamedTuple):
 
 
 def both(
-    sources: Sources, examples: Examples, new: Version, say: Callable[[str], None]
+    sources: Sources,
+    examples: Examples,
+    new: Version,
+    strays: Sequence[Example],
+    say: Callable[[str], None],
 ) -> Comparison:
     """Runs both models on the given export's own photos, and on the newest labelled ones.
 
@@ -39,11 +50,13 @@ def both(
         sources: They have the live model.
         examples: They have the labels.
         new: The other model.
+        strays: Parts that may be unknown, beside those that people have said to be.
         say: Gets a line of progress after each photo.
     """
     setup, old = sources.setup, sources.setup.needed()
     ranks: dict[str, list[tuple[int, int]]] = collections.defaultdict(list)
-    for photos in (_held_out(sources), _labelled(setup, examples)):
+    left_out = (_Photo("left_out", examples.image(one), one.box, None) for one in strays)
+    for photos in (_held_out(sources), _labelled(setup, examples), left_out):
         for photo in photos:
             (own := ranks[photo.kind]).append((_rank(setup, old, photo), _rank(setup, new, photo)))
             say(
@@ -59,13 +72,39 @@ def both(
         )
         for kind, own in ranks.items()
     ]
-    cautions = [
-        f"It lets {found.new.wrong:,} of {found.new.images:,} {_UNWANTED[found.photos]} parts "
-        f"through, where version {old.number} lets {found.old.wrong:,}."
-        for found in sets
-        if found.photos in _UNWANTED and found.new.wrong > found.old.wrong
-    ]
-    return Comparison(old.model.id, sets, " ".join(cautions) or None)
+    return Comparison(old.model.id, sets, " ".join(_cautions(sources, new, sets)) or None)
+
+
+def dropped(sources: Sources, new: Version) -> str | None:
+    """Says which parts, that were taught here and are sorted today, a version does not know."""
+    return _lacking(sources, new, sources.live - sources.brought)
+
+
+def _lacking(sources: Sources, new: Version, among: set[int]) -> str | None:
+    classes, old = sources.setup.classes, sources.setup.needed()
+    known = classes.listed(new.class_ids.values())
+    names = [each.name for each in classes.listed(among) if each not in known]
+    return f"Unlike version {old.number}, it does not know {some(names)}." if names else None
+
+
+def _cautions(sources: Sources, new: Version, sets: Sequence[Compared]) -> Iterator[str]:
+    old = sources.setup.needed()
+    for found in sets:
+        counts, more = (
+            f"{found.new.wrong:,} of {found.new.images:,}",
+            found.new.wrong - found.old.wrong,
+        )
+        where = f"where version {old.number} lets {found.old.wrong:,}."
+        if found.photos in _UNWANTED and more > 0:
+            yield f"It lets {counts} {_UNWANTED[found.photos]} parts through, {where}"
+        elif more >= _MORE_WRONG:
+            yield f"It lets {counts} known parts into a wrong bin, {where}"
+    before, after = (each.model.manifest.policy.caught for each in (old, new))
+    is_alike = {*old.class_ids.values()} == {*new.class_ids.values()}
+    if is_alike and before is not None and after is not None and after < before - _LESS_CAUGHT:
+        yield f"It catches about {after:.0%} of unknown parts, down from {before:.0%}."
+    if lacking := _lacking(sources, new, sources.live & sources.brought):
+        yield lacking
 
 
 def _held_out(sources: Sources) -> Iterator[_Photo]:

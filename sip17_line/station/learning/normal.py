@@ -70,15 +70,18 @@ def confirmed(store: Store, names: Mapping[int, str]) -> list[Example]:
         head = classes.sorted_as(name)
         if record.review and name_of(record) != head.name:
             raise Conflict("Someone else has just answered for one of these. Look again.")
-        own = record.class_id if classes.head(record.class_id) is head else head.id
-        box = record.box if record.frame or record.source == "camera" else None
-        time = clock.milliseconds(record.time)
-        found.append(
-            Example(number, record.frame or number, box, own, "class", Origin.NORMAL, time)
-        )
+        own = classes.member(head.id, record.class_id)
+        found.append(example(record, own))
     if len(found) < LEAST:
         raise Conflict(f"A new normal takes {LEAST} parts or more; let more pass.")
     return found
+
+
+def example(record: Record, class_id: int | None) -> Example:
+    """Returns a part as an example of a new normal."""
+    box = record.box if record.frame or record.source == "camera" else None
+    number, time = record.id or 0, clock.milliseconds(record.time)
+    return Example(number, record.frame or number, box, class_id, "class", Origin.NORMAL, time)
 
 
 def baseline(store: Store, version: Version, parts: Sequence[Example]) -> dict[str, drift.Baseline]:

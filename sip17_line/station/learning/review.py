@@ -69,7 +69,7 @@ def label(
     def work(draft: Draft) -> str | None:
         class_id = None if typed is None else draft.classes.meant(typed)
         for number in ids:
-            reviews.label(draft.store, number, answer, class_id, own, replaces if key else None)
+            reviews.label(draft, number, answer, class_id, own, replaces if key else None)
         return draft.classes.name_of(class_id)
 
     return store.setups.edit(work), own

@@ -166,8 +166,7 @@ class Scene:
                 draft.store,
                 Origin.MARK,
                 frozen.data(),
-                [box],
-                None,
+                [(None, box)],
                 "class" if is_part else "not_ours",
             )
         )

@@ -53,6 +53,7 @@ class Sources:
         taught: How many pictures each class has from Teach.
         labelled: How many from labels.
         meshes: The ending of each class's CAD file.
+        brought: The classes of all the exports from outside that led to the live version.
         fitted_at: When the live model came, whatever limits it has been given since.
     """
 
@@ -68,6 +69,7 @@ class Sources:
         for row in lineage:
             if row.origin in ("start", "upload") and (manifest := store.exports.manifest(row.id)):
                 found.append(Given(row, manifest, manifest.request(photos)))
+        self.brought = {own for each in found for own in each.row.classes.values()}
         self.given = next(iter([each for each in found if each.is_here] or found), None)
 
     @property

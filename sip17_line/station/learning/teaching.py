@@ -8,6 +8,7 @@ import io
 import itertools
 import time
 from collections.abc import Iterator, Sequence
+from concurrent import futures
 
 from PIL import Image
 
@@ -107,7 +108,8 @@ class Teacher:
     def look_on(self, arrival: Arrival, picture: Image.Image, judged: Judged | None) -> None:
         """Takes a picture that was sent, or dropped in the watched folder."""
         if self.lesson or not judged:  # The sender waits, so that none of a lesson's is lost.
-            self.mailbox.call(self._look_on, arrival.data, picture, judged)
+            if len(self.mailbox) < _MOST_WAITING:
+                futures.wait([self.mailbox.post(self._look_on, arrival.data, picture, judged)], 1)
         elif not (self.has_camera or len(self.mailbox)):
             self.mailbox.post(self._look_on, arrival.data, picture, judged)
 
@@ -185,7 +187,7 @@ class Teacher:
     def _judged(self, data: bytes, box: Box | None) -> Part | None:
         live = self._store.setups.current.live
         with contextlib.suppress(DataError):  # The model is another camera's.
-            if live and self.lesson and self.lesson.among_others:
+            if live and self.lesson:
                 return next(iter(live.model.parts_at(live.model.read(data), box)), None)
         return None
 
@@ -210,21 +212,24 @@ class Teacher:
         if not (lesson := self.lesson):
             return
         setup, left_out = self._store.setups.current, collections.Counter(lesson.left_out)
-        boxes: list[Box | None] = []
+        kept: list[tuple[int, Box | None]] = []
         for box, part in parts:
-            said = setup.sorts_as(setup.live, part) if part and setup.live else None
-            if lesson.among_others and said and said is not setup.classes.head(lesson.class_id):
+            live, own = setup.live, lesson.class_id
+            said = setup.sorts_as(live, part) if part and live else None
+            if lesson.among_others and said and said is not setup.classes.head(own):
                 left_out[said.name] += 1
-            elif lesson.taken + len(boxes) < MOST_IN_A_LESSON:
-                boxes.append(box)
+            elif lesson.taken + len(kept) < MOST_IN_A_LESSON:
+                guess = live.class_ids.get(part.decision.label or "") if part and live else None
+                kept.append((setup.classes.member(own, guess), box))
         try:
-            if boxes:
-                given = Origin.TAUGHT, data, boxes, lesson.class_id
-                self._store.database.write(lambda store: examples.add(store, *given))
+            if kept:
+                self._store.database.write(
+                    lambda store: examples.add(store, Origin.TAUGHT, data, kept)
+                )
                 self._heard = time.monotonic()
         except Unsaved as error:
             return self._end(str(error))
-        taken, like_belt = lesson.taken + len(boxes), lesson.like_belt + belt
+        taken, like_belt = lesson.taken + len(kept), lesson.like_belt + belt
         self.lesson = dataclasses.replace(
             lesson, taken=taken, like_belt=like_belt, left_out=left_out
         )

@@ -1,5 +1,6 @@
 """All that the station knows, as the folder that an update fits and that a download holds."""
 
+import contextlib
 import dataclasses
 import hashlib
 import io
@@ -11,6 +12,7 @@ import msgspec
 from PIL import Image
 
 from sip17_line.fitting import examples as table
+from sip17_line.fitting.examples.gathering import reviewed_rows
 from sip17_line.station.learning.scene import View
 from sip17_line.station.learning.sources import Sources
 from sip17_line.station.store.examples import NAMED, OF_THE_SCENE, Example, Origin
@@ -68,7 +70,9 @@ class TrainingSet:
     def files(self) -> Iterator[File]:
         """Yields each file's path and contents. The table comes last, and says what each is."""
         rows = self._table()
-        yield from self._parts(rows)
+        seen: set[tuple[bytes, Box | None]] = set()
+        yield from self._parts(rows, seen)
+        yield from self._inherited(rows, seen)
         yield from self._scene(rows)
         for class_id, ending in self._sources.meshes.items():
             if (label := self._labels.get(class_id)) and (
@@ -111,11 +115,10 @@ class TrainingSet:
             limits=limits,
         )
 
-    def _parts(self, rows: table.Examples) -> Iterator[File]:
+    def _parts(self, rows: table.Examples, seen: set[tuple[bytes, Box | None]]) -> Iterator[File]:
         """Of a photo that was sent twice, the later answer counts."""
         stored = self._store.examples.of(*NAMED)
         examples = {example.id: example for example in (*self._more, *stored)}.values()
-        seen: set[tuple[bytes, Box | None]] = set()
         files: dict[tuple[int, int | None], str] = {}
         for one in sorted(examples, key=lambda one: (one.time, one.id), reverse=True):
             if not (data := self._store.examples.image(one)):
@@ -145,6 +148,22 @@ class TrainingSet:
                 known = (name, label, _ORIGINS[one.origin], one.box, one.time / 1000, is_damaged)
                 rows.examples.append(table.Example(*known))
         rows.examples.reverse()
+
+    def _inherited(
+        self, rows: table.Examples, seen: set[tuple[bytes, Box | None]]
+    ) -> Iterator[File]:
+        """The folder replaces the given export's `--reviewed_dir`, so it holds that too."""
+        given = self._sources.given
+        if not (given and given.request and (folder := given.request.options.reviewed_dir)):
+            return
+        for number, row in enumerate(reviewed_rows(Path(folder))):
+            label = self._labels.get(given.row.classes.get(row.label, 0))
+            with contextlib.suppress(OSError):
+                data = Path(folder, row.file).read_bytes()
+                if label and (hashlib.sha256(data).digest(), row.box) not in seen:
+                    name = f"given/{folder_name(label)}/{number}.{extension(data)}"
+                    rows.examples.append(dataclasses.replace(row, file=name, label=label))
+                    yield name, data
 
     def _scene(self, rows: table.Examples) -> Iterator[File]:
         for one in self._store.examples.of(*OF_THE_SCENE):

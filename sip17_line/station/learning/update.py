@@ -11,6 +11,7 @@ from sip17_line.exports.limits import Limits
 from sip17_line.exports.records import Concern
 from sip17_line.station.core.errors import Conflict, Invalid
 from sip17_line.station.core.model import Version
+from sip17_line.station.core.records import Record
 from sip17_line.station.learning import compare, normal
 from sip17_line.station.learning.jobs import Job, Jobs
 from sip17_line.station.learning.sources import LEAST, Sources
@@ -60,11 +61,14 @@ class Updater:
             raise Conflict(obstacle)
         return self._jobs.start("Collecting the photos", lambda: self._update(go_live))
 
-    def renew(self, names: Mapping[int, str]) -> Job:
-        """Starts making these parts, each under its class's name, the new normal."""
+    def renew(self, names: Mapping[int, str], doubtful: Sequence[Record] = ()) -> Job:
+        """Starts making parts the new normal. A `doubtful` one that is left out is unknown."""
+        strays = [normal.example(record, None) for record in doubtful if record.id not in names]
         live, parts = self._store.setups.current.needed(), normal.confirmed(self._store, names)
         if not (obstacle := self.obstacle(self.sources())):
-            return self._jobs.start("Collecting the photos", lambda: self._update(True, parts))
+            return self._jobs.start(
+                "Collecting the photos", lambda: self._update(True, parts, strays)
+            )
 
         def work() -> Job:
             self._store.versions.set_baseline(live, normal.baseline(self._store, live, parts))
@@ -89,22 +93,38 @@ class Updater:
                 raise Invalid(str(error).replace(unpacked, "export")) from error
         return self.compare(self._store.versions.add(model, "upload").model.id)
 
+    def limits(self) -> dict[str, Limits]:
+        """Returns the live model's limits, by the names of the classes that are sorted today."""
+        setup = self._store.setups.current
+        live = setup.needed()
+        own = {live.class_ids[label]: each for label, each in live.model.manifest.limits.items()}
+        return {head.name: own[head.id] for head in setup.classes.listed(own) if head.id in own}
+
     def set_limits(
         self, scale: float | None, limits: Mapping[str, Limits], seen: str | None
     ) -> None:
         """Puts a copy of the live model live, with this scale and these limits by today's names."""
         store, setup = self._store, self._store.setups.current
-        live, heads = setup.needed(), {setup.classes.sorted_as(k).id: v for k, v in limits.items()}
-        named = ((label, setup.classes.head(own).id) for label, own in live.class_ids.items())
-        own = {label: heads[head] for label, head in named if heads.get(head, Limits()) != Limits()}
+        live, stated, own = (
+            setup.needed(),
+            self.limits(),
+            dict(setup.needed().model.manifest.limits),
+        )
+        for name in {*stated, *limits}:  # A merged or a retired class keeps its own until then.
+            if (new := limits.get(name, Limits())) != stated.get(name, Limits()):
+                members = setup.classes.members(setup.classes.sorted_as(name).id)
+                own |= {label: new for label, each in live.class_ids.items() if each in members}
+        own = {label: each for label, each in own.items() if each != Limits()}
         with tempfile.TemporaryDirectory(dir=store.scratch) as folder:
             calibrate.with_limits(live.model.classifier.folder, Path(folder), scale, own)
-            new = store.versions.add(
+            copy = store.versions.add(
                 store.exports.add(Path(folder)), "limits", live.class_ids, live
             )
-        store.versions.activate(new, seen or live.model.id)
+        store.versions.activate(copy, seen or live.model.id)
 
-    def _update(self, go_live: bool, confirmed: Sequence[Example] = ()) -> Job:
+    def _update(
+        self, go_live: bool, confirmed: Sequence[Example] = (), strays: Sequence[Example] = ()
+    ) -> Job:
         store, sources = self._store, self.sources()
         old, training, given = (
             sources.setup.live,
@@ -132,7 +152,7 @@ class Updater:
         remarks = self._left_out(sources, training, new)
         # Unless a person has put another version live meanwhile.
         is_unchanged = store.setups.current.live_id == sources.setup.live_id
-        return self._offer(new, (go_live or not old) and is_unchanged, remarks)
+        return self._offer(new, (go_live or not old) and is_unchanged, remarks, strays)
 
     def _left_out(self, sources: Sources, training: TrainingSet, new: Version) -> list[str]:
         remarks, classes, trained = [], sources.setup.classes, sources.trained()
@@ -145,24 +165,28 @@ class Updater:
             remarks.append(f"With fewer than {LEAST} pictures, {some(names)} is left out.")
         return remarks
 
-    def _offer(self, new: Version, go_live: bool = False, more: Sequence[str] = ()) -> Job:
+    def _offer(
+        self,
+        new: Version,
+        go_live: bool = False,
+        more: Sequence[str] = (),
+        strays: Sequence[Example] = (),
+    ) -> Job:
         """Compares a version with the live one, and puts it live if that was asked and is safe."""
         versions, sources = self._store.versions, self.sources()
-        classes, old = sources.setup.classes, sources.setup.live
+        old = sources.setup.live
         if old and old.number == new.number:
             return Job("done", " ".join(["That is the live model. Nothing has changed.", *more]))
-        remarks, caution = [*more], None
+        caution, lost = None, None
         if old:
-            comparison = compare.both(sources, self._store.examples, new, self._jobs.say)
+            comparison = compare.both(sources, self._store.examples, new, strays, self._jobs.say)
             versions.set_comparison(new.model.id, comparison)
-            caution = comparison.caution
-            # The comparison cannot show it where no labelled photo is of that class.
-            before, after = (classes.listed(each.class_ids.values()) for each in (old, new))
-            if lost := [each.name for each in before if each not in after]:
-                remarks.insert(0, f"Unlike version {old.number}, it does not know {some(lost)}.")
+            caution, lost = comparison.caution, compare.dropped(sources, new)
         is_live = go_live and not caution
         if is_live:
             versions.activate(new, sources.setup.live_id)
         state = "live" if is_live else "ready. It is not live until you say so"
-        message = " ".join(filter(None, [f"Version {new.number} is {state}.", caution, *remarks]))
+        message = " ".join(
+            filter(None, [f"Version {new.number} is {state}.", caution, lost, *more])
+        )
         return Job("done", message, new.model.id, is_live, go_live and not is_live)

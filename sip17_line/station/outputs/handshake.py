@@ -1,7 +1,7 @@
 """The PLC's registers, and the handshake by which it triggers a frame and takes each result.
 
-A part's outcome is what the PLC had last been told of it when it acknowledged. So a screen that
-only reads the registers changes nothing.
+A part's outcome is settled when the PLC acknowledges it. So a screen that only reads the registers
+changes nothing.
 """
 
 import collections
@@ -30,7 +30,7 @@ CODES = {
 REJECT_CODES = {Code.DAMAGED: 8, Code.OUT_OF_LIMITS: 9, Code.UNMEASURED: 9}
 BUFFERED = 10
 GONE_SECONDS = 3.0
-GRACE_SECONDS = 0.5  # An answer stands for this long, since a PLC may read twice before it writes.
+GRACE_SECONDS = 0.5  # From a PLC's first read of a result, its answer stands for this long.
 MEMORY = "handshake"
 
 _BEATS_A_SECOND = 4
@@ -100,11 +100,12 @@ class Handshake:
         self._heard: float | None = None
         self._taken_at, self._complaint = now, (-GONE_SECONDS, "")
         self._stranger: str | None = None
+        self._memory: Memory | None = None
 
     def offer(self, record: Record, arrival: Arrival, now: float) -> Record:
         """Lets a result wait after the others, or loses it and sets Overrun."""
         is_full, late = len(self._results) >= BUFFERED, now > self._line.deadline(arrival.since)
-        self._overrun |= is_full or arrival.may_repeat
+        self._overrun |= is_full or arrival.is_out_of_step
         if not is_full:
             self._results.append(_Result(record, arrival, now, late))
         self._remember()
@@ -165,13 +166,14 @@ class Handshake:
         """Logs as late what can no longer be told in time, and states the alarms."""
         for result in self._results:
             is_late = now > self._line.deadline(result.arrival.since)
-            if is_late and not (result.is_logged_late or result.told):
+            is_told = any(now <= told.since + GRACE_SECONDS for told in result.told.values())
+            if is_late and not (result.is_logged_late or is_told):
                 result.is_logged_late = True
                 self._line.revise(result.record.routed("queued", late=True))
         if (alarm := self._alarm(now)) or self._heard is not None:  # Or else it stands as it stood.
             self._line.alarms.set("plc", [alarm] if alarm else [])
         cause = (
-            "It missed some, which History shows, or the station restarted with a part in view. "
+            "It missed some, which History shows, or the station could not see for a while. "
             "Check the bins."
         )
         overrun = Alarm("overrun", "The PLC's results may be out of step with the parts", cause)
@@ -182,13 +184,15 @@ class Handshake:
         return result.record.routed("taken", late, self._overrun)
 
     def _tell(self, result: _Result, caller: Caller, now: float) -> Record:
-        told = result.told.pop(caller, None)
-        if not told or now > told.since + GRACE_SECONDS:
-            told = _Told(told.since if told else now, self._fate(result, now))
-        result.told[caller] = told
+        told = result.told[caller] = result.told.pop(caller, None) or _Told(
+            now, self._fate(result, now)
+        )
         if len(result.told) > _MOST_TOLD:
             del result.told[next(iter(result.told))]
-        return told.record
+        return self._standing(result, told, now)
+
+    def _standing(self, result: _Result, told: _Told, now: float) -> Record:
+        return told.record if now <= told.since + GRACE_SECONDS else self._fate(result, now)
 
     def _take(self, result: _Result, caller: Caller, now: float) -> None:
         # Some PLCs write on another connection than they read on.
@@ -198,13 +202,16 @@ class Handshake:
             result.told.clear()
         elif told:
             self._results.popleft()
-            self._shown, self._taken_at = (told.record, result.arrival), now
+            record = self._standing(result, told, now)
+            self._shown, self._taken_at = (record, result.arrival), now
             self._overrun &= bool(self._results)
-            self._line.revise(told.record)
+            self._line.revise(record)
 
     def _remember(self) -> None:
         ack = self._has_old_ack or bool(self._control & Control.RESULT_ACK)
-        self._line.journal.remember(MEMORY, Memory(ack, self._overrun))
+        if self._memory != (memory := Memory(ack, self._overrun)):
+            self._memory = memory
+            self._line.journal.remember(MEMORY, memory)
 
     def _alarm(self, now: float) -> Alarm | None:
         if now < self._complaint[0] + GONE_SECONDS:

@@ -162,7 +162,7 @@ def _readable(first: int, count: int) -> range:
     has_result = set(RESULT) <= set(wanted[:125])
     if not 1 <= count <= 125:
         raise _Illegal(_ILLEGAL_VALUE, f"reads {count} registers at once")
-    if not (has_result or (wanted[0] in _USED and wanted[-1] in _USED)):
+    if not (first in _USED and (has_result or wanted[-1] in _USED)):
         raise _Illegal(_ILLEGAL_ADDRESS, f"reads {_named(first, count)}")
     return wanted
 

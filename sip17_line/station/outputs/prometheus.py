@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoM
 
 from sip17_line.station.core.alarms import NAMES
 from sip17_line.station.core.line import Line
-from sip17_line.station.core.records import Outcome
+from sip17_line.station.core.records import OF_PARTS, Outcome
 from sip17_line.station.core.status import Status
 from sip17_line.station.store.counts import Counts
 
@@ -68,7 +68,7 @@ class Metrics:
         classes = self._line.setup.classes
         for name, text, own in (
             ("decisions", "Frames by outcome.", [c for c in counts if not c.crowded]),
-            ("parts", "Parts by outcome.", [c for c in counts if c.class_id]),
+            ("parts", "Parts by outcome.", [c for c in counts if c.outcome in OF_PARTS]),
         ):
             sums = collections.Counter[tuple[str, str]]()
             for count in own:

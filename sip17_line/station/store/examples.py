@@ -97,19 +97,18 @@ def add(
     store: sqlite3.Connection,
     origin: Origin,
     data: bytes,
-    boxes: Sequence[Box | None] = (None,),
-    class_id: int | None = None,
+    parts: Sequence[tuple[int | None, Box | None]] = ((None, None),),
     answer: Answer = "class",
 ) -> None:
-    """Adds an example for each box in one image. No cap drops it."""
+    """Adds one image, and an example for each class and box in it. No cap drops it."""
     last = "SELECT max(id) FROM (SELECT max(id) id FROM examples UNION SELECT max(id) FROM images)"
     first = max(clock.now(), (store.execute(last).fetchone()[0] or 0) + 1, _FIRST_SHOWN)
     writing.keep_image(store, first, Kind.TAUGHT, data)
     store.executemany(
         "INSERT INTO examples VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?1, '')",
         [
-            (n, first, b and as_json(b), class_id, answer, origin)
-            for n, b in enumerate(boxes, first)
+            (n, first, box and as_json(box), class_id, answer, origin)
+            for n, (class_id, box) in enumerate(parts, first)
         ],
     )
 

@@ -54,11 +54,6 @@ class Journal:
         """Whether the store takes what it is given."""
         return not self._refusal and self._database.writer.stalled_seconds < _STALL_SECONDS
 
-    @property
-    def is_full(self) -> bool:
-        """Whether a further record would push out one that has never been logged."""
-        return len(self._held) >= MOST_HELD
-
     def open(self) -> None:
         """Logs what the last run left open: results that no PLC took, and the time of a gap."""
         for record in self._log.queued():  # Their parts have long gone by.
@@ -66,7 +61,7 @@ class Journal:
             self.revise(record.routed("overrun", record.late, overrun=True))
         if since := self._database.recall(_WRITTEN_UNTIL, int, 0):
             message = "The log has a gap, in which any parts are missing"
-            cause = "The station was killed, lost its power, or was stopped with a full disk."
+            cause = "The station was killed, lost its power or its disk, or is from a backup."
             until = clock.iso(max(clock.now(), since))
             self.note("gap", Alarm("gap", message, cause, clock.iso(since), until))
         self._chores_at = 0.0
@@ -95,7 +90,8 @@ class Journal:
 
     def count(self, kind: str, frames: int) -> None:
         """Counts frames that get no record."""
-        self._post(self._counts.update, {(clock.now() // 60_000, kind): frames})
+        if len(self._database.writer) < MOST_HELD:  # On a disk that hangs, records come first.
+            self._post(self._counts.update, {(clock.now() // 60_000, kind): frames})
 
     def note(self, source: str, alarm: Alarm) -> None:
         """Logs that an alarm is raised, changed or cleared."""
@@ -103,7 +99,8 @@ class Journal:
 
     def remember(self, key: str, value: Any) -> None:
         """Keeps a value for the next start."""
-        self._post(self._remember, key, value)
+        if len(self._database.writer) < MOST_HELD:
+            self._post(self._remember, key, value)
 
     def later(self, key: object, change: Change) -> None:
         """Makes a change within a second, and not before the records so far are stored."""

@@ -12,11 +12,12 @@ from sip17_line.station.core.records import Answer
 from sip17_line.station.store.database import Database, as_json
 from sip17_line.station.store.examples import Origin
 from sip17_line.station.store.log import NEVER
+from sip17_line.station.store.setups import Draft
 
 _SAID = "json_extract(fields, '$.decision')"  # By the model, wherever the part then went.
 # A camera's frame may show more parts than the one that was decided.
 _PART = """
-    SELECT i.id AS image, r.kind, d.class, d.time, e.key, e.origin, iif(
+    SELECT i.id AS image, r.kind, d.class, d.time, e.key, e.origin, e.class AS given, iif(
         frame OR json_extract(fields, '$.source') = 'camera', json_extract(fields, '$.box'), NULL
     ) AS box
     FROM decisions d LEFT JOIN reviews r USING (id) LEFT JOIN examples e USING (id)
@@ -68,7 +69,7 @@ class Reviews:
 
 
 def label(
-    store: sqlite3.Connection,
+    draft: Draft,
     number: int,
     answer: Answer,
     class_id: int | None,
@@ -78,13 +79,14 @@ def label(
     """Stores a person's answer for a part.
 
     Args:
-        store: A transaction.
+        draft: The change that it is part of.
         number: The part's record.
         answer: With `class` or `damaged`, and no `class_id`, the model's class is meant.
         class_id: What the part is.
         key: Names this save.
         replaces: The keys of the answers that the person saw. Any other save's is then refused.
     """
+    store = draft.store
     if not (part := store.execute(_PART, [number]).fetchone()):
         raise Missing(f"Decision {number} has no kept image to label.")
     if part["class"] is None:
@@ -92,7 +94,9 @@ def label(
     if replaces is not None and part["key"] not in (None, key, *replaces):
         raise Conflict("Someone else has just answered for this. Nothing was saved.")
     is_audited = part["kind"] == Kind.AUDIT or part["origin"] == Origin.AUDITED
-    class_id = class_id or (part["class"] if answer in ("class", "damaged") else None)
+    if answer in ("class", "damaged"):
+        class_id = draft.classes.member(class_id or part["class"], part["given"], part["class"])
+    _disown(store, number)
     _put(
         store,
         number,
@@ -104,19 +108,13 @@ def label(
     )
 
 
-def unlabel(store: sqlite3.Connection, number: int, key: str | None = None) -> bool:
-    """Removes a label, with a `key` only that save's, and returns whether the part now has none.
-
-    A rejected or an audited part waits for review again.
-    """
-    query = f"SELECT origin, {_SAID}, key FROM examples JOIN decisions USING (id) WHERE id = ?"
-    for origin, decision, own in store.execute(query, [number]).fetchall():
-        if key not in (None, own):
-            return False
-        kind = Kind.REJECT if decision == "reject" else Kind.PLAIN
-        kind = Kind.AUDIT if origin == Origin.AUDITED else kind
-        store.execute("UPDATE reviews SET kind = ? WHERE id = ?", (kind, number))
-        store.execute("DELETE FROM examples WHERE id = ?", [number])
+def unlabel(store: sqlite3.Connection, number: int, key: str | None) -> bool:
+    """Removes a label, with a `key` only that save's, and returns whether the part now has none."""
+    stored = store.execute("SELECT key FROM examples WHERE id = ?", [number]).fetchone()
+    if stored and key not in (None, stored["key"]):
+        return False
+    _disown(store, number)
+    _remove(store, number)
     return True
 
 
@@ -124,10 +122,27 @@ def set_normal(store: sqlite3.Connection, confirmed: Mapping[int, int]) -> None:
     """Makes these parts, each with its class, the labels of the new normal. People's own stay."""
     for (number,) in store.execute("SELECT id FROM examples WHERE origin = 'normal'").fetchall():
         if number not in confirmed:
-            unlabel(store, number)
+            _remove(store, number)
     for number, class_id in confirmed.items():
         if (part := store.execute(_PART, [number]).fetchone()) and part["key"] is None:
             _put(store, number, part, "class", class_id, Origin.NORMAL, Origin.NORMAL)
+
+
+def _disown(store: sqlite3.Connection, number: int) -> None:
+    """What a person has said of a part since holds against any new normal that it was in."""
+    path = f'$."{number:d}"'
+    has_it = "json_extract(normal, ?1) NOTNULL"
+    store.execute(f"UPDATE models SET normal = json_remove(normal, ?1) WHERE {has_it}", [path])
+
+
+def _remove(store: sqlite3.Connection, number: int) -> None:
+    """A rejected or an audited part waits for review again."""
+    query = f"SELECT origin, {_SAID} FROM examples JOIN decisions USING (id) WHERE id = ?"
+    for origin, decision in store.execute(query, [number]).fetchall():
+        kind = Kind.REJECT if decision == "reject" else Kind.PLAIN
+        kind = Kind.AUDIT if origin == Origin.AUDITED else kind
+        store.execute("UPDATE reviews SET kind = ? WHERE id = ?", (kind, number))
+        store.execute("DELETE FROM examples WHERE id = ?", [number])
 
 
 def _put(

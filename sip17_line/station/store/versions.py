@@ -1,6 +1,7 @@
 """The versions of the model, what each came from, and which is live."""
 
 import dataclasses
+import itertools
 import sqlite3
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -142,7 +143,11 @@ class Versions:
         self._setups.edit(work)
         needed = {model.id, self._setups.current.live_id, self.previous()} - {None}
         spare = [row.id for row in self.rows.values() if not (row.deleted or row.id in needed)]
-        for old in spare[max(self._most - len(needed), 0) :] if origin != "start" else ():
+        # Of a run of changes to the limits, only the last two are kept.
+        run = itertools.takewhile(lambda row: row.origin == "limits", self.lineage(model.id))
+        superseded = [row.id for row in run if row.id in spare]
+        spare = [old for old in spare if old not in superseded]
+        for old in (*superseded, *spare[max(self._most - len(needed), 0) :] * (origin != "start")):
             self.delete(old)
         return _version(model, self.rows[model.id])
 

@@ -15,7 +15,7 @@ from sip17_line.capture.frames import Frame, Source
 from sip17_line.exports import video
 from sip17_line.station.core.settings import Controls
 from sip17_line.station.demo import belt
-from sip17_line.station.inputs import camera
+from sip17_line.station.inputs import camera, continuity
 from sip17_line.vision.scanner import Scanner
 
 
@@ -208,12 +208,27 @@ def test_a_part_on_which_judging_fails_is_an_error_and_so_holds_up_no_other(
 def test_a_part_that_rests_in_view_across_a_restart_is_an_overrun(
     serve, model, stream, belt_with, eventually, monkeypatch
 ):
-    monkeypatch.setattr(camera, "_REPEAT_SECONDS", 1000)
+    monkeypatch.setattr(continuity, "REPEAT_SECONDS", 1000)
     stream.pixels = belt_with(("disc", 80))
     client = serve(model, camera=stream.url)
     eventually(lambda: logged(client))
     client = serve(model, camera=stream.url, modbus="0")
     eventually(lambda: len(logged(client)) == 2 and "overrun" in client.alarms())
+
+
+def test_a_time_without_frames_makes_parts_late_and_puts_them_out_of_step():
+    def after(gap, interval=0.04, had_parts=True, has_parts=False):
+        own = continuity.Continuity(had_run=False)
+        for number in range(20):
+            own.see(interval * (number - 19), had_parts)
+        assert not own.doubts()
+        since = own.see(gap, has_parts)
+        own.see(gap + interval, has_parts)
+        return since, own.doubts(), own.doubts()
+
+    assert after(0.2) == (0.2, False, False) and after(1.5, interval=1) == (1.5, False, False)
+    assert after(1.7) == (0, True, False) and after(4.5, has_parts=True) == (0, True, True)
+    assert after(60, had_parts=False) == (0, False, False)
 
 
 def test_the_demos_belt_moves_its_parts_past_the_camera_and_stops():

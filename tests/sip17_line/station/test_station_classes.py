@@ -52,6 +52,20 @@ def test_a_merge_takes_a_word_and_can_be_taken_back_also_under_the_old_name(serv
     assert client.json("/v1/models")["labelled"] == {"ring": 1}
 
 
+def test_merged_classes_keep_their_photos_whatever_they_are_called(serve, parts):
+    client, names = serve(), ("bar", "disc", "ring")
+    client.tell("/v1/classes/rename", name="bar", to="disc", merge=True)
+    client.tell("/v1/classes/rename", name="disc", to="ring", merge=True)
+    client.tell("/v1/classes/rename", name="ring", to="bar")
+    client.tell("/v1/teach/start", name="bar")
+    client.label([record["id"] for record in client.feed([parts(n)[0] for n in names])], "bar")
+    client.feed([parts(name)[1] for name in names])
+    table, files = client.examples(), client.download("/v1/labels/photos.zip")
+    found = {(row["label"], files[f"reviewed/{row['file']}"]) for row in table["examples"]}
+    assert found == {(name, path.read_bytes()) for name in names for path in parts(name)[:2]}
+    assert client.tell("/v1/classes/restore", name="disc")["names"] == ["disc", "ring"]
+
+
 def test_no_merge_lets_a_rejected_part_in(serve, parts):
     client, unknown = serve(), [*parts("cross"), *parts("wedge")]
     for name in ("ring", "bar"):

@@ -81,6 +81,16 @@ def test_the_outcome_is_what_the_plc_was_told():
     ]
 
 
+def test_neither_a_stalled_link_nor_a_screen_keeps_a_result_in_time():
+    line = Line(deadline=0.3)
+    line.decide(0)
+    assert line.plc.read(PLC, RESULT, 0.1)[3:] == line.plc.read(SCREEN, RESULT, 0.2)[3:] == [1, 1]
+    line.plc.attend(1)
+    assert line.outcomes == ["late"]
+    line.plc.write(PLC, ACK, 1.6)
+    assert (line.plc.read(PLC, RESULT, 1.6)[3:], line.outcomes) == ([0, 6], ["late"])
+
+
 def test_a_screen_hides_no_missing_plc_and_results_that_are_never_taken_are_an_alarm():
     line = Line()
     line.plc.write(PLC, 0, 0)

@@ -59,6 +59,7 @@ def test_each_dropped_file_is_decided_once_and_only_when_whole(
 
     shutil.rmtree(drop)
     eventually(lambda: client.alarms() == ["watch"])
+    assert not client.json("/v1/status")["ready"]
     drop.mkdir()
     shutil.copy(parts("disc")[1], drop / "back.png")
     eventually(lambda: logged(client)[5:] == [("back.png", "disc")] and not client.alarms())
@@ -98,6 +99,12 @@ def test_a_moved_file_is_not_decided_again_and_a_replaced_or_copied_one_is(
     link.symlink_to(tmp_path / "other")
     eventually(lambda: logged(client)[3:] == [("1.bmp", "disc")])
     eventually(lambda: client.store.database.value("SELECT count(*) FROM watched") == 1)
+
+
+def test_a_file_from_before_the_start_reaches_the_plc_as_an_overrun(serve, parts, drop, eventually):
+    shutil.copy(parts("bar")[0], drop / "old.png")
+    client = serve(watch=drop, modbus="0")
+    eventually(lambda: "overrun" in client.alarms())
 
 
 def test_a_link_to_the_last_shot_and_an_overlay_are_no_parts(

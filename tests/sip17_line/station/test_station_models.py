@@ -113,6 +113,37 @@ def test_updates_build_on_what_led_to_the_live_version(serve, restated, export, 
         assert (models["cannot_update"] is None) == can_update
 
 
+def test_updates_keep_the_given_exports_reviewed_photos(serve, restated, export, photos, tmp_path):
+    shutil.copytree(photos / "ood/cross", tmp_path / "extra/train/ring")
+    source, client = Manifest.load(export).source, serve(None)
+    request = source.request.with_photos(str(photos)).with_examples(str(tmp_path / "extra"))
+    client.post("/v1/models", content=restated(source=dataclasses.replace(source, request=request)))
+    client.tell(f"/v1/models/{client.job()['model']}/activate")
+    client.tell("/v1/classes/rename", name="ring", to="washer")
+    assert [row["label"] for row in client.examples()["examples"]] == ["washer"] * 13
+
+
+def test_sizes_outlive_a_merge_and_a_retirement_and_push_out_no_other_version(serve):
+    client = serve(keep_models=4)
+
+    def save(**lengths):
+        limits = client.json("/v1/limits")["limits"] | {
+            k: {"max_length": v} for k, v in lengths.items()
+        }
+        stated = client.tell("/v1/limits", pixels_per_mm=2, limits=limits)["limits"]
+        return {name: own["max_length"] for name, own in stated.items()}
+
+    save(bar=1, disc=2, ring=3)
+    client.tell("/v1/classes/rename", name="disc", to="ring", merge=True)
+    assert save(bar=4) == {"bar": 4, "ring": 3}
+    client.tell("/v1/classes/restore", name="disc")
+    client.tell("/v1/classes/retire", name="bar")
+    assert save(ring=5) == {"disc": 2, "ring": 5}
+    client.tell("/v1/classes/restore", name="bar")
+    assert save(ring=6) == {"bar": 4, "disc": 2, "ring": 6}
+    assert [each["version"] for each in client.json("/v1/models")["versions"]] == [5, 4, 3, 1]
+
+
 def dimmed(path):
     Image.open(path).point(lambda value: 0.6 * value).save(file := io.BytesIO(), "PNG")
     return file.getvalue()
@@ -139,7 +170,11 @@ def test_a_new_normal_is_learnt_and_a_rollback_takes_its_labels_back(serve, phot
     again = client.feed(map(dimmed, paths[56:]))
     assert sum(record["decision"] == "accept" for record in again) > 0.7 * len(again)
     assert "brightness" not in client.alarms()
+    client.tell("/v1/labels/undo", ids=[named[0]["id"]])
     assert client.tell(f"/v1/models/{first}/activate")["labelled"] == {}
+    assert (
+        sum(client.tell(f"/v1/models/{new['id']}/activate")["labelled"].values()) == len(named) - 1
+    )
 
 
 def test_without_photos_a_new_normal_moves_the_alarms_and_never_the_threshold(serve, photos):
@@ -171,6 +206,7 @@ def test_a_class_that_the_new_version_lacks_is_named(serve, restated):
     client = serve()
     client.post("/v1/models", content=restated(class_names=["bar", "disc", "O"])).raise_for_status()
     assert "does not know 'ring'" in client.job()["message"]
+    assert "'ring'" in client.json("/v1/models")["versions"][0]["comparison"]["caution"]
 
 
 def test_a_bad_export_is_refused_and_leaves_nothing(serve, restated, lenient_zip, tmp_path):

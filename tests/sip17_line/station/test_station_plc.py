@@ -169,7 +169,11 @@ def test_a_request_that_is_off_is_refused_and_named(line, parts):
     client.feed(parts("disc"), 1)
     assert re.findall(r"\[1[2-4]\]:\s+(\d+)", plc.run("-t3 -r10 -c5").stdout) == ["1", "2", "1"]
     assert client.alarms() == []
-    for flags, named in (("-r9 -c5", "reads registers 9 to 13"), ("-t0 -r0", "uses function 1")):
+    for flags, named in (
+        ("-r9 -c5", "reads registers 9 to 13"),
+        ("-r9 -c13", "9 to 21"),
+        ("-t0 -r0", "uses function 1"),
+    ):
         assert "Illegal" in plc.run(flags).stderr
         assert named in client.json("/v1/status")["alarms"][0]["cause"]
 

@@ -104,3 +104,5 @@ ALTER TABLE models ADD baseline TEXT NOT NULL DEFAULT '{}';
 UPDATE models SET parent = (
     SELECT m.number FROM switches s JOIN models m ON m.id = s.model
     WHERE s.time <= models.time AND m.number < models.number ORDER BY s.rowid DESC LIMIT 1);
+
+UPDATE alarms SET source = 'store' WHERE source IN ('images', 'recording');

@@ -104,7 +104,7 @@ export default function live(root, refresh) {
     const waiting = status.waiting.rejects + status.waiting.audits;
     redraw(figures, [outcomes, Math.round(rate), waiting], () => [
       figure(sorted ? `${accepted}%` : "–", sorted ? `accepted, of ${number(sorted)}` : "accepted"),
-      figure(sorted ? `${100 - accepted}%` : "–", "to a person"),
+      figure(sorted ? `${Math.round((100 * (taken[0] ?? 0)) / sorted)}%` : "–", "to a person"),
       figure(number(rate), "parts a minute"),
       figure(number(waiting), "to review ›", "#review"),
     ]);

@@ -14,6 +14,7 @@ const PHOTOS = {
   audit: ["Audited parts", "A random sample of this line"],
   reviewed: ["Reviewed parts", "An update trains on these, which flatters it"],
   not_ours: ["Not parts of ours", "Each one accepted is wrong"],
+  left_out: ["Unticked parts", "They stood out from the new normal"],
   damaged: ["Damaged parts", "Each one accepted is wrong"],
 };
 
@@ -56,7 +57,7 @@ export default function models(root, refresh) {
 
   const activate = ({ id, version, comparison: found }, live) => () => {
     const send = () => act(() => insist(`models/${id}/activate`, { live: live?.id }));
-    const caution = found?.against === live?.id && found?.caution;
+    const caution = version > live?.version && found?.caution;
     return caution ? ask(`Put version ${version} live?`, caution, "Go live anyway", send) : send();
   };
 

@@ -129,7 +129,7 @@ def router(station: Station) -> APIRouter:
         manifest, wanted = live.model.manifest, Filter(outcome=Outcome.ACCEPT, parts=True)
         return StatedSizes(
             pixels_per_mm=manifest.pixels_per_mm,
-            limits={setup.classes.name(live.class_ids[k]): v for k, v in manifest.limits.items()},
+            limits=station.updater.limits(),
             measures=manifest.measures,
             example=next((r.id for r in store.log.find(wanted, 1) if r.has_image), None),
         )

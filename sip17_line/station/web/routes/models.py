@@ -129,7 +129,8 @@ def router(station: Station) -> APIRouter:
     @routes.post("/v1/models/normal", status_code=202)
     def renew(given: Normal) -> Job:
         """Fits with these parts, and goes live unless that lets more unknown parts through."""
-        return updater.renew({part.id: part.label for part in given.parts})
+        doubtful = normal.sample(store, station.line).doubtful
+        return updater.renew({part.id: part.label for part in given.parts}, doubtful)
 
     @routes.post("/v1/models/{id}/compare", status_code=202)
     def compare(model: ModelId) -> Job:
