@@ -1,6 +1,5 @@
 """Measures exports on photos that differ from those they were fitted on, over three seeds.
 
-    python tests/benchmarks/lines.py changed SCRATCH PHOTOS CHANGED   # CHANGED/CHANGE/{test,ood}
     python tests/benchmarks/lines.py later SCRATCH PHOTOS LATER [FLAG...]   # LATER/CLASS
     python tests/benchmarks/lines.py trays SCRATCH TRAYS   # TRAYS/{train,mixed,counts.txt}
 
@@ -50,18 +49,6 @@ def row(title, values):
     print(f"| {title} | {' | '.join(f'{value:.1%}' for value in values)} |")
 
 
-def changed(scratch, photos, folder):
-    results = collections.defaultdict(list)
-    for classifier in fits(scratch, photos):
-        for change in sorted(Path(folder).iterdir()):
-            _, right, wrong = shares(classifier, change / "test")
-            missed = shares(classifier, change / "ood")[2]
-            results[change.name].append((right + wrong, wrong, 1 - missed))
-    print("| Change | Accepted | Under a wrong name | Unknown parts caught |")
-    for change, seeds in results.items():
-        row(change, np.mean(seeds, axis=0))
-
-
 def later(scratch, photos, folder, *flags):
     print("| Seed | Accuracy | Accepted under the right name | Under a wrong one |")
     seeds = [shares(classifier, folder) for classifier in fits(scratch, photos, *flags)]
@@ -82,7 +69,7 @@ def trays(scratch, folder):
 
 if __name__ == "__main__":
     sys.stdout.reconfigure(line_buffering=True)
-    commands = {part.__name__: part for part in (changed, later, trays)}
+    commands = {part.__name__: part for part in (later, trays)}
     if len(sys.argv) < 4 or sys.argv[1] not in commands:
         sys.exit(__doc__)
     commands[sys.argv[1]](Path(sys.argv[2]).absolute(), *sys.argv[3:])

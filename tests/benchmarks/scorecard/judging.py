@@ -150,6 +150,15 @@ def twelve(run):
     return figures
 
 
+def twelve_drawn(run):
+    """Twelve training photos of each of the sorter's parts, drawn anew for each seed."""
+    folder, rng = run.data / "sorter_photos", np.random.default_rng(run.seed)
+    classes = sorted((folder / "train").iterdir())
+    few = {d.name: rng.permutation(sorted(d.iterdir()))[:12] for d in classes}
+    splits = (list(find_images(folder / split)) for split in ("test", "ood"))
+    return _figures(run.fit(_folder(run, f"drawn_{run.seed}", few)), *splits)
+
+
 def fifteen(run):
     """Fifteen similar bricks, from twelve photos each."""
     earlier, later = _fifteen(run)
@@ -228,4 +237,4 @@ def damage_together(run):
 
 
 SECTIONS = [sorter, coffee, components, waste, look_alikes, twelve, fifteen, nut_sizes]
-SECTIONS += [loop, damage, damage_together]
+SECTIONS += [twelve_drawn, loop, damage, damage_together]
