@@ -73,7 +73,7 @@ def main(given: flags.Given) -> int:
     from sip17_line.fitting.checking import findings, page, suspects  # `--help` does without them.
 
     found = findings.examine(source, as_fit)
-    if options.backbone and len(found.data.train):
+    if options.backbone and len(found.data.train) and not found.is_belt:
         wrong = suspects.find(found.data, options.backbone, source.cache_dir)
         found = dataclasses.replace(found, suspects=wrong)
     print(found.text(), flush=True)

@@ -135,9 +135,10 @@ def _decisions(
 def _marks(classifier: Classifier, given: Sequence[str], table: str) -> list[marks.Mark]:
     if classifier.finder and classifier.finder.finds_parts:
         raise UsageError("This export has learnt its scene already; give --examples to sip17 fit.")
+    folders = set(filter(os.path.isdir, given))
     found = (
-        find_images(p, lambda *_: None, videos.is_video) if os.path.isdir(p) else [p] for p in given
-    )  # noqa: PTH112
+        find_images(p, lambda *_: None, videos.is_video) if p in folders else [p] for p in given
+    )
     filmed = [str(file) for files in found for file in files if videos.is_video(file)]
     if not filmed:
         raise UsageError(f"--examples={table} serves only videos; name one, or drop it.")

@@ -34,6 +34,7 @@ class Concern(enum.StrEnum):
     DOUBTFUL_MESH = "doubtful_mesh"  # A CAD file may be in another unit, or of another part.
     UNREADABLE = "unreadable"  # The examples' files `names` are damaged, and were left out.
     CONFUSED = "confused"  # The classes `names` are mistaken for each other, so fewer parts pass.
+    BELT = "belt"  # What was given, or found for the classes `names`, looks like belt.
     FEW_PARTS = "few_parts"  # The photos of the classes `names` show too few different parts.
 
 

@@ -8,7 +8,7 @@ from metrics.policy import Policy
 from sip17_line.exports import finishing, labelled
 from sip17_line.exports.inputs import Measured, Measuring
 from sip17_line.exports.manifest import DEFAULT_VOTING
-from sip17_line.exports.records import Provenance
+from sip17_line.exports.records import Concern, Provenance
 from sip17_line.exports.request import Request
 from sip17_line.fitting import from_cad
 from sip17_line.fitting.examples import repeats, sessions
@@ -55,6 +55,8 @@ def draft(
         more = repeats.needed(data.train.parts, same)
     more = {name: count for name, count in more.items() if name not in fitted.pairs}
     warnings = [*photos.warnings(data.pixel_scale), *promise.warnings]
+    if any(notice.code == Concern.BELT for notice in warnings):  # Then the labels are not to blame.
+        warnings = [notice for notice in warnings if notice.code != Concern.CONFUSED]
     warnings += [*from_cad.warnings(task, fitted), *([repeats.warning(more)] if more else ())]
     warnings += millimetres.warnings(measurer, data.train, scale)
     advice = promise.advice + [_of_another_day(fitted, task)] * promise.basis.is_measured

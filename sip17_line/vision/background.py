@@ -1,7 +1,7 @@
 """What a scene usually looks like, and what stands out from that.
 
 This gives the learnt detector its first examples, and afterwards checks it: whatever stands out
-and is not detected goes to a person. Colours are logarithms, in which the light is an offset.
+and is not detected goes to a person.
 """
 
 import dataclasses
@@ -11,25 +11,29 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from PIL import Image
 
 from sip17_line.vision import outlines
-from sip17_line.vision.detections import Box
+from sip17_line.vision.pictures import (
+    LOG,
+    colours_of,
+    greatest,
+    light_in,
+    painted_over,
+    plain_of,
+    relit,
+    resized,
+)
 
-GRID = 16  # The network's coarsest stride.
-
-_LOG = np.log(np.arange(256, dtype=np.float32) + 16)  # Black has no gain.
-_OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
 _LEAST_SPREAD = np.array([0.02, 0.012, 0.012], np.float32)  # Of brightness, and of the two hues.
 _SPREADS = 4.5  # What stands out is this many times the usual difference from the median.
 _SHARP, _FAINT = 0.18, 0.03  # Of a patch's strongest edges. Fainter ones are its shadow's.
 _LEAST_AREA = 16
 _FAINTEST, _WEAKER = 0.8, 0.3  # The least `Blob.strength` of a part, and its share of the usual.
-_LEAST_STRAY = 0.002  # Of the view.
+_LEAST_STRAY = 0.0012  # Of the view.
 _RAIL = 0.1  # The least step in the background that may be the belt's side.
 _MOST_GAIN = 4.0
 _MOST_FRAMES = 32
-_PLAY = 0.02  # Of the view: how far a camera may drift.
+_PLAY, _BUMP = 0.02, 0.1  # Of the view: how far a camera may drift, and be knocked.
 
 
 class Blob(NamedTuple):
@@ -76,7 +80,7 @@ class Background:
         level = [relit(frame, gain) for frame, gain in zip(frames, gains, strict=True)]
         # A lane may hold parts more often than not, so frames unlike its sides are left out.
         plain = plain_of(_quantile(level, 0.5))
-        away = [cv2.blur(_greatest(cv2.absdiff(frame, plain)), (5, 5)) for frame in level]
+        away = [cv2.blur(greatest(cv2.absdiff(frame, plain)), (5, 5)) for frame in level]
         limit, stack = _quantile(away, 0.55), np.stack(level, axis=-1)
         is_far = np.stack(away, axis=-1) > limit[..., None]
         stack = np.sort(stack | 255 * is_far.view(np.uint8)[:, :, None], kind="stable")
@@ -119,7 +123,9 @@ class Background:
         """Returns how a frame's brightness and hues differ, once its light is allowed for."""
         change = colours_of(resized(frame, self.size)) - self._colours
         step = 1 + max(self.size) // 40
-        return change - cv2.resize(_smooth(change[step // 2 :: step, step // 2 :: step]), self.size)
+        return change - cv2.resize(
+            light_in(change[step // 2 :: step, step // 2 :: step]), self.size
+        )
 
     def differs(self, frame: np.ndarray) -> np.ndarray:
         """Returns where an RGB frame is unlike the background."""
@@ -156,16 +162,24 @@ class Background:
         hulls = [cv2.convexHull(part)[:, 0] for part in parts]
         known = outlines.filled(hulls, self.pixels.shape)
         blobs = self.blobs(frame, known, _LEAST_STRAY * known.size)
-        # The rails of a camera that was bumped enclose belt that is as it was.
-        differs = self.differs(frame) if blobs else known
+        if not any(outlines.cut_edges(blob.outline, known.shape, 2).any() for blob in blobs):
+            return blobs
+        # What reaches the edge and has colours that lie nearby is a rail, of a camera that moved.
+        colours = self._colours + self.difference(frame)
+        reach = np.ones((1 + 2 * round(_BUMP * max(self.size)),) * 2)
+        low, high = cv2.erode(self._colours, reach), cv2.dilate(self._colours, reach)
+        is_new = greatest(np.maximum(low - colours, colours - high) / self.spread) > _SPREADS
         return [
-            b for b in blobs if differs[outlines.filled([b.outline], known.shape) > 0].mean() > 0.5
+            blob
+            for blob in blobs
+            if not outlines.cut_edges(blob.outline, known.shape, 2).any()
+            or is_new[outlines.filled([blob.outline], known.shape) > 0].mean() > 0.5
         ]
 
     def lane(self, parts: np.ndarray) -> np.ndarray:
         """Returns a mask of the belt: all that no standing edge parts from a mask of some parts."""
         smooth = cv2.GaussianBlur(self._colours, (3, 3), 0)
-        is_open = _greatest(cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((3, 3)))) < _RAIL
+        is_open = greatest(cv2.morphologyEx(smooth, cv2.MORPH_GRADIENT, np.ones((3, 3)))) < _RAIL
         _, zones = cv2.connectedComponents((outlines.depth(is_open) > 2).view(np.uint8))
         inner = outlines.depth(parts > 0) > 1
         counts = np.bincount(zones[inner], minlength=zones.max() + 1)
@@ -180,7 +194,7 @@ class Background:
         """Returns whether a frame shows nothing of the scene: it is dark, glaring or covered."""
         now, then = (colours_of(resized(x, (24, 18)))[..., 0] for x in (frame, self.pixels))
         gain = (np.exp(now).mean() - 12) / (np.exp(then).mean() - 12)
-        if gain < 1 / _MOST_GAIN or (gain > 1.5 and np.median(now) > _LOG[250]):
+        if gain < 1 / _MOST_GAIN or (gain > 1.5 and np.median(now) > LOG[250]):
             return True
         # A lamp changes the shading slowly, so only what is finer than that must still be there.
         now, then = (abs(x - cv2.blur(x, (5, 5))) for x in (now, then))
@@ -190,7 +204,7 @@ class Background:
 
     def _compared(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         change = cv2.GaussianBlur(self.difference(frame), (3, 3), 0.7)
-        far = _greatest(abs(change) / self.spread)
+        far = greatest(abs(change) / self.spread)
         few = far[::6, ::6].ravel()
         noise = 2 * np.partition(few, len(few) // 4)[len(few) // 4]  # A frame may be noisier.
         return change, far > _SPREADS * max(noise, 1)
@@ -212,54 +226,18 @@ def backdrop(pixels: np.ndarray, background: Background | None) -> np.ndarray:
     usual = background.pixels if background else np.zeros((24, 24, 3), np.uint8)
     size, step = usual.shape[1::-1], max(1, min(max(usual.shape) // 24, *usual.shape[:2]))
     few = np.s_[step // 2 :: step, step // 2 :: step]
-    gain = np.exp(_smooth(_LOG[resized(pixels, size)[few]] - _LOG[usual[few]]))
+    gain = np.exp(light_in(LOG[resized(pixels, size)[few]] - LOG[usual[few]]))
     lit = cv2.multiply(usual + np.float32(16), cv2.resize(gain, size)) - 16
     return cv2.resize(lit.clip(0, 255).astype(np.uint8), pixels.shape[1::-1])
-
-
-def fitted(size: Sequence[int], side: int) -> tuple[int, int]:
-    """Returns a width and height in multiples of `GRID`, of which the greater is about `side`."""
-    width, height = (max(round(length * side / max(size) / GRID), 1) * GRID for length in size)
-    return width, height
-
-
-def reduced(frame: Image.Image, region: Box, size: tuple[int, int]) -> np.ndarray:
-    """Returns a region as RGB pixels of this size. A large frame takes little longer."""
-    if region[2] - region[0] > 3 * size[0]:  # The mean of nine pixels is smooth enough.
-        frame = frame.resize((3 * size[0], 3 * size[1]), Image.Resampling.NEAREST, region).reduce(3)
-    elif region != (0, 0, *frame.size):
-        frame = frame.crop(region)
-    return resized(np.asarray(frame if frame.mode == "RGB" else frame.convert("RGB")), size)
-
-
-def resized(values: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-    """Returns a picture at another width and height, without aliasing."""
-    while values.shape[1] >= 2 * size[0] and values.shape[0] >= 2 * size[1]:
-        values = cv2.resize(values, (values.shape[1] // 2, values.shape[0] // 2))
-    return values if values.shape[1::-1] == size else cv2.resize(values, size)
-
-
-def relit(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:
-    """Returns RGB pixels under a gain for each colour."""
-    table = (np.arange(256)[:, None] + 16) * gain - 16
-    return cv2.LUT(pixels, table.clip(0, 255).round().astype(np.uint8)[None])
-
-
-def painted_over(pixels: np.ndarray, hidden: np.ndarray) -> np.ndarray:
-    """Returns RGB pixels in which a mask is filled in from around it."""
-    size = (pixels.shape[1] // 8 + 1, pixels.shape[0] // 8 + 1)
-    mask = (resized(hidden.astype(np.float32), size) > 0).view(np.uint8)
-    fill = cv2.inpaint(resized(pixels, size), mask, 3, cv2.INPAINT_NS)
-    return np.where(hidden[..., None], cv2.resize(fill, pixels.shape[1::-1]), pixels)
 
 
 def _bodies(pixels: np.ndarray, change: np.ndarray, patch: np.ndarray) -> list[Blob]:
     """Returns what has a sharp outline within a patch that differs from the background."""
     slopes = (cv2.Sobel(change, -1, *axis, scale=0.25) ** 2 for axis in ((1, 0), (0, 1)))
-    edges = np.sqrt(_greatest(sum(slopes) * np.float32([1, 2, 2])))
+    edges = np.sqrt(greatest(sum(slopes) * np.float32([1, 2, 2])))
     near = cv2.dilate(patch, np.ones((3, 3))) > 0
     sharp = near & (edges > max(_SHARP * np.quantile(edges[near], 0.97), _FAINT))
-    far = _greatest(abs(change))
+    far = greatest(abs(change))
     sharp |= near & (far > 0.6 * np.quantile(far[near], 0.97))
     sharp = _closed(sharp, round(0.08 * np.count_nonzero(patch) ** 0.5))
     solid = outlines.filled(outlines.traced(sharp), patch.shape)
@@ -281,7 +259,7 @@ def _without_shadow(outline: np.ndarray, change: np.ndarray) -> np.ndarray:
     is_shade = (
         (darker > -0.1)
         & (darker < 1)
-        & (_greatest(abs(change[..., 1:])) < 0.04 + 0.3 * darker.clip(0))
+        & (greatest(abs(change[..., 1:])) < 0.04 + 0.3 * darker.clip(0))
     )
     body = cv2.morphologyEx(inside & ~is_shade, cv2.MORPH_OPEN, np.ones((2, 2)), borderValue=0)
     if np.count_nonzero(body) < max(0.25 * np.count_nonzero(inside), _LEAST_AREA):
@@ -290,23 +268,9 @@ def _without_shadow(outline: np.ndarray, change: np.ndarray) -> np.ndarray:
     return max(outlines.traced(inside & hull), key=cv2.contourArea)
 
 
-def colours_of(pixels: np.ndarray) -> np.ndarray:
-    """Returns the brightness and two hues of RGB pixels."""
-    return cv2.transform(cv2.LUT(pixels, _LOG), _OPPONENT)
-
-
-def _greatest(values: np.ndarray) -> np.ndarray:
-    return functools.reduce(cv2.max, cv2.split(values))
-
-
 def _quantile(arrays: Sequence[np.ndarray], share: float) -> np.ndarray:
     ranked = np.sort(np.stack(arrays, axis=-1), kind="stable")
     return ranked[..., int(share * len(arrays))].copy()
-
-
-def plain_of(pixels: np.ndarray) -> np.ndarray:
-    """Returns only the broadest areas of a picture."""
-    return cv2.resize(cv2.medianBlur(resized(pixels, (48, 48)), 31), pixels.shape[1::-1])
 
 
 def _closed(mask: np.ndarray, radius: int) -> np.ndarray:
@@ -314,21 +278,3 @@ def _closed(mask: np.ndarray, radius: int) -> np.ndarray:
     padded = np.pad(mask.view(np.uint8), radius + 1)
     closed = outlines.depth(outlines.grown(padded, radius + 0.5)) > radius + 0.5
     return closed[radius + 1 : -radius - 1, radius + 1 : -radius - 1] | mask
-
-
-def _smooth(change: np.ndarray) -> np.ndarray:
-    """Returns the light in a change `[h, w, 3]`: a quadratic, fitted to where no part is."""
-    terms, values = _powers(*change.shape[:2]), change.reshape(-1, 3)
-    surface = np.median(values, axis=0)
-    for count in (3, 6, 6):  # A plane first, since a curved surface could bend to a large part.
-        miss = _greatest(abs(values - surface)[None])[0]
-        shown = terms[:count] * (miss <= 3 * np.partition(miss, len(miss) // 4)[len(miss) // 4])
-        weights = np.linalg.solve(shown @ shown.T + 0.02 * np.eye(count), shown @ values)
-        surface = terms[:count].T @ weights.astype(np.float32)
-    return surface.reshape(change.shape)
-
-
-@functools.lru_cache(maxsize=8)
-def _powers(height: int, width: int) -> np.ndarray:
-    y, x = np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1)
-    return np.array([x**0, x, y, x * x, x * y, y * y], np.float32)

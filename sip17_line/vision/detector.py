@@ -11,9 +11,10 @@ from sip17_core import files
 from sip17_core.formats import Format, validated
 from sip17_line.reasons import Code
 from sip17_line.vision import crops, outlines
-from sip17_line.vision.background import GRID, Background, fitted, reduced, strong
+from sip17_line.vision.background import Background, strong
 from sip17_line.vision.detections import Box, Detection, region_of, with_neighbours
 from sip17_line.vision.network import Network
+from sip17_line.vision.pictures import GRID, fitted, reduced
 from sip17_line.vision.separating import Norms, separated
 
 FORMAT = Format(

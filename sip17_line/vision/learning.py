@@ -15,8 +15,9 @@ import numpy as np
 import threadpoolctl
 
 from sip17_line.vision import outlines, shots
-from sip17_line.vision.background import Background, fitted
+from sip17_line.vision.background import Background
 from sip17_line.vision.detector import LEAST_SIDE, Detector
+from sip17_line.vision.pictures import fitted
 from sip17_line.vision.shots import Example, Found, Shot, View, placed
 from sip17_line.vision.training import Training
 from sip17_line.vision.trunk import Trunk
@@ -27,7 +28,7 @@ __all__ = ["Shot", "learn", "sketch"]
 _WIDTH, _LENGTH = 12, 30  # In the network's pixels, small parts are at least this wide and long.
 _ROUNDS = 3
 _MOST_EXAMPLES = 80
-_FAINTEST_STRAY = 1.3  # The least `Blob.strength` of what is unexplained.
+_FAINTEST_STRAY = 0.8  # The least `Blob.strength` of what is unexplained.
 _SKETCH_SIDE = 352
 _CHECK_SIDE = 160  # The background is kept at this size.
 _USUALLY_CUT = 0.05  # A cut at an edge is usual if this share of the photos' parts shows it.

@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from sip17_line.vision import outlines
-from sip17_line.vision.background import relit
+from sip17_line.vision.pictures import relit
 
 _FOREIGN, _DECOY = 0.42, 0.1  # The shares of made-up shapes, and of things that are no part.
 _TOUCHING = 0.6

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from sip17_line.vision.background import colours_of
 from sip17_line.vision.outlines import area, around, depth, filled, grown, traced
+from sip17_line.vision.pictures import colours_of
 
 _SURE, _LEAST_EVIDENCE = 3.0, 30.0  # A part's logits, each at most the first, sum to the second.
 _EDGE = 0.1  # An outline with this `edge_of` is always sharp enough.
@@ -32,7 +32,7 @@ class Norms:
 
     @classmethod
     def of(cls, examples: Sequence[tuple[np.ndarray, np.ndarray, str | None]]) -> "Norms":
-        """Returns the norms of some parts, each as its frame's RGB pixels, its outline and class."""
+        """Returns the norms of some parts, each as its frame's pixels, its outline and class."""
         if not examples:
             return cls()
         areas: dict[str | None, list[float]] = {}

@@ -17,17 +17,9 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from sip17_line.vision import outlines
-from sip17_line.vision.background import (
-    Background,
-    Blob,
-    colours_of,
-    fitted,
-    plain_of,
-    reduced,
-    resized,
-    strong,
-)
+from sip17_line.vision.background import Background, Blob, strong
 from sip17_line.vision.detections import Box, region_of
+from sip17_line.vision.pictures import colours_of, fitted, plain_of, reduced, resized
 from sip17_tfds.errors import DataError
 from sip17_tfds.images import ImageLike, read_picture
 

@@ -7,41 +7,30 @@ moves on with the belt, so a part that was missed for a while is not counted aga
 
 import collections
 import dataclasses
-import enum
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 
 from sip17_line.capture.frames import Frame
 from sip17_line.reasons import Code
-from sip17_line.vision import crops, matching
+from sip17_line.vision import matching
 from sip17_line.vision.detections import Box, Detection
 from sip17_line.vision.matching import area, centre, longer_side, shared, shifted
+from sip17_line.vision.tracks import (
+    CONFIRMED,
+    REST_SECONDS,
+    STILL,
+    Observation,
+    State,
+    Track,
+    faults,
+)
 
-_CONFIRMED = 3  # Sightings that tell a part from a flicker.
-_STILL = 0.006  # Of the view's longer side: how far a box at rest may wander.
+__all__ = ["Observation", "Track", "TrackedPart", "Tracker"]
+
 _TRAVEL = 0.1  # Of the view along the belt: how far a part is followed before it counts.
 _INSIDE = 0.6  # A box lies in another if this share of it does.
-_REST_SECONDS, _LOST_SECONDS, _INERTIA_SECONDS = 0.4, 1.0, 0.05
-_MOST_VIEWS = 5
-_ALIKE = 0.6  # The correlation between two thumbnails of one part at rest.
-
-
-@dataclasses.dataclass(frozen=True, eq=False)
-class Observation:
-    """A part as one frame shows it."""
-
-    frame: Frame
-    found: Detection
-
-    def cut_out(self) -> Frame:
-        """Returns the part with a margin, as a photo of it alone would show it."""
-        picture = self.frame.picture
-        pixels = np.asarray(crops.cut_out(picture, self.found, (0, 0, *picture.size)))
-        return dataclasses.replace(
-            self.frame, pixels=pixels[..., ::-1] if pixels.ndim == 3 else pixels
-        )
+_LOST_SECONDS, _INERTIA_SECONDS = 1.0, 0.05
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -64,74 +53,6 @@ class TrackedPart:
     def time(self) -> float:
         """When the best view was taken."""
         return self.views[0].frame.time
-
-
-class State(enum.Enum):
-    """How far a track has come."""
-
-    TENTATIVE = enum.auto()
-    CONFIRMED = enum.auto()
-    DECIDED = enum.auto()
-
-
-@dataclasses.dataclass(eq=False)
-class Track:
-    """One part.
-
-    Attributes:
-        box: Where it is thought to be.
-        velocity: In pixels a second.
-        anchor: The box from which it has not moved, and since when.
-        doubts: Frames that showed it as a piece of another part, or did not show it.
-        cut: The sides of its box that the view's edge hid when it was last seen.
-        travel: How far it has come since it was first seen, and `followed` until it was last seen.
-        hits: Frames that showed it, and `whole` those with no flaw or cut.
-        misses: Frames since the last of those.
-        look: A thumbnail of it at rest.
-    """
-
-    box: np.ndarray
-    velocity: np.ndarray
-    anchor: tuple[np.ndarray, float]
-    doubts: int = 0
-    state: State = State.TENTATIVE
-    number: int | None = None
-    cut: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(4, bool))
-    travel: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
-    followed: np.ndarray = dataclasses.field(default_factory=lambda: np.zeros(2))
-    views: list[Observation] = dataclasses.field(default_factory=list)
-    hits: int = 0
-    whole: int = 0
-    misses: int = 0
-    seen_at: float = 0.0
-    rests: bool = False
-    look: np.ndarray | None = None
-
-    def add(self, sight: Observation, view: np.ndarray) -> None:
-        """Takes in a sighting."""
-        box, frame = np.array(sight.found.box, float), sight.frame
-        self.box, self.cut, self.followed = box, matching.cuts(box, view), self.travel
-        self.hits, self.misses, self.seen_at = self.hits + 1, 0, frame.time
-        self.whole += not any(_faults(sight))
-        # One side of each axis is enough, since a shadow comes and goes on the other.
-        wander = np.where(self.cut & ~self.cut[[2, 3, 0, 1]], np.inf, abs(box - self.anchor[0]))
-        if np.minimum(wander[:2], wander[2:]).max() > _STILL * longer_side(view):
-            self.anchor, self.look = (box, frame.time), None
-        self.rests = frame.time - self.anchor[1] >= _REST_SECONDS
-        if self.rests:
-            if self.look is not None and not self.looks_as_before(frame):
-                self.state, self.number = State.CONFIRMED, None  # Another is in its place.
-            self.look = _thumbnail(frame, self.anchor[0])
-        if self.state == State.TENTATIVE and self.hits >= _CONFIRMED and self.hits > self.doubts:
-            self.state = State.CONFIRMED
-        if self.state != State.DECIDED:
-            self.views.append(sight)
-            if len(self.views) > _MOST_VIEWS:
-                self.views.remove(max(self.views[:-1], key=_faults))
-
-    def looks_as_before(self, frame: Frame) -> bool:
-        """Returns whether the place where it rested still shows it."""
-        return self.look is not None and _thumbnail(frame, self.anchor[0]) @ self.look > _ALIKE
 
 
 class Tracker:
@@ -201,7 +122,7 @@ class Tracker:
         for row, (track, step) in enumerate(zip(tracks, steps, strict=True)):
             step = step * (row in pairs or not track.looks_as_before(frame))
             track.box, track.travel = shifted(track.box, step), track.travel + step
-            is_steady = abs(step - seconds * track.velocity).max() < 3 * _STILL * longer_side(view)
+            is_steady = abs(step - seconds * track.velocity).max() < 3 * STILL * longer_side(view)
             inertia = _INERTIA_SECONDS * (is_steady and track.hits > 1) + 1e-3
             track.velocity = (inertia * track.velocity + step) / (inertia + seconds)
         self._note_belt([tracks[row] for row in pairs])
@@ -227,7 +148,7 @@ class Tracker:
             track.add(sight, view)
 
     def _note_belt(self, matched: list[Track]) -> None:
-        least = _STILL * longer_side(self._view) / _REST_SECONDS
+        least = STILL * longer_side(self._view) / REST_SECONDS
         velocities = np.array([track.velocity for track in matched]).reshape(-1, 2)
         moving = velocities[np.hypot(*velocities.T) > least]  # What stands among these is stuck.
         if matched:
@@ -243,10 +164,10 @@ class Tracker:
         if not shared(track.box, self._view):
             return True
         if track.state == State.TENTATIVE and not track.doubts:
-            return track.misses > _CONFIRMED
-        is_lost = self._time - track.seen_at > _LOST_SECONDS and track.misses >= _CONFIRMED
+            return track.misses > CONFIRMED
+        is_lost = self._time - track.seen_at > _LOST_SECONDS and track.misses >= CONFIRMED
         is_flicker = track.state == State.TENTATIVE or not track.whole
-        return is_lost or (is_flicker and track.misses > max(track.hits, 2 * _CONFIRMED))
+        return is_lost or (is_flicker and track.misses > max(track.hits, 2 * CONFIRMED))
 
     def _is_due(self, track: Track, is_gone: bool) -> bool:
         if track.state == State.DECIDED or track.hits <= track.doubts:
@@ -259,7 +180,7 @@ class Tracker:
         if track.state == State.TENTATIVE or track.misses >= track.hits:
             return False
         if track.rests:  # One that is only half in view waits for the belt.
-            return not (track.misses or (track.cut.any() and _faults(track.views[-1])[0]))
+            return not (track.misses or (track.cut.any() and faults(track.views[-1])[0]))
         axis, sign = self._heading(track)
         is_entering = (
             track.cut[axis if sign > 0 else axis + 2]
@@ -277,7 +198,9 @@ class Tracker:
         return axis, -1 if way[axis] < 0 else 1
 
     def _has_come(self, track: Track) -> bool:
-        return bool((abs(track.followed) > _TRAVEL * (self._view[2:] - self._view[:2])).any())
+        # What goes against the belt may be a reflection, unless it goes far.
+        least = _TRAVEL * (1 if track.followed @ self._cruise >= 0 else 3)
+        return bool((abs(track.followed) > least * (self._view[2:] - self._view[:2])).any())
 
     def _was_in_middle(self, track: Track) -> bool:
         axis, _ = self._heading(track)
@@ -299,28 +222,14 @@ class Tracker:
 
     def _ranked(self, views: list[Observation]) -> list[Observation]:
         """Returns those with the fewest faults: of the usual size first, and then by the middle."""
-        fewest = min(map(_faults, views))
-        views = [sight for sight in reversed(views) if _faults(sight) == fewest]
+        fewest = min(map(faults, views))
+        views = [sight for sight in reversed(views) if faults(sight) == fewest]
         boxes = np.array([sight.found.box for sight in views], float)
         is_odd = abs(np.log(area(boxes) / np.median(area(boxes)))) > 0.15
         away = np.hypot(*(centre(boxes) - centre(self._view)).T) / longer_side(self._view)
-        return [views[i] for i in np.lexsort((away // (4 * _STILL), is_odd))]
+        return [views[i] for i in np.lexsort((away // (4 * STILL), is_odd))]
 
 
 def _trust(track: Track) -> float:
     """A flicker must not take a part from the track that has followed it."""
     return (0.6 if track.state == State.TENTATIVE else 1.0) * (0.8 if track.misses else 1.0)
-
-
-def _faults(sight: Observation) -> tuple[bool, bool]:
-    return bool(sight.found.flaw), sight.found.is_cut
-
-
-def _thumbnail(frame: Frame, box: np.ndarray) -> np.ndarray:
-    """Returns a box and its surroundings as a unit vector, which the light does not change."""
-    margin = 0.1 * longer_side(box) * np.array([-1, -1, 1, 1])
-    left, top, right, bottom = (box + margin).clip(0).astype(int)
-    step = 1 + min(right - left, bottom - top) // 48
-    pixels = frame.pixels[top : bottom + 1 : step, left : right + 1 : step]
-    small = cv2.resize(pixels, (12, 12), interpolation=cv2.INTER_AREA).ravel().astype(float)
-    return (small - small.mean()) / (np.linalg.norm(small - small.mean()) + 1e-9)

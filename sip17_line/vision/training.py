@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from sip17_line.vision import outlines, shots
-from sip17_line.vision.background import GRID, Background, backdrop, resized
+from sip17_line.vision.background import Background, backdrop
 from sip17_line.vision.network import MAPS, Network, Trainer
 from sip17_line.vision.pasting import CORE, Composer, Cutout
+from sip17_line.vision.pictures import GRID, resized
 from sip17_line.vision.separating import Norms, separated, sharp
 from sip17_line.vision.shots import Example, Found, View, placed
 from sip17_line.vision.trunk import STRIDE, Trunk, by_cell

@@ -10,7 +10,7 @@ import numpy as np
 
 from sip17_core.errors import UsageError
 from sip17_line import onnx_model
-from sip17_line.vision.background import GRID, colours_of
+from sip17_line.vision.pictures import GRID, colours_of
 
 STRIDE = 4  # A cell's side in pixels.
 LEVELS = ("fine", "middle", "coarse")  # The trunk's outputs, each at half the size of the last.
@@ -98,7 +98,7 @@ class Trunk:
 
 
 def cell_colours(pixels: np.ndarray, belt: np.ndarray) -> np.ndarray:
-    """Returns the colours `[h, w, F]` of each cell's quarters, and how they are unlike the belt's."""
+    """Returns the colours `[h, w, F]` of each cell's quarters, and their departure from `belt`."""
     own, usual = (colours_of(cv2.resize(x, None, fx=0.5, fy=0.5)) for x in (pixels, belt))
     change = own - usual
     brightness, one, other = cv2.split(abs(change))

@@ -14,7 +14,7 @@ from PIL import Image
 from sip17_line.exports import video
 from sip17_tfds.files import find_images
 
-WIDTH, HEIGHT, RATE, PARTS_A_SECOND = 640, 480, 30, 5
+WIDTH, HEIGHT, RATE = 640, 480, 30
 _LANE = (60, 440)  # The rows between the rails.
 _CLOSE, _CLOSE_GAP, _GAP = 0.3, (12, 40), (40, 220)  # Pixels between two parts' boxes.
 
@@ -79,7 +79,7 @@ class Film:
         travel: How far the belt has moved at each frame.
     """
 
-    def __init__(self, data, pieces, count, seed, stops=True):
+    def __init__(self, data, pieces, count, seed, stops=True, parts_a_second=5):
         rng = self._rng = np.random.default_rng(seed)
         self._empty = [cv2.imread(str(path)) for path in find_images(data / "belt_frames/empty")]
         self._noise = rng.normal(0, 2, (2 * HEIGHT, WIDTH, 3)).round().astype(np.int8)
@@ -91,7 +91,7 @@ class Film:
             boxes.append((right - width, top, right, top + height))
             right -= width + rng.integers(*(_CLOSE_GAP if rng.random() < _CLOSE else _GAP))
         self.boxes = np.array(boxes)
-        speed, steps = (-300 - right) / count * PARTS_A_SECOND / RATE, []
+        speed, steps = (-300 - right) / count * parts_a_second / RATE, []
         while sum(steps) < WIDTH - right:
             steps += [speed] * rng.integers(2 * RATE, 8 * RATE)
             if stops:  # At once, or over up to a third of a second.

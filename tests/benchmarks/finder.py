@@ -1,72 +1,123 @@
-"""Times the part finder on one core, against a decision.
+"""Times the detector, and plays films to a station.
 
-python tests/benchmarks/finder.py DATA SORTER_FIT BELT_FIT
+    python tests/benchmarks/finder.py DATA SCRATCH [learning] [detecting] [pace] [memory]
 
-DATA holds `sorter_photos` and `belt_frames`, and the fits are of those.
+DATA is the shared data. SCRATCH keeps the fit and the films for the next run.
 """
 
-import io
+import dataclasses
+import os
+import subprocess
 import sys
+import tempfile
+import threading
 import time
 from pathlib import Path
 
 import cv2
-from PIL import Image, ImageDraw
+import films
+import httpx
+import numpy as np
 
-from sip17_line import Classifier
-from sip17_line.vision.finder import Finder
+from sip17_line import onnx_model
+from sip17_line.capture import videos
+from sip17_line.station import server
+from sip17_line.station.core.settings import Settings
+from sip17_line.vision.learning import Shot, learn
+from sip17_line.vision.trunk import Trunk
 from sip17_tfds.files import find_images
 from sip17_tfds.images import read_picture
 
-
-def milliseconds(work, frames):
-    """Returns the CPU time for each frame in the quickest of three rounds."""
-    rounds = []
-    for _ in range(3):
-        start = time.process_time()
-        for frame in frames:
-            work(frame)
-        rounds.append(time.process_time() - start)
-    return 1000 * min(rounds) / len(frames)
+PARTS = 150
 
 
-def discs(count):
-    picture = Image.new("RGB", (1280, 960), (70, 65, 60))
-    for i in range(count):
-        ImageDraw.Draw(picture).circle((50 + 60 * (i % 20), 50 + 60 * (i // 20)), 18, "white")
-    return picture
+def sip17(*arguments, **environment):
+    """Runs a command, and returns its CPU seconds, its seconds and its peak memory in MB."""
+    command = [sys.executable, "-m", "sip17_launch.main", *map(str, arguments)]
+    start = time.perf_counter()
+    with subprocess.Popen(
+        command, env=os.environ | environment, stdout=subprocess.DEVNULL
+    ) as child:
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        sys.exit(f"sip17 {arguments[0]} failed.")
+    return usage.ru_utime + usage.ru_stime, time.perf_counter() - start, usage.ru_maxrss / 1024
 
 
-def speed(data, sorter_fit, belt_fit):
+def belt_detector(data):
+    paths = [*find_images(data / "belt_frames/train")][::4]
+    return learn([dataclasses.replace(Shot.of(p, p.parent.name), holds_parts=True) for p in paths])
+
+
+def learning(data, scratch):
+    Trunk.pretrained()  # A fit makes its 8-bit backbone too.
+    start = time.process_time(), time.perf_counter()
+    belt_detector(data)
+    cpu, wall = time.process_time() - start[0], time.perf_counter() - start[1]
+    with tempfile.TemporaryDirectory(dir=scratch) as new:
+        fit = sip17("fit", data / "sorter_photos", f"--output_dir={new}/fit", TFDS_DATA_DIR=new)
+    print(f"Learning a scene: {wall:.1f} s, or {wall / fit[1]:.2f} first fits (at most 0.33).")
+    print(f"In CPU time: {cpu:.1f} s, or {cpu / fit[0]:.2f} first fits.")
+
+
+def detecting(data, _):
     cv2.setNumThreads(1)
-    classifier = Classifier.load(sorter_fit)
-    photos = [path.read_bytes() for path in find_images(data / "sorter_photos/test")]
-    decision = milliseconds(lambda jpeg: classifier.decide(io.BytesIO(jpeg)), photos)
-    print(f"One decision on a sorter's photo: {decision:.1f} ms")
-    frames = [read_picture(path) for path in find_images(data / "belt_frames/train")]
-    finding = milliseconds(Finder.fit(frames).find, frames)
-    print(f"640x480, finding: {finding:.1f} ms, or {finding / decision:.2f} decisions (at most 1)")
+    detector = belt_detector(data)
+    yolo = onnx_model.session((data / "peers/yolo11n_cls.onnx").read_bytes())
+    inputs, times = {"x": np.zeros((1, 3, 224, 224), np.float32)}, []
+    for frame in map(read_picture, find_images(data / "belt_frames/later")):
+        marks = [time.thread_time()]
+        detector.find(frame)
+        marks.append(time.thread_time())
+        yolo.run(None, inputs)
+        times.append(np.diff([*marks, time.thread_time()]))
+    ours, theirs = 1000 * np.median(times, axis=0)
+    print(f"640x480: {ours:.1f} ms, or {ours / theirs:.2f} decisions of YOLO11n-cls (at most 3).")
 
-    large, jpegs = [frame.resize((2592, 1944)) for frame in frames[::10]], []
-    for frame in large:
-        frame.save(file := io.BytesIO(), "JPEG", quality=90)
-        jpegs.append(file.getvalue())
-    decoding = milliseconds(lambda jpeg: Image.open(io.BytesIO(jpeg)).load(), jpegs)
-    # The sorter's model does not know the belt's parts, and so looks at each from all sides.
-    for kind, model in {"A known": Classifier.load(belt_fit), "An unknown": classifier}.items():
-        model.finder = Finder.fit(large)
-        whole = milliseconds(lambda jpeg, model=model: model.decide(io.BytesIO(jpeg)), jpegs)
-        print(
-            f"{kind} part in a JPEG of 2592x1944: {whole:.1f} ms, which is {decoding:.1f} of "
-            f"decoding and {(whole - decoding) / decision:.2f} decisions (at most 2)"
-        )
-    classifier.finder = Finder.fit([discs(60).crop((0, 0, 1280 - i, 960)) for i in range(3)])
-    for count in (25, 50, 100, 200):
-        tray = milliseconds(classifier.decide, [discs(count)])
-        print(f"A tray of {count}: {tray:.0f} ms, or {tray / count:.1f} for each part")
+
+def sorter_film(data, count, parts_a_second):
+    pieces = [*map(films.from_photo, find_images(data / "sorter_photos/test"))]
+    return films.Film(data, pieces, count, 2, stops=False, parts_a_second=parts_a_second)
+
+
+def pace(data, scratch):
+    fit = scratch / "sorter"
+    if not (fit / "report.html").exists():
+        frames = films.sorter_frames(data, scratch / "sorter_frames")
+        sip17("fit", frames, "--frames", f"--output_dir={fit}")
+    film = sorter_film(data, PARTS, 15)
+    path = film.save(scratch / "pace.mp4")
+    with tempfile.TemporaryDirectory(dir=scratch) as state:
+        settings = Settings(model_dir=str(fit), state_dir=state, camera=str(path), port=0)
+        with server.opened(settings) as running:
+            (thread := threading.Thread(target=running.serve)).start()
+            time.sleep(len(film.travel) / films.RATE + 5)
+            with httpx.Client(base_url=running.url, trust_env=False) as client:
+                rows = client.get("/v1/decisions", params={"limit": 500}).json()["decisions"]
+                skipped = client.get("/v1/live").json()["camera"].get("skipped", 0)
+            running.server.should_exit = True
+            thread.join()
+    print(f"15 parts a second: {len(rows)} results for {PARTS} parts;", end=" ")
+    print(f"{skipped} of {len(film.travel)} frames were skipped.")
+
+
+def memory(data, scratch):
+    path = scratch / "4k/part/film.mp4"
+    if not path.exists():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with videos.writer(path, films.RATE) as write:
+            for pixels in sorter_film(data, 12, 5).frames():
+                write(cv2.resize(pixels, (3840, 2160)))
+    with tempfile.TemporaryDirectory(dir=scratch) as new:
+        fit = sip17("fit", path.parents[1], "--frames", f"--output_dir={new}/fit")
+        predict = sip17("predict", f"--model_dir={new}/fit", path)
+    print(f"A 4K video: {fit[2]:.0f} MB to fit, and {predict[2]:.0f} to predict (at most 1,000).")
 
 
 if __name__ == "__main__":
-    if len(sys.argv) != 4:
+    parts = {part.__name__: part for part in (learning, detecting, pace, memory)}
+    if len(sys.argv) < 3 or set(sys.argv[3:]) - set(parts):
         sys.exit(__doc__)
-    speed(*map(Path, sys.argv[1:]))
+    Path(sys.argv[2]).mkdir(exist_ok=True)
+    for name in sys.argv[3:] or parts:
+        parts[name](*(Path(argument).absolute() for argument in sys.argv[1:3]))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from sip17_line.exports.records import Concern
 from sip17_line.exports.request import Options
 from sip17_line.fitting.checking.suspects import Suspect
 from sip17_line.fitting.examples.framed import Framed
@@ -36,6 +37,7 @@ class Findings:
         suspects: The images that look mislabelled, or None if no backbone was asked.
         framed: The frames that the images are cut from, if they are.
         meshes: What was found of the CAD files, if any were given.
+        is_belt: Whether many images look like belt, so that their labels cannot be judged.
     """
 
     data: Splits
@@ -46,6 +48,7 @@ class Findings:
     suspects: Sequence[Suspect] | None = None
     framed: Framed | None = None
     meshes: "Meshes | None" = None
+    is_belt: bool = False
 
     def images(self) -> dict[str, np.ndarray]:
         """Returns each image as the network gets it."""
@@ -96,7 +99,8 @@ def examine(source: Source, options: Options) -> Findings:
         splits = {name: prepared.split(name, catalog.class_names) for name in SPLITS}
         data = reading.assemble(catalog, prepared.source, splits, prepared.warnings)
     data, meshes = photos.with_all_classes(data), None
-    notes += [notice.text for notice in photos.warnings(data.pixel_scale)]
+    notices = [*photos.warnings(data.pixel_scale)]
+    notes += [notice.text for notice in notices]
     if photos.renders:
         from sip17_line.fitting.checking.meshes import Meshes
 
@@ -116,6 +120,7 @@ def examine(source: Source, options: Options) -> Findings:
         preparing.conflicts(prepared.items, prepared.pairs),
         framed=photos.framed,
         meshes=meshes,
+        is_belt=any(notice.code == Concern.BELT for notice in notices),
     )
 
 

@@ -15,6 +15,7 @@ import threadpoolctl
 from PIL import Image
 
 from sip17_line.capture import videos
+from sip17_line.exports.records import Concern, Notice
 from sip17_line.exports.request import Options
 from sip17_line.fitting.examples import filmed, scenes
 from sip17_line.fitting.examples.gathering import Gathered
@@ -92,18 +93,16 @@ class Framed:
                 reasons.setdefault(frame.reason, []).append(frame)
         return dict(sorted(reasons.items(), key=lambda pair: -len(pair[1])))
 
-    def warnings(self) -> Iterator[str]:
+    def warnings(self) -> Iterator[Notice]:
         """Yields a line for each reason to leave frames out, and one for belt among the parts."""
         for reason, frames in self.left_out.items():
             names = some([frame.id for frame in frames], 3)
             hint = f" {_HINT}" * (reason in _UNFOUND and len(frames) > 0.1 * len(self.frames))
             count = f"{len(frames):,} of {len(self.frames):,}"
-            yield f"Left out {count} frames ({names}): {reason}.{hint}"
-        if names := self.like_belt():
-            yield (
-                f"Many of the parts found for {some(names)} look like belt, whatever their labels "
-                f"say. {_HINT}"
-            )
+            yield Notice(f"Left out {count} frames ({names}): {reason}.{hint}")
+        if classes := self.like_belt():
+            text = f"Many of the parts that were found for {some(classes)} look like belt. {_HINT}"
+            yield Notice(text, Concern.BELT, classes)
 
     def like_belt(self) -> list[str]:
         """Returns the classes of which many parts look like belt."""

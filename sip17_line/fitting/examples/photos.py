@@ -11,7 +11,7 @@ from metrics.policy import Policy
 from sip17_core.errors import UsageError
 from sip17_line.capture import videos
 from sip17_line.exports import drift, frames
-from sip17_line.exports.records import Notice
+from sip17_line.exports.records import Concern, Notice
 from sip17_line.exports.request import FITTED_SCORE, Options
 from sip17_line.fitting.examples import odd_classes, scenes, sessions, unlabelled
 from sip17_line.fitting.examples.framed import Framed, settled_scale
@@ -149,9 +149,9 @@ class Photos:
     def warnings(self, pixel_scale: str | None) -> Iterator[Notice]:
         """Yields what a user must know of these photos before trusting a model of them."""
         yield from self._found.warnings
-        yield from map(Notice, self.framed.warnings() if self.framed else ())
+        yield from self.framed.warnings() if self.framed else ()
         if not self.framed and scenes.are_whole_frames(self.catalog, pixel_scale):
-            yield Notice(WHOLE_FRAMES)
+            yield Notice(WHOLE_FRAMES, Concern.BELT)
         yield from self.renders.warnings() if self.renders else ()
         yield from map(Notice, odd_classes.warnings(self.catalog, pixel_scale))
 

@@ -34,7 +34,7 @@ def table(path):
 
 
 def counts(run):
-    """Parts counted in six real videos, each learnt from itself. The true counts are in brackets."""
+    """Parts counted in six real videos, each learnt from itself. True counts are in brackets."""
     folder, figures = run.data / "belt_videos", {}
     boxes = marks.read(folder / "examples.csv")
     for name, row in table(folder / "counts.csv").items():
