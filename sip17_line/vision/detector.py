@@ -166,7 +166,11 @@ class Detector:
             return [
                 part
                 for part in separated(self.network(pixels, self.background), pixels, self.norms)
-                if outlines.area(part) > 0.5 * least or self._is_on_belt(part, pixels)
+                if self._is_on_belt(part, pixels)
+                or (
+                    outlines.area(part) > 0.5 * least
+                    and not outlines.cut_edges(part, pixels.shape, 1.5).any()
+                )
             ]
         assert self.background
         scale = np.divide(pixels.shape[1::-1], self.background.size)

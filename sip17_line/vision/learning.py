@@ -84,7 +84,7 @@ def learn(
         belt=_belt(views),
         norms=dataclasses.replace(norms, largest=largest),
         knows_all=bool(first) and any(view.shot.label for view in views),
-        lane=_lane(examples, small),
+        lane=_lane([o for own in found for o in own if _area(o) > 0.5 * norms.smallest], small),
         strength=_stray_strength(views, found, small) if small else 0.0,
         cut_edges=_cut_edges(views, found),
         examples=len(examples),
@@ -170,11 +170,11 @@ def _is_same(one: Example, other: Example) -> bool:
     )
 
 
-def _lane(examples: list[Example], background: Background | None) -> np.ndarray:
+def _lane(parts: list[np.ndarray], background: Background | None) -> np.ndarray:
     if not background:
         return np.ones((1, 1), bool)
     shape = background.pixels.shape
-    return background.lane(outlines.filled([placed(one.outline, shape) for one in examples], shape))
+    return background.lane(outlines.filled([placed(outline, shape) for outline in parts], shape))
 
 
 def _cut_edges(views: list[View], found: Found) -> np.ndarray:

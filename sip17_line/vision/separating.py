@@ -60,7 +60,7 @@ def separated(logits: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.n
         inside = (filled([patch - corner], part.shape) > 0) & is_part[place]
         evidence = np.minimum(part[inside], _SURE)
         is_small = len(evidence) < _SMALL * sizes[0]  # No example vouches for it.
-        certainty, edge = (0.6, _EDGE) if is_small else (0.3, norms.edge)
+        certainty, edge = (0.6, 2 * _EDGE) if is_small else (0.3, norms.edge)
         is_sure = evidence.sum() >= max(_LEAST_EVIDENCE, certainty * _SURE * len(evidence))
         if not is_sure or edge_of(pixels, patch) < edge:
             continue

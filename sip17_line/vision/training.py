@@ -145,7 +145,8 @@ class Training:
             if np.count_nonzero(mask & is_example) < 0.4 * np.count_nonzero(mask):
                 others |= mask
         # Around an example lies its shadow, which is belt unless it has a part's colours.
-        alike = alike & (view.shot.holds_parts is not False)
+        is_alone = view.shot.holds_parts and len(examples) == 1 and not view.shot.parts
+        alike = alike & (view.shot.holds_parts is not False and not (is_alone and self._rounds))
         unknown = outlines.grown((others | alike) & ~outlines.grown(is_example, 3), margin)
         boxes = [placed(view.corners(box), frame.shape) for box in view.shot.false]
         false = (outlines.filled(boxes, frame.shape) > 0) & ~(others | is_example)
