@@ -54,7 +54,8 @@ def name_bubbles(ax: Axes, bubbles: Sequence[Bubble]) -> None:
             if not covered:
                 break
         _, place, box = min(trials, key=lambda trial: trial[0])
-        label.set(**place)
+        # Above the lines of the others.
+        label.set(**place, zorder=4, bbox={"color": "white", "alpha": 0.8, "pad": 0})
         taken.append(box.padded(2))
         line = {"arrowstyle": "-", "color": color, "linewidth": 0.5, "shrinkA": 0}
         ax.annotate("", centre, label.xyann, textcoords="offset points", arrowprops=line)

@@ -12,7 +12,7 @@ from metrics.report.study import Comparison
 from metrics.report.style import Chart
 from metrics.runs import Example, load_examples
 
-_CELL = 0.63  # Inches.
+_CELL = 0.78  # Inches.
 _BLOCKS_IN_PANEL = 4
 _MAX_NAMED_CLASSES = 15
 _MAX_NUMBERED_CLASSES = 8
@@ -32,9 +32,9 @@ def examples(study: Comparison) -> Chart | None:
             if example.role == role:
                 parts.setdefault(example.part, []).append(example.image)
         if parts:
-            each = 3 if len(parts) <= 2 * _columns() else 1
+            each = 3 if len(parts) <= _columns() else 1
             cells = [
-                (np.vstack(images[:each]), style.wrap(p, 10, 2)) for p, images in parts.items()
+                (np.vstack(images[:each]), style.wrap(p, 13, 2)) for p, images in parts.items()
             ]
             drawn[role] = _sheet([(f"{role.capitalize()} parts", cells)])
     caption = "Test images at the size that the network sees (the paper's Figure 5)."
@@ -45,7 +45,7 @@ def mistakes(study: Comparison, role: str) -> Chart | None:
     """The most confidently wrong images among `known` or `unknown` parts."""
 
     def describe(example: Example) -> str:
-        part, guess = style.wrap(example.part, 10, 1), style.wrap(example.predicted, 9, 1)
+        part, guess = style.wrap(example.part, 13, 1), style.wrap(example.predicted, 13, 1)
         return f"{part}\n→{guess}\n{example.confidence:.1%}"
 
     blocks: list[_Block] = []

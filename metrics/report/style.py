@@ -196,6 +196,6 @@ def wrap(text: str, width: int, lines: int = 3) -> str:
     """Breaks a name into a few lines. A longer one loses its middle, as ends tell parts apart."""
     parts = textwrap.wrap(text, width)
     if len(parts) > lines:
-        rest = " ".join(parts[lines - 1 :])
-        parts[lines - 1 :] = [f"{rest[: width // 2]}…{rest[1 - width // 2 :]}"]
+        start = " ".join(parts[lines - 1 :])[: width // 2]
+        parts[lines - 1 :] = [f"{start}…{' '.join(text.split())[1 - width // 2 :]}"]
     return "\n".join(parts)

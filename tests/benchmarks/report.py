@@ -54,7 +54,7 @@ def run(scratch, rounds=3):
         folders = [scratch / "study" / method for method in methods]
         arguments = [
             "-m",
-            "sip17_launch.report",
+            "launch.report",
             *folders,
             f"--output_dir={scratch}/{len(methods)}",
         ]
