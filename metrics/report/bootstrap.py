@@ -30,18 +30,20 @@ def resamples_for(images: int) -> int:
 
 
 @functools.lru_cache(4)
-def _weights(images: int, resamples: int, stream: int) -> np.ndarray:
+def _weights(images: int, resamples: int, stream: int) -> tuple[np.ndarray, np.ndarray]:
+    """Returns them as floats for products, and as integers, which sort and add up faster."""
     rng = np.random.default_rng([stream, images])
     drawn = (rng.integers(images, size=images) for _ in range(resamples))
-    counts = [np.ones(images), *(np.bincount(rows, minlength=images) for rows in drawn)]
-    return np.array(counts, np.float64)
+    counts = np.array([np.ones(images), *(np.bincount(rows, minlength=images) for rows in drawn)])
+    return counts, counts.astype(np.int32)
 
 
 class Sample:
     """One split's images. Splits of one `stream` and size hold the same images."""
 
     def __init__(self, images: int, resamples: int, stream: int = 0) -> None:
-        self.size, self.weights = images, _weights(images, resamples, stream)  # [1 + R, N]
+        self.size = images
+        self.weights, self.counts = _weights(images, resamples, stream)  # [1 + R, N]
         self.floor = min(0.5, _LEAST_ERROR / images)
 
     def mean(self, values: np.ndarray) -> Resampled:
@@ -63,7 +65,7 @@ class Sample:
         """As `rejection.aurc`."""
         order = np.argsort(scores)
         edges = np.append(np.unique(scores[order], return_index=True)[1], self.size)
-        weights, accepted = self.weights[:, order], np.arange(1, self.size + 1)
+        weights, accepted = self.counts.take(order, axis=1), np.arange(1, self.size + 1)
         counts, rights = (_running(each)[:, edges] for each in (weights, weights * correct[order]))
         curves = (np.interp(accepted, *row) for row in zip(counts, rights, strict=True))
         return Resampled(np.array([1 - np.mean(right / accepted) for right in curves]))
@@ -87,7 +89,7 @@ class Detection:
         ranks, weights = unknown.ranks[kept], unknown.weights[:, kept]
         outscored = known.below(ranks) + known.below(ranks + 1)  # Twice, and a tie once.
         with np.errstate(invalid="ignore"):  # A resample may lack a small class.
-            share = np.einsum("ru,ru->r", weights, outscored) / weights.sum(axis=1)
+            share = (weights * outscored).sum(axis=1, dtype=np.int64) / weights.sum(axis=1)
         values = share / (2 * known.size)
         floor = max(self._floor, min(0.5, _LEAST_ERROR / len(ranks)))
         return Resampled(np.where(np.isnan(values), values[0], values), floor)
@@ -100,7 +102,8 @@ class Detection:
 
     def fpr_at_tpr(self, tpr: float = 0.95) -> Resampled:
         known, unknown = self._known, self._unknown
-        missed = ((unknown.size - unknown.running) / unknown.size >= tpr).sum(axis=1) - 1
+        needed = np.searchsorted(np.arange(unknown.size + 1) / unknown.size, tpr).item()
+        missed = np.count_nonzero(unknown.running <= unknown.size - needed, axis=1) - 1
         return Resampled(1 - known.each_below(unknown.ranks[missed]) / known.size, self._floor)
 
     def nra(self, correct: np.ndarray) -> Resampled:
@@ -126,7 +129,7 @@ class _Ranked:
 
     def __init__(self, sample: Sample, ranks: np.ndarray) -> None:
         self.size, self.order = sample.size, np.argsort(ranks)
-        self.ranks, self.weights = ranks[self.order], sample.weights.take(self.order, axis=1)
+        self.ranks, self.weights = ranks[self.order], sample.counts.take(self.order, axis=1)
         self.running = _running(self.weights)
 
     def below(self, levels: np.ndarray) -> np.ndarray:
@@ -140,6 +143,7 @@ class _Ranked:
 
 
 def _running(weights: np.ndarray) -> np.ndarray:
-    totals = np.zeros((len(weights), weights.shape[1] + 1))
-    np.cumsum(weights, axis=1, out=totals[:, 1:])
+    totals = np.empty((len(weights), weights.shape[1] + 1), np.int32)
+    totals[:, 0] = 0
+    np.cumsum(weights, axis=1, dtype=np.int32, out=totals[:, 1:])
     return totals
