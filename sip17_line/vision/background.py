@@ -27,6 +27,7 @@ from sip17_line.vision.pictures import (
 _LEAST_SPREAD = np.array([0.02, 0.012, 0.012], np.float32)  # Of brightness, and of the two hues.
 _SPREADS = 4.5  # What stands out is this many times the usual difference from the median.
 _SHARP, _FAINT = 0.18, 0.03  # Of a patch's strongest edges. Fainter ones are its shadow's.
+_SOFT = 0.05  # A stray with less contrast is a shadow.
 _LEAST_AREA = 16
 _FAINTEST, _WEAKER = 0.8, 0.3  # The least `Blob.strength` of a part, and its share of the usual.
 _LEAST_STRAY, _SEAM = 0.0012, 0.025  # Of the view: the least area of a stray, and its least width.
@@ -158,11 +159,11 @@ class Background:
         return found
 
     def strays(self, frame: np.ndarray, parts: Sequence[np.ndarray]) -> list[Blob]:
-        """Returns what stands out besides these outlines, but for specks and seams."""
+        """Returns what stands out besides these outlines, but for specks, seams and shadows."""
         hulls = [cv2.convexHull(part)[:, 0] for part in parts]
         known = cv2.dilate(outlines.filled(hulls, self.pixels.shape), np.ones((7, 7)))  # Shadows.
         blobs = self.blobs(frame, known, _LEAST_STRAY * known.size)
-        blobs = [blob for blob in blobs if blob.width > _SEAM * max(self.size)]
+        blobs = [b for b in blobs if b.width > _SEAM * max(self.size) and b.contrast > _SOFT]
         if not any(outlines.cut_edges(blob.outline, known.shape, 2).any() for blob in blobs):
             return blobs
         # What reaches the edge and has colours that lie nearby is a rail, of a camera that moved.

@@ -55,7 +55,8 @@ def _is_unmoved(boxes: np.ndarray, others: np.ndarray) -> bool:
 
 def _is_same_tray(boxes: np.ndarray, others: np.ndarray) -> bool:
     """Returns whether some view of one frame's parts puts most of them on the other's."""
-    wanted = max(_LEAST_PARTS, _SHARED * max(len(boxes), len(others)))
+    most = max(len(boxes), len(others))
+    wanted = max(min(most, _LEAST_PARTS + 1), _SHARED * most)  # Five of six may fit by chance.
     if min(len(boxes), len(others)) < wanted:
         return False
     # As complex numbers, where turning and scaling is one product.
