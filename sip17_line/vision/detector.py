@@ -118,7 +118,7 @@ class Detector:
         corners = (np.reshape(box, (2, 2)) - region[:2]) / np.subtract(region[2:], region[:2])
         place, _ = outlines.around(corners.clip(0, 1) * size, 0, size[::-1])
         differs = self.background.differs(reduced(frame, region, size))[place]
-        return bool(np.count_nonzero(differs) <= 0.05 * differs.size)
+        return bool(np.count_nonzero(differs) <= 0.02 * differs.size)
 
     @property
     def key(self) -> str:

@@ -31,7 +31,7 @@ _MOST_EXAMPLES = 80
 _FAINTEST_STRAY = 0.8  # The least `Blob.strength` of what is unexplained.
 _SKETCH_SIDE = 352
 _CHECK_SIDE = 160  # The background is kept at this size.
-_USUALLY_CUT = 0.05  # A cut at an edge is usual if this share of the photos' parts shows it.
+_USUALLY_CUT = 0.25  # A cut at an edge is usual if this share of the photos' parts shows it.
 
 
 def learn(

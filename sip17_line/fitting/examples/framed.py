@@ -31,7 +31,7 @@ from sip17_tfds.pixels import formats, scale
 _HINT = "Box two or three parts with --examples, or give shots of the empty belt as --background."
 _UNFOUND = NO_PART, Reason(Code.TOUCHING).sentence(), Reason(Code.UNEXPLAINED).sentence()
 _SAME_PART = 0.35  # The least overlap of an example's box and its part's.
-_BELT = 0.25  # A class is named if this share of its parts look like belt.
+_BELT = 0.5  # A class is named if this share of its parts look like belt.
 _SETTLING = 24
 
 
