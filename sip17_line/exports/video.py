@@ -146,7 +146,7 @@ def _drawn(frame: Frame, scanner: Scanner, decisions: dict[int, Decision]) -> np
     for found, number in zip(scanner.found, scanner.numbers, strict=True):
         row = decisions.get(number or 0)
         is_accepted = bool(row and row.decision == "accept")
-        names.append(row and f"{number} {row.label if is_accepted else '?'}")
+        names.append(f"{number} {row.label if is_accepted else '?'}" if row else None)
         flawed.append(not is_accepted if row else found.flaw not in (None, Code.CUT))
     boxes, outlines = [f.box for f in scanner.found], [f.outline for f in scanner.found]
     picture = drawing.draw(frame.picture, boxes, names, flawed, _SAVED_SIDE, outlines)

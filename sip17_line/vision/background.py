@@ -235,8 +235,8 @@ def backdrop(pixels: np.ndarray, background: Background | None) -> np.ndarray:
 
 def _bodies(pixels: np.ndarray, change: np.ndarray, patch: np.ndarray) -> list[Blob]:
     """Returns what has a sharp outline within a patch that differs from the background."""
-    slopes = (cv2.Sobel(change, -1, *axis, scale=0.25) ** 2 for axis in ((1, 0), (0, 1)))
-    edges = np.sqrt(greatest(sum(slopes) * np.float32([1, 2, 2])))
+    across, down = (cv2.Sobel(change, -1, *axis, scale=0.25) ** 2 for axis in ((1, 0), (0, 1)))
+    edges = np.sqrt(greatest((across + down) * np.array([1, 2, 2], np.float32)))
     near = cv2.dilate(patch, np.ones((3, 3))) > 0
     sharp = near & (edges > max(_SHARP * np.quantile(edges[near], 0.97), _FAINT))
     far = greatest(abs(change))

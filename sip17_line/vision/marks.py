@@ -43,7 +43,7 @@ def among(marks: Sequence[Mark], paths: Mapping[str, Path], table: Path) -> list
     Raises:
         DataError: A mark fits several files, or none fits any.
     """
-    names = {}
+    names: dict[str, str] = {}
     for file in dict.fromkeys(mark.file for mark in marks):
         end = Path(file.replace("\\", "/"))
         fits = [name for name, path in paths.items() if path.parts[-len(end.parts) :] == end.parts]

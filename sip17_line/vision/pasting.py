@@ -67,7 +67,8 @@ class Composer:
         rng, (height, width) = self._rng, taken.shape
         owners = np.where(taken, -1, 0).astype(np.int16)
         shade, depths = np.zeros((2, height, width), np.float32)
-        layers, last = [], None
+        layers = []
+        last: np.ndarray | None = None
         usual = np.median(belt[::8, ::8], axis=(0, 1)) + 16
         sun = rng.normal(0, 0.15, 2)  # Where shadows fall, in lengths of a part.
         room = height * width * rng.uniform(0.05, 0.5)
@@ -90,8 +91,8 @@ class Composer:
                 if (room := room - is_on.sum()) < 0:
                     break
         blur = 2 * int(self._length * rng.uniform(0, 0.12)) + 3
-        shade = cv2.blur(cv2.blur(shade, (blur, blur)), (blur, blur))
-        pixels = _lit(belt, 1 - shade * (rng.uniform(0, 0.75) / 255))
+        soft = cv2.blur(cv2.blur(shade, (blur, blur)), (blur, blur))
+        pixels = _lit(belt, 1 - soft * (rng.uniform(0, 0.75) / 255))
         for there, own_pixels, mask in layers:
             alpha = cv2.GaussianBlur(mask.astype(np.float32) / 255, (3, 3), rng.uniform(0.3, 1))
             pixels[there] = cv2.blendLinear(own_pixels, pixels[there], alpha, 1 - alpha)
@@ -100,9 +101,9 @@ class Composer:
                 pixels,
                 _field(rng, pixels.shape, 2 + int(2 * width / self._length), rng.uniform(0, 0.15)),
             )
-        is_part, window = owners > 0, np.ones((5, 5), np.uint8)
-        is_seam = cv2.dilate(owners, window) > cv2.erode(np.where(is_part, owners, 99), window)
-        maps = np.dstack([is_part, (depths > CORE) & ~is_seam, is_seam])
+        is_owned, window = owners > 0, np.ones((5, 5), np.uint8)
+        is_seam = cv2.dilate(owners, window) > cv2.erode(np.where(is_owned, owners, 99), window)
+        maps = np.dstack([is_owned, (depths > CORE) & ~is_seam, is_seam])
         return *self._photographed(pixels, backdrop), maps.astype(np.float32)
 
     def _chosen(self, usual: np.ndarray) -> tuple[Cutout, bool]:
@@ -113,7 +114,7 @@ class Composer:
             return self._stain(usual), False
         if kind < _DECOY + _FOREIGN or not self._parts:
             return self._foreign(usual), True
-        part = self._parts[rng.integers(len(self._parts))]
+        part = self._parts[int(rng.integers(len(self._parts)))]
         stretch = rng.choice([-1, 1]) * rng.uniform(0.9, 1.1)
         part = part.turned(rng.uniform(0, 360), np.exp(rng.normal(0, 0.13)), stretch)
         gain = np.exp(rng.normal(0, 0.2) + rng.normal(0, 0.03, 3))
@@ -145,18 +146,20 @@ class Composer:
                 cv2.circle(pixels, a.tolist(), int(b[0]) // 5 + 1, shade, int(rng.choice([-1, 1])))
             else:
                 cv2.fillPoly(pixels, [np.array([a, b, c])], shade)
-        pixels = _lit(pixels, _field(rng, pixels.shape, rng.integers(2, 9), rng.uniform(0, 0.15)))
+        pixels = _lit(
+            pixels, _field(rng, pixels.shape, int(rng.integers(2, 9)), rng.uniform(0, 0.15))
+        )
         whole = Cutout(pixels, 255 * outlines.filled([points], pixels.shape))
         thinnest = min(1, max(0.1, 0.6 * _SMALLEST / length))
         degrees = rng.choice(
-            [rng.uniform(0, 360), 90 * rng.integers(4)], p=[0.7, 0.3]
+            [rng.uniform(0, 360), 90 * int(rng.integers(4))], p=[0.7, 0.3]
         )  # As rails lie.
         return whole.turned(degrees, length / side, thinnest ** rng.random())
 
     def _stain(self, usual: np.ndarray) -> Cutout:
         """Returns a patch of shade or glare with no outline, or a hairline."""
         rng, side = self._rng, int(self._length * self._rng.uniform(0.5, 2)) + 8
-        mask = np.zeros((side, side), np.uint8)
+        mask: np.ndarray = np.zeros((side, side), np.uint8)
         if rng.random() < 0.5:
             cv2.line(mask, (0, side // 2), (side, side // 2), 200)
         else:

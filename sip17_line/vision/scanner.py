@@ -115,8 +115,9 @@ class Scanner:
 
     def _watch(self, frame: Frame, parts: list[Detection]) -> None:
         """Sets `trouble`: at once for a blind camera, and else if it has lasted."""
-        flaws, recent = {part.flaw for part in parts}, self._recent
-        recent.append((frame.time, min(flaws & {Code.UNEXPLAINED, Code.TOUCHING}, default=None)))
+        flaws = [p.flaw for p in parts if p.flaw in (Code.UNEXPLAINED, Code.TOUCHING)]
+        recent = self._recent
+        recent.append((frame.time, flaws[-1] if flaws else None))
         while len(recent) > 5 and frame.time - recent[1][0] >= _TROUBLE_SECONDS:
             recent.popleft()
         counts = collections.Counter(flaw for _, flaw in recent if flaw)
@@ -136,7 +137,8 @@ class Scanner:
             coming, self._coming = self._coming, None
             own = coming.result()
         elif not self._coming:
-            count, learn = self.sample.changes, None
+            count = self.sample.changes
+            learn: Callable[[list[Shot], list[int]], Detector] | None = None
             if own.network:
                 is_due = own.examples < _ENOUGH <= self._parts - self._parts_then
                 learn = learning.learn if is_due else None

@@ -28,7 +28,8 @@ SIDE = 640  # Frames are learnt from at no more than this many pixels a side.
 _SEARCH_SIDE = 416
 _ONE_CAMERA = 0.8  # If this share of the frames has one size, the camera is taken to be fixed.
 _LEAST_FRAMES = 5  # Fewer do not show the belt behind their parts.
-_LOWEST, _BIN, _BINS = np.float32([2.7, -0.8, -0.8]), np.float32([0.12, 0.03, 0.03]), (25, 54, 54)
+_LOWEST, _BIN = np.array([(2.7, -0.8, -0.8), (0.12, 0.03, 0.03)], np.float32)  # Of colours' bins.
+_BINS = (25, 54, 54)
 
 Found = list[list[np.ndarray]]  # The outlines in each view.
 
@@ -207,7 +208,7 @@ def alike(
             colours_of(cv2.multiply(frame, evening, dtype=cv2.CV_8U) if background else frame)
             - _LOWEST
         ) / _BIN
-        return np.ravel_multi_index(cv2.split(steps.astype(np.int32)), _BINS, "clip")
+        return np.asarray(np.ravel_multi_index(cv2.split(steps.astype(np.int32)), _BINS, "clip"))
 
     def density(values: Sequence[np.ndarray]) -> np.ndarray:
         counts = np.bincount(np.concatenate(values), minlength=np.prod(_BINS)).reshape(_BINS)

@@ -89,7 +89,7 @@ class Trunk:
             top, left, bottom, right = (
                 f(at).astype(int) for f in (np.floor, np.ceil) for at in (v, u)
             )
-            down, across = (np.float32(at % 1)[:, None] for at in (v, u))
+            down, across = ((at % 1).astype(np.float32)[:, None] for at in (v, u))
             upper, lower = (
                 (1 - across) * maps[row, left] + across * maps[row, right] for row in (top, bottom)
             )

@@ -110,7 +110,7 @@ def _passages(path: Path, detector: Detector) -> Iterator[Passage]:
     for frame in videos.read(path):
         found = detector.find(frame.picture)
         region = tuple(detector.roi.tolist()) or (0, 0, *frame.picture.size)
-        note(tracker.see(frame, found, region))  # type: ignore[arg-type]
+        note(tracker.see(frame, found, region))
         for part, track in zip(found, tracker.current, strict=False):
             own, box = views.setdefault(track, []), np.array(part.box, float)
             step = _STEP * longer_side(np.array(region))

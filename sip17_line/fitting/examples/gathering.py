@@ -151,7 +151,8 @@ class Gathered:
             unnamed = _evenly(table.unlabelled)
             rows += [Example(file, UNLABELLED, Origin.REVIEWED, box) for file, box in unnamed]
         readable = self._readable(
-            folder, [*(row.file for row in (*rows, *table.marks)), *table.background]
+            folder,
+            [*(row.file for row in rows), *(mark.file for mark in table.marks), *table.background],
         )
         rows = [row for row in rows if row.file in readable]
         # Close-ups have no belt, so beside them a frame is only cut to its box.
