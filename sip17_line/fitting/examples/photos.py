@@ -140,7 +140,8 @@ class Photos:
         else:
             counts = collections.Counter(parts)
         is_enough = counts.total() >= _PLENTY and min(counts.values()) >= _PLENTY_OF_EACH
-        is_enough &= len(counts) > 1
+        # A memory of good patches needs every good part, unless a rule asks for a guarantee.
+        is_enough &= len(counts) > 1 and (bool(policy) or not self.inspect)
         if not is_enough or any(item.split == "validation" for item in own):
             return False
         apart = sessions.told_apart(parts, self.sessions([item.id for item in train]))
