@@ -47,7 +47,7 @@ class Inspection:
             rows = np.flatnonzero(labels == label)
             memory, signals[rows] = self._of_class(rows, blocks[rows], is_wanted[rows], count)
             memories.append(memory)
-        centre, spread = Scale.fit(signals, labels, classes)
+        centre, spread = Scale.fit(signals, labels, classes, tighten=True)
         scale = Scale(centre + _ALLOWANCE * spread, spread)
         return Inspector(self._patches, memories, scale), scale(signals, labels)
 

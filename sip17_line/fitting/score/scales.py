@@ -25,11 +25,13 @@ class Scale(NamedTuple):
         labels: np.ndarray | None,
         classes: int,
         least: float = LEAST_SPREAD,
+        tighten: bool = False,
     ) -> Self:
         """Returns the scale of out-of-fold values `[N]`, which are NaN where there is none.
 
         A class keeps the common scale unless its photos plainly differ. A dozen cannot show a small
-        difference, and a class that is lenient by chance draws the unknown parts.
+        difference, and a class that is lenient by chance draws the unknown parts. It only gets a
+        wider one, unless `tighten`: another focus moves a class that varies little as far as any.
         """
         is_there = np.isfinite(values)
         values = values[is_there].astype(float) if is_there.any() else np.zeros(1)
@@ -44,10 +46,12 @@ class Scale(NamedTuple):
             medians = np.array([np.median(group) for group in groups])
             widths = np.array([np.median(abs(g - m)) for g, m in zip(groups, medians, strict=True)])
             widths, errors = widths.clip(least / 2), 1 / np.sqrt(counts[own])
-            width = np.exp(np.average(np.log(widths), weights=counts[own]))
+            width = np.quantile(widths, 0.5, method="lower")
             # The standard errors of a normal sample's median and median deviation.
-            ratio[own] = np.exp(_shrunk(np.log(widths / width), 1.17 * errors))
-            centre[own] += _shrunk(medians - centre[own], 1.86 * width * ratio[own] * errors)
+            low = -np.inf if tighten else 0
+            ratio[own] = np.exp(_shrunk(np.log(widths / width), 1.17 * errors).clip(low))
+            errors *= 1.86 * width * ratio[own]
+            centre[own] += _shrunk(medians - centre[own], errors).clip(low)
         spread = np.quantile((values - centre[labels]) / ratio[labels], 0.9) * ratio
         return cls(centre, spread.clip(least))
 
