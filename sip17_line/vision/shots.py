@@ -26,6 +26,7 @@ from sip17_tfds.images import ImageLike, read_picture
 SIDE = 640  # Frames are learnt from at no more than this many pixels a side.
 
 _SEARCH_SIDE = 416
+_PLAIN = 16.0  # A `Blob.strength` beyond which a part is no plainer to see.
 _ONE_CAMERA = 0.8  # If this share of the frames has one size, the camera is taken to be fixed.
 _LEAST_FRAMES = 5  # Fewer do not show the belt behind their parts.
 _LOWEST, _BIN = np.array([(2.7, -0.8, -0.8), (0.12, 0.03, 0.03)], np.float32)  # Of colours' bins.
@@ -167,6 +168,8 @@ def standing_out(views: Sequence[View], background: Background | None) -> list[l
     best = np.array([max((blob.strength for blob in own), default=0) for own in blobs])
     labels = np.array([view.shot.label or "" for view in views])
     top = {label: np.median(np.sort(best[labels == label])[-5:]) for label in set(labels)}
+    for label in set(top).difference(view.shot.label or "" for view in views if view.shot.parts):
+        top[label] = min(top[label], _PLAIN)  # A pale part is one too, beside black ones.
     return [
         strong(own, None if view.shot.holds_parts else top[label])
         for view, own, label in zip(views, blobs, labels, strict=True)

@@ -88,6 +88,7 @@ class Tracker:
             for track in self._tracks:
                 track.box, track.seen_at = shifted(track.box, seconds * track.velocity), frame.time
             return parts
+        frame = dataclasses.replace(frame)  # Its views are kept, and need not keep its `picture`.
         self._match([Observation(frame, part) for part in found], frame, seconds)
         gone = {track for track in self._tracks if self._is_gone(track)}
         due = [track for track in self._tracks if self._is_due(track, track in gone)]

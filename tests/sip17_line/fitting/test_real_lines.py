@@ -71,12 +71,15 @@ def test_every_part_of_a_frame_teaches_and_is_decided_and_drawn(trays, sip17, tm
 
 
 def test_a_frames_parts_and_repeats_of_one_arrangement_are_one_group(trays):
-    train = Photos(Source(manual_dir=trays), Options(frames=True)).read(32, True, 1, False).train
+    photos = Photos(Source(manual_dir=trays), Options(frames=True))
+    train = photos.read(32, True, 1, False).train
     frames = {name.split("#")[0]: set() for name in train.ids}
     for name, group in zip(train.ids, train.groups, strict=True):
         frames[name.split("#")[0]].add(group)
     assert all(len(groups) == 1 for groups in frames.values())
-    assert frames["red/2.png"] == frames["red/3.png"] != frames["red/1.png"]
+    assert frames["red/2.png"] == frames["red/3.png"]
+    # Reading joins more of them, since the discs are drawn alike and so are copies.
+    assert len({item.group for item in photos.catalog.items}) == 6
 
 
 def test_a_reviewed_frame_teaches_only_the_part_that_it_is_named_after(trays, tmp_path):
