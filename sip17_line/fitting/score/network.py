@@ -172,7 +172,8 @@ def _head(g: Graph, head: Head, x: str) -> tuple[Raw[str], str]:
         nearest.append(g("ReduceMin", distances, [1], keepdims=0))
         _, near = g.top(distances, head.neighbours, largest=False)
         local.append(g("ReduceMean", g("Gather", spacing, near), [1], keepdims=0))
-    return Raw(votes, *(g("Log", least) for least in nearest), *local, ""), nearest[0]
+    logs = [g("Log", least) for least in nearest]
+    return Raw(votes, logs[0], logs[1], local[0], local[1], size=""), nearest[0]
 
 
 def _squared(g: Graph, points: str, anchors: np.ndarray, stored_as: type) -> str:

@@ -15,7 +15,7 @@ from PIL import Image, ImageFilter
 
 from metrics.policy import AcceptRate, LeastCost, MaxError
 from metrics.predictions import Predictions
-from metrics.report.sources import load_runs
+from metrics.report.sources import by_data, load_runs
 from metrics.runs import Record
 from sip17_core.errors import Sip17Error
 from sip17_line import Classifier, onnx_model
@@ -268,4 +268,5 @@ def test_its_predictions_are_a_run_that_the_report_sets_beside_others(fitted, ph
     assert [row.confidence for row in rows] == pytest.approx(test.mean_probs.max(axis=1), abs=1e-3)
     assert {"dq1", "nra"} <= record.metrics.keys()
     runs, _ = load_runs([fitted[0], Path(__file__).parents[2] / "format_1/study"])
+    assert len(by_data(runs)) == 1
     assert sorted(run.method for run in runs) == ["batchensemble", "fit"]
