@@ -145,10 +145,10 @@ def _on_edge(pixels: np.ndarray, outline: np.ndarray, step: int) -> tuple[np.nda
     """Returns points of an outline, moved to the steepest slope across it, and its square there."""
     rows = np.arange(0, len(outline), 1 + len(outline) // _POINTS)
     along = outline.take(rows + 2, axis=0, mode="wrap") - outline[rows - 2]
-    across = along[:, ::-1] * np.float32([-1, 1]) / np.hypot(*along.T).clip(1)[:, None]
+    across = along[:, ::-1] * np.array([-1, 1], "f4") / np.hypot(*along.T).clip(1)[:, None]
     reach = _REACH * step
     samples = outline[rows, None] + across[:, None] * reach[:, None]  # [N, S, 2]
-    values = cv2.remap(pixels, samples, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+    values = cv2.remap(pixels, samples, None, cv2.INTER_LINEAR, None, cv2.BORDER_REPLICATE)
     slopes = cv2.Sobel(values, cv2.CV_32F, 1, 0, None, 1).reshape(len(rows), len(reach), -1)
     slopes = np.square(slopes) @ np.ones(slopes.shape[-1], np.float32)
     steepest = slopes.max(axis=1)
