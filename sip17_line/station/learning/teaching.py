@@ -167,7 +167,10 @@ class Teacher:
         for number, found in zip(tracks.numbers, tracks.found, strict=False):
             if number in lain and overlap(found.box, lain[number]) > 0.8:
                 views.append(Observation(frame, found))
-        shots = [(*self._as_shown(view), view) for view in views if not view.found.flaw]
+        # To the live model's own detector, a new shape may look like parts that touch.
+        is_models = live and tracks.used is live.model.classifier.finder
+        whole = (None, Code.TOUCHING) if is_models else (None,)
+        shots = [(*self._as_shown(view), view) for view in views if view.found.flaw in whole]
         for data, group in itertools.groupby(shots, lambda shot: shot[0]):  # A handful shares one.
             own = [*group]
             belt = sum(
@@ -201,7 +204,6 @@ class Teacher:
             self._take(data, [(None, None)])
         elif self.lesson and judged.version is self._store.setups.current.live:
             finder = judged.version.model.classifier.finder
-            # To an older finder, a new shape looks like parts that touch.
             whole = (part for part in parts if part.flaw in (None, Code.TOUCHING))
             has_boxes = finder and finder.finds_parts
             self._take(data, [(part.decision.box if has_boxes else None, part) for part in whole])
