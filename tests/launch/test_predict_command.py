@@ -94,7 +94,7 @@ def test_each_row_is_written_before_the_next_image_is_looked_for(
 ):
     written = []
 
-    def find_slowly(folder, on_error):
+    def find_slowly(folder, *_):
         for path in Path(folder).iterdir():
             yield path
             written.append(str(path) in capsys.readouterr().out)
@@ -165,7 +165,7 @@ def test_predict_needs_only_the_packages_of_the_line_install(model, photos, tmp_
     ]
     assert "tensorflow" not in modules
     allowed = ",".join(
-        [*modules, "baselines", "metrics", "sip17_launch", "sip17_line", "sip17_tfds"]
+        [*modules, "metrics", "sip17_core", "sip17_launch", "sip17_line", "sip17_tfds"]
     )
     bare = shutil.copytree(model, tmp_path / "model", ignore=shutil.ignore_patterns("saved_model"))
     flags = [f"--model_dir={bare}", f"--review_dir={tmp_path}/review", photos / "ood"]
