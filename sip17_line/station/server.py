@@ -90,6 +90,7 @@ def opened(settings: Settings) -> Iterator[Running]:
             stack.enter_context(supervisor.running(name, worker))
             if name == "line":
                 stack.callback(station.line.mailbox.post, station.line.remember)
+                stack.callback(station.line.mailbox.post, station.line.attend)
         stack.callback(station.jobs.interrupt)
         deciders = stack.enter_context(ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "decider"))
         config = uvicorn.Config(

@@ -92,7 +92,7 @@ def line(export, paths, other=None):
 def latency(export, paths, other=None):
     times = {}
     for _, (name, own) in itertools.product(range(3), versions(other).items()):
-        with line(export, paths, own) as (plc, _):
+        with line(export, paths, own) as (plc, connect):
             for number in range(210):
                 time.sleep(random.uniform(0.05, 0.05 + 1 / RATE))  # Anywhere between two frames.
                 start = time.perf_counter()
@@ -100,7 +100,7 @@ def latency(export, paths, other=None):
                 while not (result := plc.read())[0] & VALID:
                     time.sleep(0.002)
                 times.setdefault(name, []).extend([time.perf_counter() - start] * (number >= 10))
-                assert result[3] != 5, "The frame was not judged."
+                assert result[3] != 5, call(connect(), "/v1/decisions?limit=1")[1]
                 plc.write(ACK)
                 plc.write(0)
     print("| From Trigger to ResultValid, 600 times | Median, ms | 99th percentile, ms |")

@@ -2,6 +2,7 @@
 
 import datetime
 import time
+from time import gmtime, strftime
 
 
 def now() -> int:
@@ -11,8 +12,7 @@ def now() -> int:
 
 def iso(stored: int) -> str:
     """Returns a stored time as ISO 8601 in UTC."""
-    moment = datetime.datetime.fromtimestamp(stored / 1000, datetime.UTC)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    return f"{strftime('%Y-%m-%dT%H:%M:%S', gmtime(stored // 1000))}.{stored % 1000:03}Z"
 
 
 def milliseconds(text: str) -> int:

@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import functools
 import math
 import time
 from collections.abc import Callable, Sequence
@@ -117,6 +118,7 @@ class Line:
         self.listeners: list[Callable[[Record, float], None]] = []
         self.last_id, self._twins = past.last_id, dict[tuple[str, bytes], Receipt]()
         self._freezes = FreezeDetector()
+        self._unwatched = collections.deque[Callable[[], None]]()  # They wait for the next tick.
         self._sees_until, self._remembered_at = dict[str, float](), time.monotonic()
         self._watched = live = self.setup.live
         self._monitor = live.model.monitor(live.baseline) if live else None
@@ -147,6 +149,14 @@ class Line:
         """Records a picture's parts, or why it has none that could be judged."""
         return self.mailbox.post(self._record, arrival, judged)
 
+    def watch(self, judged: Judged, measures: Sequence[Sequence[float]]) -> None:
+        """Shows parts to the drift alarms, each with its `drift.measure`."""
+        self._unwatched.append(functools.partial(self._watch, judged, measures))
+
+    def see(self, sample: Frame) -> None:
+        """Takes a few pixels of each picture that is sent, to notice a sender that is stuck."""
+        self._unwatched.append(functools.partial(self._see, sample))
+
     def turn_away(self, reason: str, is_late: bool = False) -> None:
         """Counts a frame that is refused, and gets no record."""
         self.journal.count(REFUSED, 1)
@@ -156,10 +166,6 @@ class Line:
         """Counts a camera's frames that get no record."""
         self.journal.count(CAMERA + kind, frames)
         self.mailbox.post(self.activity.passed, kind, frames)
-
-    def see(self, sample: Frame) -> None:
-        """Takes a few pixels of each picture that is sent, to notice a sender that is stuck."""
-        self.mailbox.post(self._see, sample)
 
     def set_alarms(self, source: str, alarms: Sequence[drift.Alarm]) -> None:
         """Replaces a source's alarms."""
@@ -193,6 +199,8 @@ class Line:
         if setup.live is not self._watched:
             self._watched = live = setup.live
             self._monitor = live.model.monitor(live.baseline) if live else None
+        while self._unwatched:
+            self._unwatched.popleft()()
         self.alarms.set("drift", self._monitor.alarms() if self._monitor else [])
         self.alarms.set("frames", self.activity.alarms())
         self.alarms.set("store", self.journal.alarms())
@@ -224,8 +232,6 @@ class Line:
         if key:
             self._keep_twin(key, receipt)
         self.activity.decided(record)
-        if isinstance(judged, Judged):
-            self.mailbox.post(self._watch, judged)  # After the answer has gone.
         for listener in self.listeners:
             listener(record, now - arrival.since)
         return receipt
@@ -236,12 +242,10 @@ class Line:
         while len(self._twins) > (_MOST_TWINS if is_stored else recording.MOST_HELD):
             del self._twins[next(iter(self._twins))]
 
-    def _watch(self, judged: Judged) -> None:
-        if judged.version is not self._watched:
-            self.attend()
+    def _watch(self, judged: Judged, measured: Sequence[Sequence[float]]) -> None:
         if not (self._monitor and judged.version is self._watched):
             return
-        for part, measures in zip(judged.parts, judged.measures, strict=True):
+        for part, measures in zip(judged.parts, measured, strict=True):
             said = part.decision
             if part.flaw:
                 self._monitor.add_flawed(Reason(part.flaw).sentence(), measures)

@@ -32,12 +32,11 @@ class Kind(enum.IntEnum):
 
 @dataclasses.dataclass(frozen=True)
 class Judged:
-    """A picture's parts, each with its `drift.measure` and whether the audit has drawn it."""
+    """A picture's parts, and whether the audit has drawn each."""
 
     version: Version
     size: tuple[int, int]
     parts: Sequence[Part]
-    measures: Sequence[Sequence[float]]
     audited: Sequence[bool]
 
 

@@ -167,12 +167,15 @@ class CameraInput:
                 view, judged = video.decide(version.model.classifier, own.views)
                 return view.frame, [judged]
 
-            self._line.record(*self._judged(version, arrival, judge))
+            arrival, judged, picture = self._judged(version, arrival, judge)
+            self._line.record(arrival, judged)
+            self._watch(judged, picture)
 
     def _answer_triggers(self, frame: Frame) -> None:
         line, version, region = self._line, self._line.setup.live, self._viewer.region
         latest, finder = frame.time - line.settings.trigger_delay_ms / 1000, self._finder(version)
         judged: Judged | Reason | None = None
+        picture = None
         while line.triggers and line.triggers[0].arrival.since < latest:
             trigger = line.triggers.popleft()
             if not judged:
@@ -185,9 +188,10 @@ class CameraInput:
                             classifier, self._scanner, frame, region, finder
                         )
 
-                    shot, judged = self._judged(version, shot, judge)
+                    shot, judged, picture = self._judged(version, shot, judge)
             own = {"since": trigger.arrival.since, "part_id": trigger.arrival.part_id}
             trigger.receipt.set_result(line.record(dataclasses.replace(shot, **own), judged))  # type: ignore[arg-type]
+        self._watch(judged, picture)
         if not judged:
             line.pass_over("unused")
             if self._scanner.trouble:  # No trigger comes while Ready is down.
@@ -198,7 +202,7 @@ class CameraInput:
 
     def _judged(
         self, version: Version, arrival: Arrival, judge: Callable[[], _Seen]
-    ) -> tuple[Arrival, Judged | Reason]:
+    ) -> tuple[Arrival, Judged | Reason, Image.Image | None]:
         """Returns what the line is to record. A part on which judging fails holds up no other."""
         try:
             frame, parts = judge()
@@ -207,11 +211,14 @@ class CameraInput:
                 frame = Observation(frame, found).cut_out()  # Updates need what the model saw.
                 unboxed = dataclasses.replace(parts[0].decision, box=None)
                 parts = [dataclasses.replace(parts[0], decision=unboxed)]
-            judged = self._inspector.judged(version, frame.picture, parts)
-            arrival = dataclasses.replace(arrival, data=frame.jpeg)
-            return arrival, dataclasses.replace(judged, size=size)
+            judged = self._inspector.judged(version, size, parts)
+            return dataclasses.replace(arrival, data=frame.jpeg), judged, frame.picture
         except Exception as error:
-            return arrival, unforeseen(error)
+            return arrival, unforeseen(error), None
+
+    def _watch(self, judged: Judged | Reason | None, picture: Image.Image | None) -> None:
+        if isinstance(judged, Judged) and picture:
+            self._inspector.watch(judged, picture)
 
     def _fail_triggers(self, why: str) -> None:
         while self._line.triggers:

@@ -83,6 +83,7 @@ class Scene:
         self.sample: Sample | None = None
         self.trouble: str | None = None
         self._scanner: Scanner | None = None
+        self._shown_at = -math.inf
         self._watched, self._model = -math.inf, store.setups.current.live_id
         self._distrusted: str | None = None  # A model whose scene a person has replaced.
         if not ((own := self._live_finder()) and own.finds_parts):
@@ -98,6 +99,11 @@ class Scene:
     def is_watched(self) -> bool:
         """Whether someone is looking at the picture."""
         return time.monotonic() - self._watched < _WATCHED_SECONDS
+
+    @property
+    def wants_a_picture(self) -> bool:
+        """Whether to `show` a sent one. While nobody looks, one now and then will do."""
+        return self.is_watched or time.monotonic() - self._shown_at > 1
 
     def shown(self) -> Shown | None:
         """Returns the picture to show, and keeps pictures coming. Any thread may call it."""
@@ -129,7 +135,7 @@ class Scene:
 
     def show(self, picture: Image.Image, found: Sequence[Detection], data: bytes) -> None:
         """Takes a picture that was sent, with the parts that the live model found in it."""
-        self.newest = Shown(picture, found, lambda: data)
+        self.newest, self._shown_at = Shown(picture, found, lambda: data), time.monotonic()
         if self.is_watched:
             self.newest = self._searched(self.newest)
 

@@ -110,7 +110,7 @@ class Teacher:
         if self.lesson or not judged:  # The sender waits, so that none of a lesson's is lost.
             if len(self.mailbox) < _MOST_WAITING:
                 futures.wait([self.mailbox.post(self._look_on, arrival.data, picture, judged)], 1)
-        elif not (self.has_camera or len(self.mailbox)):
+        elif not (self.has_camera or len(self.mailbox)) and self.scene.wants_a_picture:
             self.mailbox.post(self._look_on, arrival.data, picture, judged)
 
     def look(self, taught: Sequence[Example]) -> Look:

@@ -23,7 +23,8 @@ _RESUMED = """
     WHERE last IS NULL OR minute > last + 1"""
 # The first or the last time of a part in a period, with one step in an index for each outcome.
 _NEAREST = """
-    SELECT {0}((SELECT {0}(time) FROM decisions WHERE outcome = column1 AND time BETWEEN ? AND ?))
+    SELECT {0}((SELECT {0}(time) FROM decisions INDEXED BY by_outcome
+        WHERE outcome = column1 AND time BETWEEN ? AND ?))
     FROM (VALUES ('accept'), ('reject'), ('late'), ('overrun'), ('several'), ('waiting'))"""
 
 
@@ -111,9 +112,9 @@ class Counts:
 
     def whole_since(self, keep: int) -> int | None:
         """Returns the time before which rows are dropped from a log of `keep`, if any are."""
-        start = "(SELECT max(id) FROM decisions) - ?1"
-        query = f"SELECT time FROM decisions WHERE id > {start} AND {start} > 0 ORDER BY id LIMIT 1"
-        return self._database.value(query, keep)
+        start = (self._database.value("SELECT max(id) FROM decisions") or 0) - keep
+        query = "SELECT time FROM decisions WHERE id > ? ORDER BY id LIMIT 1"
+        return self._database.value(query, start) if start > 0 else None
 
     def pauses(self, since: int, until: int) -> Iterator[tuple[int | None, int | None]]:
         """Yields the times of the parts on each side of a minute or more without one, if any.

@@ -31,6 +31,7 @@ class Database:
 
     Attributes:
         writer: The mailbox of the thread that writes.
+        edits: How many changes people have made, which are the flushed transactions.
         damage: What is wrong with the file, if anything is known to be. It is then only read.
     """
 
@@ -45,7 +46,7 @@ class Database:
         self.path, self.writer, self._wal = path, writer, integrity.log_of(path)
         self._readers = collections.deque[sqlite3.Connection]()
         self._connection: sqlite3.Connection | None = None
-        self._commits = self._flushed = 0
+        self._commits = self._flushed = self.edits = 0
         exists = path.exists() and path.stat().st_size > 0
         if not (is_new or exists):
             raise InputError(
@@ -111,7 +112,7 @@ class Database:
             with store:
                 store.execute("BEGIN IMMEDIATE")
                 yield store
-            self._commits += 1
+            self._commits, self.edits = self._commits + 1, self.edits + flush
         except sqlite3.DatabaseError as error:
             if self._is_damage(error):
                 raise Unsaved(f"Nothing was saved: {self.damage}.") from error

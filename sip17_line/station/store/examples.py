@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import functools
 import sqlite3
 from collections.abc import Iterable, Sequence
 
@@ -57,6 +58,7 @@ class Examples:
 
     def __init__(self, database: Database) -> None:
         self._database = database
+        self._counts = functools.lru_cache(1)(lambda edits: self._count())
 
     def of(self, *origins: Origin) -> list[Example]:
         """Returns those of some origins, the oldest first, but none that nobody could tell."""
@@ -73,6 +75,9 @@ class Examples:
 
     def counts(self) -> dict[tuple[int, Origin], int]:
         """Returns how many each class has of each origin."""
+        return self._counts(self._database.edits)
+
+    def _count(self) -> dict[tuple[int, Origin], int]:
         query = "SELECT class, origin, count(*) FROM examples WHERE class NOTNULL GROUP BY 1, 2"
         return {(own, Origin(origin)): n for own, origin, n in self._database.rows(query)}
 

@@ -5,6 +5,7 @@ import math
 import sqlite3
 import time
 from collections.abc import Callable
+from concurrent import futures
 from concurrent.futures import Future
 from typing import Any
 
@@ -106,9 +107,10 @@ class Journal:
         """Makes a change within a second, and not before the records so far are stored."""
         self._post(self._changes.__setitem__, key, change)
 
-    def settle(self) -> Future[None]:
-        """Stores all that it has been given, so that a reader finds it."""
-        return self._post(self._save)
+    def settle(self, seconds: float) -> None:
+        """Waits a while for all that it has been given to be stored, so that a reader finds it."""
+        if len(self._database.writer) or self._changes or self._counts:
+            futures.wait([self._post(self._save)], seconds)
 
     def after(self, number: int, limit: int) -> list[tuple[int, Record]]:
         """Returns the frames after an id, each behind its own, also those that are only held."""

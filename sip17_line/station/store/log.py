@@ -6,9 +6,10 @@ from typing import Any
 
 import msgspec
 
+from sip17_line.reasons import Code, Reason
 from sip17_line.station.core import clock
 from sip17_line.station.core.classes import Classes
-from sip17_line.station.core.records import Outcome, Record
+from sip17_line.station.core.records import Outcome, Record, Review
 from sip17_line.station.store.database import Database
 
 NEVER = 2**62
@@ -27,10 +28,7 @@ _RUN = """
         decisions first
     WHERE first.id = (SELECT min(id) FROM decisions
         WHERE id >= (SELECT max(first) FROM runs WHERE first <= last.id))"""
-# msgspec leaves a default to the class, and would then not write it out.
-_DEFAULTS = {
-    f.name: f.default for f in dataclasses.fields(Record) if f.default is not dataclasses.MISSING
-}
+_DEFAULTS = {field.name: field.default for field in dataclasses.fields(Record)}
 _PADDING = "\t\n\r "
 _HAS_PART_ID = "d.part_id NOTNULL AND trim(d.part_id, char(9, 10, 13, 32)) = ?"
 
@@ -138,18 +136,21 @@ class Log:
         classes = self._classes()  # After the rows, so that it has each class that they name.
         for number, time, part_id, frame, outcome, class_id, plc, text, kind, *more in rows:
             version, threshold, answer, given, origin, key = more
-            fields = _DEFAULTS | msgspec.json.decode(text)
-            fields.update(id=number, time=clock.iso(time), part_id=part_id, frame=frame, plc=plc)
-            fields.update(outcome=outcome, has_image=kind is not None)
-            fields.update(version=version, threshold=threshold)
+            record = object.__new__(Record)  # A page's time would go to checking each field.
+            fields = vars(record)
+            fields.update(_DEFAULTS)
+            fields.update(msgspec.json.decode(text), id=number, time=clock.iso(time), plc=plc)
+            fields.update(part_id=part_id, frame=frame, outcome=Outcome(outcome), parts=())
+            fields.update(has_image=kind is not None, version=version, threshold=threshold)
             fields.update(class_id=class_id, class_name=classes.name_of(class_id))
+            if box := fields["box"]:
+                fields["box"] = tuple(box)
+            if why := fields["why"]:
+                fields["why"] = Reason(Code(why["code"]), why["values"])
             if answer:
-                said = {"answer": answer, "label": classes.name_of(given), "key": key}
-                fields["review"] = said | {"audit": origin == "audited"}
-            record = msgspec.convert(fields, Record)
+                fields["review"] = Review(answer, classes.name_of(given), origin == "audited", key)
             if outcome == Outcome.MULTIPLE:
-                parts = tuple(self._records("WHERE frame = ? ORDER BY d.id", number))
-                record = dataclasses.replace(record, parts=parts)
+                fields["parts"] = tuple(self._records("WHERE frame = ? ORDER BY d.id", number))
             yield record
 
 

@@ -67,7 +67,7 @@ def of_parts(counts: Sequence[Count]) -> tuple[dict[str, int], dict[int, int]]:
 
 def report(station: Station, since: int, until: int) -> Report:
     """Returns the report from `since` to just before `until`, or to now. Both are milliseconds."""
-    station.settled()
+    station.look(lambda: None)
     store, until = station.store, max(since, min(until, clock.now() + 1))
     counts, frames = store.counts.between(since, until), collections.Counter[str]()
     classes: dict[str, collections.Counter[str]] = collections.defaultdict(collections.Counter)

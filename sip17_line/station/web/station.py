@@ -1,9 +1,7 @@
 """The parts of a station that the routes use."""
 
-import contextlib
 import dataclasses
 from collections.abc import Callable
-from concurrent.futures import Future
 from typing import TypeVar
 
 from sip17_line.station.core.errors import Missing
@@ -35,22 +33,27 @@ class Station:
     updater: Updater
     auditor: Auditor
 
-    def settled(self, look: Callable[[], T] = lambda: None) -> T:  # type: ignore[assignment, return-value]
-        """Returns a look at the line's state, once the store holds all that happened before it."""
+    def settle(self) -> None:
+        """Waits until the store holds all that the line has done so far."""
+        if len(self.line.mailbox):
+            self.line.mailbox.call(lambda: None)
+        self.store.journal.settle(_SETTLE_SECONDS)
 
-        def work() -> tuple[T, Future[None]]:
+    def look(self, at: Callable[[], T]) -> T:
+        """Returns a look at the line's state, with the alarms and the store up to date."""
+
+        def work() -> T:
             self.line.attend()
-            return look(), self.store.journal.settle()
+            return at()
 
-        seen, stored = self.line.mailbox.call(work)
-        with contextlib.suppress(TimeoutError):
-            stored.result(_SETTLE_SECONDS)
+        seen = self.line.mailbox.call(work)
+        self.store.journal.settle(_SETTLE_SECONDS)
         return seen
 
     def status(self) -> Status:
         """Returns the station's state."""
         line, store = self.line, self.store
-        flow, setup, kept = self.settled(line.activity.flow), line.setup, store.counts.kept()
+        flow, setup, kept = self.look(line.activity.flow), line.setup, store.counts.kept()
         live = setup.live
         known = live.class_ids.values() if live else ()
         return Status(
@@ -76,7 +79,7 @@ class Station:
 
     def recorded(self, number: int) -> Record:
         """Returns a record, or refuses an id that has none."""
-        self.settled()
+        self.settle()
         if record := self.store.log.get(number):
             return record
         raise Missing(f"There is no decision {number}.")

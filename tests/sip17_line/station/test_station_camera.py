@@ -46,7 +46,7 @@ def test_each_part_of_a_video_is_logged_once_and_its_end_is_no_alarm(
     assert np.array([(r["across"], r["along"]) for r in rows]) == pytest.approx(
         np.array(centres), abs=0.02
     )
-    assert not client.json("/v1/status")["ready"]
+    eventually(lambda: not client.json("/v1/status")["ready"])
     assert {row["source"] for row in rows} == {"camera"} and client.alarms() == []
     frame = Image.open(io.BytesIO(client.get(f"/v1/decisions/{rows[0]['id']}/image").content))
     assert frame.size == (200, 120) and np.mean(frame.crop(rows[0]["box"])) < 120

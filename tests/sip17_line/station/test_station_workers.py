@@ -16,7 +16,7 @@ from sip17_line.station.outputs import modbus, mqtt
 from sip17_line.station.store import database
 
 
-def fail(*_):
+def fail(*_, **__):
     raise ZeroDivisionError("on purpose")
 
 

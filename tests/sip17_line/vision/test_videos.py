@@ -51,7 +51,9 @@ def test_an_export_for_photos_of_single_parts_takes_a_video_too(sip17, film, tmp
     assert status == 0 and [row["label"] for row in discs] == names[:-1]
     kept = [*tmp_path.glob("unlabelled/*.jpg")]
     assert cross["decision"] == "reject"
-    assert 0 < len(kept) <= [row["decision"] for row in rows].count("reject")  # Like frames are one.
+    assert (
+        0 < len(kept) <= [row["decision"] for row in rows].count("reject")
+    )  # Like frames are one.
 
 
 def test_a_video_that_breaks_off_says_so_after_its_parts(sip17, film):

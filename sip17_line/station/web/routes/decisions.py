@@ -6,14 +6,15 @@ import datetime
 import functools
 import time
 import zoneinfo
-from concurrent.futures import Executor
+from collections.abc import Callable
+from concurrent.futures import Executor, Future
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Query, Request, Response
-from starlette.concurrency import run_in_threadpool
 
 from sip17_line.station.core import clock
 from sip17_line.station.core.errors import Busy, Invalid
+from sip17_line.station.core.line import Receipt
 from sip17_line.station.core.records import Arrival, Outcome, Record
 from sip17_line.station.core.settings import MB
 from sip17_line.station.store.log import Filter
@@ -63,6 +64,19 @@ def router(station: Station, deciders: Executor) -> APIRouter:
     routes, line, store = APIRouter(tags=["decisions"]), station.line, station.store
     earlier_model = functools.lru_cache(1)(lambda model: store.versions.load(model).model)
 
+    def pass_on_failure(work: Future[None]) -> None:
+        if work.exception():  # The line's supervisor then raises the alarm.
+            line.mailbox.post(work.result)
+
+    async def answered(arrival: Arrival, receipt: Future[Receipt]) -> Response:
+        """As `Inspector.stored`, but no thread waits."""
+        record, stored = receipt.result() if receipt.done() else await asyncio.wrap_future(receipt)
+        if not stored.done():
+            await asyncio.wait(
+                [asyncio.wrap_future(stored)], timeout=station.inspector.patience(arrival)
+            )
+        return replies.as_json(stored.result() if stored.done() else record.stored(has_id=False))
+
     @routes.post("/v1/decisions", response_model=Record, openapi_extra=_UPLOAD)
     async def decide(request: Request) -> Response:
         """Decides on an image, sent as the body, as a form's one file, or as base64 in JSON.
@@ -72,11 +86,16 @@ def router(station: Station, deciders: Executor) -> APIRouter:
         body, most_bytes = await request.body(), line.settings.max_image_mb * MB
         arrived, query = time.monotonic(), request.scope["query_string"]
 
-        def work() -> Record:
+        def work() -> tuple[Arrival, Future[Receipt], Callable[[], None]]:
             data, part_id = uploads.read(body, request.headers, query, most_bytes)
-            return station.inspector.decide(Arrival("http", data, arrived, part_id))
+            arrival = Arrival("http", data, arrived, part_id)
+            return arrival, *station.inspector.submit(arrival)
 
-        return replies.as_json(await asyncio.get_running_loop().run_in_executor(deciders, work))
+        loop = asyncio.get_running_loop()
+        arrival, receipt, afterwards = await loop.run_in_executor(deciders, work)
+        answer = await answered(arrival, receipt)
+        loop.call_soon(lambda: deciders.submit(afterwards).add_done_callback(pass_on_failure))
+        return answer
 
     @routes.post("/v1/trigger", response_model=Record)
     async def trigger(
@@ -92,8 +111,7 @@ def router(station: Station, deciders: Executor) -> APIRouter:
         seconds = _TRIGGER_SECONDS + line.settings.trigger_delay_ms / 1000
         if not (await asyncio.wait([asyncio.wrap_future(own.receipt)], timeout=seconds))[0]:
             raise Busy("The camera's input is stuck; restart the station.")
-        stored = station.inspector.stored
-        return replies.as_json(await run_in_threadpool(stored, own.arrival, own.receipt.result()))
+        return await answered(own.arrival, own.receipt.result())
 
     @routes.get("/v1/report", response_model=report.Report, responses=replies.OR_CSV)
     def shift_report(
@@ -132,7 +150,7 @@ def router(station: Station, deciders: Executor) -> APIRouter:
 
         As CSV, by `format` or the `Accept` header, it holds all that match unless `limit` is given.
         """
-        station.settled()
+        station.settle()
         times, called = (_milliseconds(since), _milliseconds(until)), name or label
         classes = None if called is None else line.setup.classes.called(called)
         wanted = Filter(*times, part_id, decision, model, parts, classes, bool(name))

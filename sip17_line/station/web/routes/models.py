@@ -122,7 +122,7 @@ def router(station: Station) -> APIRouter:
             key = record.review.key if record.review else None
             return Named(id=record.id or 0, label=normal.name_of(record) or "", key=key)
 
-        station.settled()
+        station.settle()
         usual, doubtful = normal.sample(store, station.line)
         return Normal(parts=[*map(named, usual)], doubtful=[*map(named, doubtful)])
 

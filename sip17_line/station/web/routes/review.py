@@ -82,7 +82,7 @@ def router(station: Station) -> APIRouter:
     @routes.get("/v1/review")
     def queue(before: Before = None) -> Queue:
         """Returns the newest rejects in groups that look alike, and the audit's newest parts."""
-        station.settled()
+        station.settle()
         waiting, kept = store.reviews.waiting, store.counts.kept()
         rejects = waiting(Kind.REJECT, review.MOST_GROUPED, before)
         audits = waiting(Kind.AUDIT, _AUDITS, before)

@@ -46,7 +46,7 @@ def router(station: Station, demo: Controls | None) -> APIRouter:
     @routes.get("/v1/live", response_model=Live)
     def live() -> Response:
         """Returns the latest decisions, the rates and the counts."""
-        recent, name_of = station.settled(line.activity.recent), line.setup.classes.name_of
+        recent, name_of = station.look(line.activity.recent), line.setup.classes.name_of
         latest = [
             vars(record) | {"class_name": name_of(record.class_id)} for record in recent.latest
         ]
@@ -59,19 +59,19 @@ def router(station: Station, demo: Controls | None) -> APIRouter:
     @routes.post("/v1/live/restart", status_code=204)
     def restart_count() -> None:
         """Sets the counts of `/v1/live` to 0, as after emptying the bins. Nothing else changes."""
-        station.settled()
+        station.settle()
         store.counts.restart()
 
     @routes.get("/v1/alarms")
     def alarms(limit: Annotated[int, Query(ge=1, le=MOST_ALARMS)] = 100) -> list[Alarm]:
         """Returns the alarms that stand or stood, the newest first."""
-        station.settled()
+        station.look(lambda: None)
         return store.counts.alarms(limit)
 
     @routes.get("/v1/backup.zip", response_class=Response, responses=replies.ZIP)
     def download_backup(stack: Annotated[contextlib.ExitStack, Depends(_until_sent)]) -> Response:
         """Returns all that the station keeps as of this moment, for `sip17 restore`."""
-        station.settled()
+        station.settle()
         named = stack.enter_context(backup.snapshot(store.folder, store.scratch))
         return replies.download("backup.zip", replies.zipped(named.items()))
 
