@@ -76,7 +76,7 @@ class Sample:
             )
             squares = (looks * looks).sum(axis=1)
             apart = squares[: _HALF + 1, None] + squares - 2 * looks[: _HALF + 1] @ looks.T
-            nearest = np.partition(apart, 1, axis=1)[:, 1]
+            nearest = np.partition(apart, 1, axis=1)[:, 1].clip(0)  # A repeat may round below 0.
             if nearest[_HALF] <= 1.1 * nearest.min():
                 return
             del self._odd[nearest.argmin()]

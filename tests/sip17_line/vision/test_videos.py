@@ -157,3 +157,10 @@ def test_a_sample_is_bounded_and_keeps_a_part_that_is_seldom_there():
         sample.add(Frame(pixels, number / 5))
     kept = [cv2.imdecode(np.frombuffer(jpeg, np.uint8), 0) for jpeg in sample.jpegs()]
     assert 30 < len(kept) <= 48 and sum(pixels.min() < 50 for pixels in kept) == 1
+
+
+def test_a_sample_takes_frames_that_come_round_again():
+    sample, shots = Sample(), np.random.default_rng(0).integers(0, 256, (30, 24, 32, 3), np.uint8)
+    for number in range(400):
+        sample.add(Frame(shots[number % 30], number))
+    assert 24 < len(sample.jpegs()) <= 48
