@@ -184,9 +184,8 @@ class Handshake:
         return result.record.routed("taken", late, self._overrun)
 
     def _tell(self, result: _Result, caller: Caller, now: float) -> Record:
-        told = result.told[caller] = result.told.pop(caller, None) or _Told(
-            now, self._fate(result, now)
-        )
+        told = result.told.pop(caller, _Told(now, self._fate(result, now)))
+        result.told[caller] = told
         if len(result.told) > _MOST_TOLD:
             del result.told[next(iter(result.told))]
         return self._standing(result, told, now)
