@@ -21,6 +21,8 @@ _MOST = 1500  # Photos of a class that are compared at once.
 
 def find(features: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """Returns a number `[N]` for each photo, which its repeats share."""
+    if not len(labels):  # CAD files alone.
+        return np.arange(0)
     numbers, spread = np.arange(len(labels)), spread_of(features[:: 1 + len(labels) // _MOST])
     for label in np.unique(labels):
         own = np.flatnonzero(labels == label)

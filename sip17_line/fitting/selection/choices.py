@@ -174,7 +174,7 @@ class Chooser:
         errors: float = 2,
     ) -> Design:
         def wins(steps: Steps) -> bool:
-            noise = sum(step.var() / len(step) for step in steps if len(step)) ** 0.5
+            noise = sum(step.var() / len(step) for step in steps) ** 0.5
             return _gain(steps) > least + errors * noise
 
         # Where not even a faultless answer would win, none is worth computing.
