@@ -159,6 +159,8 @@ class _Level:
             return
         apart = value - self._baseline.by_class.get(label, self._baseline.overall)
         self.last = [*self.last[1 - WINDOW :], apart]
+        if not self.level and self.is_recovering:  # What is over by now needs no person.
+            return
         share = _CLEARS_AT if self.level else 1
         changes = ((self._change(n), limit) for n, limit in self._limits.items())
         self.level = max((c for c, limit in changes if abs(c) > share * limit), key=abs, default=0)

@@ -62,6 +62,11 @@ def test_a_camera_fault_raises_its_own_alarm_within_100_parts_and_clears(monitor
     assert monitor.alarms() == []
 
 
+def test_a_burst_that_is_over_before_a_window_is_full_raises_no_late_alarm(monitor, rng):
+    run(monitor, rng, 30, score=50)
+    assert run(monitor, rng, 100) == set()
+
+
 def test_unknown_parts_raise_the_reject_alarm_and_a_long_fault_clears_soon(monitor, rng):
     assert run(monitor, rng, 200, rejects=0.25) == {"reject_rate"}
     assert "cause is not known" in monitor.alarms()[0].cause
