@@ -24,7 +24,7 @@ def maps(backbone: Backbone, size: int, stages: int) -> tuple[Graph, list[str]]:
     """Returns a graph on uint8 `images` `[B, size, size, 3]`, and the maps up to a stage."""
     network = _on_bytes(backbone)
     network.stages = network.stages[:stages]
-    graph = _Integer(_Recorder(network).ranges(size))
+    graph = _Integer(_Recorder(network).ranges(size), size % 2 == 0)
     return graph, network.maps(graph, graph.pixels)
 
 
@@ -76,8 +76,9 @@ class _Recorder(_OnBytes):
 class _Integer(_OnBytes):
     """Rounds weights and results, in the pattern that runtimes turn into integer kernels."""
 
-    def __init__(self, ranges: np.ndarray) -> None:
+    def __init__(self, ranges: np.ndarray, is_even: bool) -> None:
         super().__init__()
+        self._is_even = is_even
         self._recorded = iter(ranges)
         self._steps = {self.pixels: 1.0}  # Of the tensors that are rounded.
         self._ranges: dict[str, np.ndarray] = {}  # Of those that wait to see if a ReLU follows.
@@ -87,12 +88,22 @@ class _Integer(_OnBytes):
         # A channel that training switched off keeps its bias, which must fit in 32 bits.
         step = np.maximum(step, np.abs(bias) / self._steps[x] / 2**30).astype(np.float32)
         whole = _whole(kernel / step[:, None, None, None])
+        unit, pads = step * np.float32(self._steps[x]), [pad] * 4
+        if x == self.pixels and self._is_even and (whole.shape[-1], stride) == (7, 2):
+            # The same sums over squares of 2x2 pixels: three channels get no fast kernel.
+            whole = np.pad(whole, ((0, 0), (0, 0), (1, 0), (1, 0))).reshape(-1, 3, 4, 2, 4, 2)
+            whole = whole.transpose(0, 3, 5, 1, 2, 4).reshape(-1, 12, 4, 4)
+            x, stride, pads = self._squares(), 1, [2, 2, 1, 1]
         weights = self("DequantizeLinear", whole, step, np.zeros(len(step), np.int8), axis=0)
-        step = step * np.float32(self._steps[x])
-        offsets = self("DequantizeLinear", np.rint(bias / step).astype(np.int32), step, axis=0)
-        return self._waiting(
-            self("Conv", x, weights, offsets, strides=[stride] * 2, pads=[pad] * 4)
-        )
+        offsets = self("DequantizeLinear", np.rint(bias / unit).astype(np.int32), unit, axis=0)
+        return self._waiting(self("Conv", x, weights, offsets, strides=[stride] * 2, pads=pads))
+
+    def _squares(self) -> str:
+        """Returns the pixels at half the size, with the 12 values of each square as channels."""
+        rows = (self("Slice", "images", [first], [2**30], [1], [2]) for first in (0, 1))
+        squares = self.concat([self("Reshape", own, [0, 0, -1, 6]) for own in rows])
+        planes = self("Transpose", squares, perm=[0, 3, 1, 2])
+        return self("DequantizeLinear", planes, 1.0, np.uint8(_GREY))
 
     def add(self, x: str, y: str) -> str:
         x, y = (t if t in self._steps else self._signed(t) for t in (x, y))
