@@ -25,7 +25,7 @@ def maps(backbone: Backbone, size: int, stages: int) -> tuple[Graph, list[str]]:
     network = _on_bytes(backbone)
     network.stages = network.stages[:stages]
     graph = _Integer(_Recorder(network).ranges(size), size % 2 == 0)
-    return graph, network.maps(graph, graph.pixels)
+    return graph, network.maps(graph, "images")
 
 
 def _on_bytes(backbone: Backbone) -> ResNet:
@@ -42,8 +42,10 @@ def _on_bytes(backbone: Backbone) -> ResNet:
 class _OnBytes(Graph):
     def __init__(self) -> None:
         super().__init__("b")
-        planes = self("Transpose", "images", perm=[0, 3, 1, 2])
-        self.pixels = self("DequantizeLinear", planes, 1.0, np.uint8(_GREY))
+
+    def _planes(self, x: str) -> str:
+        planes = self("Transpose", x, perm=[0, 3, 1, 2])
+        return self("DequantizeLinear", planes, 1.0, np.uint8(_GREY))
 
 
 class _Recorder(_OnBytes):
@@ -52,7 +54,7 @@ class _Recorder(_OnBytes):
     def __init__(self, network: ResNet) -> None:
         super().__init__()
         self._results: list[str] = []
-        network.maps(self, self.pixels)
+        network.maps(self, self._planes("images"))
 
     def conv(self, x: str, kernel: np.ndarray, bias: np.ndarray, stride: int, pad: int) -> str:
         self._results.append(super().conv(x, kernel, bias, stride, pad))
@@ -80,7 +82,7 @@ class _Integer(_OnBytes):
         super().__init__()
         self._is_even = is_even
         self._recorded = iter(ranges)
-        self._steps = {self.pixels: 1.0}  # Of the tensors that are rounded.
+        self._steps = {"images": 1.0}  # Of the tensors that are rounded.
         self._ranges: dict[str, np.ndarray] = {}  # Of those that wait to see if a ReLU follows.
 
     def conv(self, x: str, kernel: np.ndarray, bias: np.ndarray, stride: int, pad: int) -> str:
@@ -89,11 +91,13 @@ class _Integer(_OnBytes):
         step = np.maximum(step, np.abs(bias) / self._steps[x] / 2**30).astype(np.float32)
         whole = _whole(kernel / step[:, None, None, None])
         unit, pads = step * np.float32(self._steps[x]), [pad] * 4
-        if x == self.pixels and self._is_even and (whole.shape[-1], stride) == (7, 2):
+        if x == "images" and self._is_even and (whole.shape[-1], stride) == (7, 2):
             # The same sums over squares of 2x2 pixels: three channels get no fast kernel.
             whole = np.pad(whole, ((0, 0), (0, 0), (1, 0), (1, 0))).reshape(-1, 3, 4, 2, 4, 2)
             whole = whole.transpose(0, 3, 5, 1, 2, 4).reshape(-1, 12, 4, 4)
             x, stride, pads = self._squares(), 1, [2, 2, 1, 1]
+        elif x == "images":
+            x = self._planes(x)
         weights = self("DequantizeLinear", whole, step, np.zeros(len(step), np.int8), axis=0)
         offsets = self("DequantizeLinear", np.rint(bias / unit).astype(np.int32), unit, axis=0)
         return self._waiting(self("Conv", x, weights, offsets, strides=[stride] * 2, pads=pads))
@@ -101,9 +105,7 @@ class _Integer(_OnBytes):
     def _squares(self) -> str:
         """Returns the pixels at half the size, with the 12 values of each square as channels."""
         rows = (self("Slice", "images", [first], [2**30], [1], [2]) for first in (0, 1))
-        squares = self.concat([self("Reshape", own, [0, 0, -1, 6]) for own in rows])
-        planes = self("Transpose", squares, perm=[0, 3, 1, 2])
-        return self("DequantizeLinear", planes, 1.0, np.uint8(_GREY))
+        return self._planes(self.concat([self("Reshape", own, [0, 0, -1, 6]) for own in rows]))
 
     def add(self, x: str, y: str) -> str:
         x, y = (t if t in self._steps else self._signed(t) for t in (x, y))

@@ -6,7 +6,7 @@ and is not detected goes to a person.
 
 import dataclasses
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -20,6 +20,7 @@ from sip17_line.vision.pictures import (
     light_in,
     painted_over,
     plain_of,
+    ranked,
     relit,
     resized,
 )
@@ -132,44 +133,51 @@ class Background:
         """Returns where an RGB frame is unlike the background."""
         return self._compared(frame)[1]
 
-    def blobs(
-        self, frame: np.ndarray, known: np.ndarray | None = None, least: float = _LEAST_AREA
+    def blobs(self, frame: np.ndarray) -> list[Blob]:
+        """Returns what stands out in an RGB frame of any size, in the background's own pixels."""
+        frame = resized(frame, self.size)
+        change, differs = self._compared(frame)
+        return [
+            blob._replace(outline=blob.outline + corner)
+            for place, corner, inside in _patches(differs, _LEAST_AREA)
+            for blob in _bodies(frame[place], change[place], inside)
+        ]
+
+    def strays(
+        self, frame: np.ndarray, parts: Sequence[np.ndarray], lane: np.ndarray | bool = True
     ) -> list[Blob]:
-        """Returns what stands out in an RGB frame, in the background's own pixels.
+        """Returns what stands out besides these outlines, but for specks, seams and shadows.
 
         Args:
-            frame: Of any size.
-            known: A mask of what is explained already.
-            least: The least area.
+            frame: RGB, of any size.
+            parts: Outlines in the background's own pixels, as are those that it returns.
+            lane: A mask, beside which nothing is sought.
         """
         frame = resized(frame, self.size)
         change, differs = self._compared(frame)
-        known = np.zeros(differs.shape, np.uint8) if known is None else known
-        found = []
-        for patch in outlines.traced(_closed(differs, 1)):
-            if len(patch) > 8 and cv2.contourArea(patch) >= least:
-                place, corner = outlines.around(patch, 4, frame.shape)
-                inside = outlines.filled([patch - corner], frame[place].shape)
-                if np.count_nonzero(inside > known[place]) < max(least, 0.5 * inside.sum()):
-                    continue
-                for blob in _bodies(frame[place], change[place], inside):
-                    own = outlines.filled([blob.outline], inside.shape) > 0
-                    if own.sum() >= least and known[place][own].mean() < 0.1:
-                        found.append(blob._replace(outline=blob.outline + corner))
-        return found
-
-    def strays(self, frame: np.ndarray, parts: Sequence[np.ndarray]) -> list[Blob]:
-        """Returns what stands out besides these outlines, but for specks, seams and shadows."""
         hulls = [cv2.convexHull(part)[:, 0] for part in parts]
-        known = cv2.dilate(outlines.filled(hulls, self.pixels.shape), np.ones((7, 7)))  # Shadows.
-        blobs = self.blobs(frame, known, _LEAST_STRAY * known.size)
-        blobs = [b for b in blobs if b.width > _SEAM * max(self.size) and b.contrast > _SOFT]
+        known = cv2.dilate(outlines.filled(hulls, frame.shape), np.ones((7, 7))) > 0  # Shadows.
+        least, thinnest, is_free = _LEAST_STRAY * known.size, _SEAM * max(self.size), lane & ~known
+        blobs = []
+        for place, corner, inside in _patches(differs, least):
+            is_in = inside > 0
+            if np.count_nonzero(is_in & ~known[place]) < max(least, 0.5 * np.count_nonzero(is_in)):
+                continue
+            # Outlining takes long, and most patches are too thin or too soft to be worth it.
+            is_open = is_in & is_free[place]
+            if outlines.depth(is_open).max() < 0.4 * thinnest:
+                continue
+            if np.count_nonzero(is_open & (_edges(change[place]) > _SOFT)) < thinnest:
+                continue
+            for blob in _bodies(frame[place], change[place], inside):
+                own = known[place][outlines.filled([blob.outline], inside.shape) > 0]
+                is_solid = len(own) >= least and blob.width > thinnest and blob.contrast > _SOFT
+                if is_solid and own.mean() < 0.1:
+                    blobs.append(blob._replace(outline=blob.outline + corner))
         if not any(outlines.cut_edges(blob.outline, known.shape, 2).any() for blob in blobs):
             return blobs
         # What reaches the edge and has colours that lie nearby is a rail, of a camera that moved.
-        colours = self._colours + self.difference(frame)
-        reach = np.ones((1 + 2 * round(_BUMP * max(self.size)),) * 2)
-        low, high = cv2.erode(self._colours, reach), cv2.dilate(self._colours, reach)
+        colours, (low, high) = self._colours + self.difference(frame), self._nearby
         is_new = greatest(np.maximum(low - colours, colours - high) / self.spread) > _SPREADS
         return [
             blob
@@ -196,7 +204,7 @@ class Background:
         """Returns whether a frame shows nothing of the scene: it is dark, glaring or covered."""
         now, then = (colours_of(resized(x, (24, 18)))[..., 0] for x in (frame, self.pixels))
         gain = (np.exp(now).mean() - 12) / (np.exp(then).mean() - 12)
-        if gain < 1 / _MOST_GAIN or (gain > 1.5 and np.median(now) > LOG[250]):
+        if gain < 1 / _MOST_GAIN or (gain > 1.5 and ranked(now.ravel(), 0.5) > LOG[250]):
             return True
         # A lamp changes the shading slowly, so only what is finer than that must still be there.
         now, then = (abs(x - cv2.blur(x, (5, 5))) for x in (now, then))
@@ -207,13 +215,18 @@ class Background:
     def _compared(self, frame: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         change = cv2.GaussianBlur(self.difference(frame), (3, 3), 0.7)
         far = greatest(abs(change) / self.spread)
-        few = far[::6, ::6].ravel()
-        noise = 2 * np.partition(few, len(few) // 4)[len(few) // 4]  # A frame may be noisier.
+        noise = 2 * ranked(far[::6, ::6].ravel(), 0.25)  # A frame may be noisier.
         return change, far > _SPREADS * max(noise, 1)
 
     @functools.cached_property
     def _colours(self) -> np.ndarray:
         return colours_of(self.pixels)
+
+    @functools.cached_property
+    def _nearby(self) -> tuple[np.ndarray, np.ndarray]:
+        """The least and greatest colours that a knock against the camera brings to each pixel."""
+        reach = np.ones((1 + 2 * round(_BUMP * max(self.size)),) * 2)
+        return cv2.erode(self._colours, reach), cv2.dilate(self._colours, reach)
 
 
 def strong(blobs: Sequence[Blob], usual: float | None = None, share: float = _WEAKER) -> list[Blob]:
@@ -233,14 +246,28 @@ def backdrop(pixels: np.ndarray, background: Background | None) -> np.ndarray:
     return cv2.resize(lit.clip(0, 255).astype(np.uint8), pixels.shape[1::-1])
 
 
+def _patches(
+    differs: np.ndarray, least: float
+) -> Iterator[tuple[outlines.Place, np.ndarray, np.ndarray]]:
+    """Yields the box round each patch with the `least` area, its corner, and the patch in it."""
+    for patch in outlines.traced(_closed(differs, 1)):
+        if len(patch) > 8 and cv2.contourArea(patch) >= least:
+            place, corner = outlines.around(patch, 4, differs.shape)
+            yield place, corner, outlines.filled([patch - corner], differs[place].shape)
+
+
+def _edges(change: np.ndarray) -> np.ndarray:
+    across, down = (cv2.Sobel(change, -1, *axis, scale=0.25) ** 2 for axis in ((1, 0), (0, 1)))
+    brightness, *hues = cv2.split(across + down)
+    return np.sqrt(np.maximum(brightness, 2 * np.maximum(*hues)))
+
+
 def _bodies(pixels: np.ndarray, change: np.ndarray, patch: np.ndarray) -> list[Blob]:
     """Returns what has a sharp outline within a patch that differs from the background."""
-    across, down = (cv2.Sobel(change, -1, *axis, scale=0.25) ** 2 for axis in ((1, 0), (0, 1)))
-    edges = np.sqrt(greatest((across + down) * np.array([1, 2, 2], np.float32)))
-    near = cv2.dilate(patch, np.ones((3, 3))) > 0
-    sharp = near & (edges > max(_SHARP * np.quantile(edges[near], 0.97), _FAINT))
+    edges, near = _edges(change), cv2.dilate(patch, np.ones((3, 3))) > 0
+    sharp = near & (edges > max(_SHARP * ranked(edges[near], 0.97), _FAINT))
     far = greatest(abs(change))
-    sharp |= near & (far > 0.6 * np.quantile(far[near], 0.97))
+    sharp |= near & (far > 0.6 * ranked(far[near], 0.97))
     sharp = _closed(sharp, round(0.08 * np.count_nonzero(patch) ** 0.5))
     solid = outlines.filled(outlines.traced(sharp), patch.shape)
     blobs = []
@@ -250,7 +277,7 @@ def _bodies(pixels: np.ndarray, change: np.ndarray, patch: np.ndarray) -> list[B
         outline = outlines.between(pixels, inside, (~near & ~inside) | others)
         if outline is not None and outlines.area(outline) >= _LEAST_AREA:
             outline = _without_shadow(outline, change)
-            contrast = float(np.median(edges[outline[:, 1], outline[:, 0]]))
+            contrast = float(ranked(edges[outline[:, 1], outline[:, 0]], 0.5))
             blobs.append(Blob(outline, contrast, outlines.width(outline)))
     return blobs
 
@@ -271,12 +298,12 @@ def _without_shadow(outline: np.ndarray, change: np.ndarray) -> np.ndarray:
 
 
 def _quantile(arrays: Sequence[np.ndarray], share: float) -> np.ndarray:
-    ranked = np.sort(np.stack(arrays, axis=-1), kind="stable")
-    return ranked[..., int(share * len(arrays))].copy()
+    in_order = np.sort(np.stack(arrays, axis=-1), kind="stable")
+    return in_order[..., int(share * len(arrays))].copy()
 
 
 def _closed(mask: np.ndarray, radius: int) -> np.ndarray:
     """Returns a mask with its gaps filled, but not those to the picture's edge."""
-    padded = np.pad(mask.view(np.uint8), radius + 1)
+    padded = outlines.padded(mask, radius + 1)
     closed = outlines.depth(outlines.grown(padded, radius + 0.5)) > radius + 0.5
     return closed[radius + 1 : -radius - 1, radius + 1 : -radius - 1] | mask

@@ -62,6 +62,8 @@ class Detector:
         fits = self.roi.shape in ((0,), (4,)) and self.size.shape in ((0,), (2,))
         if not fits or self.belt.shape != (3,) or self.cut_edges.shape != (4,):
             raise ValueError("'roi', 'size', 'belt' and 'cut_edges' do not fit")
+        if self.background and self.lane.shape not in ((1, 1), self.background.pixels.shape[:2]):
+            raise ValueError("'lane' and 'pixels' do not fit")
 
     @property
     def finds_parts(self) -> bool:
@@ -92,7 +94,7 @@ class Detector:
         found = []
         for outline, flaw in zip(parts, flaws, strict=True):
             cut = outlines.cut_edges(outline, pixels.shape, 1.5)
-            edges = np.r_[outline.min(axis=0), outline.max(axis=0) + 1] * np.tile(scale, 2)
+            edges = np.add(outlines.bounds(outline), (0, 0, 1, 1)) * (*scale, *scale)
             box = np.where(cut, region, np.rint(edges) + region[:2] * 2).astype(int)
             found.append(
                 Detection(
@@ -186,6 +188,7 @@ class Detector:
         if not (self.network and self.background):
             return []
         scale = np.divide(self.background.size, pixels.shape[1::-1])
-        strays = self.background.strays(pixels, [outlines.scaled(part, scale) for part in parts])
+        known = [outlines.scaled(part, scale) for part in parts]
+        strays = self.background.strays(pixels, known, self.lane)
         found = [outlines.scaled(b.outline, 1 / scale) for b in strong(strays, self.strength, 1)]
         return [outline for outline in found if self._is_on_belt(outline, pixels)]

@@ -1,13 +1,13 @@
 """Outlines of parts, as polygons `[N, 2]` of x and y, and the masks that they enclose."""
 
+import math
+
 import cv2
 import numpy as np
-from PIL import Image
 
 Place = tuple[slice, slice]  # The rows and columns of a box.
 
 _BAND = 0.2  # Of a part's width: how far from a detector's outline the true edge is sought.
-_FINEST = 640  # A larger part is refined at this many pixels, which is finer than any edge.
 
 
 def traced(mask: np.ndarray, offset: tuple[int, int] = (0, 0)) -> list[np.ndarray]:
@@ -24,16 +24,28 @@ def filled(outlines: list[np.ndarray], shape: tuple[int, ...]) -> np.ndarray:
     return mask
 
 
+def padded(mask: np.ndarray, width: int) -> np.ndarray:
+    """Returns a uint8 mask with a border of 0."""
+    return cv2.copyMakeBorder(mask.view(np.uint8), width, width, width, width, cv2.BORDER_CONSTANT)
+
+
 def scaled(outline: np.ndarray, factor: float | np.ndarray) -> np.ndarray:
     """Returns an outline in the pixels of a resized picture."""
     return ((outline + 0.5) * factor - 0.5).astype(np.float32)
 
 
+def bounds(outline: np.ndarray) -> list[float]:
+    """Returns the least x and y, and the greatest."""
+    rows = np.ascontiguousarray(outline.T)
+    return [*rows.min(axis=1).tolist(), *rows.max(axis=1).tolist()]
+
+
 def around(outline: np.ndarray, margin: int, shape: tuple[int, ...]) -> tuple[Place, np.ndarray]:
     """Returns an outline's box with a margin, and that box's corner as x and y."""
-    low = np.maximum(np.floor(outline.min(axis=0)).astype(int) - margin, 0)
-    high = np.minimum(np.ceil(outline.max(axis=0)).astype(int) + margin + 1, shape[1::-1])
-    return (slice(low[1], high[1]), slice(low[0], high[0])), low
+    left, top, right, bottom = bounds(outline)
+    left, top = (max(math.floor(low) - margin, 0) for low in (left, top))
+    right, bottom = (math.ceil(high) + margin + 1 for high in (right, bottom))
+    return np.s_[top : min(bottom, shape[0]), left : min(right, shape[1])], np.array([left, top])
 
 
 def depth(mask: np.ndarray) -> np.ndarray:
@@ -73,8 +85,8 @@ def agreement(one: np.ndarray, other: np.ndarray) -> float:
 
 def cut_edges(outline: np.ndarray, shape: tuple[int, ...], slack: float = 0.5) -> np.ndarray:
     """Returns whether it reaches the left, top, right and bottom edge of a picture."""
-    far = np.subtract(shape[1::-1], 1)
-    return np.r_[outline.min(axis=0) <= slack, outline.max(axis=0) >= far - slack]
+    left, top, right, bottom = bounds(outline)
+    return np.array([left, top, shape[1] - 1 - right, shape[0] - 1 - bottom]) <= slack
 
 
 def grown(mask: np.ndarray, radius: float) -> np.ndarray:
@@ -87,7 +99,7 @@ def between(pixels: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.n
 
     A shadow fades in slowly, and so is left outside.
     """
-    markers = np.pad(np.where(inside, 1, 2 * outside).astype(np.int32), 1)
+    markers = padded(np.where(inside, 1, 2 * outside).astype(np.uint8), 1).astype(np.int32)
     cv2.watershed(cv2.copyMakeBorder(pixels, 1, 1, 1, 1, cv2.BORDER_REPLICATE), markers)
     return max(traced(markers[1:-1, 1:-1] == 1), key=cv2.contourArea, default=None)
 
@@ -102,13 +114,3 @@ def snapped(pixels: np.ndarray, outline: np.ndarray) -> np.ndarray:
     smooth = cv2.GaussianBlur(pixels[place], (0, 0), max(0.6, band / 8))
     found = between(smooth, (inner > band) | ridge, ~grown(mask, band))
     return outline if found is None else found + corner
-
-
-def refined(picture: Image.Image, outline: np.ndarray) -> np.ndarray:
-    """Returns a detection's outline moved onto the part's edge at full resolution, as float32."""
-    extent = int(np.ptp(outline, axis=0).max())
-    (rows, columns), corner = around(outline, extent // 4 + 4, picture.size[::-1])
-    step = 1 + extent // _FINEST
-    crop = picture.crop((columns.start, rows.start, columns.stop, rows.stop)).reduce(step)
-    found = snapped(np.asarray(crop.convert("RGB")), scaled(outline - corner, 1 / step))
-    return (scaled(found, step) + corner).astype(np.float32)

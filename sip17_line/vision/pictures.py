@@ -12,6 +12,7 @@ from sip17_line.vision.detections import Box
 GRID = 16  # The network's coarsest stride.
 LOG = np.log(np.arange(256, dtype=np.float32) + 16)  # Black has no gain.
 
+_RIDGE = 0.02 * np.eye(6, dtype=np.float32)
 _OPPONENT = np.array([[1 / 3, 1 / 3, 1 / 3], [0.5, -0.5, 0], [0.25, 0.25, -0.5]], np.float32)
 
 
@@ -66,15 +67,21 @@ def greatest(values: np.ndarray) -> np.ndarray:
     return functools.reduce(cv2.max, cv2.split(values))
 
 
+def ranked(values: np.ndarray, share: float) -> np.ndarray:
+    """Returns about a quantile along the first axis, in a tenth of the time that NumPy's takes."""
+    rank = int(share * len(values))
+    return np.partition(values, rank, axis=0)[rank]
+
+
 def light_in(change: np.ndarray) -> np.ndarray:
     """Returns the light in a change `[h, w, 3]`: a quadratic, fitted to where no part is."""
     terms, values = _powers(*change.shape[:2]), change.reshape(-1, 3)
-    surface = np.median(values, axis=0)
+    surface = ranked(values, 0.5)
     for count in (3, 6, 6):  # A plane first, since a curved surface could bend to a large part.
-        miss = greatest(abs(values - surface)[None])[0]
-        shown = terms[:count] * (miss <= 3 * np.partition(miss, len(miss) // 4)[len(miss) // 4])
-        weights = np.linalg.solve(shown @ shown.T + 0.02 * np.eye(count), shown @ values)
-        surface = terms[:count].T @ weights.astype(np.float32)
+        miss = np.maximum.reduce(np.abs((values - surface).T, order="C"))
+        shown = terms[:count] * (miss <= 3 * ranked(miss, 0.25))
+        squares = shown @ shown.T + _RIDGE[:count, :count]
+        surface = terms[:count].T @ cv2.solve(squares, shown @ values)[1]
     return surface.reshape(change.shape)
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import cv2
 import numpy as np
 
-from sip17_line.vision.outlines import area, around, depth, filled, grown, traced
-from sip17_line.vision.pictures import colours_of
+from sip17_line.vision.outlines import area, around, depth, filled, grown, padded, traced
+from sip17_line.vision.pictures import colours_of, ranked
 
 _SURE, _LEAST_EVIDENCE = 3.0, 30.0  # A part's logits, each at most the first, sum to the second.
 _EDGE = 0.1  # An outline with this `edge_of` is always sharp enough.
@@ -96,7 +96,7 @@ def edge_of(pixels: np.ndarray, outline: np.ndarray) -> float:
         axis=1
     )
     steps = _steps(cv2.GaussianBlur(pixels[place], (5, 5), 1.2))  # Without the belt's grain.
-    return 1.4 * float(np.median(steps[y, x][is_free])) if is_free.any() else 1.0
+    return 1.4 * float(ranked(steps[y, x][is_free], 0.5)) if is_free.any() else 1.0
 
 
 def _steps(pixels: np.ndarray) -> np.ndarray:
@@ -109,10 +109,12 @@ def _steps(pixels: np.ndarray) -> np.ndarray:
 def _smooth(mask: np.ndarray) -> np.ndarray:
     """Returns a mask's outline without the spurs that are far thinner than it."""
     outline = max(traced(mask), key=len)
-    solid = np.pad(filled([outline], mask.shape), 1)
+    solid = padded(filled([outline], mask.shape), 1)
     inner = depth(solid)
     body = grown(inner > (radius := 0.22 * inner.max()), radius + 1) & (solid > 0)
-    is_whole = len(bodies := traced(body, (-1, -1))) == 1 and body.sum() > 0.85 * solid.sum()
+    is_whole = len(bodies := traced(body, (-1, -1))) == 1 and np.count_nonzero(
+        body
+    ) > 0.85 * np.count_nonzero(solid)
     return bodies[0] if is_whole else outline
 
 

@@ -1,11 +1,12 @@
 """Times the detector, and plays films to a station.
 
-    python tests/benchmarks/finder.py DATA SCRATCH [learning] [detecting] [pace] [memory]
+    python tests/benchmarks/finder.py DATA SCRATCH [learning] [detecting] [large] [pace] [memory]
 
 DATA is the shared data. SCRATCH keeps the fit and the films for the next run.
 """
 
 import dataclasses
+import io
 import os
 import subprocess
 import sys
@@ -19,7 +20,7 @@ import films
 import httpx
 import numpy as np
 
-from sip17_line import onnx_model
+from sip17_line import Classifier, onnx_model
 from sip17_line.capture import videos
 from sip17_line.station import server
 from sip17_line.station.core.settings import Settings
@@ -75,6 +76,48 @@ def detecting(data, _):
     print(f"640x480: {ours:.1f} ms, or {ours / theirs:.2f} decisions of YOLO11n-cls (at most 3).")
 
 
+def enlarged(path):
+    """Returns a frame as a JPEG of 5 megapixels, with a sensor's noise."""
+    pixels = cv2.resize(cv2.imread(str(path)), (2592, 1944), interpolation=cv2.INTER_CUBIC)
+    noise = cv2.randn(np.empty(pixels.shape, np.int8), (0, 0, 0), (2, 2, 2))
+    return cv2.imencode(".jpg", cv2.add(pixels, noise, dtype=cv2.CV_8U), [1, 90])[1].tobytes()
+
+
+def large(data, scratch):
+    """A 5-megapixel frame, beside its decoding, and a detection and a decision at 640x480."""
+    cv2.setNumThreads(1)
+    if not (scratch / "large/report.html").exists():
+        for path in [*find_images(data / "belt_frames/train")][::3]:
+            (folder := scratch / "large_frames" / path.parent.name).mkdir(
+                parents=True, exist_ok=True
+            )
+            (folder / path.name).write_bytes(enlarged(path))
+        sip17("fit", scratch / "large_frames", "--frames", f"--output_dir={scratch / 'large'}")
+    classifier, times = Classifier.load(scratch / "large"), []
+    detector = dataclasses.replace(classifier.finder, size=np.array([640, 480]))
+    for path in [*find_images(data / "belt_frames/later")][::3]:
+        jpeg, frame, close_up = enlarged(path), read_picture(path), io.BytesIO()
+        if len(found := detector.find(frame)) != 1:
+            continue
+        detector.crop(frame, found[0]).save(close_up, "JPEG", quality=90)
+        marks = [time.thread_time()]
+        classifier.decide(io.BytesIO(jpeg))
+        marks.append(time.thread_time())
+        read_picture(io.BytesIO(jpeg))
+        marks.append(time.thread_time())
+        detector.find(frame)
+        marks.append(time.thread_time())
+        classifier.judge(read_picture(io.BytesIO(close_up.getvalue())))
+        times.append(np.diff([*marks, time.thread_time()]))
+    whole, decoding, detection, decision = 1000 * np.median(times, axis=0)
+    print(
+        f"5 megapixels: {whole:.1f} ms (at most {decoding + detection + 2 * decision:.1f}:", end=" "
+    )
+    print(
+        f"{decoding:.1f} to decode, {detection:.1f} to detect and twice {decision:.1f} to decide)."
+    )
+
+
 def sorter_film(data, count, parts_a_second):
     pieces = [*map(films.from_photo, find_images(data / "sorter_photos/test"))]
     return films.Film(data, pieces, count, 2, stops=False, parts_a_second=parts_a_second)
@@ -115,7 +158,7 @@ def memory(data, scratch):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (learning, detecting, pace, memory)}
+    parts = {part.__name__: part for part in (learning, detecting, large, pace, memory)}
     if len(sys.argv) < 3 or set(sys.argv[3:]) - set(parts):
         sys.exit(__doc__)
     Path(sys.argv[2]).mkdir(exist_ok=True)

@@ -101,7 +101,7 @@ def test_a_shadow_is_no_part_nor_in_an_outline(detector):
     picture.paste(0, mask=shade.filter(ImageFilter.GaussianBlur(5)))
     ImageDraw.Draw(picture).ellipse((100, 100, 149, 149), BLUE)
     assert_boxes(found := detector.find(picture), [DISC])
-    exact = outlines.refined(picture, found[0].outline)
+    exact = outlines.snapped(np.asarray(picture), found[0].outline)
     assert outlines.area(exact) == pytest.approx(np.pi * 25**2, rel=0.08)
     picture = belt()
     picture.paste(0, mask=shade.filter(ImageFilter.GaussianBlur(14)))
