@@ -3,8 +3,7 @@
 All layouts pool before bias and ReLU, which commute with max-pooling and then touch a quarter of
 the values. A stage is split in pieces so that BatchEnsemble's members can share the first one.
 
-On a CPU, im2col products, space-to-depth convolutions and smaller blocks of the batch are no faster
-than these.
+On a CPU, im2col products, other tiles and smaller blocks of the batch are no faster than these.
 """
 
 import functools
@@ -16,8 +15,6 @@ from baselines.backend import tf
 
 FILTERS = (6, 16)
 KERNEL_SIZES = (5, 3)
-_LANES = 16  # float32 values in an AVX-512 register, and two AVX2 registers' worth.
-_LARGEST_CACHED_BATCH = 256
 _AVX2, _AVX512 = ("AVX2", "X86_V3"), ("AVX512F", "X86_V4")  # NumPy 2.4 renamed them.
 
 
@@ -54,117 +51,95 @@ class Plain:
 
 
 class Tiled(Plain):
-    """The batch as one volume `[1, H, tiles, B, tile * C]`, for oneDNN on a CPU.
+    """The batch as one volume `[1, rows, tiles, B, channels]`, for oneDNN on a CPU.
 
     oneDNN vectorises over channels and loops along a row, and LeNet has few channels and short
-    rows. So neighbouring columns, a tile, are moved into the channels, and the batch becomes the
-    row. The batch size must be known when the graph is traced.
+    rows. So a tile of 2x4 pixels is moved into the channels, and the batch becomes the row. A
+    tile's 48 outputs fill whole vectors. The batch size must be known when the graph is traced.
     """
 
     def __init__(self, *slots: tf.Tensor) -> None:
         self.slots = len(slots)
         self.batch, side, _, self.channels = slots[0].shape
         self.tiles = side // 4
-        side = 4 * self.tiles
-        images = tf.slice(tf.stack(slots, axis=1), [0] * 5, [-1, -1, side, side, -1])
-        images = tf.reshape(images, [self.batch * self.slots, -1, 4 * self.channels])
-        images = tf.transpose(images, [1, 0, 2])  # [H * tiles, B * slots, 4 * C]
-        self.images = tf.reshape(images, [1, side, self.tiles * self.batch, -1])
+        rows, side = 2 * self.tiles, 4 * self.tiles
+
+        def tiled(images: tf.Tensor) -> tf.Tensor:
+            images = tf.slice(images, [0] * 4, [-1, side, side, -1])
+            images = tf.reshape(images, [self.batch, rows, 2, self.tiles, -1])
+            return tf.transpose(images, [1, 3, 0, 2, 4])
+
+        # Each slot's tile lies beside the others', which is cheaper than to mix their channels.
+        images = tf.stack([tiled(images) for images in slots], axis=2)
+        self.images = tf.reshape(images, [1, rows, self.tiles * self.slots, self.batch, -1])
 
     def convolve(self, kernel: tf.Tensor) -> tf.Tensor:
-        # Columns 0 and 2 of a tile fill one vector and columns 1 and 3 the next, so that pooling
-        # compares whole vectors.
-        kernel = _shifted(kernel, (0, 2, 1, 3))
-        kernel = tf.reshape(kernel, [-1, 4, self.slots, self.channels * 4 * FILTERS[0]])
-        kernel = tf.reshape(tf.transpose(kernel, [0, 2, 1, 3]), [-1, 2 * FILTERS[0]])
-        kernel = tf.pad(kernel, [[0, 0], [0, _LANES - 2 * FILTERS[0]]])
-        return self._convolve(self.images, tf.reshape(kernel, [KERNEL_SIZES[0], 2, -1, 2 * _LANES]))
+        # The four pixels that are pooled come first, so that pooling compares whole vectors.
+        pixels = [(y, x + pair) for y in (0, 1) for x in (0, 1) for pair in (0, 2)]
+        kernel = tf.reshape(_shifted(kernel, pixels, (6, 8)), [8, 3, 2, 2, 4, self.slots, -1, 6])
+        kernel = tf.transpose(kernel, [1, 3, 5, 2, 4, 6, 0, 7])
+        kernel = tf.reshape(kernel, [3, 2 * self.slots, 8 * self.channels, 8 * FILTERS[0]])
+        maps = _convolve(self.images, kernel, self.slots)
+        return tf.reshape(maps, [1, maps.shape[1], -1, 2 * FILTERS[0]])
 
     def pool(self, maps: tf.Tensor) -> tf.Tensor:
-        maps = tf.reshape(pool(maps), [-1, _LANES])
-        # A product drops the padding, because the gradient of a slice is ten times as slow.
-        maps = tf.matmul(maps, tf.eye(_LANES, 2 * FILTERS[0]))
+        maps = tf.nn.max_pool2d(maps, (1, 4), (1, 4), "VALID")
         return tf.reshape(maps, [-1, self.batch * 2 * FILTERS[0]])  # [rows * tiles, B * 2 * 6]
 
     def per_filter(self, values: tf.Tensor) -> tf.Tensor:
         return tf.tile(values, [2 * self.batch])
 
     def second_stage(self, maps: tf.Tensor, kernel: tf.Tensor, bias: tf.Tensor) -> tf.Tensor:
-        maps = tf.reshape(maps, [1, -1, (self.tiles - 1) * self.batch, 2 * FILTERS[0]])
-        kernel = tf.reshape(_shifted(kernel, (0, 1)), [KERNEL_SIZES[1], 2, -1, 2 * FILTERS[1]])
-        maps = tf.reshape(pool(self._convolve(maps, kernel)), [-1, self.batch, FILTERS[1]])
-        flat = tf.reshape(tf.transpose(maps, [1, 0, 2]), [self.batch, -1])
-        return tf.nn.relu(tf.nn.bias_add(flat, tf.tile(bias, [maps.shape[0]])))
-
-    def _convolve(self, maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-        # A dilated 2D convolution is no faster, and without AVX-512 it runs on reference code.
-        maps = tf.reshape(maps, [1, maps.shape[1], -1, self.batch, maps.shape[-1]])
-        maps = (_conv3d if _has(*_AVX512) else _conv3d_for_avx2)(maps, kernel[:, :, None])
-        return tf.reshape(maps, [1, maps.shape[1], -1, _LANES])
+        maps = tf.reshape(maps, [1, -1, self.tiles - 1, self.batch, 2 * FILTERS[0]])
+        kernel = tf.reshape(_shifted(kernel, [(0, 0), (0, 1)], (3, 4)), [2, -1, FILTERS[1]])
+        kernel = tf.reshape(tf.transpose(kernel, [1, 0, 2]), [3, 2, -1, 2 * FILTERS[1]])
+        maps = _convolve(maps, kernel)
+        maps = pool(tf.reshape(maps, [1, maps.shape[1], -1, FILTERS[1]]))
+        flat = tf.transpose(tf.reshape(maps, [-1, self.batch, FILTERS[1]]), [1, 0, 2])
+        bias = tf.tile(bias, [flat.shape[1]])
+        return tf.nn.relu(tf.nn.bias_add(tf.reshape(flat, [self.batch, -1]), bias))
 
 
-class Paired(Tiled):
-    """Tiles of two columns in the usual layout, for as many channels as a large MIMO has.
+def _convolve(maps: tf.Tensor, kernel: tf.Tensor, slots: int = 1) -> tf.Tensor:
+    """Convolves a volume over its rows and tiles, each of which may have several slots."""
+    strides = [1, 1, slots, 1, 1]
 
-    They fill a vector as they are, and a narrow tile multiplies fewer zeros. The second stage is
-    `Tiled`'s.
+    @tf.custom_gradient
+    def convolve(maps: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
+        def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            below = tf.nn.conv3d_transpose(upstream, kernel, maps.shape, strides, "VALID")
+            return below, tf.reshape(_kernel_gradient(maps, upstream[0], slots), kernel.shape)
+
+        return tf.nn.conv3d(maps, kernel, strides, "VALID"), gradients
+
+    return convolve(maps, kernel[:, :, None])
+
+
+def _kernel_gradient(maps: tf.Tensor, upstream: tf.Tensor, slots: int) -> tf.Tensor:
+    """Convolves the maps with the upstream gradient, with the batch as their channels.
+
+    For so few channels, that is up to twice as fast as oneDNN's own gradient.
     """
-
-    MIN_CHANNELS = 6
-
-    def __init__(self, *slots: tf.Tensor) -> None:
-        self.batch, side, _, channels = slots[0].shape
-        self.tiles = side // 4
-        side = 4 * self.tiles
-        images = tf.slice(tf.stack(slots, axis=1), [0] * 5, [-1, -1, side, side, -1])
-        images = tf.reshape(images, [self.batch, len(slots), side * side, channels])
-        self.images = tf.reshape(
-            tf.transpose(images, [0, 2, 1, 3]), [self.batch, side, side // 2, -1]
-        )
-
-    def convolve(self, kernel: tf.Tensor) -> tf.Tensor:
-        if not _has(*_AVX512):  # One column's filters fill an AVX2 register.
-            images = tf.reshape(self.images, [self.batch, 4 * self.tiles, -1, kernel.shape[2]])
-            # Not `tf.pad`: TensorFlow takes it for the images' padding, and aborts.
-            kernel = tf.tensordot(kernel, tf.eye(FILTERS[0], _LANES // 2), 1)
-            return tf.nn.conv2d(images, kernel, 1, "VALID")
-        kernel = tf.pad(_shifted(kernel, (0, 1), 3), [[0, 0]] * 4 + [[0, _LANES // 2 - FILTERS[0]]])
-        kernel = tf.reshape(kernel, [KERNEL_SIZES[0], 3, -1, _LANES])
-        maps = tf.nn.conv2d(self.images, kernel, 1, "VALID")
-        return tf.reshape(maps, [self.batch, maps.shape[1], -1, _LANES // 2])
-
-    def pool(self, maps: tf.Tensor) -> tf.Tensor:
-        maps = tf.matmul(tf.reshape(pool(maps), [-1, _LANES // 2]), tf.eye(_LANES // 2, FILTERS[0]))
-        maps = tf.transpose(tf.reshape(maps, [self.batch, -1, 2 * FILTERS[0]]), [1, 0, 2])
-        return tf.reshape(maps, [-1, self.batch * 2 * FILTERS[0]])
+    _, rows, _, batch, channels = maps.shape
+    maps = tf.transpose(tf.reshape(maps, [-1, batch, channels]), [0, 2, 1])
+    if _has(*_AVX512):
+        maps = tf.reshape(maps, [1, rows, -1, batch])
+        return tf.nn.conv2d(maps, upstream, 1, "VALID", dilations=[1, slots * channels])
+    # The same sums. Without AVX-512, the form above runs on reference code.
+    maps = tf.reshape(maps, [1, rows, -1, slots * channels, batch])
+    return tf.nn.conv3d(maps, upstream[:, :, None], [1] * 5, "VALID")
 
 
-def _conv3d(maps: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
-    return tf.nn.conv3d(maps, kernel, [1] * 5, "VALID")
-
-
-@tf.custom_gradient
-def _conv3d_for_avx2(maps: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Callable]:
-    """Gives `_conv3d` a kernel gradient that is up to twice as fast as oneDNN's own for AVX2."""
-
-    def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        if maps.shape[3] <= _LARGEST_CACHED_BATCH:
-            # It is itself a convolution, of the maps with the upstream gradient over the batch.
-            own = _conv3d(tf.transpose(maps, [0, 1, 2, 4, 3]), upstream[0][:, :, None])
-        else:
-            usual, above = (tf.transpose(x[0], [2, 0, 1, 3]) for x in (maps, upstream))
-            shape = kernel.shape[:2] + kernel.shape[3:]
-            own = tf.compat.v1.nn.conv2d_backprop_filter(usual, shape, above, [1] * 4, "VALID")
-        below = tf.nn.conv3d_transpose(upstream, kernel, maps.shape, 1, "VALID")
-        return below, tf.reshape(own, kernel.shape)
-
-    return _conv3d(maps, kernel), gradients
-
-
-def _shifted(kernel: tf.Tensor, columns: tuple[int, ...], tiles: int = 2) -> tf.Tensor:
-    """Returns a copy of `kernel` for each column of a tile, in a window of so many tiles."""
-    place = [np.eye(kernel.shape[1], tiles * len(columns), column, "float32") for column in columns]
-    return tf.einsum("jkw,hkcf->hwcjf", np.stack(place), kernel)
+def _shifted(
+    kernel: tf.Tensor, pixels: list[tuple[int, int]], window: tuple[int, int]
+) -> tf.Tensor:
+    """Returns `[pixels * window, C * F]`: for each pixel, the kernel at its place in a window."""
+    side = kernel.shape[0]
+    place = [
+        np.kron(np.eye(window[0], side, -y, "float32"), np.eye(window[1], side, -x, "float32"))
+        for y, x in pixels
+    ]
+    return tf.matmul(np.concatenate(place), tf.reshape(kernel, [side * side, -1]))
 
 
 @functools.cache

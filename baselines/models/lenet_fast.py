@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from baselines.backend import keras, tf
 from baselines.models.architectures.lenet import LeNet
-from baselines.models.convolutions import Paired, Plain, Tiled
+from baselines.models.convolutions import Plain
 from baselines.models.layers import Layers
 from baselines.models.network import Outputs, Spec, batch_first, for_each, side_by_side
 
@@ -30,8 +30,6 @@ def heads(
     if len(slots) == 1:
         # The same image in every slot meets the sum of the slots' kernels.
         kernel = tf.add_n(tf.split(kernel, size, axis=2))
-    elif layout is Tiled and kernel.shape[2] >= Paired.MIN_CHANNELS:
-        layout = Paired
     return _compute([(kernel, bias), *rest], layout(*slots))
 
 

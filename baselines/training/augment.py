@@ -32,16 +32,17 @@ def make_batch(
 
 
 def _flipped(images: tf.Tensor, rows: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:
-    """Flips by gathering whole lines of pixels, which is far cheaper than resampling."""
+    """Picks each image from the batch or its mirror image, which is far cheaper than resampling."""
     count, (_, side, _, channels) = rows.shape[0], images.shape
-    lines = tf.range(side)
-    lines = rows[:, None] * side + tf.where(warp[:, 4:5] < 0, side - 1 - lines, lines)
-    batch = tf.gather(tf.reshape(images, [-1, side * channels]), tf.reshape(lines, [-1]))
-    batch = tf.cast(batch, tf.float32)
-    # A product mirrors the lines several times as fast as `tf.reverse`.
-    mirror = np.kron(np.eye(side)[::-1], np.eye(channels)).astype(np.float32)
-    mirrored, batch = (tf.reshape(x, [count, -1]) for x in (tf.matmul(batch, mirror), batch))
-    return tf.compat.v1.where(warp[:, 0] < 0, mirrored, batch)  # This one copies whole rows.
+    batch = tf.gather(images, rows)
+    # `tf.reverse` is several times as fast in these shapes as in the images' own.
+    up_down = [count, side, side * channels]
+    left_right = [count * side, side, channels] if channels > 1 else [count * side, side]
+    for shape, sign in (up_down, warp[:, 4]), (left_right, warp[:, 0]):
+        batch = tf.reshape(batch, shape)
+        both = tf.reshape(tf.concat([batch, tf.reverse(batch, [1])], axis=0), [2 * count, -1])
+        batch = tf.gather(both, tf.range(count) + count * tf.cast(sign < 0, tf.int32))
+    return tf.cast(batch, tf.float32)
 
 
 def _warped(images: tf.Tensor, rows: tf.Tensor, warp: tf.Tensor) -> tf.Tensor:

@@ -14,6 +14,7 @@ from baselines.models.network import Layout, Network, Outputs, joined
 from baselines.options.runtime import Runtime
 
 _SMALLEST_SHARD = 32
+_SMALLEST_FAST_BATCH = 8  # Below it, rearranging the kernels costs more than it saves.
 _PIXELS_IN_EVALUATION = 256 * 32 * 32
 _TO_BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
 
@@ -75,15 +76,18 @@ class Evaluator:
             blank = np.zeros((1, 4 if spec.average_flips else 1, spec.backbone.width), np.float32)
         pixels = 32 * 32 if spec.backbone else blank.shape[1] * blank.shape[2]
         self.batch_size = batch_size or max(16, _PIXELS_IN_EVALUATION // pixels)
-        self._device = compute.device
+        layout = compute.layout if self.batch_size >= _SMALLEST_FAST_BATCH else None
 
         def forward(inputs: tf.Tensor) -> Outputs:
             parts = [inputs[part] for part in compute.shards(network, self.batch_size)]
             if inputs.dtype == tf.uint8:
                 parts = [tf.cast(part, tf.float32) * (1 / 255) for part in parts]
-            return joined([network.forward([part], compute.layout) for part in parts])
+            return joined([network.forward([part], layout) for part in parts])
 
-        self._forward = tf.function(forward, autograph=False, jit_compile=compute.jit_compile)
+        # For one image, looking up the trace in each call would add a third to the time.
+        traced = tf.function(forward, autograph=False, jit_compile=compute.jit_compile)
+        batch = tf.TensorSpec([self.batch_size, *blank.shape[1:]], blank.dtype)
+        self._forward, self._device = traced.get_concrete_function(batch), compute.device
         next(self.batches(blank))
 
     def inputs(self, images: np.ndarray) -> np.ndarray:

@@ -16,6 +16,8 @@ import numpy as np
 
 CLASSES, RATE, L2 = 5, 1e-3, 1e-4
 CORES = len(os.sched_getaffinity(0))
+# On one core, CPU time leaves out what other processes take of it.
+CLOCK = time.process_time if CORES == 1 else time.perf_counter
 
 
 class Case(NamedTuple):
@@ -143,6 +145,38 @@ def stock(name, size, shape, count, architecture):
     }
 
 
+def convolutions(name, size, shape, count, architecture):
+    """A floor: each member's convolutions and their gradients, on inputs that are ready."""
+    from baselines.backend import tf
+    from baselines.models.network import Spec
+    from baselines.single import Single
+
+    method = Single(architecture=architecture)
+    network = method.build(Spec(shape, CLASSES, architecture=method.make_architecture()))
+    traced = tf.function(lambda x: network.compute([x], None, True), autograph=False)
+    graph = traced.get_concrete_function(network.spec.blank(count)).graph
+    layers = [op for op in graph.get_operations() if op.type == "Conv2D"]
+    members = [
+        [[tf.random.uniform(x.shape) for x in (*op.inputs, *op.outputs)] for op in layers]
+        for _ in range(size)
+    ]
+
+    @tf.function(autograph=False)
+    def work(member, training):
+        results = []
+        for op, (x, kernel, upstream) in zip(layers, member, strict=True):
+            y = tf.nn.conv2d(x, kernel, op.get_attr("strides"), op.get_attr("padding").decode())
+            sources = [kernel] if op is layers[0] else [kernel, x]
+            results += [y, *(tf.gradients(y, sources, upstream) if training else [])]
+        return results
+
+    def run(training):
+        for member in members:
+            work(member, training)
+
+    return {"train": (lambda: run(True), 1), "evaluate": (lambda: run(False), 1)}
+
+
 def torch_uncertainty(name, size, shape, count, architecture):
     """torch-uncertainty's BatchEnsemble layers, else PyTorch's own, channels-last."""
     import torch
@@ -244,9 +278,9 @@ def seconds(part):
     function, count = _work[part]
     times = []
     while sum(times) < 0.1:
-        start = time.perf_counter()
+        start = CLOCK()
         function()
-        times.append(time.perf_counter() - start)
+        times.append(CLOCK() - start)
     return float(np.median(times)) / count
 
 

@@ -13,7 +13,7 @@ from contenders import CORES, Case
 HEADLINE = [
     Case("batchensemble", 8),
     Case("batchensemble", 8, count=64),
-    Case("batchensemble", 8, count=64, architecture="resnet"),
+    Case("batchensemble", 8, architecture="resnet"),
     Case("single", 1),
     Case("deep", 8),
     Case("snapshot", 8),
@@ -26,6 +26,7 @@ OTHERS = [
     *(Case("batchensemble", 8, shape) for shape in [(32, 32, 3), (64, 64, 1)]),
 ]
 PARTS = ("train", "evaluate", "one image")
+RIVALS = ("stock", "torch", "convolutions")
 
 
 def start(**environment):
@@ -42,25 +43,31 @@ def run(cases, rounds):
     # Stock TensorFlow gets both of its usual thread settings, and the faster one counts.
     workers = [
         ("ours", contenders.ours, start()),
-        ("stock", contenders.stock, start(**threads, TF_NUM_INTEROP_THREADS="1")),
-        ("stock", contenders.stock, start(**threads, TF_NUM_INTEROP_THREADS=str(CORES))),
+        *(
+            ("stock", contenders.stock, start(**threads, TF_NUM_INTEROP_THREADS=str(count)))
+            for count in {1, CORES}
+        ),
     ]
     if importlib.util.find_spec("torch_uncertainty"):
         workers.append(("torch", contenders.torch_uncertainty, start()))
-    print(f"\n{CORES} cores, times in ms")
-    print("| Method | M | Image | Batch | Layers | Work | Ours | Stock | Ratio | Torch | Ratio |")
-    print("|---" * 11 + "|")
+    floor = ("convolutions", contenders.convolutions, start())
+    print("\nOne core, CPU time in ms" if CORES == 1 else f"\n{CORES} cores, wall time in ms")
+    rivals = " | ".join(f"{label.capitalize()} | Ratio" for label in RIVALS)
+    print(f"| Method | M | Image | Batch | Layers | Work | Ours | {rivals} |\n" + "|---" * 13 + "|")
 
     for case in cases:
-        for ready in [pool.submit(contenders.prepare, work, *case) for _, work, pool in workers]:
-            ready.result()
+        # LeNet's fast path is quicker than its plain convolutions, so they are no floor for it.
+        floors = [floor] if case.architecture == "resnet" else []
+        for _, work, pool in workers + floors:
+            pool.submit(contenders.prepare, work, *case).result()
         for part in PARTS:
+            turns = workers if part == "one image" else workers + floors
             samples = [
-                [pool.submit(contenders.seconds, part).result() for *_, pool in workers]
+                [pool.submit(contenders.seconds, part).result() for *_, pool in turns]
                 for _ in range(rounds)
             ]
             medians = {}
-            for (label, *_), times in zip(workers, zip(*samples, strict=True), strict=True):
+            for (label, *_), times in zip(turns, zip(*samples, strict=True), strict=True):
                 medians[label] = min(statistics.median(times), medians.get(label, float("inf")))
             print(row(case, part, medians), flush=True)
         if case is cases[0]:
@@ -68,7 +75,7 @@ def run(cases, rounds):
                 (label, p.submit(contenders.peak_megabytes).result()) for label, _, p in workers
             ]
     print("\nPeak memory in the first case:", ", ".join(f"{k} {v:.0f} MB" for k, v in peaks))
-    for *_, pool in workers:
+    for *_, pool in [*workers, floor]:
         pool.shutdown()
 
 
@@ -102,7 +109,7 @@ def row(case, part, medians):
         part,
         f"{medians['ours'] * 1e3:.2f}",
     ]
-    for label in ("stock", "torch"):
+    for label in RIVALS:
         time = medians.get(label)
-        cells += [f"{time * 1e3:.2f}", f"{time / medians['ours']:.1f}x"] if time else ["", ""]
+        cells += [f"{time * 1e3:.2f}", f"{time / medians['ours']:.2f}x"] if time else ["", ""]
     return "| " + " | ".join(map(str, cells)) + " |"

@@ -84,11 +84,11 @@ def test_fast_forms_give_the_stock_layers_logits_and_gradients(kind, shape, slot
             np.testing.assert_allclose(got, expected, atol=2e-5 * np.abs(expected).max(), rtol=1e-4)
 
 
-@pytest.mark.parametrize(("avx512", "batch"), [(True, 5), (False, 5), (False, 257)])
-def test_each_processors_form_gives_the_stock_gradients(avx512, batch, monkeypatch):
+@pytest.mark.parametrize("avx512", [True, False])
+def test_each_processors_form_gives_the_stock_gradients(avx512, monkeypatch):
     monkeypatch.setattr(convolutions, "_has", lambda *names: avx512)
     network = jittered(Heads(Spec((16, 16, 3), 4), 3, SEED))
-    images = [parts_on_white(batch, (16, 16, 3), seed) for seed in range(3)]
+    images = [parts_on_white(5, (16, 16, 3), seed) for seed in range(3)]
     ours, stock = (outputs_and_gradients(network, images, kind) for kind in (Tiled, None))
     for got, expected in zip(ours, stock, strict=True):
         np.testing.assert_allclose(got, expected, atol=1e-4 * np.abs(expected).max())
