@@ -177,7 +177,8 @@ class Tracker:
             has_left = not shared(track.box, self._view)
             if track.state == State.TENTATIVE:  # Where frames are few, a part may be seen once.
                 return has_left and track.misses <= track.hits and self._was_in_middle(track)
-            return self._has_come(track) and bool(track.whole or self._was_in_middle(track))
+            is_confirmed = track.whole >= (1 if has_left else CONFIRMED)  # No part just vanishes.
+            return self._has_come(track) and (is_confirmed or self._was_in_middle(track))
         if track.state == State.TENTATIVE or track.misses >= track.hits:
             return False
         if track.rests:  # One that is only half in view waits for the belt.

@@ -93,22 +93,25 @@ def large(data, scratch):
             )
             (folder / path.name).write_bytes(enlarged(path))
         sip17("fit", scratch / "large_frames", "--frames", f"--output_dir={scratch / 'large'}")
-    classifier, times = Classifier.load(scratch / "large"), []
+    classifier, inputs = Classifier.load(scratch / "large"), []
     detector = dataclasses.replace(classifier.finder, size=np.array([640, 480]))
-    for path in [*find_images(data / "belt_frames/later")][::3]:
-        jpeg, frame, close_up = enlarged(path), read_picture(path), io.BytesIO()
-        if len(found := detector.find(frame)) != 1:
-            continue
-        detector.crop(frame, found[0]).save(close_up, "JPEG", quality=90)
-        marks = [time.thread_time()]
-        classifier.decide(io.BytesIO(jpeg))
-        marks.append(time.thread_time())
-        read_picture(io.BytesIO(jpeg))
-        marks.append(time.thread_time())
-        detector.find(frame)
-        marks.append(time.thread_time())
-        classifier.judge(read_picture(io.BytesIO(close_up.getvalue())))
-        times.append(np.diff([*marks, time.thread_time()]))
+    for path in [*find_images(data / "belt_frames/later")][::5]:
+        frame, close_up = read_picture(path), io.BytesIO()
+        if len(found := detector.find(frame)) == 1:
+            detector.crop(frame, found[0]).save(close_up, "JPEG", quality=90)
+            inputs.append((enlarged(path), frame, close_up.getvalue()))
+    contenders = [
+        lambda jpeg, frame, close_up: classifier.decide(io.BytesIO(jpeg)),
+        lambda jpeg, frame, close_up: read_picture(io.BytesIO(jpeg)),
+        lambda jpeg, frame, close_up: detector.find(frame),
+        lambda jpeg, frame, close_up: classifier.judge(read_picture(io.BytesIO(close_up))),
+    ]
+    times = np.zeros((5, len(contenders)))
+    for turn, column in np.ndindex(times.shape):
+        start = time.thread_time()
+        for own in inputs:
+            contenders[column](*own)
+        times[turn, column] = (time.thread_time() - start) / len(inputs)
     whole, decoding, detection, decision = 1000 * np.median(times, axis=0)
     print(
         f"5 megapixels: {whole:.1f} ms (at most {decoding + detection + 2 * decision:.1f}:", end=" "

@@ -33,6 +33,7 @@ _UNFOUND = NO_PART, Reason(Code.TOUCHING).sentence(), Reason(Code.UNEXPLAINED).s
 _SAME_PART = 0.35  # The least overlap of an example's box and its part's.
 _BELT = 0.5  # A class is named if this share of its parts look like belt.
 _SETTLING = 24
+_MOST_PIXELS, _HELD = 80_000_000, 16  # Searched at once, and the frames that a video holds.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -77,11 +78,16 @@ class Framed:
             photos = [i for i in items if i.split == "train" and not videos.is_video(i.name)]
             self.pixel_scale = pixel_scale or settled_scale(photos, fetch)
             self.finder = scenes.learn(found, options, fetch, self.pixel_scale)
+            is_filmed = any(videos.is_video(item.name) for item in items)
+            pixels = int(self.finder.size.prod()) * (_HELD if is_filmed else 1)
+            workers = min(os.cpu_count() or 1, 4, max(_MOST_PIXELS // pixels, 1))
             with (
                 threadpoolctl.threadpool_limits(1),
-                concurrent.futures.ThreadPoolExecutor(min(os.cpu_count() or 1, 4)) as pool,
+                concurrent.futures.ThreadPoolExecutor(workers) as pool,
             ):
-                searched = pool.map(functools.partial(self._searched, fetch), items)
+                # Only this thread can reuse the memory that learning has freed.
+                each = pool.map if workers > 1 else map
+                searched = each(functools.partial(self._searched, fetch), items)
                 self.frames = [frame for own in searched for frame in own]
 
     @property
