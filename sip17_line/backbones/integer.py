@@ -5,6 +5,7 @@ a photo stay good when other photos are added.
 """
 
 import copy
+import functools
 
 import numpy as np
 from PIL import Image, ImageDraw
@@ -68,8 +69,8 @@ class _Recorder(_OnBytes):
         """Returns each result's lowest and highest value, `[results, 2]`, with zero between."""
         outputs = {name: (np.float32, [None] * 4) for name in self._results}
         model = self.model({"images": (np.uint8, ["B", size, size, 3])}, outputs)
-        session, rng = onnx_model.session(model.SerializeToString()), np.random.default_rng(0)
-        runs = (session.run(None, {"images": _picture(size, rng)}) for _ in range(_PICTURES))
+        session = onnx_model.session(model.SerializeToString())
+        runs = (session.run(None, {"images": picture}) for picture in _pictures(size))
         ends = np.array([[(x.min(initial=0), x.max(initial=1e-6)) for x in run] for run in runs])
         # In half precision, so that the last bits of another processor's sums change nothing.
         return np.c_[ends[..., 0].min(0), ends[..., 1].max(0)].astype(np.float16).astype(float)
@@ -146,6 +147,12 @@ def _whole(kernel: np.ndarray) -> np.ndarray:
         .reshape(kernel.shape)
         .astype(np.int8)
     )
+
+
+@functools.lru_cache(maxsize=4)
+def _pictures(size: int) -> list[np.ndarray]:
+    rng = np.random.default_rng(0)
+    return [_picture(size, rng) for _ in range(_PICTURES)]
 
 
 def _picture(size: int, rng: np.random.Generator) -> np.ndarray:

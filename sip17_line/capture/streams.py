@@ -1,17 +1,22 @@
 """A compressed video stream, as RTSP carries it."""
 
 import base64
+import collections
+import contextlib
 import hashlib
+import math
 import re
 import secrets
 import socket
 import ssl
+import threading
 
 import cv2
+import numpy as np
 
 from sip17_line.capture import opencv
 from sip17_line.capture.addresses import Address
-from sip17_line.capture.frames import OPEN_SECONDS, STALL_SECONDS, Frames
+from sip17_line.capture.frames import OPEN_SECONDS, STALL_SECONDS, Frame, Frames
 from sip17_tfds.errors import DataError
 
 _CAUSES: dict[type[BaseException], str] = {
@@ -25,14 +30,65 @@ _CAUSES: dict[type[BaseException], str] = {
 
 
 def decoded(address: Address) -> Frames:
-    """Yields a stream's frames as they arrive, and nothing if FFmpeg cannot open it."""
+    """Yields a stream's frames as they arrive, and nothing if FFmpeg cannot open it.
+
+    Raises:
+        DataError: It has changed its size, which only a new connection follows.
+    """
+    sizes = _SizeCheck(address)
+    with _opened(address) as capture:
+        for frame in opencv.arrivals(capture):
+            sizes.see(frame, is_key=capture.get(cv2.CAP_PROP_FRAME_TYPE) == ord("I"))
+            yield frame
+
+
+def _opened(address: Address) -> contextlib.AbstractContextManager[cv2.VideoCapture]:
     settings = {
         cv2.CAP_PROP_OPEN_TIMEOUT_MSEC: int(1000 * OPEN_SECONDS),
         cv2.CAP_PROP_READ_TIMEOUT_MSEC: int(1000 * STALL_SECONDS),
         cv2.CAP_PROP_N_THREADS: 1,  # Each further thread of the decoder holds a frame back.
     }
-    with opencv.capture(address.url(with_login=True), cv2.CAP_FFMPEG, settings) as capture:
-        yield from opencv.arrivals(capture)
+    return opencv.capture(address.url(with_login=True), cv2.CAP_FFMPEG, settings)
+
+
+class _SizeCheck:
+    """Notices a change of size, which OpenCV hides by stretching each frame to the first one's.
+
+    A new size starts at a key frame. Where the picture jumps at one, a second connection asks for
+    the size. Where it does not, the stretching has undone the change.
+    """
+
+    _JUMP = 2.0  # Times the greatest recent change between two frames.
+    _PAUSE_SECONDS = 10.0  # Between two such connections.
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._look: np.ndarray = np.zeros(0)
+        self._changes: collections.deque[float] = collections.deque(maxlen=8)
+        self._is_in_doubt, self._asked_at = False, -math.inf
+        self._answer: tuple[int, ...] = ()
+
+    def see(self, frame: Frame, is_key: bool) -> None:
+        """Takes the next frame, and raises `DataError` once the size is known to be another."""
+        size = frame.pixels.shape[1::-1]
+        if self._answer and self._answer != size:
+            raise DataError("its size has changed from {}x{} to {}x{}".format(*size, *self._answer))
+        few = cv2.resize(frame.pixels, (128, 96), interpolation=cv2.INTER_NEAREST)
+        look = cv2.resize(few, (32, 24), interpolation=cv2.INTER_AREA)
+        if self._look.size:
+            change = float(cv2.absdiff(look, self._look).mean())
+            usual = max(self._changes, default=math.inf)
+            self._is_in_doubt |= is_key and change > self._JUMP * usual + 0.5
+            self._changes.append(change)
+        self._look = look
+        if self._is_in_doubt and frame.time - self._asked_at >= self._PAUSE_SECONDS:
+            self._is_in_doubt, self._asked_at = False, frame.time
+            threading.Thread(target=self._ask, name="stream size", daemon=True).start()
+
+    def _ask(self) -> None:
+        with _opened(self._address) as capture:
+            if (pixels := capture.read()[1]) is not None:
+                self._answer = pixels.shape[1::-1]
 
 
 def rtsp(address: Address) -> Frames:

@@ -180,8 +180,10 @@ class Detector:
         return [outlines.scaled(blob.outline, scale) for blob in blobs]
 
     def _is_on_belt(self, outline: np.ndarray, pixels: np.ndarray) -> bool:
-        x, y = (outline / pixels.shape[1::-1] * self.lane.shape[::-1]).clip(0).astype(int).T
-        return bool(self.lane[y, x].mean() > 0.3)
+        """Returns whether its middle is. A reflection in a rail may reach the belt's side too."""
+        middle = outline.mean(axis=0) / pixels.shape[1::-1]
+        x, y = (middle * self.lane.shape[::-1]).clip(0).astype(int)
+        return bool(self.lane[y, x])
 
     def _unexplained(self, pixels: np.ndarray, parts: list[np.ndarray]) -> list[np.ndarray]:
         """Returns what stands out from the background as a part does, and is none of these."""

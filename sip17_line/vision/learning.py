@@ -74,6 +74,7 @@ def learn(
             network = training.train(examples, doubted, norms)
             found, doubted = (_without_false(views, f) for f in training.search(network, norms))
             examples = first + _harvest(views, found, first)
+    large = [[one for one in own if _area(one) > 0.5 * norms.smallest] for own in found]
     largest = max(norms.largest, training.norms(examples).largest)
     return Detector(
         roi=np.array(roi, int),
@@ -84,9 +85,9 @@ def learn(
         belt=_belt(views),
         norms=dataclasses.replace(norms, largest=largest),
         knows_all=bool(first) and any(view.shot.label for view in views),
-        lane=_lane([o for own in found for o in own if _area(o) > 0.5 * norms.smallest], small),
+        lane=_lane([one for own in large for one in own], small),
         strength=_stray_strength(views, found, small) if small else 0.0,
-        cut_edges=_cut_edges(views, found),
+        cut_edges=_cut_edges(views, large),
         examples=len(examples),
     )
 

@@ -14,8 +14,7 @@ from sip17_line.vision import outlines
 from sip17_line.vision.pictures import relit
 
 _FOREIGN, _DECOY = 0.42, 0.1  # The shares of made-up shapes, and of things that are no part.
-_TOUCHING, _MOTTLED = 0.6, 0.3
-_LUMA = np.array([0.3, 0.59, 0.11])
+_TOUCHING = 0.6
 CORE = 0.4  # Of a part's greatest depth.
 _SMALLEST = 7  # A made-up shape's length, in pixels.
 
@@ -94,8 +93,6 @@ class Composer:
         blur = 2 * int(self._length * rng.uniform(0, 0.12)) + 3
         soft = cv2.blur(cv2.blur(shade, (blur, blur)), (blur, blur))
         pixels = _lit(belt, 1 - soft * (rng.uniform(0, 0.75) / 255))
-        if rng.random() < _MOTTLED:
-            pixels = _mottled(rng, pixels, self._length)
         for there, own_pixels, mask in layers:
             alpha = cv2.GaussianBlur(mask.astype(np.float32) / 255, (3, 3), rng.uniform(0.3, 1))
             pixels[there] = cv2.blendLinear(own_pixels, pixels[there], alpha, 1 - alpha)
@@ -205,17 +202,6 @@ class Composer:
 def _field(rng: np.random.Generator, shape: tuple[int, ...], knots: int, size: float) -> np.ndarray:
     """Returns a gain that changes smoothly over a picture."""
     return cv2.resize(np.exp(rng.normal(0, size, (knots, knots)), dtype="f"), shape[1::-1])
-
-
-def _mottled(rng: np.random.Generator, pixels: np.ndarray, length: float) -> np.ndarray:
-    """Returns a belt with soft patches of another hue, as from a spill, a lamp or a reflection."""
-    knots = 2 + int(max(pixels.shape) / length * rng.uniform(0.5, 2))
-    is_patch = _field(rng, pixels.shape, knots, 1) > rng.uniform(1, 2.5)
-    blur = (int(rng.integers(4, 10)),) * 2
-    share = cv2.blur(cv2.blur(is_patch.astype(np.float32), blur), blur)
-    tint = np.exp(rng.normal(0, 0.5, 3))
-    tinted = relit(pixels, tint / (tint @ _LUMA) * np.exp(rng.normal(0, 0.1)))
-    return cv2.blendLinear(tinted, pixels, share, 1 - share)
 
 
 def _lit(pixels: np.ndarray, gain: np.ndarray) -> np.ndarray:

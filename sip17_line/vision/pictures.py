@@ -57,6 +57,11 @@ def colours_of(pixels: np.ndarray) -> np.ndarray:
     return cv2.transform(cv2.LUT(pixels, LOG), _OPPONENT)
 
 
+def grey_of(pixels: np.ndarray) -> np.ndarray:
+    """Returns the luma of RGB pixels, which a video keeps apart from their colour."""
+    return cv2.LUT(cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY), LOG)
+
+
 def plain_of(pixels: np.ndarray) -> np.ndarray:
     """Returns only the broadest areas of a picture."""
     return cv2.resize(cv2.medianBlur(resized(pixels, (48, 48)), 31), pixels.shape[1::-1])

@@ -8,10 +8,12 @@ import cv2
 import numpy as np
 
 from sip17_line.vision.outlines import area, around, depth, filled, grown, padded, traced
-from sip17_line.vision.pictures import colours_of, ranked
+from sip17_line.vision.pictures import colours_of, grey_of, ranked
 
 _SURE, _LEAST_EVIDENCE = 3.0, 30.0  # A part's logits, each at most the first, sum to the second.
-_EDGE = 0.1  # An outline with this `edge_of` is always sharp enough.
+_EDGE = 0.1  # An outline with this `edge_of` is sharp enough,
+_GRAINS = 2.8  # unless that is less than this many times the steps on a noisy belt.
+_HUE = 1.6  # A step counts up to this many times the one in grey.
 _SMALL = 0.4  # Of a small example's area.
 _SEAM = 0.3  # The least mean probability of a seam along a cut.
 
@@ -40,9 +42,9 @@ class Norms:
             areas.setdefault(label, []).append(area(outline) / pixels[..., 0].size)
         low, high = np.transpose([np.quantile(own, (0.3, 0.95)) for own in areas.values()])
         edges = [edge_of(pixels, np.rint(outline).astype(int)) for pixels, outline, _ in examples]
-        return cls(
-            float(low.min()), float(high.max()), min(_EDGE, 0.5 * float(np.quantile(edges, 0.1)))
-        )
+        grain = np.median([ranked(_steps(_blurred(p)).ravel(), 0.25) for p, *_ in examples[:5]])
+        edge = min(max(_EDGE, _GRAINS * grain), 0.5 * np.quantile(edges, 0.1))
+        return cls(float(low.min()), float(high.max()), float(edge))
 
 
 def separated(logits: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.ndarray]:
@@ -60,9 +62,9 @@ def separated(logits: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.n
         inside = (filled([patch - corner], part.shape) > 0) & is_part[place]
         evidence = np.minimum(part[inside], _SURE)
         is_small = len(evidence) < _SMALL * sizes[0]  # No example vouches for it.
-        certainty, edge = (0.6, 2 * _EDGE) if is_small else (0.3, norms.edge)
+        certainty, edge = (0.6, max(2 * _EDGE, norms.edge)) if is_small else (0.3, norms.edge)
         is_sure = evidence.sum() >= max(_LEAST_EVIDENCE, certainty * _SURE * len(evidence))
-        if not is_sure or edge_of(pixels, patch) < edge:
+        if not is_sure or edge_of(pixels, patch, by_hue=is_small) < edge:
             continue
         cores = [one for one in traced(inside & (core > 0)) if len(one) > 2]
         if len(cores) < 2:
@@ -87,16 +89,28 @@ def sharp(mask: np.ndarray, pixels: np.ndarray, norms: Norms) -> list[np.ndarray
     return [one for one in traced(mask) if len(one) > 8 and edge_of(pixels, one) >= norms.edge]
 
 
-def edge_of(pixels: np.ndarray, outline: np.ndarray) -> float:
-    """Returns the median step along an outline, as a logarithm. A reflection or shadow fades in."""
+def edge_of(pixels: np.ndarray, outline: np.ndarray, by_hue: bool = False) -> float:
+    """Returns the median step along an outline, as a logarithm. A reflection or shadow fades in.
+
+    A body also shows in grey, unlike the blotches of a camera's colours. So a step in hue counts
+    only beside one in grey, unless `by_hue`.
+    """
     outline = outline.clip(0, np.subtract(pixels.shape[1::-1], 1))
     place, corner = around(outline, 5, pixels.shape)
     x, y = (outline - corner).T
     is_free = (outline > 0).all(axis=1) & (outline < np.subtract(pixels.shape[1::-1], 1)).all(
         axis=1
     )
-    steps = _steps(cv2.GaussianBlur(pixels[place], (5, 5), 1.2))  # Without the belt's grain.
+    smooth = _blurred(pixels[place])
+    steps = _steps(smooth)
+    if not by_hue:
+        grey = cv2.morphologyEx(grey_of(smooth), cv2.MORPH_GRADIENT, np.ones((3, 3)))
+        steps = np.minimum(steps, _HUE * cv2.dilate(grey, np.ones((5, 5))))
     return 1.4 * float(ranked(steps[y, x][is_free], 0.5)) if is_free.any() else 1.0
+
+
+def _blurred(pixels: np.ndarray) -> np.ndarray:
+    return cv2.GaussianBlur(pixels, (5, 5), 1.2)  # Without most of the belt's grain.
 
 
 def _steps(pixels: np.ndarray) -> np.ndarray:

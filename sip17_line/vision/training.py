@@ -10,7 +10,7 @@ from sip17_line.vision import outlines, shots
 from sip17_line.vision.background import Background, backdrop
 from sip17_line.vision.network import MAPS, Network, Trainer
 from sip17_line.vision.pasting import CORE, Composer, Cutout
-from sip17_line.vision.pictures import GRID, resized
+from sip17_line.vision.pictures import GRID, colours_of, greatest, grey_of, resized
 from sip17_line.vision.separating import Norms, separated, sharp
 from sip17_line.vision.shots import Example, Found, View, placed
 from sip17_line.vision.trunk import STRIDE, Trunk, by_cell
@@ -19,6 +19,8 @@ _PIXELS, _CELLS, _STEPS = 2_200_000, 30_000, 600  # Pasted on, learnt from and t
 _PIECE = 160  # The least side of a training picture.
 _BUMPED = 0.3  # The share of pictures whose camera has moved since the background was taken.
 _DOUBT = -2.0  # What has a higher logit may be a part.
+_SAME_GREY, _SAME_HUE = 0.2, 0.06  # As logarithms.
+_MARK = 0.2  # Of an example's area.
 _MOST_PASTED = 80
 _USUAL_LENGTH = 40  # Of a part, where there is no example.
 
@@ -140,20 +142,26 @@ class Training:
             maps[place][depth > 0, 0] = maps[place][depth > CORE * depth.max(), 1] = 1
         is_example = maps[..., 0] > 0
         others = np.zeros(is_example.shape, bool)
+        # A photo holds parts of one class, so what is far smaller than those is a mark on the belt.
+        least = _MARK * min(map(outlines.area, examples), default=0) * bool(view.shot.holds_parts)
         for outline in found:
             mask = outlines.filled([placed(outline, frame.shape)], frame.shape) > 0
+            if np.count_nonzero(mask) < least and not shots.is_cut(outline).any():
+                continue
             if np.count_nonzero(mask & is_example) < 0.4 * np.count_nonzero(mask):
                 others |= mask
         # Around an example lies its shadow, which is belt unless it has a part's colours.
         is_alone = view.shot.holds_parts and len(examples) == 1 and not view.shot.parts
         alike = alike & (view.shot.holds_parts is not False and not (is_alone and self._rounds))
         unknown = outlines.grown((others | alike) & ~outlines.grown(is_example, 3), margin)
+        usual = backdrop(frame, self._kept)
+        unknown &= ~_is_blotch(frame, usual)
         boxes = [placed(view.corners(box), frame.shape) for box in view.shot.false]
         false = (outlines.filled(boxes, frame.shape) > 0) & ~(others | is_example)
         is_inner = outlines.depth(is_example) > 3  # Its rim may be a seam.
         return _Canvas(
             frame,
-            backdrop(frame, self._kept),
+            usual,
             maps,
             ((unknown & ~is_inner) | (alike & ~is_example)) & ~false,
             false,
@@ -203,3 +211,11 @@ class Training:
                 self._trunk.rows(pixels, belt, cells),
                 targets.reshape(-1, targets.shape[2])[cells],
             )
+
+
+def _is_blotch(frame: np.ndarray, usual: np.ndarray) -> np.ndarray:
+    """Returns where only the hue is unlike the backdrop's. A body would also show in grey."""
+    own, belt = (grey_of(frame), grey_of(usual))
+    grey = cv2.dilate(abs(own - belt), np.ones((3, 3)))
+    hue = greatest(abs(colours_of(frame) - colours_of(usual))[..., 1:])
+    return (grey < _SAME_GREY) & (hue > np.maximum(grey, _SAME_HUE))

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from sip17_line.capture import cameras
-from sip17_line.capture.freezes import FreezeDetector
+from sip17_line.capture.freezes import FROZEN_FRAMES, FreezeDetector
 from sip17_tfds.errors import DataError
 
 PASSWORD = "s3c#r@t/?:x"
@@ -66,8 +66,8 @@ def link(port):
         yield listener.getsockname()[1], stall, freeze
 
 
-def test_frames_that_a_stall_held_back_keep_their_time_and_an_idle_belt_is_not_frozen(link):
-    port, stall, _ = link
+def test_stalled_frames_keep_their_time_and_only_standing_timestamps_are_a_freeze(link):
+    port, stall, freeze = link
     source = cameras.source(f"rtsp://admin:{PASSWORD}@127.0.0.1:{port}/belt")
     with contextlib.closing(source.frames()) as frames:
         before = list(itertools.islice(frames, 10))
@@ -75,27 +75,20 @@ def test_frames_that_a_stall_held_back_keep_their_time_and_an_idle_belt_is_not_f
             time.sleep(1)
         trigger = time.monotonic()
         old = list(itertools.takewhile(lambda frame: frame.time < trigger, frames))
+        freeze.set()
+        standing = []
+        for frame in itertools.islice(frames, 200):  # Some may still be on their way.
+            standing.append(frame)
+            if sum(one.stamp == frame.stamp for one in standing) >= FROZEN_FRAMES:
+                break
     assert len(old) >= 15  # Of the 25 that were taken in that second.
     assert before[0].pixels.shape == (120, 160, 3) and source.name == f"rtsp://127.0.0.1:{port}"
     freezes = FreezeDetector()
     for frame in before + old:
         freezes.see(frame)
     assert (old[-1].pixels == old[-2].pixels).all() and not freezes.is_frozen
-
-
-def test_a_stream_whose_timestamps_stand_still_is_frozen(link):
-    port, _, freeze = link
-    source, freezes = (
-        cameras.source(f"rtsp://admin:{PASSWORD}@127.0.0.1:{port}/belt"),
-        FreezeDetector(),
-    )
-    with contextlib.closing(source.frames()) as frames:
-        for count, frame in enumerate(frames):
-            freezes.see(frame)
-            if count == 5:
-                freeze.set()
-            if freezes.is_frozen or count == 200:
-                break
+    for frame in standing:
+        freezes.see(frame)
     assert freezes.is_frozen
 
 

@@ -1,8 +1,6 @@
 """Video files as cameras and editors save them, made by FFmpeg's own program."""
 
 import os
-import shutil
-import subprocess
 import sys
 
 import numpy as np
@@ -12,20 +10,6 @@ from sip17_line.capture import videos
 from sip17_tfds.errors import DataError
 
 H264 = "-c:v libx264 -g 10 -pix_fmt yuv420p"
-
-
-@pytest.fixture
-def ffmpeg(tmp_path):
-    """Gives a file of 50 frames in two seconds, or what the flags make of another source."""
-    if not shutil.which("ffmpeg"):
-        pytest.skip("ffmpeg is not installed.")
-
-    def make(name, flags=H264, source="-f lavfi -i testsrc=160x120:25:d=2"):
-        command = f"ffmpeg -v error -y {source} -threads 1 {flags} file:{name}"
-        subprocess.run(command.split(), check=True, cwd=tmp_path)
-        return tmp_path / name
-
-    return make
 
 
 def outcome(path):

@@ -41,7 +41,7 @@ def camera():
                 self.send_header(name, value)
             self.end_headers()
             with contextlib.suppress(OSError):
-                self.wfile.write(body)
+                self.wfile.writelines([body] if isinstance(body, bytes) else body)
 
         def log_message(self, *_):
             pass
@@ -99,6 +99,21 @@ def test_other_video_is_played(camera, film, monkeypatch):
     monkeypatch.setattr(clock, "_OPENING_SECONDS", 0)  # The mock sends it all at once.
     frames = camera(sending("video/x-msvideo", film("disc").read_bytes()))
     assert frames[0].picture.size == (200, 120)
+
+
+def test_compressed_video_that_changes_its_size_names_both(camera, ffmpeg, monkeypatch):
+    monkeypatch.setattr(clock, "dated", lambda frames: frames)  # The mock keeps no pace.
+    before = ffmpeg("a.ts", source="-f lavfi -i testsrc=160x120:25:d=6").read_bytes()
+    after = ffmpeg("b.ts", "-vf crop=96:120 -c:v libx264 -pix_fmt yuv420p").read_bytes()
+    starts = [before, before]  # The first request only asks what kind of camera it is.
+
+    def answer(_):
+        body = itertools.chain([starts.pop()] if starts else [], itertools.repeat(after))
+        return 200, {"Content-Type": "video/mp2t"}, body
+
+    with pytest.raises(DataError, match="size has changed from 160x120 to 96x120"):
+        camera(answer, 100_000)
+    assert camera(answer)[0].picture.size == (96, 120)
 
 
 def basic(request):

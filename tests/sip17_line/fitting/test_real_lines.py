@@ -10,7 +10,7 @@ from PIL import ExifTags, Image, ImageDraw
 from sip17_core.errors import Sip17Error
 from sip17_line.exports import drift
 from sip17_line.fitting import Options
-from sip17_line.fitting.examples import odd_classes, sessions
+from sip17_line.fitting.examples import odd_classes, scenes, sessions
 from sip17_line.fitting.examples.photos import Photos
 from sip17_line.fitting.features import changes
 from sip17_line.fitting.sampling import assign_folds
@@ -42,6 +42,20 @@ def trays(tmp_path_factory):
             frame.point(lambda value, shot=shot: value - 4 * shot).save(root / ink / f"{shot}.png")
     Image.new("RGB", (320, 240), (2, 2, 2)).save(root / "red/dark.png")
     return root
+
+
+@pytest.fixture(scope="module", autouse=True)
+def one_scene():
+    """All frames here are of one scene, which is learnt once."""
+    learn, learnt = scenes.learn, []
+
+    def once(*arguments):
+        learnt[:] = learnt or [learn(*arguments)]
+        return learnt[0]
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scenes, "learn", once)
+        yield
 
 
 def test_every_part_of_a_frame_teaches_and_is_decided_and_drawn(trays, sip17, tmp_path):

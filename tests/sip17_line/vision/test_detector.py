@@ -108,6 +108,19 @@ def test_a_shadow_is_no_part_nor_in_an_outline(detector):
     assert detector.find(picture) == []
 
 
+def test_a_blotch_that_does_not_show_in_grey_is_not_taken_for_a_part(detector):
+    patch, picture = Image.new("L", (320, 240)), belt()
+    ImageDraw.Draw(patch).rectangle((80, 100, 170, 150), 255)
+    picture.paste((205, 200, 120), mask=patch.filter(ImageFilter.GaussianBlur(4)))
+    assert all(part.flaw for part in detector.find(picture))
+
+
+def test_what_lies_mostly_on_a_rail_is_not_on_the_belt(detector):
+    picture = belt()
+    picture.paste((20, 30, 45), (100, 0, 220, 44))
+    assert detector.find(picture) == []
+
+
 def test_parts_that_touch_are_parted_and_a_neighbour_is_painted_out(detector):
     pair = [(80, 100, 130, 150), (129, 100, 179, 150)]
     assert_boxes(detector.find(belt(*pair)), pair)

@@ -110,6 +110,13 @@ def test_another_part_in_the_same_place_is_decided_too():
     assert len(follow(scenes, shades=[40] * 30 + [250] * 30)) == 2
 
 
+def test_a_shadow_that_enters_and_fades_is_no_part():
+    def fading(number, found):
+        return found if number < 9 else []
+
+    assert follow(moving(row(1), [12] * 60), change=fading) == []
+
+
 def test_flickers_pieces_and_merges_of_a_frame_or_two_change_nothing():
     rng, kinds = np.random.default_rng(0), collections.Counter()
 

@@ -17,7 +17,7 @@ from sip17_line.exports.records import Concern
 from sip17_line.exports.request import Options
 from sip17_line.fitting.examples.photos import Photos
 from sip17_line.reasons import Code
-from sip17_line.vision import marks
+from sip17_line.vision import learning, marks
 from sip17_line.vision.detections import Detection
 from sip17_line.vision.learning import Shot, sketch
 from sip17_line.vision.sampling import Sample
@@ -44,7 +44,8 @@ def test_predict_gives_a_row_for_each_part_of_a_video(sip17, film, tmp_path):
     assert len([*tmp_path.glob("boxes/*_belt.jpg")]) == 3
 
 
-def test_an_export_for_photos_of_single_parts_takes_a_video_too(sip17, film, tmp_path):
+def test_an_export_for_photos_of_single_parts_takes_a_video_too(sip17, film, tmp_path, monkeypatch):
+    monkeypatch.setattr(learning, "learn", sketch)  # It takes seconds, and has its own tests.
     names, review = ["disc"] * 8 + ["cross"], f"--review_dir={tmp_path}"
     status, out, _ = sip17("predict", f"--model_dir={FORMAT_2 / 'fit'}", film(*names), review)
     *discs, cross = rows = list(csv.DictReader(io.StringIO(out)))
