@@ -205,7 +205,8 @@ class Tracker:
         return bool((abs(track.followed) > least * (self._view[2:] - self._view[:2])).any())
 
     def _was_in_middle(self, track: Track) -> bool:
-        axis, _ = self._heading(track)
+        """Returns whether it was seen near the middle of the belt's run, whichever way it went."""
+        axis = int(abs(self._cruise).argmax()) if self._cruise.any() else self._heading(track)[0]
         ends = centre(track.box) - track.travel + np.array([(0, 0), track.followed])
         away = (ends - centre(self._view))[:, axis] / (self._view[2:] - self._view[:2])[axis]
         return bool(away.min() < 0.3 and away.max() > -0.3)

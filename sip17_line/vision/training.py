@@ -67,6 +67,8 @@ class Training:
         self._views, self._background, self._trunk = views, background, trunk
         self._kept = kept
         self._frames = [view.at(side) for view in views]
+        self._backdrops = [backdrop(frame, kept) for frame in self._frames]
+        self._blotches = [*map(_is_blotch, self._frames, self._backdrops)]
         self._rng = np.random.default_rng(seed)
         self._trainer = Trainer(trunk, self._rng)
         self._rounds = 0
@@ -87,10 +89,13 @@ class Training:
         if self._rounds:  # By now the network knows the parts whose colours fade into the belt's.
             pairs = zip(alike, frames, strict=True)
             alike = [m & (outlines.filled(sharp(m, f, norms), m.shape) > 0) for m, f in pairs]
-        canvases = [
-            self._canvas(number, [o for i, o in own if i == number], others, alike[number], margin)
-            for number, others in enumerate(found)
-        ]
+        blotches = self._blotches_beside(own)
+        canvases = []
+        for number, others in enumerate(found):
+            examples_in = [outline for i, outline in own if i == number]
+            canvas = self._canvas(number, examples_in, others, alike[number], margin)
+            is_belt = blotches[number] & ~alike[number]
+            canvases.append(canvas._replace(unknown=canvas.unknown & ~is_belt))
         corrected = [canvas for canvas in canvases if canvas.false.any()]
         if self._background and not self._rounds:
             canvases.sort(key=lambda canvas: canvas.unknown.mean())
@@ -126,6 +131,16 @@ class Training:
             )
         return found, doubted
 
+    def _blotches_beside(self, examples: list[tuple[int, np.ndarray]]) -> list[np.ndarray]:
+        """Returns where each frame has only another hue, and nowhere if parts can look so too."""
+        masks = self._blotches
+        inner = [
+            masks[i][outlines.depth(outlines.filled([outline], masks[i].shape)) > 2]
+            for i, outline in examples
+        ]
+        is_safe = bool(inner) and sum(map(np.sum, inner)) < 0.01 * sum(map(len, inner))
+        return [mask & is_safe for mask in masks]
+
     def _canvas(
         self,
         number: int,
@@ -154,14 +169,12 @@ class Training:
         is_alone = view.shot.holds_parts and len(examples) == 1 and not view.shot.parts
         alike = alike & (view.shot.holds_parts is not False and not (is_alone and self._rounds))
         unknown = outlines.grown((others | alike) & ~outlines.grown(is_example, 3), margin)
-        usual = backdrop(frame, self._kept)
-        unknown &= ~_is_blotch(frame, usual)
         boxes = [placed(view.corners(box), frame.shape) for box in view.shot.false]
         false = (outlines.filled(boxes, frame.shape) > 0) & ~(others | is_example)
         is_inner = outlines.depth(is_example) > 3  # Its rim may be a seam.
         return _Canvas(
             frame,
-            usual,
+            self._backdrops[number],
             maps,
             ((unknown & ~is_inner) | (alike & ~is_example)) & ~false,
             false,
@@ -214,7 +227,7 @@ class Training:
 
 
 def _is_blotch(frame: np.ndarray, usual: np.ndarray) -> np.ndarray:
-    """Returns where only the hue is unlike the backdrop's. A body would also show in grey."""
+    """Returns where only the hue is unlike the backdrop's."""
     own, belt = (grey_of(frame), grey_of(usual))
     grey = cv2.dilate(abs(own - belt), np.ones((3, 3)))
     hue = greatest(abs(colours_of(frame) - colours_of(usual))[..., 1:])
