@@ -1,3 +1,4 @@
+import csv
 import os
 import re
 import shutil
@@ -30,33 +31,44 @@ def files_in(folder):
     return {path.relative_to(folder) for path in paths if "__pycache__" not in path.parts}
 
 
-def test_the_wheel_holds_every_file_and_runs_offline_outside_the_checkout(photos, tmp_path):
+def test_the_wheel_holds_every_file_and_runs_the_guides_own_files_offline(photos, tmp_path):
     source, site = tmp_path / "source", tmp_path / "site"
     for folder in FOLDERS:
         shutil.copytree(ROOT / folder, source / folder)
     for name in ("setup.cfg", "pyproject.toml", "README.md", *ROOT.glob("requirements-*.txt")):
         shutil.copy(ROOT / name, source)
-    install = ["install", "--no-deps", "--no-index", "--no-build-isolation", f"--target={site}"]
-    subprocess.run([sys.executable, "-m", "pip", "-q", *install, source], check=True)
+    options = ["--no-deps", "--no-index", "--no-build-isolation", "--no-compile"]
+    install = [sys.executable, "-m", "pip", "-q", "install", *options, f"--target={site}", source]
+    subprocess.run(install, check=True)
     for folder, package in FOLDERS.items():
         assert files_in(site / package) == files_in(ROOT / folder)
     (site / "sitecustomize.py").write_text(OFFLINE)
+    guide = re.findall(r"```python\n(.*?)```", (ROOT / "docs/paper/extending.md").read_text(), re.S)
+    for name, text in zip(("wide.py", "bagging.py"), guide, strict=False):
+        (tmp_path / name).write_text(text.replace("import numpy", "import edward2\nimport numpy"))
+    (tmp_path / "metrics.py").write_text("raise SystemExit('the wrong metrics')")
+    own = {"PYTHONPATH": site, "TFDS_DATA_DIR": "cache", "XDG_STATE_HOME": tmp_path / "state"}
 
     def run(*arguments):
-        environment = os.environ | {"PYTHONPATH": str(site), "TFDS_DATA_DIR": "cache"}
-        command = [sys.executable, *arguments]
-        result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
-        assert result.returncode == 0, result.stderr.decode()
-        return result.stdout.decode()
+        command, environment = [sys.executable, *arguments], os.environ | own
+        done = subprocess.run(
+            command, cwd=tmp_path, env=environment, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
+    sip17 = site / "bin/sip17"
     assert str(site) in run("-c", "import baselines; print(baselines.__file__)")
-    options = ["--recipe=line", "--ensemble_size=2", "--train_epochs=20", "--output_dir=run"]
-    assert "Accuracy" in run("-m", "baselines.batchensemble", f"--manual_dir={photos}", *options)
-    run(site / "bin/sip17", "export", "--run_dir=run", "--output_dir=export")
-    rows = run(site / "bin/sip17", "predict", "--model_dir=export", photos / "test")
-    assert len(rows.splitlines()) == 1 + 27
+    assert re.search(r"train .*\n.*study .*\n.*tune ", run(sip17, "--help"))
+    short = ["--ensemble_size=2", "--train_epochs=25", "--per_core_batch_size=24"]
+    flags = ["--architecture=wide.py", f"--manual_dir={photos}", "--output_dir=run", *short]
+    assert "Accuracy" in run(sip17, "train", "bagging.py", *flags)
+    run(sip17, "export", "--run_dir=run", "--output_dir=export")
+    rows = run(sip17, "predict", "--model_dir=export", photos / "test")
+    rows = list(csv.DictReader(rows.splitlines()))
+    assert len(rows) == 27 and rows[0]["label"] == "bar"
     for name in ("study", "tune", "report"):
-        assert "--output_dir" in run(site / "bin/sip17", name, "--help")
+        assert "--output_dir" in run(sip17, name, "--help")
 
 
 def requirements_in(path):

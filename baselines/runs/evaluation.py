@@ -5,6 +5,8 @@ import time
 from pathlib import Path
 
 import numpy as np
+import scipy.linalg  # noqa: F401  # Its BLAS must be loaded for the limit to reach it.
+import threadpoolctl
 
 from baselines.training.compute import Evaluator
 from baselines.training.summaries import score_tags
@@ -14,7 +16,11 @@ from metrics.neighbours import Reference
 from metrics.predictions import Predictions
 from sip17_tfds import Split, Splits, shifts
 
+# These matrices are small. On a busy machine, BLAS threads would wait seconds for each other.
+_one_blas_thread = threadpoolctl.threadpool_limits.wrap(limits=1, user_api="blas")
 
+
+@_one_blas_thread
 def fit_reference(evaluator: Evaluator, train: Split) -> Reference:
     """Returns the reference for distances, from a bounded and even sample of training images."""
     rows = neighbours.sample(len(train))
@@ -22,6 +28,7 @@ def fit_reference(evaluator: Evaluator, train: Split) -> Reference:
     return Reference.fit(np.concatenate(features), train.labels[rows])
 
 
+@_one_blas_thread
 def predict(
     evaluator: Evaluator, reference: Reference, split: Split, class_names: tuple[str, ...]
 ) -> Predictions:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import threadpoolctl
 from tqdm import tqdm
 
 from metrics import protocol
@@ -149,6 +150,7 @@ def load(paths: Sequence[Path], own_scores: Mapping[str, Score] | None = None) -
     ]
 
 
+@threadpoolctl.threadpool_limits.wrap(limits=1, user_api="blas")  # More only wait for each other.
 def compare(
     runs: Sequence[Entry], own_scores: Mapping[str, Score], notes: Sequence[str] = ()
 ) -> Comparison:

@@ -1,11 +1,7 @@
-"""A user's own method and architecture, as the guide gives them today and as it was released."""
+"""A user's own method and architecture. `test_packaging.py` runs the guide's two files."""
 
 import dataclasses
-import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 
@@ -20,13 +16,6 @@ from baselines.single import Single
 from baselines.trained import load_run
 from metrics.runs import Record
 from sip17_core import flags
-from sip17_line import Classifier
-
-TESTS = Path(__file__).resolve().parents[1]
-GUIDE = re.findall(
-    r"```python\n(.*?)```", (TESTS.parent / "docs/paper/extending.md").read_text(), re.S
-)
-SHORT = ["--ensemble_size=2", "--train_epochs=25", "--per_core_batch_size=24"]
 
 
 def test_a_network_written_against_the_release_trains(splits, tmp_path):
@@ -52,27 +41,6 @@ def test_a_network_written_against_the_release_trains(splits, tmp_path):
     assert load_run(tmp_path).network.variables[0].numpy().any()
 
 
-def test_own_files_train_and_export_with_sip17_beside_a_users_metrics_py(photos, tmp_path):
-    for name, text in zip(("wide.py", "bagging.py"), GUIDE, strict=False):
-        (tmp_path / name).write_text(text.replace("import numpy", "import edward2\nimport numpy"))
-    (tmp_path / "metrics.py").write_text("raise SystemExit('the wrong metrics')")
-
-    def sip17(*arguments):
-        command = [shutil.which("sip17", path=Path(sys.executable).parent), *arguments]
-        result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    assert re.search(r"train .*\n.*study .*\n.*tune ", sip17("--help"))
-    data = [f"--manual_dir={photos}", "--output_dir=run"]
-    sip17("train", "bagging.py", "--architecture=wide.py", *SHORT, *data)
-    sip17("export", "--run_dir=run", "--output_dir=export")
-    assert Classifier.load(tmp_path / "export").decide(photos / "test/bar/0.png").label == "bar"
-    (tmp_path / "wide.py").unlink()
-    with pytest.raises(UsageError, match=r"wide\.py, which is gone"):
-        load_run(tmp_path / "run")
-
-
 def test_a_subclass_under_a_built_in_name_loads_as_itself_and_an_edit_is_noticed(
     splits, tmp_path, caplog
 ):
@@ -90,6 +58,15 @@ def test_a_subclass_under_a_built_in_name_loads_as_itself_and_an_edit_is_noticed
     file.write_text(file.read_text() + "EDITED = True\n")
     assert type(load_run(tmp_path / "run").method) is not mine  # As in a notebook, it is run again.
     assert "mine.py has changed since" in caplog.text
+
+
+def test_a_run_whose_architecture_file_is_gone_says_so(finished_run, tmp_path):
+    run = shutil.copytree(finished_run("single"), tmp_path / "run")
+    record, file = Record.load(run), tmp_path / "wide.py"
+    config, sources = record.config | {"architecture": "gone"}, {"architecture": str(file)}
+    dataclasses.replace(record, config=config, sources=sources).save(run)
+    with pytest.raises(UsageError, match=r"wide\.py, which is gone"):
+        load_run(run)
 
 
 @pytest.mark.parametrize("place", ["sources", "method", "architecture"])

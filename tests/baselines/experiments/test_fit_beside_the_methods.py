@@ -1,11 +1,13 @@
 """Where `sip17 fit` meets the paper: its small network, and its place in a report."""
 
 import csv
+import functools
 import shutil
 from pathlib import Path
 
 import pytest
 
+from baselines.batchensemble import BatchEnsemble
 from baselines.errors import Sip17Error
 from baselines.experiments.configurations import MAIN
 from baselines.experiments.fit import Options, fit
@@ -27,6 +29,8 @@ def test_small_exports_a_lenet_without_a_backbone(photos, tmp_path, monkeypatch)
     monkeypatch.setitem(recipes.LINE, "min_train_steps", 0)
     monkeypatch.setitem(recipes.LINE, "train_epochs", 5)
     monkeypatch.setattr("sip17_line.backbones.load", None)
+    two_members = functools.partial(BatchEnsemble, ensemble_size=2)  # Eight take long to trace.
+    monkeypatch.setattr("baselines.batchensemble.BatchEnsemble", two_members)
     shutil.copytree(photos / "ood/wedge", tmp_path / "reviewed/train/wedge")
     options = Options(small=True, reviewed_dir=str(tmp_path / "reviewed"))
     made = fit(photos, tmp_path / "out", options=options)

@@ -197,19 +197,22 @@ def test_the_xla_step_stays_on_the_device_and_gives_the_uncompiled_numbers(name,
     for got, expected in zip(compiled_network.variables, network.variables, strict=True):
         assert np.abs(got.numpy() - expected.numpy()).mean() < 2e-5
 
-    arguments = compiled.arguments(draws, rates, 0)
-    hlo = compiled.graph.experimental_get_compiler_ir(*arguments)("optimized_hlo")
-    assert '"known_trip_count":{"n":"3"}' in hlo
+    arguments = compiled.arguments(draws[:1], rates[:1], 0)
+    # Before it is optimised, which adds none of these and would take as long again.
+    hlo = compiled.graph.experimental_get_compiler_ir(*arguments)("hlo")
     assert not [op for op in (" infeed(", " outfeed(", " send(", " recv(", "callback") if op in hlo]
 
 
-def test_compiling_with_xla_changes_no_variable(splits):
+def test_compiling_with_xla_changes_no_variable_and_fixes_the_trip_count(splits):
     xla = Compute.choose(Runtime(use_gpu=False, jit_compile=True))
     _, stepper, draws = prepare(Single(architecture="mlp", width=4), splits.train, xla)
     before = values(stepper.variables.values())
     stepper.compile(draws[0])
     for got, expected in zip(stepper.variables.values(), before, strict=True):
         np.testing.assert_array_equal(got, expected)
+    arguments = stepper.arguments(np.stack([draws[0]] * 20), np.zeros(20), 0)
+    hlo = stepper.graph.experimental_get_compiler_ir(*arguments)("optimized_hlo")
+    assert '"known_trip_count":{"n":"20"}' in hlo
 
 
 @needs_bfloat16
