@@ -2,6 +2,8 @@
 
 import json
 import os
+import resource
+import shutil
 import statistics
 import subprocess
 import sys
@@ -47,6 +49,36 @@ def start_up(_):
     for module in ["baselines.batchensemble", *modules]:
         seconds = statistics.median(python("-m", module, "--help")[1] for _ in range(5))
         print(f"| {module} --help | {seconds:.2f} |", flush=True)
+
+
+def floors(scratch, rounds=3):
+    """Each command on a small and a large input, in turns with the imports that it needs."""
+
+    def cpu_seconds(*arguments):
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        python(*arguments)
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+
+    def row(label, imports, folder, *arguments, rounds=rounds):
+        samples = []
+        for _ in range(rounds):
+            shutil.rmtree(scratch / folder, ignore_errors=True)
+            command = ["-m", "sip17_launch.main", *arguments, f"--output_dir={scratch / folder}"]
+            samples.append([cpu_seconds(*command), cpu_seconds("-c", f"import {imports}")])
+        ours, floor = np.median(samples, axis=0)
+        print(f"| {label} | {ours:.1f} | {floor:.1f} |", flush=True)
+
+    data = ["--dataset=rendered_parts", f"--data_dir={scratch / 'cache'}"]
+    python("-m", "baselines.single", *data, "--train_epochs=1", f"--output_dir={scratch}/rendering")
+    tensorflow, short = "baselines.backend", [*data, "--train_epochs=2"]
+    drawing = "matplotlib.figure, scipy.stats, sklearn.linear_model"
+    print("\n| Command | CPU, s | Its libraries' import, s |\n|---|---|---|")
+    row("train single, 2 epochs", tensorflow, "single", "train", "single", *short)
+    row("train deep, 2 epochs", tensorflow, "deep", "train", "deep", *short)
+    row("train single, 200 epochs", tensorflow, "whole", "train", "single", *data, rounds=1)
+    for name in ("single", "deep"):
+        row(f"export {name}", tensorflow, "export", "export", f"--run_dir={scratch / name}")
+    row("report of one run", drawing, "report", "report", scratch / "deep")
 
 
 def runs(scratch):

@@ -24,6 +24,7 @@ PARTS = {
     "report": report.run,
     "sip17": sip17_page.run,
     "start_up": commands.start_up,
+    "floors": commands.floors,
     "serving": commands.serving,
     "runs": commands.runs,
     "photos": photos.run,
