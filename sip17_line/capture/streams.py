@@ -54,33 +54,38 @@ def _opened(address: Address) -> contextlib.AbstractContextManager[cv2.VideoCapt
 class _SizeCheck:
     """Notices a change of size, which OpenCV hides by stretching each frame to the first one's.
 
-    A new size starts at a key frame. Where the picture jumps at one, a second connection asks for
-    the size. Where it does not, the stretching has undone the change.
+    A new size starts at a key frame. So a second connection asks for the size after one that breaks
+    their beat, or at which the picture or the timestamps jump.
     """
 
-    _JUMP = 2.0  # Times the greatest recent change between two frames.
+    _JUMP = 2.0  # Times the greatest recent change between two frames,
+    _NOISE = (0.5, 0.005)  # and so many grey levels or seconds more.
     _PAUSE_SECONDS = 10.0  # Between two such connections.
 
     def __init__(self, address: Address) -> None:
-        self._address = address
-        self._look: np.ndarray = np.zeros(0)
-        self._changes: collections.deque[float] = collections.deque(maxlen=8)
+        self._address, self._count = address, 0
+        self._last: tuple[np.ndarray, float] | None = None
+        self._changes: collections.deque[tuple[float, float]] = collections.deque(maxlen=8)
+        self._keys: collections.deque[int] = collections.deque(maxlen=4)
         self._is_in_doubt, self._asked_at = False, -math.inf
         self._answer: tuple[int, ...] = ()
 
     def see(self, frame: Frame, is_key: bool) -> None:
         """Takes the next frame, and raises `DataError` once the size is known to be another."""
-        size = frame.pixels.shape[1::-1]
+        size, stamp = frame.pixels.shape[1::-1], frame.stamp or 0.0
         if self._answer and self._answer != size:
             raise DataError("its size has changed from {}x{} to {}x{}".format(*size, *self._answer))
         few = cv2.resize(frame.pixels, (128, 96), interpolation=cv2.INTER_NEAREST)
         look = cv2.resize(few, (32, 24), interpolation=cv2.INTER_AREA)
-        if self._look.size:
-            change = float(cv2.absdiff(look, self._look).mean())
-            usual = max(self._changes, default=math.inf)
-            self._is_in_doubt |= is_key and change > self._JUMP * usual + 0.5
+        if self._last:
+            change = float(cv2.absdiff(look, self._last[0]).mean()), abs(stamp - self._last[1])
+            if is_key and self._changes:
+                self._keys.append(self._count)
+                beats, usual = np.diff(self._keys), np.max(self._changes, axis=0)
+                self._is_in_doubt |= len(beats) == 3 and beats[0] == beats[1] != beats[2]
+                self._is_in_doubt |= (change > self._JUMP * usual + self._NOISE).any()
             self._changes.append(change)
-        self._look = look
+        self._last, self._count = (look, stamp), self._count + 1
         if self._is_in_doubt and frame.time - self._asked_at >= self._PAUSE_SECONDS:
             self._is_in_doubt, self._asked_at = False, frame.time
             threading.Thread(target=self._ask, name="stream size", daemon=True).start()

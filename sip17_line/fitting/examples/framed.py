@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import io
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -33,7 +34,7 @@ _UNFOUND = NO_PART, Reason(Code.TOUCHING).sentence(), Reason(Code.UNEXPLAINED).s
 _SAME_PART = 0.35  # The least overlap of an example's box and its part's.
 _BELT = 0.5  # A class is named if this share of its parts look like belt.
 _SETTLING = 24
-_MOST_PIXELS, _HELD = 80_000_000, 16  # Searched at once, and the frames that a video holds.
+_MOST_PIXELS, _HELD = 36_000_000, 8  # Held at once, and the frames that a video holds.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -79,8 +80,7 @@ class Framed:
             self.pixel_scale = pixel_scale or settled_scale(photos, fetch)
             self.finder = scenes.learn(found, options, fetch, self.pixel_scale)
             is_filmed = any(videos.is_video(item.name) for item in items)
-            pixels = int(self.finder.size.prod()) * (_HELD if is_filmed else 1)
-            workers = min(os.cpu_count() or 1, 4, max(_MOST_PIXELS // pixels, 1))
+            workers = self._at_once(_HELD if is_filmed else 1)
             with (
                 threadpoolctl.threadpool_limits(1),
                 concurrent.futures.ThreadPoolExecutor(workers) as pool,
@@ -152,15 +152,17 @@ class Framed:
         @contextlib.contextmanager
         def opened() -> Iterator[Fetch]:
             with self._catalog.opened() as fetch:
+                turn = threading.Semaphore(self._at_once())
 
-                @functools.lru_cache(maxsize=os.cpu_count())
+                @functools.lru_cache(maxsize=self._at_once())
                 def picture(item: Item) -> Image.Image:
                     return Catalog.picture(fetch, item, self.pixel_scale)
 
                 def cut(name: str) -> ImageLike:
                     if name in crops:
                         return io.BytesIO(crops[name])
-                    return self.finder.crop(picture(sources[name][0]), sources[name][1])
+                    with turn:
+                        return self.finder.crop(picture(sources[name][0]), sources[name][1])
 
                 yield cut
 
@@ -190,6 +192,11 @@ class Framed:
                 boxes, flaws = [f.box for f in frame.found], [f.flaw for f in frame.found]
                 outlines = [found.outline for found in frame.found]
                 yield frame, drawing.draw(picture, boxes, flaws, unused, side, outlines)
+
+    def _at_once(self, frames: int = 1) -> int:
+        """Returns how many threads may each hold so many frames."""
+        fitting = _MOST_PIXELS // (frames * int(self.finder.size.prod()))
+        return min(os.cpu_count() or 1, 4, max(fitting, 1))
 
     def _searched(self, fetch: Fetch, item: Item) -> list[Frame]:
         if videos.is_video(item.name):

@@ -103,8 +103,10 @@ def test_other_video_is_played(camera, film, monkeypatch):
 
 def test_compressed_video_that_changes_its_size_names_both(camera, ffmpeg, monkeypatch):
     monkeypatch.setattr(clock, "dated", lambda frames: frames)  # The mock keeps no pace.
-    before = ffmpeg("a.ts", source="-f lavfi -i testsrc=160x120:25:d=6").read_bytes()
-    after = ffmpeg("b.ts", "-vf crop=96:120 -c:v libx264 -pix_fmt yuv420p").read_bytes()
+    before, after = (
+        ffmpeg(f"{size}.ts", source=f"-f lavfi -i color=gray:{size}:25:d=6").read_bytes()
+        for size in ("160x120", "96x120")  # A bare belt looks the same when it is stretched.
+    )
     starts = [before, before]  # The first request only asks what kind of camera it is.
 
     def answer(_):
