@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 import numpy as np
+import threadpoolctl
 from PIL import Image
 
 from sip17_tfds.cad import doubts, matching
@@ -75,6 +76,7 @@ class Estimate:
         return f"{value:.3g} {unit}, {'as given' if name in self.given else 'from the photos'}"
 
 
+@threadpoolctl.threadpool_limits.wrap(limits=1, user_api="blas")  # More only wait for each other.
 def estimate(
     meshes: Sequence[Mesh],
     photos: Sequence[Image.Image] = (),
