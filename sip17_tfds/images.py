@@ -12,6 +12,8 @@ __all__ = ["CHANNELS", "ImageLike", "flatten", "read_image", "read_picture", "sh
 # X is padding, which some cameras fill with 0.
 CHANNELS = ("RGB", "BGR", "RGBA", "BGRA", "ARGB", "ABGR", "RGBX", "BGRX", "XRGB", "XBGR")
 
+_FILTER = Image.Resampling.BILINEAR  # Pillow's is antialiased.
+
 
 def read_image(
     image: ImageLike, size: int, color: bool, canvas: int = 0, pixel_scale: str | None = None
@@ -75,8 +77,10 @@ def shrink(picture: Image.Image, size: int, color: bool, canvas: int = 0) -> np.
             picture = picture.convert("L")
         if canvas:
             picture = _on_canvas(picture, max(canvas, *picture.size), size)
-        small = picture.resize((size, size), Image.Resampling.BILINEAR)  # Pillow's is antialiased.
-        return np.array(small.convert("RGB") if color else small).reshape(size, size, -1)
+        small = picture.resize((size, size), _FILTER)
+        if color and small.mode != "RGB":
+            small = small.convert("RGB")
+        return np.array(small).reshape(size, size, -1)
 
 
 def _in_8_bits(deep: Deep, pixel_scale: str | None) -> Image.Image:
@@ -93,12 +97,20 @@ def _in_8_bits(deep: Deep, pixel_scale: str | None) -> Image.Image:
 
 
 def _on_canvas(picture: Image.Image, side: int, size: int) -> Image.Image:
+    """Returns the picture centred on its square, with the rows already resized.
+
+    Pillow resizes the rows first too, so the pixels are the same, and the plain rows cost nothing.
+    """
     if picture.size == (side, side):
         return picture
-    factor = max(1, side // (8 * size))  # Keeps the canvas small, however long the picture is.
-    picture, side = picture.reduce(factor), -(-side // factor)
+    if (factor := side // (8 * size)) > 1:  # Keeps the canvas small, however long the picture is.
+        picture, side = picture.reduce(factor), -(-side // factor)
     pixels = np.asarray(picture).reshape(picture.height, picture.width, -1)
     border = np.concatenate([pixels[0], pixels[-1], pixels[:, 0], pixels[:, -1]])
-    square = Image.new(picture.mode, (side, side), tuple(map(int, np.median(border, axis=0))))
-    square.paste(picture, ((side - picture.width) // 2, (side - picture.height) // 2))
+    lower, upper = np.sort(border, axis=0, kind="stable")[len(border) // 2 - 1 :][:2].tolist()
+    median = tuple((a + b) // 2 for a, b in zip(lower, upper, strict=True))
+    rows = Image.new(picture.mode, (side, picture.height), median)
+    rows.paste(picture, ((side - picture.width) // 2, 0))
+    square = Image.new(picture.mode, (size, side), median)
+    square.paste(rows.resize((size, rows.height), _FILTER), (0, (side - rows.height) // 2))
     return square

@@ -4,11 +4,12 @@ import concurrent.futures
 import contextlib
 import functools
 import hashlib
+import itertools
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,6 +25,16 @@ def view(images: np.ndarray, index: int) -> np.ndarray:
     """Returns `[..., H, W, C]`, mirrored if `index` is 4 to 7, after `index % 4` quarter turns."""
     turned = np.rot90(images, index % 4, axes=(-3, -2))
     return turned[..., ::-1, :] if index >= 4 else turned
+
+
+class Preparation(NamedTuple):
+    """What is done to an image before its views are taken, and a name that tells it from others."""
+
+    name: str = ""
+    work: Callable[[np.ndarray], np.ndarray] = np.asarray
+
+
+_AS_IT_IS = Preparation()
 
 
 class Extractor:
@@ -61,6 +72,7 @@ class Extractor:
         images: np.ndarray,
         views: Sequence[int] = (0,),
         progress: Callable[[int], object] = lambda count: None,
+        preparation: Preparation = _AS_IT_IS,
     ) -> np.ndarray:
         """Returns float32 `[N, len(views), F]`.
 
@@ -68,13 +80,14 @@ class Extractor:
             images: Grey or RGB, uint8 `[N, H, W, C]`.
             views: Indices for `view`.
             progress: Told how many more images are done.
+            preparation: It is skipped for an image whose features are cached.
         """
         if not len(images):
             return np.empty((0, len(views), self._session.get_outputs()[0].shape[1]), np.float32)
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
         with self._cache() as cache, concurrent.futures.ThreadPoolExecutor(cores) as pool:
             for start in range(0, len(images), _CHUNK):
-                rows = self._chunk(images[start : start + _CHUNK], views, cache, pool)
+                rows = self._chunk(images[start : start + _CHUNK], views, preparation, cache, pool)
                 if not start:
                     result = np.empty((len(images), *rows.shape[1:]), np.float32)
                 result[start : start + _CHUNK] = rows
@@ -85,22 +98,29 @@ class Extractor:
         self,
         images: np.ndarray,
         views: Sequence[int],
+        preparation: Preparation,
         cache: sqlite3.Connection,
         pool: concurrent.futures.Executor,
     ) -> np.ndarray:
-        digests = [hashlib.sha256(image.tobytes()).digest()[:16] for image in images]
+        name = preparation.name.encode()
+        digests = [hashlib.sha256(image.tobytes() + name).digest()[:16] for image in images]
         keys = [[digest + bytes([index]) for index in views] for digest in digests]
         found, missing = {}, {}
         for image, row in zip(images, keys, strict=True):
-            for index, key in zip(views, row, strict=True):
+            for key in row:
                 stored = cache.execute("SELECT value FROM features WHERE key = ?", [key]).fetchone()
                 if stored:
                     found[key] = stored[0]
-                else:
-                    missing[key] = view(image, index)
+            if lacking := tuple(key for key in row if key not in found):
+                missing[lacking] = image
         if missing:
-            run = functools.partial(_run, self._session)
-            made = dict(zip(missing, pool.map(run, missing.values()), strict=True))
+            session = self._session
+
+            def run(lacking: tuple[bytes, ...]) -> list[tuple[bytes, bytes]]:
+                prepared = preparation.work(missing[lacking])
+                return [(key, _run(session, view(prepared, key[-1]))) for key in lacking]
+
+            made = dict(itertools.chain.from_iterable(pool.map(run, missing)))
             with cache:
                 cache.executemany("INSERT OR REPLACE INTO features VALUES (?, ?)", made.items())
             found |= made

@@ -42,11 +42,6 @@ class Graph:
         self.constants.append(numpy_helper.from_array(array, name))
         return name
 
-    def default(self, name: str, value: np.ndarray) -> str:
-        """Gives an input the value that it has when a caller leaves it out."""
-        self.constants.append(numpy_helper.from_array(value, name))
-        return name
-
     def through(self, model: bytes, x: str) -> str:
         """Adds the nodes of a model with one input, and returns its one output."""
         body = onnx.load_from_string(model).graph
@@ -56,9 +51,9 @@ class Graph:
         self.constants += body.initializer
         return body.output[0].name
 
-    def top(self, x: str, count: int, largest: bool) -> tuple[str, str]:
-        """Returns the extreme values along the last axis, in order, and their places."""
-        values = self("TopK", x, [count], largest=int(largest))
+    def top(self, x: str, count: int, largest: bool, ordered: bool = True) -> tuple[str, str]:
+        """Returns the extreme values along the last axis, and their places."""
+        values = self("TopK", x, [count], largest=int(largest), sorted=int(ordered))
         self.nodes[-1].output.append(f"{values}_places")
         return values, f"{values}_places"
 

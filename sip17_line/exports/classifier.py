@@ -92,11 +92,6 @@ class Part:
     heat: HeatMap | None = None
 
     @property
-    def size(self) -> Size | None:
-        """Its length, width and area in pixels, if the export measures and it could."""
-        return self.measured.size
-
-    @property
     def embedding(self) -> np.ndarray:
         """A unit vector that is alike for parts that are."""
         return self.outputs.embeddings[0]
@@ -248,10 +243,9 @@ class Classifier:
 
     def judge(self, frame: Image.Image, found: Detection | None = None) -> Part:
         """Decides on what the finder found in a frame, or else on the whole picture."""
-        manifest = self.manifest
-        picture = self.finder.crop(frame, found) if self.finder and found else frame
+        manifest, picture = self.manifest, self._picture(frame, found)
         pixels = shrink(picture, manifest.image_size, manifest.color, manifest.canvas)
-        measured = manifest.measuring(picture, manifest.color)
+        measured = manifest.measuring(picture, manifest.color, bool(manifest.pixels_per_mm))
         outputs = self._network(pixels, measured)
         best, second = outputs.ranking(manifest.voting)[0]
         label = manifest.class_names[best]
@@ -282,6 +276,13 @@ class Classifier:
             corner = self._corner(frame, found) if found else (0, 0)
             heat = HeatMap(outputs.heat[0], picture, measured.window, corner)
         return Part(decision, found, pixels, outputs, measured, heat)
+
+    def size(self, frame: Image.Image, found: Detection | None = None) -> Size | None:
+        """Returns the size in pixels of what `judge` would decide on, if its outline is whole."""
+        return self.manifest.measuring(self._picture(frame, found), False, sized=True).size
+
+    def _picture(self, frame: Image.Image, found: Detection | None) -> Image.Image:
+        return self.finder.crop(frame, found) if self.finder and found else frame
 
     def _corner(self, frame: Image.Image, found: Detection) -> tuple[int, int]:
         """Returns where a part's crop starts in its frame."""

@@ -1,4 +1,4 @@
-"""What a network is given of a picture beside its small square: the part's size, and a window."""
+"""What is taken from a picture at full resolution: its part's size, and a window on it."""
 
 import dataclasses
 from typing import Annotated, Literal, NamedTuple
@@ -17,7 +17,7 @@ _Side = Annotated[int, msgspec.Meta(ge=1)]
 
 
 class Measured(NamedTuple):
-    """A picture's size, if its outline was found, and its window, if damage is sought."""
+    """A picture's size, if that was asked for and found, and its window, if damage is sought."""
 
     size: Size | None = None
     window: Window | None = None
@@ -58,11 +58,11 @@ class Measuring:
     photo_size: tuple[_Side, _Side] | None = None
     window: Literal["part", "picture"] | None = None
 
-    def __call__(self, picture: Image.Image, color: bool) -> Measured:
-        """Measures a picture of one part. Its size is in the training photos' pixels."""
-        part = silhouettes.find(picture) if self.outline else None
+    def __call__(self, picture: Image.Image, color: bool, sized: bool) -> Measured:
+        """Measures a picture of one part. If `sized`, also in the training photos' pixels."""
+        part = silhouettes.find(picture) if sized or self.window == "part" else None
         size = window = None
-        if part and not part.is_cut:
+        if sized and part and not part.is_cut:
             length, width, area = part.size
             zoom = self._zoom(picture)
             size = Size(length * zoom, width * zoom, area * zoom**2)

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Protocol
 
 import numpy as np
 
@@ -140,7 +140,7 @@ def from_onnx(model: bytes) -> Network:
     """Returns the network of a fit's ONNX file, which has an output for each array and signal."""
     session = onnx_model.session(model)
     names = [output.name for output in session.get_outputs()]
-    wanted = input_names(session)
+    wanted = [end.name for end in session.get_inputs()]
 
     def network(pixels: np.ndarray, measured: Measured = NOTHING) -> Outputs:
         tensors = measured.tensors(pixels)
@@ -151,8 +151,3 @@ def from_onnx(model: bytes) -> Network:
         return Outputs(**arrays, heat=found.pop("heat", None), signals=found)
 
     return network
-
-
-def input_names(session: Any) -> list[str]:
-    """Returns an ONNX session's inputs, also those that have a default."""
-    return [end.name for end in (*session.get_inputs(), *session.get_overridable_initializers())]

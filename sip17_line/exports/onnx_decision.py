@@ -29,6 +29,8 @@ def deciding(model: onnx.ModelProto, manifest: Manifest) -> onnx.ModelProto:
     for items in (model.graph.node, model.graph.initializer):
         while items and items[-1].name.startswith(_PREFIX):
             items.pop()
+    for end in [end for end in model.graph.input if end.name == "dimensions"]:
+        model.graph.input.remove(end)
     g, classes = Graph(_PREFIX), len(manifest.class_names)
     if any("doubts" in node.output for node in model.graph.node):
         g(
@@ -63,10 +65,8 @@ def deciding(model: onnx.ModelProto, manifest: Manifest) -> onnx.ModelProto:
 
 def _within_limits(g: Graph, model: onnx.ModelProto, manifest: Manifest) -> str:
     """Adds whether the input `dimensions` is within the limits of `label`. No NaN is within any."""
-    if not any(end.name == "dimensions" for end in model.graph.input):
-        model.graph.input.append(
-            onnx.helper.make_tensor_value_info("dimensions", onnx.TensorProto.FLOAT, [1, 3])
-        )
+    end = onnx.helper.make_tensor_value_info("dimensions", onnx.TensorProto.FLOAT, [1, 3])
+    model.graph.input.append(end)
     own = [manifest.limits.get(name) for name in manifest.class_names]
     bounds = np.array([dataclasses.astuple(limits or Limits()) for limits in own], float)  # [K, 4]
     # Lengths are rounded to a hundredth, and a greatest one is a least one in the negative.

@@ -67,7 +67,7 @@ def write(
     model = deciding(onnx.load_from_string(network), manifest).SerializeToString()
     session, own = onnx_model.session(model), networks.load(manifest, staged)
     names = [output.name for output in session.get_outputs()]
-    wanted = networks.input_names(session)
+    wanted = [end.name for end in session.get_inputs()]
     (staged / VECTORS).mkdir(parents=True, exist_ok=True)
     rows = np.unique(np.linspace(0, len(samples) - 1, _MOST_VECTORS).astype(int))
     entries = []

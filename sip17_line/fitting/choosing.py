@@ -9,6 +9,7 @@ import numpy as np
 
 from sip17_core.errors import UsageError
 from sip17_line import backbones
+from sip17_line.backbones.resnet import ResNet
 from sip17_line.fitting import from_cad
 from sip17_line.fitting.examples import repeats, sessions
 from sip17_line.fitting.examples.photos import Photos
@@ -21,6 +22,7 @@ from sip17_tfds import Splits, errors, summary
 
 IMAGE_SIZE = 112
 
+_QUICK_SIDE = 64
 _SAMPLE, _SAMPLE_OF_EACH, _LARGEST_SAMPLE = 300, 8, 1000
 
 
@@ -36,7 +38,8 @@ def choose(
     if photos.catalog.items:
         task.say(summary.describe(data))
         photos.source = dataclasses.replace(photos.source, pixel_scale=data.pixel_scale or "16bit")
-    features = functools.cache(lambda name: Features.of(load(name), size, photos.source.cache_dir))
+    cache_dir = photos.source.cache_dir
+    features = functools.cache(lambda name, side: Features.of(load(name), side, cache_dir))
     groups, order = groups_of(task, data), photos.order(data.train.ids, seed)
     own, labels = np.unique(data.train.labels, return_inverse=True)
     backbone = options.backbone
@@ -45,7 +48,7 @@ def choose(
         backbone, canvases = backbone or backbones.DEFAULT, canvases[:1]
         if not from_cad.photos_have_a_say(photos.renders, data):
             design, belt = from_cad.design(task, data, backbone, canvases[0], colors[0])
-            return data, design, dataclasses.replace(features(backbone), belt=belt), []
+            return data, design, dataclasses.replace(features(backbone, size), belt=belt), []
 
     count = max(2 * len(own), min(_LARGEST_SAMPLE, max(_SAMPLE, _SAMPLE_OF_EACH * len(own))))
     rows = balanced(labels, order, count)
@@ -58,9 +61,15 @@ def choose(
         groups[rows],
         assign_folds(labels, blocks, FOLDS, seed),
         balanced(labels, photos.order(ids, seed), MOST_VARIED),
+        has_outline=photos.measurer(data).has_outline and not photos.renders,
+        has_sizes=photos.measurer(data).has_sizes,
     )
+    # No trial shows what a smaller side costs in damage found, for one class, or with renders.
+    is_tried = len(own) > 1 and not (photos.inspect or photos.renders or options.image_size)
+    is_resnet = not backbone or load(backbone).kind is ResNet
+    sides = [_QUICK_SIDE, size] if is_tried and is_resnet else [size]
     chooser = choices.Chooser(sample, features, seed)
-    design = chooser.choose(backbone, canvases, colors, len(data.train))
+    design = chooser.choose(backbone, canvases, colors, sides, len(data.train))
     if (design.color, design.canvas) != (colors[0], canvases[0]):
         scale = data.pixel_scale
         del data  # Two copies of all pixels would double the peak of memory.

@@ -11,6 +11,7 @@ from sip17_line.fitting.ensemble import transfer
 from sip17_line.fitting.ensemble.head import Rows, spread_of
 from sip17_line.fitting.ensemble.training_set import TrainingSet
 from sip17_line.fitting.features import changes, light
+from sip17_line.fitting.features.framing import Framing
 from sip17_line.fitting.features.pooled import Features, chunks
 from sip17_line.fitting.fitted import Fitted, Pair, Task
 from sip17_line.fitting.sampling import balanced, shuffled
@@ -59,9 +60,9 @@ def design(
     assert task.photos.renders
     shown = data.train or task.photos.read_unlabelled(data) or task.photos.renders.split(data, 8)
     belt, score = light.belt_of(shown.images), Score(sure_below=0.0)
-    ignored = frozenset(changes.EVERYDAY)
+    ignored, whole = frozenset(changes.EVERYDAY), Framing(shown.images.shape[1])
     return Design(
-        backbone, canvas, color, match_light=bool(belt), invariances=ignored, score=score
+        backbone, canvas, color, whole, match_light=bool(belt), invariances=ignored, score=score
     ), belt
 
 

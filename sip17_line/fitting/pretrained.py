@@ -32,7 +32,7 @@ from sip17_line.fitting.selection.design import MOST_VARIED
 from sip17_line.fitting.threshold import left_out
 
 _MOST_CROSS_VALIDATED = 1500
-_FOLDS_FOR_FEW, _FEW = 12, 300
+_FOLDS_FOR_FEW, _FEW, _FEW_WITH_COPIES = 12, 300, 600
 _LEAST_TO_SCALE = 20
 _CHANGED, _CHANGED_IF_INSPECTED = 36, 10  # Photos on which the report tries each everyday change.
 _MOST_THUMBNAILS = 1000
@@ -128,12 +128,14 @@ class _Trainer:
     def _network(self, looks: np.ndarray) -> tuple[Network, list[Raw], np.ndarray | None]:
         """Returns the network, its out-of-fold looks, and their distances to each class's sizes."""
         labels, classes, score = self.labels, self.training.classes, self.design.score
-        is_few = len(labels) < _FEW and not self.added.pairs
+        rows = len(labels) + len(self.training.extra.labels)
+        is_few = len(labels) < _FEW and rows <= _FEW_WITH_COPIES and not self.added.pairs
         assigned = self._folds(_FOLDS_FOR_FEW if is_few else FOLDS)
         unseen = folds.out_of_fold(self.training.take(self.crossed), looks, assigned, self.seed)
         gauge = distances = None
-        if self.measurer.has_outline and self.measurer.is_steady:
-            sizes = self.measurer.sizes(self.photos.ids[self.crossed])
+        if self.measurer.has_sizes:
+            sizes = self.features.sizes(self.photos.images[self.crossed])
+            sizes[~self.is_own] = np.nan  # A render's scale is a guess, and so is a guessed label.
             may_zoom = "size" in self.design.invariances
             gauge, distances, weight = size.learn(sizes, labels, classes, assigned, may_zoom)
             unseen = [size.weighed(look, distances) for look in unseen]

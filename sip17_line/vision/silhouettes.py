@@ -15,12 +15,13 @@ from PIL import Image
 
 _COARSE = 80  # The part is sought at up to so many pixels a side,
 _FINEST = 2048  # and its edge at up to so many.
-_LOG = np.log(np.arange(256, dtype=np.float32) + 20)  # Black has no ratio.
+BLACK = 20  # Added before a ratio is taken.
+_LOG = np.log(np.arange(256, dtype=np.float32) + BLACK)
 # A pixel's departures from the belt: in brightness, which a shadow has too, and twice in colour.
-_OPPONENTS = np.array([[0.33, 0.34, 0.33], [1.0, 0.0, -1.0], [0.6, -1.2, 0.6]], np.float32)
+OPPONENTS = np.array([[0.33, 0.34, 0.33], [1.0, 0.0, -1.0], [0.6, -1.2, 0.6]], np.float32)
 _SUMS = np.array([[1, 1, 1], [0, 1, 1]], np.float32)
-_FAINTEST, _COLOURED = 0.1, 0.3  # No shadow changes the belt's colour by the second.
-_DARK = 100
+FAINTEST, _COLOURED = 0.1, 0.3  # No shadow changes the belt's colour by the second.
+DARK = 100
 # Shares of an outline on the rim: with the first the part is cut, and with the second it is none.
 _TOUCHING, _MOST_ON_RIM = 0.02, 0.2
 _SHARP, _CLEARLY, _CUT = 0.35, 0.06, 0.15
@@ -87,7 +88,7 @@ def _candidates(pixels: np.ndarray) -> Iterator[tuple[Pieces, bool]]:
     for contrast, share in ((apart, 0.22), (hue, 0.3), (apart, 0.5)):
         peak = float(cv2.erode(contrast[middle], None).max())  # type: ignore[call-overload]
         noise = 2 * float(np.sort(contrast.ravel()[rim])[3 * len(rim) // 5])
-        if peak < max(_FAINTEST, 1.4 * noise):
+        if peak < max(FAINTEST, 1.4 * noise):
             continue
         outside = max(share * peak, noise)
         is_inside = contrast > max(0.5 * peak, 1.4 * outside)
@@ -120,7 +121,7 @@ def _between(
 
 def _contrasts(pixels: np.ndarray) -> np.ndarray:
     """Returns how far each pixel is from an evenly shaded belt, and how far in hue, `[2, H, W]`."""
-    logs = cv2.transform(cv2.LUT(pixels, _LOG), _OPPONENTS).reshape(-1, 3)
+    logs = cv2.transform(cv2.LUT(pixels, _LOG), OPPONENTS).reshape(-1, 3)
     places, rim = _grid(*pixels.shape[:2])
     edge = logs[rim]
     errors = abs(edge - np.sort(edge, axis=0)[len(rim) // 2]).sum(axis=1)
@@ -128,8 +129,8 @@ def _contrasts(pixels: np.ndarray) -> np.ndarray:
     plane = cv2.solve(places[rim[calm]], edge[calm], flags=cv2.DECOMP_SVD)[1]
     logs -= places @ plane
     contrasts = np.sqrt(_SUMS @ np.square(logs).T)
-    if (belt := np.exp(edge[calm, 0].mean())) < _DARK:  # What is darker still is mostly shadow.
-        contrasts *= np.where(logs[:, 0] < 0, np.float32(belt / _DARK) ** 2, 1)
+    if (belt := np.exp(edge[calm, 0].mean())) < DARK:  # What is darker still is mostly shadow.
+        contrasts *= np.where(logs[:, 0] < 0, np.float32(belt / DARK) ** 2, 1)
     return contrasts.reshape(2, *pixels.shape[:2])
 
 

@@ -49,11 +49,13 @@ def check_memory(count: int, source: Source) -> None:
         raise DataError(f"{problem}, more than this process may use; {fix}.") from None
 
 
-def choose_canvas(catalog: Catalog, source: Source, crop: Crop | None = None) -> int:
+def choose_canvas(
+    catalog: Catalog, source: Source, crop: Crop | None = None, percentile: int = 75
+) -> int:
     """Returns the source's canvas, or one that suits the training images.
 
     Photos of several sizes are taken for crops from one camera, whose size tells the part's. Their
-    canvas is the upper quartile of their longer sides. Photos of one size tell nothing by it, so
+    canvas is that `percentile` of their longer sides. Photos of one size tell nothing by it, so
     they keep only their proportions, and a later photo may have any resolution.
     """
     if source.canvas != AUTO_CANVAS:
@@ -64,8 +66,8 @@ def choose_canvas(catalog: Catalog, source: Source, crop: Crop | None = None) ->
         for item in items[:: 1 + len(items) // _MEASURED_IMAGES]:
             with contextlib.suppress(DataError):  # `decode` lists the damaged images.
                 sides += filter(None, [_longer_side(fetch, item, source, crop)])
-    low, high = np.percentile(sides or [1], [25, 75])
-    return 1 if low == high else int(high)
+    low, high, side = np.percentile(sides or [1], [25, 75, percentile])
+    return 1 if low == high else int(side)
 
 
 def decode(

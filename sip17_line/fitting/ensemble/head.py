@@ -25,6 +25,7 @@ FLOOR = 1e-4  # Of a squared distance, in which two photos are about 2 apart.
 WIDTH = 0.25
 RIDGE = 0.003
 
+_BYTE_LIMIT = 63  # Without VNNI, two products of bytes must fit in 16 bits.
 _RANK = 192
 _CHUNK = 512
 
@@ -112,7 +113,7 @@ class Head:
         is_part = own.labels != OUTLIER
         mean = own.features[is_part].mean(0)
         scale = 1 / (spread_of(own.features[is_part]) * np.float32(np.sqrt(len(mean))))
-        points = ((own.features - mean) * scale).astype(np.float16).astype(np.float32)
+        points = np.multiply(*in_bytes((own.features - mean) * scale), dtype=np.float32)
         shrink = _shrinkage(points[is_part], own.labels[is_part], rng)
         window = np.arange(kinds) < kinds // 2
         head = cls(
@@ -192,6 +193,12 @@ class Head:
         return np.array(weights, np.float32)
 
 
+def in_bytes(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Returns `[P, F]` as int8, and each point's step `[P, 1]`. A decision reads them as bytes."""
+    steps = (abs(points).max(axis=1, keepdims=True) / _BYTE_LIMIT).clip(1e-12)
+    return np.rint(points / steps).astype(np.int8), steps
+
+
 def spread_of(features: np.ndarray) -> np.ndarray:
     """Returns each feature's deviation, plus a tenth of the mean, so that none decides alone."""
     spread = features.std(axis=0)
@@ -200,7 +207,8 @@ def spread_of(features: np.ndarray) -> np.ndarray:
 
 def squared(points: np.ndarray, anchors: np.ndarray) -> np.ndarray:
     """Returns the squared distances `[..., N, P]` of `[..., N, F]` to `[..., F, P]`."""
-    result = -2 * points @ anchors
+    result = points @ anchors
+    result *= -2
     result += np.square(points).sum(axis=-1, keepdims=True)
     result += np.square(anchors).sum(axis=-2, keepdims=True)
     return result

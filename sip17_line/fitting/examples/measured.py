@@ -1,7 +1,6 @@
-"""A fit's photos at full resolution: their sizes and their windows."""
+"""A fit's photos at full resolution: their outlines and their windows."""
 
 import concurrent.futures
-import dataclasses
 import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
@@ -37,7 +36,7 @@ class Measurer:
     Attributes:
         measuring: What a sample of the training photos allows.
         has_outline: Whether nearly all of those show a whole part on a belt.
-        is_steady: False for frames of several sizes, whose scale cannot be fixed.
+        has_sizes: Whether, besides, their scale is fixed, as it is not in frames of several sizes.
     """
 
     def __init__(
@@ -45,36 +44,30 @@ class Measurer:
     ) -> None:
         self._catalog, self._items = catalog, {item.id: item for item in catalog.items}
         self._pixel_scale, self._color = data.pixel_scale, bool(data.preprocessing["color"])
-        self._sizes: dict[str, np.ndarray] = {}
         ids = data.train.ids
         some = ids[balanced(data.train.labels, shuffled(ids, 0), _SAMPLE)] if len(ids) else ids
         found = [*filter(None, self.each(some, _look))]
         outside = [share for _, share in found if share is not None]
         self.has_outline = len(outside) > _MOSTLY * len(found)
-        self.is_steady = not finder or bool(finder.size.size or finder.roi.size)
+        is_steady = not finder or bool(finder.size.size or finder.roi.size)
+        self.has_sizes = self.has_outline and is_steady
         is_alone = self.has_outline and np.median(outside) < _ALONE
         shapes = [shape for shape, _ in found if not finder]
         shared = [shape for shape in shapes if shapes.count(shape) > _MOSTLY * len(shapes)]
         window = ("part" if is_alone else "picture") if inspect else None
         self.measuring = Measuring(self.has_outline, shared[0] if shared else None, window)  # type: ignore[arg-type]
 
-    def __call__(self, ids: Sequence[str] | np.ndarray) -> Iterator[Measured]:
-        """Yields each photo's measures. A render has none."""
-        if not (self.measuring.outline or self.measuring.window):
+    def __call__(self, ids: Sequence[str] | np.ndarray, sized: bool = False) -> Iterator[Measured]:
+        """Yields each photo's measures, as `Measuring` gives them. A render has none."""
+        if not (sized or self.measuring.window):
             yield from [Measured()] * len(ids)
             return
-        work = functools.partial(self.measuring, color=self._color)
-        for name, found in zip(ids, self.each(ids, work), strict=True):
-            self._sizes[name] = (found or Measured()).sizes
-            yield found or Measured()
+        work = functools.partial(self.measuring, color=self._color, sized=sized)
+        yield from (found or Measured() for found in self.each(ids, work))
 
     def sizes(self, ids: Sequence[str] | np.ndarray) -> np.ndarray:
         """Returns each photo's length, width and area, `[N, 3]`, with NaN where there is none."""
-        new = [name for name in ids if name not in self._sizes]
-        outline = dataclasses.replace(self.measuring, outline=True, window=None)
-        for name, found in zip(new, self.each(new, lambda x: outline(x, False)), strict=True):
-            self._sizes[name] = found.sizes if found else UNMEASURED
-        return np.concatenate([UNMEASURED[:0], *(self._sizes[name] for name in ids)])
+        return np.concatenate([UNMEASURED[:0], *(own.sizes for own in self(ids, sized=True))])
 
     def each(
         self, ids: Sequence[str] | np.ndarray, work: Callable[[Image.Image], T]

@@ -73,7 +73,7 @@ class Photos:
         self.damaged = dataclasses.replace(catalog, defects=known)
         self.table, self.boxes = found.table, found.boxes
         self.inspect = self._inspects(options)
-        self._measurer: Measurer | None = None
+        self._measurers: dict[bool, Measurer] = {}
         self._whole, self._frames = catalog, {item.name: item for item in catalog.items}
         if found.frames or found.roi:
             if not catalog.items:
@@ -103,9 +103,9 @@ class Photos:
 
     def measurer(self, data: Splits) -> Measurer:
         """Returns what measures these photos at full resolution."""
-        if not self._measurer:
-            self._measurer = Measurer(self.catalog, data, self.finder(), self.inspect)
-        return self._measurer
+        if (color := bool(data.preprocessing["color"])) not in self._measurers:
+            self._measurers[color] = Measurer(self.catalog, data, self.finder(), self.inspect)
+        return self._measurers[color]
 
     def typed_lengths(self) -> dict[str, float]:
         """Returns the length in millimetres of each photo's part that has one, by its id."""
@@ -164,9 +164,10 @@ class Photos:
         if self.renders and not any(item.split == "train" for item in self._all.items):
             side = self.renders.longer_side()
         else:
-            side = decoding.choose_canvas(self._all, auto)
-        # In steps of half an octave, so that more photos seldom change it and void the cache.
-        stepped = round(2 ** (round(2 * np.log2(1.1 * side)) / 2))
+            side = decoding.choose_canvas(self._all, auto, percentile=90)
+        # With room, since a larger picture is shrunk to fit and would hide its size. In steps of a
+        # quarter of an octave, so that more photos seldom change it and void the cache.
+        stepped = round(2 ** (np.ceil(4 * np.log2(1.15 * side)) / 4))
         return [1, 0] if side == 1 else [stepped, 1, 0]
 
     def read(

@@ -1,8 +1,9 @@
 """Varied copies of the network's input, uint8 `[H, W, C]`: what another day or part might show."""
 
 import dataclasses
+import math
 import zlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -10,23 +11,28 @@ import numpy as np
 
 from sip17_line.exports.inputs import Measured
 from sip17_line.fitting.features import light
-from sip17_line.vision.silhouettes import Size
-from sip17_line.vision.windows import Window
 
 Change = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 _BLACK = 8  # Added before a ratio is taken.
 
 
-def copies(images: Iterable[np.ndarray], change: Change, number: int = 0) -> np.ndarray:
-    """Returns a changed copy of each image. Its pixels seed it, so its features stay cached."""
-    seeded = ((x, np.random.default_rng([zlib.crc32(x.tobytes()), number])) for x in images)
-    return np.stack(
-        [
-            np.rint(change(x, rng)).clip(0, 255).astype(np.uint8).reshape(x.shape)
-            for x, rng in seeded
-        ]
-    )
+class Copy(NamedTuple):
+    """Makes a changed copy of an image, which its pixels and `number` seed.
+
+    Its features are cached under `name`, which must tell it from every other copy.
+    """
+
+    name: str
+    changes: Sequence[Change]
+    number: int = 0
+
+    def __call__(self, image: np.ndarray) -> np.ndarray:
+        """Returns the image after each change in turn."""
+        for change in self.changes:
+            rng = np.random.default_rng([zlib.crc32(image.tobytes()), self.number])
+            image = np.rint(change(image, rng)).clip(0, 255).astype(np.uint8).reshape(image.shape)
+        return image
 
 
 def _blurred(image: np.ndarray, share: float) -> np.ndarray:
@@ -78,10 +84,11 @@ def _warmer(image: np.ndarray, share: float, _: np.random.Generator) -> np.ndarr
 
 def _other_light(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Another strength and colour of lamp, a little uneven, through another tone curve."""
-    line = np.linspace(-1, 1, len(image))
+    line = np.linspace(-1, 1, len(image), dtype=np.float32)
     slope = rng.normal(0, 0.02) * line[:, None, None] + rng.normal(0, 0.02) * line[:, None]
-    gain = np.exp(rng.uniform(-0.35, 0.2) + rng.uniform(-0.15, 0.15, image.shape[-1]) + slope)
-    return 255 * (image * gain / 255) ** np.exp(rng.normal(0, 0.05))
+    lamp = rng.uniform(-0.35, 0.2) + rng.uniform(-0.15, 0.15, image.shape[-1])
+    gain = np.exp(slope) * np.exp(lamp, dtype=np.float32) / 255
+    return 255 * (image * gain) ** math.exp(rng.normal(0, 0.05))
 
 
 def _soft_focus(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -145,25 +152,19 @@ class Sweep(NamedTuple):
     change: Callable[[np.ndarray, float, np.random.Generator], np.ndarray]
     shrinks: bool = False
 
-    def at(self, step: float) -> Change:
-        """Returns the change of one strength."""
-        return lambda image, rng: self.change(image, step, rng)
-
     def __call__(
         self, images: np.ndarray, measured: Sequence[Measured], step: float
     ) -> tuple[np.ndarray, list[Measured]]:
         """Returns a network's inputs after the change. A window follows the part's size."""
+        copy = Copy("", [lambda image, rng: self.change(image, step, rng)])
 
-        def changed(size: Size | None, window: Window | None) -> Measured:
-            if self.shrinks:
-                left = 1 - step
-                return Measured(size and Size(*np.multiply(size, [left, left, left**2])), window)
-            if window:
-                pixels = copies([window.pixels], self.at(step))[0]
-                window = dataclasses.replace(window, pixels=pixels)
-            return Measured(size, window)
+        def changed(own: Measured) -> Measured:
+            if self.shrinks or not own.window:
+                return own
+            pixels = copy(own.window.pixels)
+            return own._replace(window=dataclasses.replace(own.window, pixels=pixels))
 
-        return copies(images, self.at(step)), [changed(*own) for own in measured]
+        return np.stack([*map(copy, images)]), [*map(changed, measured)]
 
 
 SWEEPS = {

@@ -3,6 +3,8 @@
 The belt is the median of an image's rim. The NumPy and ONNX forms give the same pixels.
 """
 
+import functools
+
 import cv2
 import numpy as np
 
@@ -25,8 +27,8 @@ def belt_of(images: np.ndarray) -> Belt:
 def rim(images: np.ndarray) -> np.ndarray:
     """Returns the median `[N, C]` of each image's outermost pixels."""
     count, side, _, channels = images.shape
-    pixels = images.reshape(count, side * side, channels)[:, _places(side)]
-    return np.sort(pixels, axis=1)[:, pixels.shape[1] // 2]
+    pixels = images.reshape(count, side * side, channels).take(rim_places(side), axis=1)
+    return np.sort(pixels, axis=1, kind="stable")[:, pixels.shape[1] // 2]
 
 
 def gains(images: np.ndarray, belt: Belt) -> np.ndarray:
@@ -53,10 +55,9 @@ def gains_graph(g: Graph, pixels: str, side: int, belt: Belt) -> str | None:
     """Adds `gains`, for one image's uint8 `pixels` `[side * side, C]`, unless there is no belt."""
     if not belt:
         return None
-    places = _places(side)
+    places = rim_places(side)
     edge = g("Transpose", g.cast(g("Gather", pixels, places), np.float32))  # [C, P]
-    lower, _ = g.top(edge, len(places) // 2 + 1, largest=False)
-    median = g("Max", g("ReduceMax", lower, [1], keepdims=0), 1.0)
+    median = g("Max", median_graph(g, edge, len(places)), 1.0)
     factors = g("Clip", g("Div", np.array(belt, np.float32), median), *_GAINS)
     return g("Gather", factors, _guides(belt))
 
@@ -71,7 +72,15 @@ def relit_graph(g: Graph, image: str, factors: str | None) -> str:
     return g("Reshape", g("QuantizeLinear", lit, 1.0, np.uint8(0)), g("Shape", image))
 
 
-def _places(side: int) -> np.ndarray:
+def median_graph(g: Graph, rows: str, count: int) -> str:
+    """Adds the median `[C]` of float `rows` `[C, count]`."""
+    lower, _ = g.top(rows, count // 2 + 1, largest=False, ordered=False)
+    return g("ReduceMax", lower, [1], keepdims=0)
+
+
+@functools.cache
+def rim_places(side: int) -> np.ndarray:
+    """Returns where a square's outermost pixels are, among all of them in a row."""
     return np.flatnonzero(np.pad(np.zeros((side - 2, side - 2)), 1, constant_values=1))
 
 

@@ -20,11 +20,14 @@ from sip17_core import files
 from sip17_line import onnx_model
 from sip17_line.backbones import Backbone, Extractor, integer
 from sip17_line.backbones.dinov2 import Dinov2
+from sip17_line.backbones.extractor import Preparation
 from sip17_line.backbones.graph import Graph, Signature
 from sip17_line.backbones.resnet import ResNet
 from sip17_line.fitting.features import light
+from sip17_line.fitting.features.changes import Copy
+from sip17_line.fitting.features.framing import Framing, sizes
 
-_VERSION = 2  # Of the graph below. Another gives other features.
+_VERSION = 3  # Of the graph below, the framing and the changes. Another gives other features.
 _STAGES = 3
 _CENTRE_WIDTH = 0.3
 _CHUNK = 128
@@ -36,11 +39,13 @@ class Features:
 
     Attributes:
         extractor: The model and its cache.
+        framing: What it sees of an image.
         belt: The light that each image is brought to first, if any.
         kinds: How many equal blocks the features come in. A member learns from half of them.
     """
 
     extractor: Extractor
+    framing: Framing
     belt: light.Belt = ()
     kinds: int = 4
 
@@ -49,16 +54,29 @@ class Features:
         """Returns those of a backbone. Its 8-bit form is made once, and kept in the cache."""
         make = _pooled if backbone.kind is ResNet else _transformer
         model = cached(f"{_VERSION} {size}", backbone, lambda: make(backbone, size), cache_dir)
-        return cls(Extractor(model, cache_dir))
+        return cls(Extractor(model, cache_dir), Framing(size))
 
-    def __call__(self, images: np.ndarray, views: Sequence[int], title: str = "") -> np.ndarray:
+    def __call__(
+        self, images: np.ndarray, views: Sequence[int], title: str = "", copy: Copy | None = None
+    ) -> np.ndarray:
         """Returns the mean over views, `[N, F]`. With a title, it shows its progress."""
-        return np.concatenate([self.each(x, views).mean(axis=1) for x in chunks(images, title)])
+        parts = (self.each(x, views, copy).mean(axis=1) for x in chunks(images, title))
+        return np.concatenate(list(parts))
 
-    def each(self, images: np.ndarray, views: Sequence[int]) -> np.ndarray:
-        """Returns `[N, len(views), F]`."""
-        parts = (light.matched(chunk, self.belt) for chunk in chunks(images))
-        return np.concatenate([self.extractor.features(part, views) for part in parts])
+    def each(
+        self, images: np.ndarray, views: Sequence[int], copy: Copy | None = None
+    ) -> np.ndarray:
+        """Returns `[N, len(views), F]`, of the images or of a varied copy of each."""
+
+        def framed(image: np.ndarray) -> np.ndarray:
+            return self.framing(light.matched((copy(image) if copy else image)[None], self.belt))[0]
+
+        name = f"{_VERSION} {self.framing} {self.belt} {copy.name if copy else ''}"
+        return self.extractor.features(images, views, preparation=Preparation(name, framed))
+
+    def sizes(self, images: np.ndarray) -> np.ndarray:
+        """Returns the parts' sizes `[N, 3]`."""
+        return np.concatenate([sizes(light.matched(x, self.belt)) for x in chunks(images)])
 
 
 def cached(name: str, backbone: Backbone, make: Callable[[], bytes], cache_dir: Path) -> bytes:

@@ -11,10 +11,10 @@ import onnx
 from metrics.neighbours import subspace
 from sip17_line.backbones.extractor import view
 from sip17_line.backbones.graph import Graph, Signature
-from sip17_line.exports.inputs import UNMEASURED, Measured
+from sip17_line.exports.inputs import Measured
 from sip17_line.exports.manifest import DAMAGE, DEFAULT_VOTING, FITTED_SCORE
 from sip17_line.exports.networks import Outputs
-from sip17_line.fitting.ensemble.head import FLOOR, Head, Raw
+from sip17_line.fitting.ensemble.head import FLOOR, Head, Raw, in_bytes
 from sip17_line.fitting.ensemble.training_set import Ensemble
 from sip17_line.fitting.features import light
 from sip17_line.fitting.features.pooled import Features, chunks
@@ -79,13 +79,12 @@ class Network:
 
     def _chunk(self, images: np.ndarray, measured: Sequence[Measured]) -> Outputs:
         total = np.zeros((len(images), len(self.ensemble.head.mean)), np.float32)
-        sizes = np.concatenate([UNMEASURED[:0], *(own.sizes for own in measured)])
-        distances = self.gauge(sizes) if self.gauge else None
+        distances = self.gauge(self.features.sizes(images)) if self.gauge else None
         looks, is_open = [], np.ones(len(images), bool)
         for look, index in enumerate(self.views):
             total[is_open] += self.features(images[is_open], [index])
             looks.append(sizing.weighed(self.ensemble(total / (look + 1)), distances))
-            is_open &= self.score.signals(looks[-1], look)[FITTED_SCORE] >= self.score.sure_below
+            is_open &= ~self.score.is_sure(self.score.signals(looks[-1], look)[FITTED_SCORE])
         found = self.outputs(looks)
         if not self.inspector:
             return found
@@ -99,10 +98,9 @@ class Network:
         pixels = g("Reshape", "images", [-1, channels])
         gains = light.gains_graph(g, pixels, side, self.features.belt)
         pixels = light.relit_graph(g, "images", gains)
-        distances = None
-        if self.gauge:
-            inputs["dimensions"] = np.float32, [1, 3]
-            distances = self.gauge.graph(g, g.default("dimensions", UNMEASURED))
+        pixels, size = self.features.framing.graph(g, pixels, shape, bool(self.gauge))
+        distances = self.gauge.graph(g, size) if self.gauge else None
+        side = self.features.framing.side
         pixels = g("Expand", g("Reshape", pixels, [side * side, -1]), [side * side, 3])
         body, outputs = self._look(pixels, side, distances)
         total = np.zeros((1, len(self.ensemble.head.mean)), np.float32)
@@ -138,7 +136,7 @@ class Network:
             "logits": g("Mul", raw.votes, self.temperature),
             "embeddings": g("LpNormalization", g("MatMul", x, self._projection)),
         }
-        is_sure = g("Less", found[FITTED_SCORE], self.score.sure_below)
+        is_sure = self.score.is_sure_graph(g, found[FITTED_SCORE])
         members, _, classes = head.weights.shape
         shapes: dict[str, list] = {"logits": [members, classes], "embeddings": [None]}
         outputs = {name: (np.float32, [1, *shapes.get(name, [])]) for name in found}
@@ -153,15 +151,14 @@ class Network:
 
 def _head(g: Graph, head: Head, x: str) -> tuple[Raw[str], str]:
     """Adds a head for scaled features, and returns its outputs and the least squared distance."""
-    kinds, _, anchors = head.anchors.shape
+    anchors = head.anchors.shape[-1]
     members, _, classes = head.weights.shape
-    apart = _squared(g, g("Reshape", x, [kinds, 1, -1]), head.anchors, np.float16)
-    apart = g("Reshape", apart, [kinds, anchors])
+    apart = _apart(g, x, head.anchors)
     kernels = g("Reshape", g("Exp", g("MatMul", head.mixes, apart)), [members, 1, anchors])
     votes = g("Reshape", g("MatMul", kernels, head.weights), [1, members, classes])
 
     shrunk = g("MatMul", x, head.shrink)
-    plain = g("Sub", g("ReduceSum", apart, [0]), _squared(g, shrunk, head.shrunk, np.float32))
+    plain = g("Sub", g("ReduceSum", apart, [0]), _squared(g, shrunk, head.shrunk))
     own = g("Sub", g("ReduceSumSquare", x), g("ReduceSumSquare", shrunk))
     own = g("Sqrt", g("Max", own, FLOOR))
     radial = g("Sub", own, head.lengths)
@@ -170,14 +167,35 @@ def _head(g: Graph, head: Head, x: str) -> tuple[Raw[str], str]:
     for distances, spacing in zip((plain, chords), head.spacing, strict=True):
         distances = g("Add", g("Max", distances, FLOOR), head.outlier_penalty)
         nearest.append(g("ReduceMin", distances, [1], keepdims=0))
-        _, near = g.top(distances, head.neighbours, largest=False)
+        _, near = g.top(distances, head.neighbours, largest=False, ordered=False)
         local.append(g("ReduceMean", g("Gather", spacing, near), [1], keepdims=0))
     logs = [g("Log", least) for least in nearest]
     return Raw(votes, logs[0], logs[1], local[0], local[1], size=""), nearest[0]
 
 
-def _squared(g: Graph, points: str, anchors: np.ndarray, stored_as: type) -> str:
+def _apart(g: Graph, x: str, anchors: np.ndarray) -> str:
+    """Adds the squared distances `[kinds, P]` of `[1, F]` to anchors `[kinds, F / kinds, P]`.
+
+    Reading the anchors takes most of a head's time, so they are bytes. The point is two rows of
+    bytes: its rounded values, and what the rounding left.
+    """
+    whole, steps = in_bytes(anchors.reshape(-1, anchors.shape[-1]).T)
+    step = g("Add", g("Div", g("ReduceMax", g("Abs", x)), 127.0), 1e-12)
+    scaled, zero = g("Div", x, step), np.uint8(128)
+    rest = g("Mul", g("Sub", scaled, g("Round", scaled)), 254.0)
+    rows = g("QuantizeLinear", g("Concat", scaled, rest, axis=0), 1.0, zero)
+    width, products = anchors.shape[1], []
+    for kind, block in enumerate(whole.T.reshape(anchors.shape)):
+        own = g("Slice", rows, [kind * width], [(kind + 1) * width], [1])
+        products.append(g("MatMulInteger", own, block, zero))
+    joined = g.cast(g("Concat", *products, axis=0), np.float32)
+    sums = g("MatMul", g("Mul", np.kron(np.eye(len(anchors)), [1, 1 / 254]), step), joined)
+    lengths = g("ReduceSumSquare", g("Reshape", x, [len(anchors), -1]), [1])
+    return g("Add", g("Add", g("Mul", sums, -2 * steps.T), lengths), np.square(anchors).sum(axis=1))
+
+
+def _squared(g: Graph, points: str, anchors: np.ndarray) -> str:
     # With the factor as a node, ONNX Runtime fuses it in and loses its kernel for one row.
-    products = g("MatMul", points, g.cast((-2 * anchors).astype(stored_as), np.float32))
+    products = g("MatMul", points, -2 * anchors)
     lengths = np.square(anchors).sum(axis=-2, keepdims=True)
     return g("Add", g("Add", products, g("ReduceSumSquare", points, [-1])), lengths)

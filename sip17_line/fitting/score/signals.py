@@ -74,14 +74,16 @@ class Score:
         angle: The angle's share of an image's unfamiliarity, 0 to 1. The distance has the rest.
         margin: The margin's share of its appearance, 0 to 1. The unfamiliarity has the rest.
         sure_below: A look with a lower score is sure.
+        sure_above: So is one with a higher score.
         size: The size's share of the sum, if it is a signal. The appearance has the rest, and all
-            of it for a part that could not be measured.
+            of it for a class that has no sizes.
         scales: For each look, each signal's.
     """
 
     angle: float = 1 / 3
     margin: float = 0.3
     sure_below: float = -np.inf
+    sure_above: float = np.inf
     size: float | None = None
     scales: Sequence[dict[str, Scale]] = dataclasses.field(default=(), hash=False, compare=False)
 
@@ -115,7 +117,7 @@ class Score:
     def outputs(self, looks: Sequence[Raw[np.ndarray]]) -> Outputs:
         """Returns the outputs of each image's deciding look, with the votes for logits."""
         signals = [self.signals(raw, look) for look, raw in enumerate(looks)]
-        is_last = np.stack([found[FITTED_SCORE] < self.sure_below for found in signals])
+        is_last = np.stack([self.is_sure(found[FITTED_SCORE]) for found in signals])
         is_last[-1] = True
         picks = is_last.argmax(axis=0), np.arange(is_last.shape[1])
         return Outputs(
@@ -124,6 +126,14 @@ class Score:
             embeddings=np.empty(0),
             signals={k: np.stack([found[k] for found in signals])[picks] for k in signals[0]},
         )
+
+    def is_sure(self, scores: np.ndarray) -> np.ndarray:
+        """Returns which of a look's scores need no further view."""
+        return (scores < self.sure_below) | (scores > self.sure_above)
+
+    def is_sure_graph(self, g: Graph, score: str) -> str:
+        """Adds the same to a graph."""
+        return g("Or", g("Less", score, self.sure_below), g("Greater", score, self.sure_above))
 
     def signals(self, raw: Raw[np.ndarray], look: int) -> dict[str, np.ndarray]:
         """Returns `Outputs.signals` of one look."""

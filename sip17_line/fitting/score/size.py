@@ -1,7 +1,8 @@
 """How far a part's length, width and area are from those of each class.
 
 They are compared as logarithms, so a difference is a ratio, and by a Mahalanobis distance to the
-two nearest photos, so a part may rest in several poses. Unmeasured sizes are NaN throughout.
+two nearest photos, so a part may rest in several poses. A class that only renders show has no
+sizes, and a distance of NaN.
 """
 
 import dataclasses
@@ -16,7 +17,7 @@ from sip17_line.fitting.ensemble.head import Raw
 _POWERS = np.array([1, 1, 0.5], np.float32)  # The area counts as a length.
 _MOST, _LEAST, _NEAREST = 64, 3, 2  # Photos of a class: kept, needed and compared with.
 _PRIOR = 12
-_JITTER = 0.02  # No outline is known better than to this share.
+_JITTER = 0.02  # No size is known better than to this share.
 _FAR = 1e3
 _OFFSET = 1.0
 # A class loses votes at this rate from the first distance to the second.
@@ -61,11 +62,12 @@ class Gauge:
     def __call__(self, sizes: np.ndarray) -> np.ndarray:
         """Returns the distances `[N, K]` of sizes `[N, 3]`."""
         found = np.empty((len(sizes), len(self.references)), np.float32)
-        for row, logs in enumerate(np.log(sizes) * _POWERS):
-            apart = logs - self.references
+        logs = np.log(sizes)[:, None] * _POWERS
+        for label, references in enumerate(self.references):
+            apart = logs - references
             apart -= apart.mean(axis=-1, keepdims=True).clip(-self.zoom, self.zoom)
-            lengths = np.linalg.norm(apart @ self.whitening, axis=-1)
-            found[row] = np.sort(lengths)[:, :_NEAREST].mean(axis=-1)
+            lengths = np.linalg.norm(apart @ self.whitening[label], axis=-1)
+            found[:, label] = np.sort(lengths)[:, :_NEAREST].mean(axis=-1)
         return found
 
     def graph(self, g: Graph, size: str) -> str:
@@ -103,6 +105,11 @@ def learn(
         tried.append((auroc(own, others) if len(own) and len(others) else 0.0, zoom, found))
     merit, zoom, found = tried[-1] if tried[-1][0] > tried[0][0] + _PLAINLY else tried[0]
     return Gauge.fit(sizes, labels, classes, zoom), found, _WEIGHT * (merit >= _TELLING)
+
+
+def without(found: np.ndarray | None, classes: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
+    """Returns some rows of distances `[N, K]`, as if a mask of classes had never been taught."""
+    return None if found is None else np.where(classes, np.float32(_FAR), found[rows])
 
 
 def weighed(raw: Raw[np.ndarray], distances: np.ndarray | None) -> Raw[np.ndarray]:

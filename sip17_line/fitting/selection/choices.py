@@ -18,19 +18,24 @@ from sip17_line.backbones import DEFAULT
 from sip17_line.exports.manifest import FITTED_SCORE
 from sip17_line.fitting.ensemble.head import MAX_ANCHORS, Raw, Rows
 from sip17_line.fitting.features import changes, light
+from sip17_line.fitting.features.framing import Framing, sizes
 from sip17_line.fitting.features.pooled import Features
+from sip17_line.fitting.score import size
 from sip17_line.fitting.score.signals import Score
 from sip17_line.fitting.selection.design import VIEWS, Design
-from sip17_line.fitting.selection.folds import Trial
+from sip17_line.fitting.selection.folds import Sized, Trial
 from sip17_line.fitting.threshold.rates import FEW_OF_EACH, TOLERATED_ERROR
 
 _LEAST_GAIN = 0.005
 # The trials see one lamp. Without matching, a new one can stop the line, so that must gain much.
 _PRICE_OF_LIGHT = 0.05
-_SECOND, _WEAK = "facebook/dinov2-small", 0.9
+_PRICE_OF_DETAIL = 0.03  # It triples the backbone's time.
+_SECOND = "facebook/dinov2-small"
+_WEAK, _WEAK_IF_TURNED = 0.9, 0.8  # It is seldom better on a part that stands out from its belt.
 _WEIGHTS = (0.3, 0.45, 0.6, 0.75, 0.9, 1.0)
 _FEW, _COPIES = 600, 800  # Up to so many photos get up to so many copies of each kind.
-_SURE_BELOW, _PRICE_OF_SPEED = (0.75, 0.5, 0.25, 0.0), 0.002
+_SURE_BELOW, _PRICE_OF_SPEED = (0.25, 0.0), 0.003
+_HOPELESS = 3.0  # No further view brings such a score down to a usual threshold.
 
 # What a design changes for each known photo's accuracy, and each unknown one's share of the AUROC.
 Steps = list[np.ndarray]
@@ -55,6 +60,8 @@ class Sample(NamedTuple):
         groups: `[N]`.
         folds: `[N]`.
         varied: The rows that get everyday copies.
+        has_outline: Whether each shows a whole part on a belt.
+        has_sizes: Whether they do so at one scale.
     """
 
     pixels: Callable[[int, bool], np.ndarray]
@@ -62,27 +69,48 @@ class Sample(NamedTuple):
     groups: np.ndarray
     folds: np.ndarray
     varied: np.ndarray
+    has_outline: bool
+    has_sizes: bool
 
 
 class Chooser:
-    """Tries designs on a sample, with the features of a backbone by its name."""
+    """Tries designs on a sample, with the features of a backbone by its name and side."""
 
-    def __init__(self, sample: Sample, backbones: Callable[[str], Features], seed: int) -> None:
+    def __init__(
+        self, sample: Sample, backbones: Callable[[str, int], Features], seed: int
+    ) -> None:
         self._sample, self._backbones, self._seed = sample, backbones, seed
         self._pixels = functools.cache(sample.pixels)
+        self._belt = functools.cache(lambda *given: light.belt_of(self._pixels(*given)))
+        self._sized = functools.cache(self._measured)
         self._trials: dict[Design, Trial] = {}
         self.tried: list[Tried] = []
 
     def choose(
-        self, backbone: str | None, canvases: list[int], colors: list[bool], train_size: int
+        self,
+        backbone: str | None,
+        canvases: list[int],
+        colors: list[bool],
+        sides: list[int],
+        train_size: int,
     ) -> Design:
-        """Returns the best design. The first canvas and the first colour are the defaults."""
-        design = Design(backbone or DEFAULT, canvases[0], colors[0], match_light=True)
+        """Returns the best design. The first canvas, colour and side are the defaults."""
+        whole = Framing(sides[0])
+        design = Design(backbone or DEFAULT, canvases[0], colors[0], whole, match_light=True)
         if not self._sample.labels.any():  # The angle is about the mean, where one class lies.
             design = dataclasses.replace(design, score=Score(angle=0.0))
         design = self._best("Views", design, [{"views": views} for views in list(VIEWS)[1:]])
-        design, lies_any_way = self._input(design, canvases, colors), 1 in design.views
-        design = self._what_may_vary(design if backbone else self._backbone(design))
+        lies_any_way = 1 in design.views
+        if lies_any_way and self._sample.has_outline:
+            # Photos of one session repeat their poses, which flatters the whole picture.
+            turned = dataclasses.replace(design, framing=Framing(sides[0], True), views=(0, 2))
+            others = [{"framing": whole, "views": design.views}]
+            design = self._best("Framing", turned, others, errors=1)
+        design = self._input(design, canvases, colors)
+        full = dataclasses.replace(design.framing, side=sides[-1])
+        finer = [{"framing": full}] * (len(sides) > 1)
+        design = self._best("Detail", design, finer, least=_PRICE_OF_DETAIL, errors=1)
+        design = self._what_may_vary(design if backbone else self._backbone(design, full))
         if 4 not in design.views and 2 * train_size <= MAX_ANCHORS:
             design = self._best("Mirror images", design, [{"mirror": True}], least=0, errors=1)
         design = self._best("Outliers", design, [{"outliers": True}])
@@ -96,9 +124,19 @@ class Chooser:
 
     def features(self, design: Design) -> Features:
         """Returns what turns an image into a design's features."""
-        belt = light.belt_of(self._pixels(design.canvas, design.color))
-        features = self._backbones(design.backbone)
-        return dataclasses.replace(features, belt=belt if design.match_light else ())
+        belt = self._belt(design.canvas, design.color)
+        features = self._backbones(design.backbone, design.framing.side)
+        return dataclasses.replace(
+            features, framing=design.framing, belt=belt if design.match_light else ()
+        )
+
+    def _measured(self, canvas: int, color: bool) -> Sized:
+        sample = self._sample
+        if not sample.has_sizes:
+            return None, None
+        images, classes = self._pixels(canvas, color), sample.labels.max() + 1
+        found = sizes(light.matched(images, self._belt(canvas, color)))
+        return size.learn(found, sample.labels, classes, sample.folds, may_zoom=True)[1:]
 
     def _input(self, design: Design, canvases: list[int], colors: list[bool]) -> Design:
         """Chooses what the backbone sees. One view is enough for that, at a quarter of the cost."""
@@ -127,21 +165,24 @@ class Chooser:
 
     def _copies(self, design: Design, lies_any_way: bool, most: int) -> Design:
         """Turned copies win a tie where parts lie any way. Recoloured ones never do."""
-        counts = [min(most, 3), 0][:: 1 if lies_any_way else -1]
-        design = dataclasses.replace(design, turned=counts[0])
-        design = self._best("Turned copies", design, [{"turned": counts[1]}], errors=1)
+        if not design.framing.turned:
+            counts = [min(most, 3), 0][:: 1 if lies_any_way else -1]
+            design = dataclasses.replace(design, turned=counts[0])
+            design = self._best("Turned copies", design, [{"turned": counts[1]}], errors=1)
         return self._best("Recoloured copies", design, [{"recoloured": min(most, 4)}], errors=0.5)
 
-    def _backbone(self, design: Design) -> Design:
-        """Where the ResNet is weak, tries one view of DINOv2, which takes about as long as four."""
-        if all(m.mean() >= _WEAK for m in self._merits(design) if len(m)):
+    def _backbone(self, design: Design, full: Framing) -> Design:
+        """Where the ResNet is weak, tries one view of DINOv2, which takes several times as long."""
+        weak = _WEAK_IF_TURNED if design.framing.turned else _WEAK
+        if all(m.mean() >= weak for m in self._merits(design) if len(m)):
             return design
         try:
-            self._backbones(_SECOND)
+            self._backbones(_SECOND, full.side)
         except UsageError as error:
             logging.getLogger(__name__).warning(f"A second backbone was not tried: {error}")
             return design
-        return self._best("Backbone", design, [{"backbone": _SECOND, "views": (0,)}], errors=1)
+        second = {"backbone": _SECOND, "framing": full, "views": (0,)}
+        return self._best("Backbone", design, [second], errors=1)
 
     def _quickest(self, design: Design, is_few: bool) -> Design:
         """Skips the further views of as many images as costs next to nothing.
@@ -154,7 +195,12 @@ class Chooser:
         scores = (dataclasses.replace(design.score, sure_below=sure) for sure in limits)
         designs = [dataclasses.replace(design, score=score) for score in scores]
         is_free = (d for d in designs if _gain(self._steps(design, d)) > -_PRICE_OF_SPEED)
-        return self._note("Further views", [design, *designs], next(is_free, design))
+        best = self._note("Further views", [design, *designs], next(is_free, design))
+        if best is design:
+            return design
+        # The trials would count the order among such parts, which no decision depends on.
+        score = dataclasses.replace(best.score, sure_above=_HOPELESS)
+        return dataclasses.replace(best, score=score)
 
     def _differs(self, design: Design, canvas: int, color: bool) -> bool:
         return bool(
@@ -209,7 +255,8 @@ class Chooser:
             looks = design.looks(features, images)
             photos = Rows(looks[:, -1], sample.labels, sample.groups)
             training = design.training_set(features, images, photos, sample.varied)
-            self._trials[key] = Trial(training, looks, sample.folds, self._seed)
+            sized = self._sized(design.canvas, design.color)
+            self._trials[key] = Trial(training, looks, sample.folds, self._seed, sized)
         return self._trials[key].merits(design.score)
 
 

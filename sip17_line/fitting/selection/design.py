@@ -1,13 +1,15 @@
 """How a fit treats its photos, and the training set that follow from that."""
 
 import dataclasses
+from collections.abc import Iterator
 
 import numpy as np
 
-from sip17_line.backbones.extractor import view
 from sip17_line.fitting.ensemble.head import OUTLIER, Rows
 from sip17_line.fitting.ensemble.training_set import TrainingSet
 from sip17_line.fitting.features import changes
+from sip17_line.fitting.features.changes import Copy
+from sip17_line.fitting.features.framing import Framing
 from sip17_line.fitting.features.pooled import Features
 from sip17_line.fitting.score.signals import Score
 
@@ -30,6 +32,7 @@ class Design:
         backbone: Its name or folder.
         canvas: As for `read_image`.
         color: Whether the input is RGB.
+        framing: What the backbone sees of the input.
         views: The turns and flips whose features are averaged.
         match_light: Whether each image is brought to the training photos' light by its rim.
         invariances: The keys of `changes.EVERYDAY` that must not matter.
@@ -43,6 +46,7 @@ class Design:
     backbone: str
     canvas: int
     color: bool
+    framing: Framing
     views: tuple[int, ...] = (0, 1, 2, 3)
     match_light: bool = False
     invariances: frozenset[str] = frozenset()
@@ -60,8 +64,11 @@ class Design:
         }
         sizes: dict = {None: "not measured", 0.0: "reject only a part that is far off"}
         weight, sure = self.score.margin, self.score.sure_below
+        above = f", and above {self.score.sure_above:g}" * (self.score.sure_above < np.inf)
         return {
             "Backbone": self.backbone,
+            "Framing": "the part, turned to its long axis" if self.framing.turned else "whole",
+            "Detail": f"{self.framing.side} pixels",
             "Views": VIEWS[self.views],
             "Canvas": canvases.get(
                 self.canvas, f"size and proportions kept ({self.canvas} pixels)"
@@ -80,7 +87,9 @@ class Design:
             "Size and shape": sizes.get(
                 self.score.size, f"{self.score.size or 0:.0%} of the score"
             ),
-            "Further views": f"skipped below a score of {sure:g}" if sure > -np.inf else "always",
+            "Further views": f"skipped below a score of {sure:g}{above}"
+            if sure > -np.inf
+            else "always",
         }
 
     def looks(self, features: Features, images: np.ndarray) -> np.ndarray:
@@ -97,7 +106,8 @@ class Design:
         """
         extra = moves = photos.take(np.arange(0))
         classes = int(photos.labels.max(initial=0)) + 1
-        for rows in self._copies(features, images):
+        for copy in self._copies():
+            rows = features(images, self.views, copy=copy)
             extra = extra.plus(photos._replace(features=rows))
             moves = moves.plus(photos._replace(features=rows - photos.features))
         if self.mirror:
@@ -108,20 +118,19 @@ class Design:
             moves = moves.plus(some._replace(features=rows))
         if self.outliers:
             few = varied[: min(_OUTLIERS, -(-len(images) // 3))]
-            rows = features(changes.copies(images[few], changes.stretched), self.views)
+            rows = features(images[few], self.views, copy=Copy("stretched", [changes.stretched]))
             extra = extra.plus(Rows(rows, np.full(len(few), OUTLIER), photos.groups[few]))
         return TrainingSet(photos, extra, moves, classes, features.kinds)
 
-    def _copies(self, features: Features, images: np.ndarray) -> list[np.ndarray]:
-        turns = [changes.turned(90 * (i + 1) / (self.turned + 1)) for i in range(self.turned)]
-        made = [changes.copies(images, turn) for turn in turns]
+    def _copies(self) -> Iterator[Copy]:
+        for number in range(self.turned):
+            angle = 90 * (number + 1) / (self.turned + 1)
+            yield Copy(f"turned {angle}", [changes.turned(angle)])
         for number in range(self.recoloured):
-            source = images
-            if self.turned:  # At angles between those of the turned copies.
-                turn = changes.turned(90 * (number + 0.5) / self.recoloured)
-                source = changes.copies(images, turn)
-            made.append(changes.copies(source, changes.recoloured, number))
-        return [features(copies, self.views) for copies in made]
+            # At angles between those of the turned copies.
+            angles = [90 * (number + 0.5) / self.recoloured] * bool(self.turned)
+            steps = [*map(changes.turned, angles), changes.recoloured]
+            yield Copy(f"recoloured {number} {angles}", steps, number)
 
     def _everyday_moves(self, features: Features, images: np.ndarray) -> list[np.ndarray]:
         """Returns arrays `[N, F]`. One view of a copy is enough, and the copies take turns."""
@@ -131,7 +140,8 @@ class Design:
         for number, (key, change) in enumerate(kinds * (1 + (2 * len(images) <= MOST_VARIED))):
             if key in self.invariances:
                 turn = number % len(self.views)
-                copies = changes.copies(view(images, self.views[turn]), change, number)
+                copy = Copy(f"everyday {number}", [change], number)
                 weight = changes.WEIGHTS.get(change, 1)
-                moves.append(weight * (features(copies, [0]) - each[:, turn]))
+                changed = features(images, [self.views[turn]], copy=copy)
+                moves.append(weight * (changed - each[:, turn]))
         return moves

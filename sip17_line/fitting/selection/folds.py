@@ -1,5 +1,6 @@
 """Scores of training photos from heads that have not seen them, or not even their class."""
 
+import dataclasses
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +10,10 @@ from sip17_line.exports.manifest import FITTED_SCORE
 from sip17_line.fitting.ensemble.head import Raw
 from sip17_line.fitting.ensemble.training_set import TrainingSet
 from sip17_line.fitting.sampling import FOLDS, in_threads
+from sip17_line.fitting.score import size
 from sip17_line.fitting.score.signals import Score
+
+Sized = tuple[np.ndarray | None, float | None]
 
 
 def out_of_fold(
@@ -37,27 +41,32 @@ class _Round(NamedTuple):
 class Trial:
     """Heads that each lack a fold of the photos, and some classes that play unknown parts.
 
-    They share one nuisance projection, which sees no label.
+    They share one nuisance projection, which sees no label. `sized` are the photos' out-of-fold
+    distances to each class's sizes and that signal's weight, or both None.
     """
 
     def __init__(
-        self, training: TrainingSet, looks: np.ndarray, folds: np.ndarray, seed: int
+        self, training: TrainingSet, looks: np.ndarray, folds: np.ndarray, seed: int, sized: Sized
     ) -> None:
+        distances, self._size = sized
         nuisance, labels, classes = training.nuisance(), training.photos.labels, training.classes
         training, looks = training.projected(nuisance), nuisance(looks)
         turn = np.random.default_rng(seed).permutation(classes) % FOLDS
 
         def play(fold: int) -> _Round | None:
             # Two classes must remain to be told apart.
-            is_unknown = (turn[labels] == fold % classes) & (classes > 2)
+            is_out = (turn == fold % classes) & (classes > 2)
+            is_unknown = is_out[labels]
             is_known = (folds == fold) & ~is_unknown
             if not is_known.any() or (is_known | is_unknown).all():
                 return None
             head = training.take(~(is_known | is_unknown)).head(seed)
-            known, unknown = (
-                list(map(head, looks[m].swapaxes(0, 1))) for m in (is_known, is_unknown)
-            )
-            return _Round(known, labels[is_known], unknown)
+
+            def judged(rows: np.ndarray) -> list[Raw]:
+                apart = size.without(distances, is_out, rows)
+                return [size.weighed(head(look), apart) for look in looks[rows].swapaxes(0, 1)]
+
+            return _Round(judged(is_known), labels[is_known], judged(is_unknown))
 
         self._rounds = list(filter(None, in_threads(play, range(FOLDS))))
 
@@ -65,7 +74,7 @@ class Trial:
         """Returns whether each known photo was right, and each unknown one's share of the AUROC."""
         right, caught = [np.empty(0)], [np.empty(0)]
         for known, labels, unknown in self._rounds:
-            scaled = score.scaled_to(known)
+            scaled = dataclasses.replace(score, size=self._size).scaled_to(known)
             found = scaled.outputs(known)
             ranked = np.sort(found.signals[FITTED_SCORE])
             right.append(found.logits.mean(axis=1).argmax(axis=-1) == labels)

@@ -43,7 +43,7 @@ def scores(
         rest = training.take(~is_out)
         extra = rest.extra.take(~np.isin(rest.extra.labels, np.flatnonzero(turns == turn)))
         head = dataclasses.replace(rest, extra=extra).head(seed)
-        apart = None if distances is None else np.where(turns == turn, np.inf, distances[is_out])
+        apart = size.without(distances, turns == turn, is_out)
         raws: list[Raw] = [head(nuisance(look)) for look in looks[is_out].swapaxes(0, 1)]
         return score([size.weighed(raw, apart) for raw in raws])
 

@@ -62,6 +62,16 @@ class Model:
         best = max(there, key=lambda found: overlap(found.box, box), default=None)
         return [self.classifier.judge(picture, best)] if best else []
 
+    def length_at(self, picture: Image.Image, box: Box | None) -> float | None:
+        """Returns the length in pixels of the one whole part that `parts_at` gives, if it does."""
+        parts = self.parts_at(picture, box)
+        if len(parts) != 1 or parts[0].flaw:
+            return None
+        if box and not self.classifier.finder:
+            picture = picture.crop(with_margin(box, (0, 0, *picture.size)))
+        size = self.classifier.size(picture, parts[0].found)
+        return size.length if size else None
+
     def nearest(self, data: bytes, box: Box | None, count: int) -> list[tuple[str, bytes]]:
         """Returns the label and a JPEG of the training photos that are most like a part."""
         try:

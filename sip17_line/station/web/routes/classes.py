@@ -146,11 +146,9 @@ def router(station: Station) -> APIRouter:
     def pixels_long(number: int) -> float:
         model, taught = store.setups.current.needed().model, store.examples.get(number)
         data = store.examples.image(taught) if taught else station.kept_image(number)
-        parts = model.parts_at(
-            model.read(data), taught.box if taught else station.recorded(number).box
-        )
-        if len(parts) != 1 or parts[0].flaw or not parts[0].size:
+        box = taught.box if taught else station.recorded(number).box
+        if not (length := model.length_at(model.read(data), box)):
             raise Invalid("That picture shows no one whole outline to measure; choose another.")
-        return parts[0].size.length
+        return length
 
     return routes
