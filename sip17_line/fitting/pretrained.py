@@ -20,6 +20,7 @@ from sip17_line.fitting import choosing, from_cad
 from sip17_line.fitting.ensemble.head import Raw, Rows
 from sip17_line.fitting.examples import repeats, sessions
 from sip17_line.fitting.features import changes, light
+from sip17_line.fitting.features.framing import Framing
 from sip17_line.fitting.fitted import Fitted, Task, judged
 from sip17_line.fitting.inspection import Inspection
 from sip17_line.fitting.sampling import FOLDS, assign_folds, balanced, shuffled
@@ -56,7 +57,7 @@ class _Trainer:
 
         task.say(f"Training on {len(train):,} labelled photos.")
         points = self.features(train.images, self.design.views, "train")
-        self.repeats = repeats.find(points, train.labels)
+        self.repeats = repeats.find(self._as_they_lie(points), train.labels)
         groups = choosing.groups_of(
             task, self.data, repeats.to_hold_out(self.repeats, train.labels)
         )
@@ -121,6 +122,13 @@ class _Trainer:
             guessed_out_of_fold=judged(out_of_fold[is_guessed], guesses, data.class_names, name),
             pairs=self.added.pairs,
         )
+
+    def _as_they_lie(self, points: np.ndarray) -> np.ndarray:
+        """Returns train's features without turning, after which equal parts would seem repeats."""
+        if not self.design.framing.turned:
+            return points
+        whole = dataclasses.replace(self.features, framing=Framing(self.design.framing.side))
+        return whole(self.data.train.images, [0])
 
     def _folds(self, count: int) -> np.ndarray:
         return assign_folds(self.labels, self.blocks[self.crossed], count, self.seed)

@@ -164,7 +164,7 @@ class Sweep(NamedTuple):
             pixels = copy(own.window.pixels)
             return own._replace(window=dataclasses.replace(own.window, pixels=pixels))
 
-        return np.stack([*map(copy, images)]), [*map(changed, measured)]
+        return np.stack([copy(image) for image in images]), [*map(changed, measured)]
 
 
 SWEEPS = {

@@ -17,7 +17,7 @@ from sip17_line.fitting.features import light
 from sip17_line.vision.silhouettes import BLACK, DARK, FAINTEST, OPPONENTS
 
 _CELLS = 48  # The mask has at least so many a side, and under twice as many.
-_OUTSIDE, _INSIDE = 0.22, 0.42  # Shares of the greatest contrast, between which the mask rises.
+_OUTSIDE, _INSIDE = 0.3, 0.5  # Shares of the greatest contrast, between which the mask rises.
 # A turned square's side is `_ROOM * length ** _ZOOM`, in units of the input's side. Below a power
 # of 1 a larger part still looks larger.
 _ROOM, _ZOOM = 1.2, 0.75
@@ -146,7 +146,7 @@ def _mask(g: Graph, colours: str, belt: str, cells: int, channels: int) -> str:
     ones = np.ones((1, channels), np.float32)
     contrast = g("Sqrt", g("MatMul", ones, g("Mul", apart, apart)))
     # On a dark belt, what is darker still is mostly shadow.
-    trust = g("Exp", g("Mul", g("Min", g("Sub", g("Gather", belt, [0]), np.log(DARK)), 0.0), 2.0))
+    trust = g("Exp", g("Mul", g("Min", g("Sub", g("Gather", belt, [0]), np.log(DARK)), 0.0), 4.0))
     is_darker = g.cast(g("Less", g("Gather", apart, [0]), 0.0), np.float32)
     contrast = g("Mul", contrast, g("Add", g("Mul", is_darker, g("Sub", trust, 1.0)), 1.0))
     # The greatest contrast that a whole 3x3 block has, away from the rim, where rails lie.

@@ -101,11 +101,12 @@ class Chooser:
             design = dataclasses.replace(design, score=Score(angle=0.0))
         design = self._best("Views", design, [{"views": views} for views in list(VIEWS)[1:]])
         lies_any_way = 1 in design.views
+        is_few = train_size < FEW_OF_EACH * len(np.unique(self._sample.labels))
         if lies_any_way and self._sample.has_outline:
             # Photos of one session repeat their poses, which flatters the whole picture.
             turned = dataclasses.replace(design, framing=Framing(sides[0], True), views=(0, 2))
             others = [{"framing": whole, "views": design.views}]
-            design = self._best("Framing", turned, others, errors=1)
+            design = self._best("Framing", turned, others, errors=3 if is_few else 1)
         design = self._input(design, canvases, colors)
         full = dataclasses.replace(design.framing, side=sides[-1])
         finer = [{"framing": full}] * (len(sides) > 1)
@@ -118,9 +119,7 @@ class Chooser:
             design = self._copies(design, lies_any_way, _COPIES // train_size)
         design = self._scored("Distance", design, [{"angle": angle} for angle in (0.0, 0.5)])
         design = self._scored("Score", design, [{"margin": weight} for weight in (0.0, 0.6)])
-        return self._quickest(
-            design, train_size < FEW_OF_EACH * len(np.unique(self._sample.labels))
-        )
+        return self._quickest(design, is_few)
 
     def features(self, design: Design) -> Features:
         """Returns what turns an image into a design's features."""

@@ -134,8 +134,7 @@ def assert_vectors_hold(export):
     for vector in expected["vectors"]:
         pixels = np.fromfile(export / "onnx/vectors" / vector["file"], np.uint8)
         pixels = pixels.reshape(session.get_inputs()[0].shape)
-        size = {"dimensions": np.float32([vector["dimensions"]])} if "dimensions" in vector else {}
-        label, accept = session.run(["label", "accept"], {"images": pixels} | size)
+        label, accept = session.run(["label", "accept"], {"images": pixels})
         assert (label[0], accept[0]) == (vector["label"], vector["accept"])
         row = classifier.decide(pixels[0])
         assert (row.label, row.decision == "accept") == (expected["class_names"][label[0]], accept)

@@ -17,6 +17,7 @@ from sip17_line.fitting.ensemble.head import Head, Raw, Rows
 from sip17_line.fitting.ensemble.nuisance import NuisanceProjection
 from sip17_line.fitting.ensemble.training_set import TrainingSet
 from sip17_line.fitting.features import light
+from sip17_line.fitting.features.framing import Framing
 from sip17_line.fitting.features.pooled import Features
 from sip17_line.fitting.sampling import assign_folds
 from sip17_line.fitting.score.network import Network
@@ -41,6 +42,9 @@ def test_a_member_is_kernel_ridge_and_the_distance_is_mahalanobis():
     rows, new = drawn(60), drawn(9, seed=1).features
     fitted = Head.fit(rows, classes=3, kinds=4, seed=0)
     x, z = ((f - fitted.mean) * fitted.scale for f in (rows.features, new))
+    rounded = fitted.anchors.reshape(16, -1).T
+    assert (abs(rounded - x) <= abs(x).max(axis=1, keepdims=True) / 125).all()
+    x = rounded
     reference = KernelRidge(alpha=0.003, kernel="rbf", gamma=0.5).fit(
         x[:, :8], np.eye(3)[rows.labels]
     )
@@ -87,20 +91,21 @@ def test_the_onnx_file_matches_the_light_and_stops_at_the_same_view_as_the_fit(c
     g("Log", g("Add", g("DequantizeLinear", "bytes", "step", "zero"), 1.0), name="features")
     ends = {"images": (np.uint8, ["B", 8, 8, 3])}, {"features": (np.float32, ["B", 24])}
     extractor, views = Extractor(g.model(*ends).SerializeToString(), None), (0, 2, 1)
-    features = Features(extractor, belt=(96, 128, 20)[:channels])
+    features = Features(extractor, Framing(8), belt=(96, 128, 20)[:channels])
     images = np.random.default_rng(0).integers(0, 200, (50, 8, 8, channels), np.uint8)
     rows = Rows(features(images[:30], views), np.arange(30) % 3, np.arange(30))
     moves = rows._replace(features=features(images[:30], views[:1]) - rows.features)
     ensemble = dataclasses.replace(plain(rows), moves=moves).learn(seed=0)
     looks = [ensemble(features(images[30:], views[: i + 1])) for i in range(3)]
-    score = Score(sure_below=-0.1).scaled_to(looks)
+    score = Score(sure_below=-0.1, sure_above=0.6).scaled_to(looks)
     network = Network(features, views, ensemble, score, 2.0)
     shipped = networks.from_onnx(network.to_onnx(images.shape[1:]))
     found = networks.Outputs.joined([shipped(image) for image in images[30:]])
 
     each = np.array([score.signals(raw, i)["fitted"] for i, raw in enumerate(looks)]).T
-    stops = [next((i for i, s in enumerate(scores) if s < -0.1), 2) for scores in each]
+    stops = [next((i for i, s in enumerate(scores) if not -0.1 <= s <= 0.6), 2) for scores in each]
     assert set(stops) == {0, 1, 2}
+    assert (each[:, 0] > 0.6).any()
     np.testing.assert_allclose(found.signals["fitted"], each[np.arange(20), stops], atol=5e-3)
     np.testing.assert_allclose(found.logits, network(images[30:]).logits, atol=5e-3)
     for name, values in network(images[30:]).signals.items():

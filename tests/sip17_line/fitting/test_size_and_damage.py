@@ -19,8 +19,11 @@ from sip17_line.exports.limits import Limits
 from sip17_line.exports.records import Concern
 from sip17_line.fitting import Options, examples, fit
 from sip17_line.fitting.examples import Example, Examples, Origin
+from sip17_line.fitting.features import framing
+from sip17_line.fitting.features.framing import Framing
 from sip17_line.reasons import Code
 from sip17_line.vision import silhouettes
+from sip17_tfds.images import read_image
 
 QUICK = Options(image_size=48, backbone=DEFAULT)
 PLATES = {"short": (60, 30), "long": (72, 36)}  # In pixels, of which four make a millimetre.
@@ -56,10 +59,27 @@ def test_a_size_is_right_to_a_pixel_at_any_angle_and_in_any_light(belt, ink):
         assert size.area == pytest.approx(4000, rel=0.03)
 
 
+@pytest.mark.parametrize(("belt", "ink"), [(200, 70), (110, 35), (30, 180)])
+def test_the_network_measures_a_plate_and_turns_it_to_its_long_axis(belt, ink):
+    plates = [plate((100, 40), seed, belt=belt, ink=ink)[0] for seed in range(6)]
+    images = np.stack([read_image(picture, 112, color=belt == 200) for picture in plates])
+    sizes = framing.sizes(images) * [160, 160, 160**2]
+    np.testing.assert_allclose(sizes, [[100, 40, 4000]] * 6, rtol=0.08)
+    on_plate = abs(Framing(64, turned=True)(images)[..., 0].astype(int) - ink) < 20
+    assert on_plate[:, 26:38, 12:52].all()
+    assert not on_plate[:, :18].any()
+
+
+def test_a_blank_picture_is_framed_as_it_is():
+    blank = np.full((1, 112, 112, 3), 90, np.uint8)
+    assert np.isfinite(framing.sizes(blank)).all()
+    assert {*Framing(64, turned=True)(blank).flat, *Framing(64)(blank).flat} == {90}
+
+
 def test_a_cut_part_a_bare_belt_and_a_tiny_picture_have_no_size():
     picture = plate((100, 40), 0)[0]
     for box in ((0, 0, 80, 80), (0, 0, 160, 14), (0, 0, 3, 3)):
-        assert Measuring(outline=True)(picture.crop(box), color=False).size is None
+        assert Measuring(outline=True)(picture.crop(box), False, sized=True).size is None
 
 
 @pytest.fixture(scope="module")
@@ -97,7 +117,12 @@ def test_a_typed_length_gives_millimetres_at_any_resolution_and_limits_reject(ga
 
 def assert_onnx_matches(classifier, pictures):
     session = onnx_model.session((classifier.folder / "onnx/model.onnx").read_bytes())
-    names = ["images", "dimensions", *(["detail", "mask"] * classifier.manifest.inspects)]
+    manifest = classifier.manifest
+    names = [
+        "images",
+        *["dimensions"] * bool(manifest.limits),
+        *["detail", "mask"] * manifest.inspects,
+    ]
     parts = [classifier.parts(picture)[0] for picture in pictures]
     for part in parts:
         tensors = part.measured.tensors(part.pixels)
@@ -114,7 +139,8 @@ def test_limits_change_without_a_fit_and_the_onnx_file_follows(gauged, tmp_path)
     assert new.id != gauged.id
     pictures = [plate(sides, 1)[0] for sides in (*PLATES.values(), (62.5, 30), (108, 36))]
     assert new.decide(pictures[1]).why.values["side"] == "below"
-    for classifier in (gauged, new):
+    with_limits(new.folder, tmp_path / "free", None, {})
+    for classifier in (gauged, new, Classifier.load(tmp_path / "free")):
         assert_onnx_matches(classifier, [*pictures, pictures[0].crop((0, 0, 80, 80))])
     for scale, limits in ((None, {"long": Limits(1)}), (4, {"nut": Limits(1)}), (0, {})):
         with pytest.raises(Sip17Error):
