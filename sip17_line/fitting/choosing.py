@@ -33,7 +33,7 @@ def choose(
     photos, options, seed = task.photos, task.options, task.options.seed
     size, carve = options.image_size or IMAGE_SIZE, photos.carves(task.policy)
     colors = [True, False] if options.color is None else [options.color]
-    canvases = photos.canvases()
+    canvases = photos.canvases(roomy=not photos.renders)
     data = photos.read(size, colors[0], canvases[0], carve)
     if photos.catalog.items:
         task.say(summary.describe(data))
@@ -50,6 +50,8 @@ def choose(
             design, belt = from_cad.design(task, data, backbone, canvases[0], colors[0])
             return data, design, dataclasses.replace(features(backbone, size), belt=belt), []
 
+    if not (measurer := photos.measurer(data)).has_sizes and not photos.renders:
+        canvases = photos.canvases()
     count = max(2 * len(own), min(_LARGEST_SAMPLE, max(_SAMPLE, _SAMPLE_OF_EACH * len(own))))
     rows = balanced(labels, order, count)
     task.say(f"Trying what suits these photos, on {len(rows):,} of train.")
@@ -61,8 +63,8 @@ def choose(
         groups[rows],
         assign_folds(labels, blocks, FOLDS, seed),
         balanced(labels, photos.order(ids, seed), MOST_VARIED),
-        has_outline=photos.measurer(data).has_outline and not photos.renders,
-        has_sizes=photos.measurer(data).has_sizes,
+        has_outline=measurer.has_outline and not photos.renders,
+        has_sizes=measurer.has_sizes,
     )
     # No trial shows what a smaller side costs in damage found, for one class, or with renders.
     is_tried = len(own) > 1 and not (photos.inspect or photos.renders or options.image_size)
@@ -70,7 +72,7 @@ def choose(
     sides = [_QUICK_SIDE, size] if is_tried and is_resnet else [size]
     chooser = choices.Chooser(sample, features, seed)
     design = chooser.choose(backbone, canvases, colors, sides, len(data.train))
-    if (design.color, design.canvas) != (colors[0], canvases[0]):
+    if (design.color, design.canvas) != (colors[0], data.canvas):
         scale = data.pixel_scale
         del data  # Two copies of all pixels would double the peak of memory.
         data = _again(photos, size, design.color, design.canvas, carve)

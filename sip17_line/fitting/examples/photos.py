@@ -156,18 +156,23 @@ class Photos:
         yield from self.renders.warnings() if self.renders else ()
         yield from map(Notice, odd_classes.warnings(self.catalog, pixel_scale))
 
-    def canvases(self) -> list[int]:
-        """Returns the canvases that are worth trying, the likeliest first."""
+    def canvases(self, roomy: bool = False) -> list[int]:
+        """Returns the canvases that are worth trying, the likeliest first.
+
+        A picture that is larger than its canvas is shrunk, so a size signal needs a `roomy` one.
+        """
         if self.source.canvas not in (None, AUTO_CANVAS):
             return [self.source.canvas or 0]
         auto = dataclasses.replace(self.source, canvas=AUTO_CANVAS)
         if self.renders and not any(item.split == "train" for item in self._all.items):
             side = self.renders.longer_side()
         else:
-            side = decoding.choose_canvas(self._all, auto, percentile=90)
-        # With room, since a larger picture is shrunk to fit and would hide its size. In steps of a
-        # quarter of an octave, so that more photos seldom change it and void the cache.
-        stepped = round(2 ** (np.ceil(4 * np.log2(1.15 * side)) / 4))
+            side = decoding.choose_canvas(self._all, auto, percentile=90 if roomy else 75)
+        # In steps of an octave's half or quarter, so that more photos seldom void the cache.
+        octaves = (
+            np.ceil(4 * np.log2(1.15 * side)) / 4 if roomy else round(2 * np.log2(1.1 * side)) / 2
+        )
+        stepped = round(2**octaves)
         return [1, 0] if side == 1 else [stepped, 1, 0]
 
     def read(

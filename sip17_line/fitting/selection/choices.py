@@ -103,10 +103,7 @@ class Chooser:
         lies_any_way = 1 in design.views
         is_few = train_size < FEW_OF_EACH * len(np.unique(self._sample.labels))
         if lies_any_way and self._sample.has_outline:
-            # Photos of one session repeat their poses, which flatters the whole picture.
-            turned = dataclasses.replace(design, framing=Framing(sides[0], True), views=(0, 2))
-            others = [{"framing": whole, "views": design.views}]
-            design = self._best("Framing", turned, others, errors=3 if is_few else 1)
+            design = self._framing(design, is_few)
         design = self._input(design, canvases, colors)
         full = dataclasses.replace(design.framing, side=sides[-1])
         finer = [{"framing": full}] * (len(sides) > 1)
@@ -136,6 +133,18 @@ class Chooser:
         images, classes = self._pixels(canvas, color), sample.labels.max() + 1
         found = sizes(light.matched(images, self._belt(canvas, color)))
         return size.learn(found, sample.labels, classes, sample.folds, may_zoom=True)[1:]
+
+    def _framing(self, whole: Design, is_few: bool) -> Design:
+        """Turning a part to its long axis is the default where its outline tells its class.
+
+        Photos of one session repeat their poses, which flatters the whole picture, the more so the
+        fewer they are.
+        """
+        turned = dataclasses.replace(whole, framing=Framing(whole.framing.side, True), views=(0, 2))
+        _, weight = self._sized(whole.canvas, whole.color)
+        default, other = (turned, whole) if weight else (whole, turned)
+        fields = {"framing": other.framing, "views": other.views}
+        return self._best("Framing", default, [fields], errors=3 if is_few else 1)
 
     def _input(self, design: Design, canvases: list[int], colors: list[bool]) -> Design:
         """Chooses what the backbone sees. One view is enough for that, at a quarter of the cost."""
