@@ -8,6 +8,7 @@ The exit status is 0 if every image was read, 2 if some were not, and 1 if the c
 """
 
 import collections
+import concurrent.futures
 import contextlib
 import dataclasses
 import itertools
@@ -17,6 +18,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sip17_core import flags, folder
+from sip17_core.cores import CORES
 from sip17_core.errors import UsageError
 from sip17_core.options import check, option
 from sip17_line import Classifier, Decision
@@ -28,6 +30,8 @@ from sip17_tfds.errors import DataError, some
 from sip17_tfds.files import find_images
 
 SOME_UNREADABLE = 2
+
+_MOST_THREADS, _CHUNK = 4, 128  # Each thread holds a decoded picture.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,35 +115,43 @@ def _decisions(
     classifier: Classifier, paths: Sequence[str], options: Options
 ) -> Iterator[tuple[Decision, bytes]]:
     """Yields a row for each image and each folder that cannot be listed, and a video's rows."""
+    boxed = _marks(classifier, paths, options.examples) if options.examples else []
+    numbers, entries = itertools.count(1), _entries(paths)
+
+    def decided(entry: str | Decision) -> str | Decision:
+        is_image = isinstance(entry, str) and not videos.is_video(entry)
+        return classifier.decide(entry) if is_image else entry  # type: ignore[arg-type]
+
+    with concurrent.futures.ThreadPoolExecutor(min(CORES, _MOST_THREADS)) as pool:
+        while chunk := list(itertools.islice(entries, _CHUNK)):
+            for entry in pool.map(decided, chunk):
+                if isinstance(entry, Decision):
+                    yield entry, b""
+                    continue
+                name = f"{next(numbers):03}_{Path(entry).stem[:50]}.mp4"
+                saved = Path(options.video_dir, name) if options.video_dir else None
+                own = [mark for mark in boxed if mark.file == entry]
+                yield from _filmed(classifier, entry, own, saved)
+
+
+def _entries(paths: Sequence[str]) -> Iterator[str | Decision]:
+    """Yields each image and video, and an error for each folder that cannot be listed."""
     errors: list[Decision] = []
 
     def note(path: Path, reason: str) -> None:
         errors.append(Decision(path=str(path), decision="error", reason=reason))
 
     folders = set(filter(os.path.isdir, paths))  # `Path` raises where it may not look.
-    boxed = _marks(classifier, paths, options.examples) if options.examples else []
-    numbers = itertools.count(1)
     for path in paths:
-        for file in find_images(path, note, videos.is_video) if path in folders else [path]:
-            if not videos.is_video(file):
-                yield classifier.decide(file), b""
-                continue
-            name = f"{next(numbers):03}_{Path(file).stem[:50]}.mp4"
-            saved = Path(options.video_dir, name) if options.video_dir else None
-            own = [mark for mark in boxed if mark.file == str(file)]
-            yield from _filmed(classifier, str(file), own, saved)
-        yield from ((error, b"") for error in errors)
+        yield from map(str, find_images(path, note, videos.is_video) if path in folders else [path])
+        yield from errors
         errors.clear()
 
 
 def _marks(classifier: Classifier, given: Sequence[str], table: str) -> list[marks.Mark]:
     if classifier.finder and classifier.finder.finds_parts:
         raise UsageError("This export has learnt its scene already; give --examples to sip17 fit.")
-    folders = set(filter(os.path.isdir, given))
-    found = (
-        find_images(p, lambda *_: None, videos.is_video) if p in folders else [p] for p in given
-    )
-    filmed = [str(file) for files in found for file in files if videos.is_video(file)]
+    filmed = [file for file in _entries(given) if isinstance(file, str) and videos.is_video(file)]
     if not filmed:
         raise UsageError(f"--examples={table} serves only videos; name one, or drop it.")
     paths = {path: Path(path).absolute() for path in filmed}

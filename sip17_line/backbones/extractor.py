@@ -5,7 +5,6 @@ import contextlib
 import functools
 import hashlib
 import itertools
-import os
 import sqlite3
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -14,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sip17_core import files
+from sip17_core.cores import CORES
 from sip17_core.errors import UsageError
 from sip17_line import onnx_model
 from sip17_line.backbones.weights import Backbone
@@ -84,8 +84,7 @@ class Extractor:
         """
         if not len(images):
             return np.empty((0, len(views), self._session.get_outputs()[0].shape[1]), np.float32)
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        with self._cache() as cache, concurrent.futures.ThreadPoolExecutor(cores) as pool:
+        with self._cache() as cache, concurrent.futures.ThreadPoolExecutor(CORES) as pool:
             for start in range(0, len(images), _CHUNK):
                 rows = self._chunk(images[start : start + _CHUNK], views, preparation, cache, pool)
                 if not start:

@@ -3,7 +3,6 @@
 import concurrent.futures
 import dataclasses
 import logging
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from metrics.predictions import Predictions
+from sip17_core.cores import CORES
 from sip17_core.errors import UsageError
 from sip17_line.exports.classifier import Classifier, Decision, Part
 from sip17_line.exports.inputs import NOTHING
@@ -98,7 +98,7 @@ def run(
 ) -> list[Answers]:
     """Returns each export's answers for the photos that all of them could use."""
     learnt: list[list[Item]] = [[] for _ in classifiers]
-    with catalog.opened() as fetch, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+    with catalog.opened() as fetch, concurrent.futures.ThreadPoolExecutor(CORES) as pool:
 
         def one(item: Item) -> list[list[Part]] | DataError:
             try:
@@ -139,7 +139,7 @@ def damaged(
 
     In a frame, that is the part at the photo's entry in `boxes`, or else the least trusted one.
     """
-    with catalog.opened() as fetch, concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+    with catalog.opened() as fetch, concurrent.futures.ThreadPoolExecutor(CORES) as pool:
 
         def one(defect: Defect) -> float | None:
             try:

@@ -12,6 +12,7 @@ from pathlib import Path
 import uvicorn
 
 from sip17_core import folder, optional
+from sip17_core.cores import CORES
 from sip17_core.errors import UsageError
 from sip17_line.capture import cameras
 from sip17_line.capture.frames import Source
@@ -92,7 +93,7 @@ def opened(settings: Settings) -> Iterator[Running]:
                 stack.callback(station.line.mailbox.post, station.line.remember)
                 stack.callback(station.line.mailbox.post, station.line.attend)
         stack.callback(station.jobs.interrupt)
-        deciders = stack.enter_context(ThreadPoolExecutor(min(os.cpu_count() or 1, 4), "decider"))
+        deciders = stack.enter_context(ThreadPoolExecutor(min(CORES, 4), "decider"))
         config = uvicorn.Config(
             app.build(station, access, deciders, controls),
             loop=_LOOP,

@@ -1,7 +1,6 @@
 """Renders of many parts, on all cores. The costly step, tracing, is cached for each mesh."""
 
 import contextlib
-import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from tqdm import tqdm
 
 from sip17_core import files
+from sip17_core.cores import CORES
 from sip17_core.errors import InputError
 from sip17_tfds.cad import views
 from sip17_tfds.cad.compositing import Render, composite
@@ -44,10 +44,9 @@ def render(
         cache_dir: The folder in which `sip17_renders` is kept, if any.
         title: Of the progress bar, or "" for none.
     """
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     total, disable = count * len(meshes), None if title else True
     # Embree, NumPy and OpenCV work without the interpreter lock, so threads fill the cores.
-    pool = ThreadPoolExecutor(cores)
+    pool = ThreadPoolExecutor(CORES)
     try:
         with tqdm(desc=title, total=total, unit=" renders", leave=False, disable=disable) as bar:
             for mesh in meshes:

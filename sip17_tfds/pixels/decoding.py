@@ -2,7 +2,6 @@
 
 import collections
 import contextlib
-import os
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
@@ -10,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
+from sip17_core.cores import CORES
 from sip17_tfds import images
 from sip17_tfds.catalog import Catalog, Fetch, Item, digest, printable
 from sip17_tfds.errors import DataError
@@ -169,8 +169,7 @@ def _decode_all(
             return [r for same in chunk for r in _decode_file(fetch, same, source, chosen, crop)]
 
         # Pillow decodes and resizes without the interpreter lock, so threads fill the cores.
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        pool = ThreadPoolExecutor(cores)
+        pool = ThreadPoolExecutor(CORES)
         try:
             for rows in pool.map(work, range(0, len(files), _CHUNK)):
                 bar.update(len(rows))

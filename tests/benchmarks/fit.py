@@ -1,12 +1,10 @@
-"""Measures `sip17 fit` beside a linear probe, the line recipe, the last release and YOLO.
+"""Measures `sip17 fit` beside a linear probe, the line recipe and YOLO.
 
     python tests/benchmarks/fit.py quality SCRATCH PHOTOS...   # The hard cases if none is named.
     python tests/benchmarks/fit.py floats SCRATCH PHOTOS...    # The same without 8-bit arithmetic.
     python tests/benchmarks/fit.py bound SCRATCH PHOTOS...     # --max_error, by two scores.
     python tests/benchmarks/fit.py first SCRATCH PHOTOS        # A first fit, and two later ones.
     python tests/benchmarks/fit.py line SCRATCH PHOTOS         # The line recipe and its export.
-    python tests/benchmarks/fit.py release SCRATCH PHOTOS      # A first fit beside the release's.
-    python tests/benchmarks/fit.py decision SCRATCH PHOTOS YOLO11N_CLS_ONNX   # After `release`.
     python tests/benchmarks/fit.py damage SCRATCH PARTS KIND YOLO11N_CLS_ONNX [COPIES]
     python tests/benchmarks/fit.py scale SCRATCH PHOTOS_COUNT CLASSES
 
@@ -47,16 +45,6 @@ from sip17_tfds.files import find_images
 from sip17_tfds.images import read_picture
 
 SEEDS = range(int(os.environ.get("SEEDS", 3)))
-# Prints the mean milliseconds of an export on some files, for each line that it is sent.
-DECIDING = """
-import sys, time
-from sip17_line import Classifier
-classifier = Classifier.load(sys.argv[1])
-for _ in sys.stdin:
-    start = time.process_time()
-    classifier.predict(sys.argv[2:])
-    print(1000 * (time.process_time() - start) / len(sys.argv[2:]), flush=True)
-"""
 
 
 def source(scratch, photos, **fields):
@@ -142,12 +130,14 @@ def bound(scratch, *sets):
 
 
 def timed(title, *arguments, tree=releases.ROOT):
+    """Prints what a command took, and returns its seconds."""
     start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     process = releases.start(tree, "-m", "sip17_launch.main", *arguments, **quiet)
     _, status, usage = os.wait4(process.pid, 0)
     assert not status, arguments
     seconds, cpu = time.perf_counter() - start, usage.ru_utime + usage.ru_stime
     print(f"{title}: {seconds:.1f} s, {cpu:.0f} CPU-s, {usage.ru_maxrss / 1024:,.0f} MB")
+    return seconds
 
 
 def fresh(folder):
@@ -183,35 +173,6 @@ def line(scratch, photos):
     flags = [f"--manual_dir={photos}", f"--data_dir={root}/cache", f"--output_dir={root}/run"]
     timed("Line recipe", "train", "batchensemble", "--recipe=line", *flags)
     timed("Its export", "export", f"--run_dir={root}/run", f"--output_dir={root}/export")
-
-
-def release(scratch, photos):
-    for name, tree in zip(("old", "new"), releases.trees(scratch), strict=True):
-        root = fresh(scratch / name)
-        flags = [f"--data_dir={root}/cache", f"--output_dir={root}/fit"]
-        timed(f"First fit, {name}", "fit", photos, *flags, tree=tree)
-
-
-def decision(scratch, photos, yolo):
-    """Times each contender on one core, from the test photos' files, taking turns."""
-    os.sched_setaffinity(0, {0})
-    files, (old, new) = sorted(Path(photos).glob("test/*/*")), releases.trees(scratch)
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    servers = {
-        title: releases.start(tree, "-c", DECIDING, scratch / fit / "fit/export", *files, **pipes)
-        for title, tree, fit in [
-            ("The release", old, "old"),
-            ("Its export in this tree", new, "old"),
-            ("This tree", new, "new"),
-        ]
-    }
-    session, times = onnx_model.session(Path(yolo).read_bytes()), collections.defaultdict(list)
-    for _ in range(5):
-        for title, server in servers.items():
-            print(file=server.stdin, flush=True)
-            times[title].append(float(server.stdout.readline()))
-        times["YOLO11n-cls"].append(each_ms(lambda file: classified(session, file), files))
-    show(times)
 
 
 def classified(yolo, file):
@@ -278,7 +239,7 @@ def scale(scratch, count, classes):
 if __name__ == "__main__":
     logging.disable(logging.WARNING)
     sys.stdout.reconfigure(line_buffering=True)
-    parts = quality, floats, bound, first, line, release, decision, damage, scale
+    parts = quality, floats, bound, first, line, damage, scale
     commands = {f.__name__: f for f in parts}
     if len(sys.argv) < 3 or sys.argv[1] not in commands:
         sys.exit(__doc__)

@@ -3,7 +3,6 @@
 import concurrent.futures
 import contextlib
 import dataclasses
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -11,6 +10,7 @@ from typing import NamedTuple, TypeVar
 
 from PIL import Image
 
+from sip17_core.cores import CORES
 from sip17_line.capture import videos
 from sip17_line.exports.records import Concern, Notice
 from sip17_line.exports.request import Options, Request
@@ -206,7 +206,7 @@ class Gathered:
             return False
 
         names = sorted(set(names))
-        with concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool:
+        with concurrent.futures.ThreadPoolExecutor(CORES) as pool:
             readable = {n for n, ok in zip(names, pool.map(is_readable, names), strict=True) if ok}
         if damaged := [name for name in names if name not in readable]:
             text = f"Left out {len(damaged):,} example(s) that cannot be read: {some(damaged)}."

@@ -2,7 +2,6 @@
 
 import concurrent.futures
 import functools
-import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -10,6 +9,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
+from sip17_core.cores import CORES
 from sip17_line.exports.inputs import UNMEASURED, Measured, Measuring
 from sip17_line.fitting.sampling import balanced, shuffled
 from sip17_line.vision import silhouettes
@@ -75,7 +75,7 @@ class Measurer:
         """Yields what `work` makes of each photo, or None for an id that is no photo's."""
         with (
             self._catalog.opened() as fetch,
-            concurrent.futures.ThreadPoolExecutor(os.cpu_count()) as pool,
+            concurrent.futures.ThreadPoolExecutor(CORES) as pool,
         ):
 
             def one(name: str) -> T | None:
