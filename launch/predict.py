@@ -14,7 +14,7 @@ import dataclasses
 import itertools
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 from sip17_core import flags, folder
@@ -31,7 +31,9 @@ from sip17_tfds.files import find_images
 
 SOME_UNREADABLE = 2
 
-_MOST_THREADS, _CHUNK = 4, 128  # Each thread holds a decoded picture.
+_MOST_THREADS, _AHEAD = 4, 6  # Each thread holds a decoded picture.
+
+_Entry = str | Decision  # A file, or a row.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,25 +118,34 @@ def _decisions(
 ) -> Iterator[tuple[Decision, bytes]]:
     """Yields a row for each image and each folder that cannot be listed, and a video's rows."""
     boxed = _marks(classifier, paths, options.examples) if options.examples else []
-    numbers, entries = itertools.count(1), _entries(paths)
+    numbers = itertools.count(1)
+    for entry in _decided(classifier, _entries(paths)):
+        if isinstance(entry, Decision):
+            yield entry, b""
+            continue
+        name = f"{next(numbers):03}_{Path(entry).stem[:50]}.mp4"
+        saved = Path(options.video_dir, name) if options.video_dir else None
+        yield from _filmed(classifier, entry, [mark for mark in boxed if mark.file == entry], saved)
 
-    def decided(entry: str | Decision) -> str | Decision:
-        is_image = isinstance(entry, str) and not videos.is_video(entry)
-        return classifier.decide(entry) if is_image else entry  # type: ignore[arg-type]
 
+def _decided(classifier: Classifier, entries: Iterable[_Entry]) -> Iterator[_Entry]:
+    """Yields the entries in order, each image as its decision. All cores work a little ahead."""
+
+    def decide(entry: _Entry) -> _Entry:
+        if isinstance(entry, str) and not videos.is_video(entry):
+            return classifier.decide(entry)
+        return entry
+
+    ahead: collections.deque[concurrent.futures.Future[_Entry]] = collections.deque()
     with concurrent.futures.ThreadPoolExecutor(min(CORES, _MOST_THREADS)) as pool:
-        while chunk := list(itertools.islice(entries, _CHUNK)):
-            for entry in pool.map(decided, chunk):
-                if isinstance(entry, Decision):
-                    yield entry, b""
-                    continue
-                name = f"{next(numbers):03}_{Path(entry).stem[:50]}.mp4"
-                saved = Path(options.video_dir, name) if options.video_dir else None
-                own = [mark for mark in boxed if mark.file == entry]
-                yield from _filmed(classifier, entry, own, saved)
+        for entry in entries:
+            ahead.append(pool.submit(decide, entry))
+            while len(ahead) > _AHEAD or (ahead and ahead[0].done()):
+                yield ahead.popleft().result()
+        yield from (future.result() for future in ahead)
 
 
-def _entries(paths: Sequence[str]) -> Iterator[str | Decision]:
+def _entries(paths: Sequence[str]) -> Iterator[_Entry]:
     """Yields each image and video, and an error for each folder that cannot be listed."""
     errors: list[Decision] = []
 

@@ -124,12 +124,8 @@ def fits(data, scratch):
         before, now = seconds("The release", own, old), seconds("This tree", own, new)
         row(f"First fit, {own.name}; the release", now, before, "s")
     seconds("Without one part", photos, new, "--ignore=Plate_2x3")
-    row(
-        "One more part; that release's",
-        seconds("With it", photos, new, is_first=False),
-        before,
-        "s",
-    )
+    again = seconds("With it", photos, new, is_first=False)
+    row("One more part; the release's first fit", again, before, "s")
 
 
 def commands(data, scratch):

@@ -89,19 +89,21 @@ def test_json_lines_are_chosen_by_flag_or_by_file_name(command, photos, tmp_path
     assert [json.loads(line)["label"] for line in printed.splitlines()] == ["disc"] * 9
 
 
-def test_each_row_is_written_before_the_next_image_is_looked_for(
+def test_rows_are_written_in_order_and_at_most_six_images_behind_the_search(
     command, photos, monkeypatch, capsys
 ):
-    written = []
+    found, written = [], []
 
     def find_slowly(folder, *_):
         for path in Path(folder).iterdir():
+            found.append(str(path))
             yield path
-            written.append(str(path) in capsys.readouterr().out)
+            written.extend(line.split(",")[0] for line in capsys.readouterr().out.splitlines())
+            assert len(written[1:]) >= len(found) - 6
 
     monkeypatch.setattr(predict, "find_images", find_slowly)
-    command(photos / "test/bar")
-    assert written == [True] * 9
+    command(photos / "train/bar")
+    assert (len(found), written[1:19]) == (24, found[:18])
 
 
 def test_a_review_folder_among_the_photos_gets_the_rejected_and_is_not_read_again(

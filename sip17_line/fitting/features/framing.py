@@ -133,7 +133,12 @@ def _pose(g: Graph, planes: str, shape: tuple[int, ...]) -> _Pose:
     cosine = g("Div", columns(central, 1), g("Add", oblong, 1e-12))
     axis = g("Sqrt", g("Relu", g("Add", g("Mul", cosine, [0.5, -0.5]), 0.5)))
     axis = g("Where", g("Less", columns(central, 2), 0.0), g("Mul", axis, [1.0, -1]), axis)
-    return _Pose(columns(means, 1, 2), axis, size, g("Unsqueeze", belt, [2]))
+    # The third moment along the axis tells its heavier end, which goes on the left.
+    centre = columns(means, 1, 2)
+    along = g("Sub", g("MatMul", axis, powers[1:3]), g("ReduceSum", g("Mul", axis, centre)))
+    skew = g("ReduceSum", g("Mul", g("Mul", along, along), g("Mul", along, mask)))
+    axis = g("Where", g("Less", skew, 0.0), g("Neg", axis), axis)
+    return _Pose(centre, axis, size, g("Unsqueeze", belt, [2]))
 
 
 def _mask(g: Graph, colours: str, belt: str, cells: int, channels: int) -> str:

@@ -184,6 +184,6 @@ def test_a_grey_picture_is_odd_only_for_a_model_of_coloured_ones():
 
 def test_a_grey_cameras_copies_get_grey_noise():
     grey = np.random.default_rng(0).integers(90, 160, (8, 24, 24, 1), np.uint8).repeat(3, axis=-1)
-    noisy = changes.copies(grey, changes.SWEEPS["Noise"].at(6))
+    noisy, _ = changes.SWEEPS["Noise"](grey, [], 6)
     assert (noisy == noisy[..., :1]).all()
     assert np.std(noisy.astype(int) - grey) == pytest.approx(6, abs=0.3)
