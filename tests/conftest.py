@@ -20,6 +20,7 @@ from sip17_line import backbones
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # For xdist's workers, whose threads would only spin.
 gc.set_threshold(100_000)  # Each full collection walks all of TensorFlow's objects.
 
 

@@ -17,7 +17,7 @@ from sip17_line.fitting.features import light
 from sip17_line.vision.silhouettes import BLACK, DARK, FAINTEST, OPPONENTS
 
 _CELLS = 48  # The mask has at least so many a side, and under twice as many.
-_OUTSIDE, _INSIDE = 0.3, 0.5  # Shares of the greatest contrast, between which the mask rises.
+_OUTSIDE, _INSIDE = 0.22, 0.42  # Shares of the greatest contrast, between which the mask rises.
 # A turned square's side is `_ROOM * length ** _ZOOM`, in units of the input's side. Below a power
 # of 1 a larger part still looks larger.
 _ROOM, _ZOOM = 1.2, 0.75
