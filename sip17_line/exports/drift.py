@@ -159,15 +159,17 @@ class _Level:
             return
         apart = value - self._baseline.by_class.get(label, self._baseline.overall)
         self.last = [*self.last[1 - WINDOW :], apart]
-        if not self.level and self.is_recovering:  # What is over by now needs no person.
-            return
-        share = _CLEARS_AT if self.level else 1
+        was_raised = bool(self.level)
+        share = _CLEARS_AT if was_raised else 1
         changes = ((self._change(n), limit) for n, limit in self._limits.items())
         self.level = max((c for c, limit in changes if abs(c) > share * limit), key=abs, default=0)
+        if not was_raised and self.is_recovering:  # What is over by now needs no person.
+            self.level = 0.0
 
     @property
     def is_recovering(self) -> bool:
-        return abs(self._change(_RECENT)) < _CLEARS_AT * self._limits[WINDOW]
+        recent = math.copysign(1, self.level) * self._change(_RECENT)
+        return recent < _CLEARS_AT * self._limits[WINDOW]
 
     def _change(self, count: int) -> float:
         if len(self.last) < count:

@@ -22,6 +22,8 @@ _OUTSIDE, _INSIDE = 0.22, 0.42  # Shares of the greatest contrast, between which
 # of 1 a larger part still looks larger.
 _ROOM, _ZOOM = 1.2, 0.75
 
+_STEADY = 0.01  # A bias that leaves a symmetric part as it lies, where rounding would turn it.
+
 
 class _Pose(NamedTuple):
     """Tensors: the mask's centre and long axis `[1, 2]`, its size, and the belt `[C, 1, 1]`."""
@@ -130,14 +132,16 @@ def _pose(g: Graph, planes: str, shape: tuple[int, ...]) -> _Pose:
     squares = g("MatMul", g.concat([total, oblong]), [[6.0, 6], [6, -6]])
     size = g.concat([g("Sqrt", g("Max", squares, cells**-2.0)), g("Mul", mass, cells**-2.0)])
     # Halves the angle of the second moments.
-    cosine = g("Div", columns(central, 1), g("Add", oblong, 1e-12))
+    leaning = g("Add", columns(central, 1, 2), g("Mul", total, [_STEADY, 0]))
+    cosine = columns(g("LpNormalization", leaning), 0)
     axis = g("Sqrt", g("Relu", g("Add", g("Mul", cosine, [0.5, -0.5]), 0.5)))
     axis = g("Where", g("Less", columns(central, 2), 0.0), g("Mul", axis, [1.0, -1]), axis)
-    # The third moment along the axis tells its heavier end, which goes on the left.
+    # The third moment along the axis tells its heavier end, which goes on the right.
     centre = columns(means, 1, 2)
     along = g("Sub", g("MatMul", axis, powers[1:3]), g("ReduceSum", g("Mul", axis, centre)))
     skew = g("ReduceSum", g("Mul", g("Mul", along, along), g("Mul", along, mask)))
-    axis = g("Where", g("Less", skew, 0.0), g("Neg", axis), axis)
+    even = g("Mul", g("Mul", g("Pow", total, 1.5), mass), -_STEADY)
+    axis = g("Where", g("Less", skew, even), g("Neg", axis), axis)
     return _Pose(centre, axis, size, g("Unsqueeze", belt, [2]))
 
 

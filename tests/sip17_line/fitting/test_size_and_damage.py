@@ -70,6 +70,13 @@ def test_the_network_measures_a_plate_and_turns_it_to_its_long_axis(belt, ink):
     assert not on_plate[:, :18].any()
 
 
+def test_a_round_part_is_left_as_it_lies_in_any_light():
+    disc = cv2.circle(np.full((48, 48, 1), 200, np.uint8), (22, 25), 15, 40)
+    lit = np.stack([np.uint8(disc * share) for share in (1, 0.9, 0.8, 0.7)])
+    rings = np.stack([square < square.mean() for square in Framing(48, turned=True)(lit)])
+    assert np.mean(rings != rings[0]) < 0.01
+
+
 def test_a_blank_picture_is_framed_as_it_is():
     blank = np.full((1, 112, 112, 3), 90, np.uint8)
     assert np.isfinite(framing.sizes(blank)).all()

@@ -154,9 +154,10 @@ def test_a_new_normal_is_learnt_and_a_rollback_takes_its_labels_back(serve, phot
     first = client.json("/v1/status")["model"]
     paths = sorted(photos.glob("[tv][ae]*/*/*.png"), key=lambda path: path.name)
     shown = [*paths[:27], *sorted(photos.glob("ood/cross/[0-3].png")), *paths[27:56]]
-    records = client.feed([*map(dimmed, paths[:30]), *map(dimmed, shown)])[30:]
+    client.feed(map(dimmed, paths[:30]))
+    assert "brightness" in client.alarms()  # The sample starts where the alarm is first seen.
+    records = client.feed(map(dimmed, shown))
     truth = {record["id"]: path.parent.name for record, path in zip(records, shown, strict=True)}
-    assert "brightness" in client.alarms()
     sample = client.json("/v1/models/normal")
     assert len(sample["parts"]) > 40 and "cross" not in {truth[p["id"]] for p in sample["parts"]}
     named = [part | {"label": truth[part["id"]]} for part in sample["parts"]]
@@ -181,6 +182,7 @@ def test_without_photos_a_new_normal_moves_the_alarms_and_never_the_threshold(se
     client, paths = serve(), sorted(photos.glob("validation/*/*.png"), key=lambda path: path.name)
     before = client.feed(map(dimmed, paths))
     assert "brightness" in client.alarms()
+    client.feed(map(dimmed, paths))
     client.tell("/v1/models/normal", **client.json("/v1/models/normal"))
     assert "the model has not learnt them" in client.job()["message"]
     client = serve()
