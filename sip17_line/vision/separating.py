@@ -174,7 +174,8 @@ def _merged(
     while (lengths := cuts[..., 0]).any():
         seams, edges = (cuts[..., i] / np.maximum(lengths, 1) for i in (1, 2))
         lesser = np.minimum.outer(wholes, wholes)
-        most = np.where(lengths < 0.3 * lesser**0.5, 1, 1.3) * sizes[1]  # Tips that only touch.
+        # A thin neck may be where tips touch. One without any edge is a shadow between two parts.
+        most = np.where(lengths < 0.3 * lesser**0.5, edges > 0.6, 1.3) * sizes[1]
         are_two = (np.add.outer(areas, areas) > most) & (lesser > 0.6 * sizes[0])
         are_two |= (seams >= _SEAM) & (lesser > _SMALL * sizes[0])
         # The limbs of one part meet in neither an edge nor a neck.
