@@ -58,10 +58,13 @@ class Graph:
         return values, f"{values}_places"
 
     def loop(self, most: int, state: np.ndarray, body: onnx.GraphProto) -> list[str]:
-        """Runs `body` until it says to stop, and returns its further outputs, stacked by round."""
+        """Runs `body` until it says to stop, and returns its last state and its further outputs.
+
+        Those are stacked by round.
+        """
         first = self("Loop", np.int64(most), True, state, body=body)
         self.nodes[-1].output.extend(f"{first}_{i}" for i in range(len(body.output) - 2))
-        return list(self.nodes[-1].output[1:])
+        return list(self.nodes[-1].output)
 
     def cast(self, x: Any, dtype: Any, name: str = "") -> str:
         """Converts to a NumPy type."""

@@ -77,6 +77,7 @@ def write(
         found = dict(zip(names, session.run(None, inputs), strict=True))
         _check(found, own(pixels, further), further, manifest)
         outputs = {k: v[0] for k, v in found.items() if k != "heat"}
+        inputs["dimensions"] = further.sizes  # Also unused, for limits that are set later.
         entries.append(_saved(inputs, staged / VECTORS, f"{index:02}") | outputs)
     (staged / ONNX_MODEL).write_bytes(model)
     files.write_json(staged / VECTORS / "expected.json", facts(manifest) | {"vectors": entries})
@@ -130,7 +131,7 @@ def _saved(inputs: dict[str, np.ndarray], folder: Path, stem: str) -> dict:
     """Writes a vector's pictures, and returns what `expected.json` says of its inputs."""
     (folder / f"{stem}.raw").write_bytes(inputs["images"].tobytes())
     entry: dict = {"file": f"{stem}.raw"}
-    if "dimensions" in inputs and np.isfinite(inputs["dimensions"]).all():
+    if np.isfinite(inputs["dimensions"]).all():
         entry["dimensions"] = inputs["dimensions"][0]
     for name in {"detail", "mask"}.intersection(inputs):
         (folder / f"{stem}.{name}").write_bytes(inputs[name].tobytes())

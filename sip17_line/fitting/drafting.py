@@ -75,7 +75,7 @@ def draft(
         left_out=fitted.left_out,
         onnx=fitted.onnx if task.as_onnx else None,
         samples=lambda: np.stack([*(x for s, rows in picks for x in s.images[rows]), *renders]),
-        measured=lambda: [*measurer(ids, sized=bool(scale)), *[Measured()] * len(renders)],
+        measured=lambda: [*measurer(ids, sized=measuring.outline), *[Measured()] * len(renders)],
     )
 
 

@@ -6,11 +6,10 @@ import itertools
 from collections.abc import Iterable, Sequence
 
 import numpy as np
-import onnx
 
 from metrics.neighbours import subspace
 from sip17_line.backbones.extractor import view
-from sip17_line.backbones.graph import Graph, Signature
+from sip17_line.backbones.graph import Graph
 from sip17_line.exports.inputs import Measured
 from sip17_line.exports.manifest import DAMAGE, DEFAULT_VOTING, FITTED_SCORE
 from sip17_line.exports.networks import Outputs
@@ -100,12 +99,10 @@ class Network:
         pixels = light.relit_graph(g, "images", gains)
         pixels, size = self.features.framing.graph(g, pixels, shape, bool(self.gauge))
         distances = self.gauge.graph(g, size) if self.gauge else None
-        side = self.features.framing.side
-        pixels = g("Expand", g("Reshape", pixels, [side * side, -1]), [side * side, 3])
-        body, outputs = self._look(pixels, side, distances)
-        total = np.zeros((1, len(self.ensemble.head.mean)), np.float32)
-        looks = zip(outputs, g.loop(len(self.views), total, body), strict=True)
-        found = {name: g("Gather", each, -1) for name, each in looks}
+        area = self.features.framing.side**2
+        pixels = g("Expand", g("Reshape", pixels, [area, -1]), [area, 3])
+        found = self._looks(g, pixels, distances)
+        outputs = self._ends(found)
         if self.inspector:
             inputs["detail"] = np.uint8, [1, "H", "W", channels]
             inputs["mask"] = bool, [1, "h", "w"]
@@ -119,34 +116,46 @@ class Network:
             g("Identity", tensor, name=name)
         return g.model(inputs, outputs).SerializeToString()
 
-    def _look(self, pixels: str, side: int, sizes: str | None) -> tuple[onnx.GraphProto, dict]:
-        """Returns the body of the loop over the views, and what it gives after each."""
-        g, (nuisance, head) = Graph("head"), self.ensemble
+    def _looks(self, g: Graph, pixels: str, sizes: str | None) -> dict[str, str]:
+        """Adds the loop over the views, and returns the outputs of the look that decides."""
+        body, side, count = Graph("view"), self.features.framing.side, len(self.views)
         places = np.arange(side * side, dtype=np.int32).reshape(side, side, 1)
         turns = np.stack([view(places, index)[None, ..., 0] for index in self.views])
-        image = g("Gather", pixels, g("Gather", turns, "look"))
-        total = g("Add", "total", g.through(self.features.extractor.model, image))
-        x = g("Div", total, g("Add", g.cast("look", np.float32), 1.0))
+        image = body("Gather", pixels, body("Gather", turns, "look"))
+        total = body("Add", "total", body.through(self.features.extractor.model, image))
+        found, goes_on = {}, body("Identity", "is_open")
+        if self.score.sure_below > -np.inf:  # Or else only the last look needs the head.
+            found = self._look(body, total, "look", sizes)
+            goes_on = body(
+                "Squeeze", body("Not", self.score.is_sure_graph(body, found[FITTED_SCORE]))
+            )
+        start = np.zeros((1, len(self.ensemble.head.mean)), np.float32)
+        ends: dict = {goes_on: (bool, []), total: (np.float32, start.shape)}
+        ends |= {found[name]: end for name, end in self._ends(found).items()}
+        starts = {"look": (np.int64, []), "is_open": (bool, []), "total": ends[total]}
+        total, *looks = g.loop(count, start, body.model(starts, ends).graph)
+        if not found:
+            return self._look(g, total, g.constant(np.int64(count - 1)), sizes)
+        return {name: g("Gather", each, -1) for name, each in zip(found, looks, strict=True)}
+
+    def _look(self, g: Graph, total: str, look: str, sizes: str | None) -> dict[str, str]:
+        """Adds the outputs for the sum of the features of the views up to `look`."""
+        nuisance, head = self.ensemble
+        x = g("Div", total, g("Add", g.cast(look, np.float32), 1.0))
         x = g("Sub", x, g("MatMul", g("MatMul", x, nuisance.onto), nuisance.back))
         x = g("Mul", g("Sub", x, head.mean), head.scale)  # [1, F]
         raw, distance = _head(g, head, x)
         raw = sizing.weighed_graph(g, raw, sizes) if sizes else raw
-        found = self.score.graph(g, raw, "look") | {
+        return self.score.graph(g, raw, look) | {
             "distances": distance,
             "logits": g("Mul", raw.votes, self.temperature),
             "embeddings": g("LpNormalization", g("MatMul", x, self._projection)),
         }
-        is_sure = self.score.is_sure_graph(g, found[FITTED_SCORE])
-        members, _, classes = head.weights.shape
+
+    def _ends(self, names: Iterable[str]) -> dict:
+        members, _, classes = self.ensemble.head.weights.shape
         shapes: dict[str, list] = {"logits": [members, classes], "embeddings": [None]}
-        outputs = {name: (np.float32, [1, *shapes.get(name, [])]) for name in found}
-        ends: Signature = {
-            g("Squeeze", g("Not", is_sure)): (bool, []),
-            total: (np.float32, [1, len(head.mean)]),
-            **{found[name]: end for name, end in outputs.items()},
-        }
-        starts = {"look": (np.int64, []), "is_open": (bool, []), "total": ends[total]}
-        return g.model(starts, ends).graph, outputs
+        return {name: (np.float32, [1, *shapes.get(name, [])]) for name in names}
 
 
 def _head(g: Graph, head: Head, x: str) -> tuple[Raw[str], str]:

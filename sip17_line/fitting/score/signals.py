@@ -19,7 +19,8 @@ from sip17_line.fitting.score.scales import LEAST_SPREAD, Scale
 MARGIN = "margin"
 
 _LOCAL = 0.5  # How far a distance is judged against the spacing of the photos nearby, 0 to 1.
-_SIZE_ALONE = 2.0  # By how much less a size counts on its own.
+# By how much less a size counts on its own: where it tells the classes apart, and where not.
+_SIZE_ALONE, _LOOSE_SIZE_ALONE = 0.5, 2.0
 _NO_VOTE = -1.0  # The runner-up of a single class.
 
 
@@ -99,6 +100,10 @@ class Score:
         score = {name: (1 - self.margin) * weight for name, weight in unfamiliarity.items()}
         return {UNFAMILIARITY: unfamiliarity, FITTED_SCORE: score | {MARGIN: self.margin}}
 
+    @property
+    def _slack(self) -> float:
+        return _SIZE_ALONE if self.size else _LOOSE_SIZE_ALONE
+
     def scaled_to(
         self, known: Sequence[Raw[np.ndarray]], labels: np.ndarray | None = None
     ) -> "Score":
@@ -144,7 +149,7 @@ class Score:
         if self.size is not None:
             looks = found[FITTED_SCORE]
             size = np.where(np.isnan(found[SIZE]), looks, found[SIZE])
-            found[FITTED_SCORE] = np.maximum(looks + self.size * (size - looks), size - _SIZE_ALONE)
+            found[FITTED_SCORE] = np.maximum(looks + self.size * (size - looks), size - self._slack)
         return found
 
     def graph(self, g: Graph, raw: Raw[str], look: str) -> dict[str, str]:
@@ -160,5 +165,5 @@ class Score:
             looks = found[FITTED_SCORE]
             size = g("Where", g("IsNaN", found[SIZE]), looks, found[SIZE])
             joined = g("Add", looks, g("Mul", g("Sub", size, looks), self.size))
-            found[FITTED_SCORE] = g("Max", joined, g("Sub", size, _SIZE_ALONE))
+            found[FITTED_SCORE] = g("Max", joined, g("Sub", size, self._slack))
         return found

@@ -6,7 +6,7 @@ import shutil
 
 import cv2
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageFilter, ImageOps
 from runs import shares
 
 from metrics.scores import auroc
@@ -150,6 +150,18 @@ def twelve(run):
     return figures
 
 
+def other_sizes(run):
+    """The sorter's known parts from twelve photos each, enlarged and shrunk by computation."""
+    folder = run.data / "sorter_photos"
+    few = {d.name: _spread(find_images(d), 12) for d in (folder / "train").iterdir()}
+    classifier, figures = run.fit(_folder(run, "twelve_sorter", few)), {}
+    for zoom in (0.67, 1, 1.25, 2):
+        images = (ImageOps.scale(Image.open(file), zoom) for file in find_images(folder / "test"))
+        accepted = [row.decision == "accept" for row in classifier.predict(images)]
+        figures[f"accepted at {zoom} times the size"] = np.mean(accepted)
+    return figures
+
+
 def twelve_drawn(run):
     """Twelve training photos of each of the sorter's parts, drawn anew for each seed."""
     folder, rng = run.data / "sorter_photos", np.random.default_rng(run.seed)
@@ -237,4 +249,4 @@ def damage_together(run):
 
 
 SECTIONS = [sorter, coffee, components, waste, look_alikes, twelve, fifteen, nut_sizes]
-SECTIONS += [twelve_drawn, loop, damage, damage_together]
+SECTIONS += [other_sizes, twelve_drawn, loop, damage, damage_together]

@@ -110,6 +110,10 @@ def test_the_onnx_file_matches_the_light_and_stops_at_the_same_view_as_the_fit(c
     np.testing.assert_allclose(found.logits, network(images[30:]).logits, atol=5e-3)
     for name, values in network(images[30:]).signals.items():
         np.testing.assert_allclose(found.signals[name], values, atol=5e-3)
+    always = dataclasses.replace(network, score=Score().scaled_to(looks))
+    shipped = networks.from_onnx(always.to_onnx(images.shape[1:]))
+    scores = [shipped(image).signals["fitted"].item() for image in images[30:]]
+    np.testing.assert_allclose(scores, each[:, -1], atol=5e-3)
 
 
 def test_another_lamp_is_undone_by_the_rim_unless_the_belt_is_dark():

@@ -107,9 +107,10 @@ def test_parts_that_differ_only_in_size_are_told_apart_and_another_size_is_rejec
         rows = gauged.predict(plate(sides, seed)[0] for seed in range(20))
         assert {row.label for row in rows} == {name}
         assert sum(row.decision == "accept" for row in rows) >= 15
-    rows = gauged.predict(plate((108, 36), seed)[0] for seed in range(8))
-    assert Code.ODD_SIZE in {row.why.code for row in rows}
-    assert {row.decision for row in rows} == {"reject"}
+    for sides in ((108, 36), (48, 24), (90, 45), (66, 33)):
+        rows = gauged.predict(plate(sides, seed)[0] for seed in range(4))
+        assert {row.decision for row in rows} == {"reject"}
+    assert {row.why.code for row in rows} == {Code.ODD_SIZE}
     assert gauged.manifest.policy.caught == 1
 
 
@@ -147,6 +148,9 @@ def test_limits_change_without_a_fit_and_the_onnx_file_follows(gauged, tmp_path)
     pictures = [plate(sides, 1)[0] for sides in (*PLATES.values(), (62.5, 30), (108, 36))]
     assert new.decide(pictures[1]).why.values["side"] == "below"
     with_limits(new.folder, tmp_path / "free", None, {})
+    with_limits(tmp_path / "free", tmp_path / "again", 4, {"long": Limits(min_width=8)})
+    vectors = json.loads((tmp_path / "again/onnx/vectors/expected.json").read_text())["vectors"]
+    assert any(vector["accept"] for vector in vectors if vector["label"] == 0)
     for classifier in (gauged, new, Classifier.load(tmp_path / "free")):
         assert_onnx_matches(classifier, [*pictures, pictures[0].crop((0, 0, 80, 80))])
     for scale, limits in ((None, {"long": Limits(1)}), (4, {"nut": Limits(1)}), (0, {})):
