@@ -83,7 +83,8 @@ class Outputs:
 
     def ranking(self, voting: str) -> np.ndarray:
         """Returns `[N, 2]`: the vote's class, and the likeliest of the others."""
-        best, mean = VOTING[voting](self.probs).argmax(axis=-1), self.probs.mean(axis=1)
+        mean = self.probs.mean(axis=1)
+        best = (mean if voting == "soft" else VOTING[voting](self.probs)).argmax(axis=-1)
         mean[np.arange(len(best)), best] = -1
         return np.stack([best, mean.argmax(axis=-1)], axis=-1)
 

@@ -23,7 +23,7 @@ from sip17_line.fitting.features import changes, light
 from sip17_line.fitting.features.framing import Framing
 from sip17_line.fitting.fitted import Fitted, Task, judged
 from sip17_line.fitting.inspection import Inspection
-from sip17_line.fitting.sampling import FOLDS, assign_folds, balanced, shuffled
+from sip17_line.fitting.sampling import FOLDS, assign_folds, balanced, in_threads, shuffled
 from sip17_line.fitting.score import size
 from sip17_line.fitting.score.damage import Inspector, Patches
 from sip17_line.fitting.score.network import Network
@@ -205,11 +205,12 @@ class _Trainer:
             return judged(network(images, measured), split.parts[rows], data.class_names, score)
 
         unchanged = {"unchanged": judge(images, measured)}
-        return {
-            title: unchanged
-            | {sweep.words.format(s): judge(*sweep(images, measured, s)) for s in sweep.steps}
-            for title, sweep in changes.SWEEPS.items()
-        }
+
+        def swept(sweep: changes.Sweep) -> dict[str, Judged]:
+            steps = {sweep.words.format(s): judge(*sweep(images, measured, s)) for s in sweep.steps}
+            return unchanged | steps
+
+        return dict(zip(changes.SWEEPS, in_threads(swept, changes.SWEEPS.values()), strict=True))
 
 
 def _check(found: Outputs, expected: Outputs) -> None:

@@ -26,7 +26,7 @@ WIDTH = 0.25
 RIDGE = 0.003
 
 _BYTE_LIMIT = 63  # Without VNNI, two products of bytes must fit in 16 bits.
-_RANK = 192
+_RANK = 96
 _CHUNK = 512
 
 T = TypeVar("T")

@@ -7,7 +7,7 @@ import numpy as np
 from metrics.neighbours import subspace
 from sip17_line.fitting.ensemble.head import spread_of
 
-_RANK = 192
+_RANK = 128
 _STRENGTH = 8.0
 _CHUNK = 2048
 
