@@ -57,19 +57,19 @@ def choose(
     task.say(f"Trying what suits these photos, on {len(rows):,} of train.")
     ids, labels = data.train.ids[rows], labels[rows]
     blocks = sessions.blocks(labels, groups[rows], photos.sessions(ids))
+    # No trial shows what another framing costs in damage found, for one class, or with renders.
+    is_tried = len(own) > 1 and not (photos.inspect or photos.renders)
     sample = choices.Sample(
         lambda canvas, color: _again(photos, size, color, canvas, False, ids.tolist()).train.images,
         labels,
         groups[rows],
         assign_folds(labels, blocks, FOLDS, seed),
         balanced(labels, photos.order(ids, seed), MOST_VARIED),
-        has_outline=measurer.has_outline and not photos.renders,
+        may_turn=measurer.has_outline and is_tried,
         has_sizes=measurer.has_sizes,
     )
-    # No trial shows what a smaller side costs in damage found, for one class, or with renders.
-    is_tried = len(own) > 1 and not (photos.inspect or photos.renders or options.image_size)
     is_resnet = not backbone or load(backbone).kind is ResNet
-    sides = [_QUICK_SIDE, size] if is_tried and is_resnet else [size]
+    sides = [_QUICK_SIDE, size] if is_tried and is_resnet and not options.image_size else [size]
     chooser = choices.Chooser(sample, features, seed)
     design = chooser.choose(backbone, canvases, colors, sides, len(data.train))
     if (design.color, design.canvas) != (colors[0], data.canvas):

@@ -19,8 +19,6 @@ from sip17_line.fitting.score.scales import LEAST_SPREAD, Scale
 MARGIN = "margin"
 
 _LOCAL = 0.5  # How far a distance is judged against the spacing of the photos nearby, 0 to 1.
-# By how much less a size counts on its own: where it tells the classes apart, and where not.
-_SIZE_ALONE, _LOOSE_SIZE_ALONE = 0.5, 2.0
 _NO_VOTE = -1.0  # The runner-up of a single class.
 
 
@@ -78,6 +76,7 @@ class Score:
         sure_above: So is one with a higher score.
         size: The size's share of the sum, if it is a signal. The appearance has the rest, and all
             of it for a class that has no sizes.
+        slack: By how much less the size counts on its own.
         scales: For each look, each signal's.
     """
 
@@ -86,6 +85,7 @@ class Score:
     sure_below: float = -np.inf
     sure_above: float = np.inf
     size: float | None = None
+    slack: float = 2.0
     scales: Sequence[dict[str, Scale]] = dataclasses.field(default=(), hash=False, compare=False)
 
     @property
@@ -99,10 +99,6 @@ class Score:
         unfamiliarity = {"distance": 1 - self.angle, "angle": self.angle}
         score = {name: (1 - self.margin) * weight for name, weight in unfamiliarity.items()}
         return {UNFAMILIARITY: unfamiliarity, FITTED_SCORE: score | {MARGIN: self.margin}}
-
-    @property
-    def _slack(self) -> float:
-        return _SIZE_ALONE if self.size else _LOOSE_SIZE_ALONE
 
     def scaled_to(
         self, known: Sequence[Raw[np.ndarray]], labels: np.ndarray | None = None
@@ -149,7 +145,7 @@ class Score:
         if self.size is not None:
             looks = found[FITTED_SCORE]
             size = np.where(np.isnan(found[SIZE]), looks, found[SIZE])
-            found[FITTED_SCORE] = np.maximum(looks + self.size * (size - looks), size - self._slack)
+            found[FITTED_SCORE] = np.maximum(looks + self.size * (size - looks), size - self.slack)
         return found
 
     def graph(self, g: Graph, raw: Raw[str], look: str) -> dict[str, str]:
@@ -165,5 +161,5 @@ class Score:
             looks = found[FITTED_SCORE]
             size = g("Where", g("IsNaN", found[SIZE]), looks, found[SIZE])
             joined = g("Add", looks, g("Mul", g("Sub", size, looks), self.size))
-            found[FITTED_SCORE] = g("Max", joined, g("Sub", size, self._slack))
+            found[FITTED_SCORE] = g("Max", joined, g("Sub", size, self.slack))
         return found

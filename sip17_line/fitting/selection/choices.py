@@ -27,6 +27,7 @@ from sip17_line.fitting.selection.folds import Sized, Trial
 from sip17_line.fitting.threshold.rates import FEW_OF_EACH, TOLERATED_ERROR
 
 _LEAST_GAIN = 0.005
+_TINY = 100  # Fewer photos share their luck, so that their standard error understates it.
 # The trials see one lamp. Without matching, a new one can stop the line, so that must gain much.
 _PRICE_OF_LIGHT = 0.05
 _PRICE_OF_DETAIL = 0.03  # It triples the backbone's time.
@@ -60,8 +61,8 @@ class Sample(NamedTuple):
         groups: `[N]`.
         folds: `[N]`.
         varied: The rows that get everyday copies.
-        has_outline: Whether each shows a whole part on a belt.
-        has_sizes: Whether they do so at one scale.
+        may_turn: Whether each part may be turned to its long axis, which needs its outline.
+        has_sizes: Whether they show whole parts on a belt, at one scale.
     """
 
     pixels: Callable[[int, bool], np.ndarray]
@@ -69,7 +70,7 @@ class Sample(NamedTuple):
     groups: np.ndarray
     folds: np.ndarray
     varied: np.ndarray
-    has_outline: bool
+    may_turn: bool
     has_sizes: bool
 
 
@@ -102,7 +103,7 @@ class Chooser:
         design = self._best("Views", design, [{"views": views} for views in list(VIEWS)[1:]])
         lies_any_way = 1 in design.views
         is_few = train_size < FEW_OF_EACH * len(np.unique(self._sample.labels))
-        if lies_any_way and self._sample.has_outline:
+        if lies_any_way and self._sample.may_turn:
             design = self._framing(design, is_few)
         design = self._input(design, canvases, colors)
         full = dataclasses.replace(design.framing, side=sides[-1])
@@ -142,8 +143,10 @@ class Chooser:
         """
         turned = dataclasses.replace(whole, framing=Framing(whole.framing.side, True), views=(0, 2))
         _, weight = self._sized(whole.canvas, whole.color)
+        if weight:  # The square zooms with the part, so its looks no longer show a wrong size.
+            turned = dataclasses.replace(turned, score=dataclasses.replace(whole.score, slack=0.5))
         default, other = (turned, whole) if weight else (whole, turned)
-        fields = {"framing": other.framing, "views": other.views}
+        fields = {"framing": other.framing, "views": other.views, "score": other.score}
         return self._best("Framing", default, [fields], errors=3 if is_few else 1)
 
     def _input(self, design: Design, canvases: list[int], colors: list[bool]) -> Design:
@@ -227,6 +230,8 @@ class Chooser:
         least: float = _LEAST_GAIN,
         errors: float = 2,
     ) -> Design:
+        errors += len(self._sample.labels) < _TINY
+
         def wins(steps: Steps) -> bool:
             noise = sum(step.var() / len(step) for step in steps) ** 0.5
             return _gain(steps) > least + errors * noise
