@@ -198,9 +198,10 @@ class Chooser:
     def _quickest(self, design: Design, is_few: bool) -> Design:
         """Skips the further views of as many images as costs next to nothing.
 
-        Few photos cannot show that cost, so then only the surer half of the parts may skip them.
+        Few photos cannot show that cost, so then only the surer half of the parts may skip them,
+        and only if they are turned, which leaves little to the further view.
         """
-        if len(design.views) == 1:
+        if len(design.views) == 1 or (is_few and not design.framing.turned):
             return design
         limits = _SURE_BELOW[-1:] if is_few else _SURE_BELOW
         scores = (dataclasses.replace(design.score, sure_below=sure) for sure in limits)
