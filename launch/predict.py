@@ -14,7 +14,7 @@ import dataclasses
 import itertools
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sip17_core import flags, folder
@@ -31,7 +31,8 @@ from sip17_tfds.files import find_images
 
 SOME_UNREADABLE = 2
 
-_MOST_THREADS, _AHEAD = 4, 6  # Each thread holds a decoded picture.
+_MOST_THREADS = 4  # Each holds a decoded picture.
+_BATCH = 8  # Waking the writer for every image would cost a tenth of the rate.
 
 _Entry = str | Decision  # A file, or a row.
 
@@ -128,7 +129,7 @@ def _decisions(
         yield from _filmed(classifier, entry, [mark for mark in boxed if mark.file == entry], saved)
 
 
-def _decided(classifier: Classifier, entries: Iterable[_Entry]) -> Iterator[_Entry]:
+def _decided(classifier: Classifier, entries: Iterator[_Entry]) -> Iterator[_Entry]:
     """Yields the entries in order, each image as its decision. All cores work a little ahead."""
 
     def decide(entry: _Entry) -> _Entry:
@@ -136,13 +137,15 @@ def _decided(classifier: Classifier, entries: Iterable[_Entry]) -> Iterator[_Ent
             return classifier.decide(entry)
         return entry
 
-    ahead: collections.deque[concurrent.futures.Future[_Entry]] = collections.deque()
-    with concurrent.futures.ThreadPoolExecutor(min(CORES, _MOST_THREADS)) as pool:
-        for entry in entries:
-            ahead.append(pool.submit(decide, entry))
-            while len(ahead) > _AHEAD or (ahead and ahead[0].done()):
-                yield ahead.popleft().result()
-        yield from (future.result() for future in ahead)
+    ahead: collections.deque[concurrent.futures.Future[list[_Entry]]] = collections.deque()
+    threads = min(CORES, _MOST_THREADS)
+    with concurrent.futures.ThreadPoolExecutor(threads) as pool:
+        while batch := list(itertools.islice(entries, _BATCH)):
+            ahead.append(pool.submit(list, map(decide, batch)))
+            if len(ahead) > 2 * threads:
+                yield from ahead.popleft().result()
+        for future in ahead:
+            yield from future.result()
 
 
 def _entries(paths: Sequence[str]) -> Iterator[_Entry]:

@@ -18,7 +18,7 @@ from sip17_line.backbones.weights import Backbone
 # With 8 bits, processors without VNNI overflow in sums of two products, and so give other features.
 _WEIGHT_LIMIT = 63
 _GREY = 116  # The pixel value that stands for zero, as in the first layer's padding.
-_PICTURES = 24
+_PICTURES, _PICTURE_SIDE = 24, 112
 
 
 def maps(backbone: Backbone, size: int, stages: int) -> tuple[Graph, list[str]]:
@@ -70,7 +70,8 @@ class _Recorder(_OnBytes):
         outputs = {name: (np.float32, [None] * 4) for name in self._results}
         model = self.model({"images": (np.uint8, ["B", size, size, 3])}, outputs)
         session = onnx_model.session(model.SerializeToString())
-        runs = (session.run(None, {"images": picture}) for picture in _pictures(size))
+        pictures = (np.asarray(picture.resize((size, size)))[None] for picture in _pictures())
+        runs = (session.run(None, {"images": picture}) for picture in pictures)
         ends = np.array([[(x.min(initial=0), x.max(initial=1e-6)) for x in run] for run in runs])
         # In half precision, so that the last bits of another processor's sums change nothing.
         return np.c_[ends[..., 0].min(0), ends[..., 1].max(0)].astype(np.float16).astype(float)
@@ -149,14 +150,14 @@ def _whole(kernel: np.ndarray) -> np.ndarray:
     )
 
 
-@functools.lru_cache(maxsize=4)
-def _pictures(size: int) -> list[np.ndarray]:
+@functools.cache
+def _pictures() -> list[Image.Image]:
     rng = np.random.default_rng(0)
-    return [_picture(size, rng) for _ in range(_PICTURES)]
+    return [_picture(_PICTURE_SIDE, rng) for _ in range(_PICTURES)]
 
 
-def _picture(size: int, rng: np.random.Generator) -> np.ndarray:
-    """Returns a batch of one: a few or many overlapping shapes, in any colours and sizes."""
+def _picture(size: int, rng: np.random.Generator) -> Image.Image:
+    """Returns a few or many overlapping shapes, in any colours and sizes."""
     vivid = rng.uniform()
 
     def colour() -> tuple[int, ...]:
@@ -169,4 +170,4 @@ def _picture(size: int, rng: np.random.Generator) -> np.ndarray:
         ImageDraw.Draw(image).regular_polygon(
             (*centre, radius), corners, rng.uniform(0, 360), colour(), colour(), 2
         )
-    return np.asarray(image.reduce(2))[None]
+    return image.reduce(2)

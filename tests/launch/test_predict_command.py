@@ -89,7 +89,7 @@ def test_json_lines_are_chosen_by_flag_or_by_file_name(command, photos, tmp_path
     assert [json.loads(line)["label"] for line in printed.splitlines()] == ["disc"] * 9
 
 
-def test_rows_are_written_in_order_and_at_most_six_images_behind_the_search(
+def test_rows_are_written_in_order_and_while_the_search_goes_on(
     command, photos, monkeypatch, capsys
 ):
     found, written = [], []
@@ -102,6 +102,8 @@ def test_rows_are_written_in_order_and_at_most_six_images_behind_the_search(
             assert len(written[1:]) >= len(found) - 6
 
     monkeypatch.setattr(predict, "find_images", find_slowly)
+    monkeypatch.setattr(predict, "CORES", 1)
+    monkeypatch.setattr(predict, "_BATCH", 2)
     command(photos / "train/bar")
     assert (len(found), written[1:19]) == (24, found[:18])
 

@@ -27,7 +27,7 @@ from sip17_line.fitting.features import light
 from sip17_line.fitting.features.changes import Copy
 from sip17_line.fitting.features.framing import Framing, sizes
 
-_VERSION = 8  # Of the graph below, the framing and the changes. Another gives other features.
+_VERSION = 9  # Of the graph below, the framing and the changes. Another gives other features.
 _STAGES = 3
 _CENTRE_WIDTH = 0.3
 _CHUNK = 128
