@@ -6,7 +6,6 @@ import contextlib
 import dataclasses
 import functools
 import io
-import os
 import threading
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -15,6 +14,7 @@ import numpy as np
 import threadpoolctl
 from PIL import Image
 
+from sip17_core.cores import CORES
 from sip17_line.capture import videos
 from sip17_line.exports.records import Concern, Notice
 from sip17_line.exports.request import Options
@@ -196,7 +196,7 @@ class Framed:
     def _at_once(self, frames: int = 1) -> int:
         """Returns how many threads may each hold so many frames."""
         fitting = _MOST_PIXELS // (frames * int(self.finder.size.prod()))
-        return min(os.cpu_count() or 1, 4, max(fitting, 1))
+        return min(CORES, 4, max(fitting, 1))
 
     def _searched(self, fetch: Fetch, item: Item) -> list[Frame]:
         if videos.is_video(item.name):

@@ -102,7 +102,7 @@ def _grain(image: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 # How much a change's moves count. At 1, soft focus costs up to 8 points of validation photos.
-WEIGHTS: dict[Change, float] = {_soft_focus: 3}
+WEIGHTS: dict[Change, float] = {_soft_focus: 6}
 # The everyday changes, each of a random strength, under what a fit may find to be a cue.
 EVERYDAY: dict[str, tuple[Change, ...]] = {
     "light": (_other_light,),

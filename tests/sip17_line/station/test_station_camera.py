@@ -232,7 +232,9 @@ def test_a_time_without_frames_makes_parts_late_and_puts_them_out_of_step():
     assert after(60, had_parts=False) == (0, False, False)
 
 
-def test_the_demos_belt_moves_its_parts_past_the_camera_and_stops():
+def test_the_demos_belt_moves_its_parts_past_the_camera_and_stops(monkeypatch):
+    seeded = np.random.default_rng
+    monkeypatch.setattr(np.random, "default_rng", lambda seed=1: seeded(seed))
     controls, scanner, decided = Controls(), Scanner(), []
     for number, frame in enumerate(itertools.islice(belt.Belt(controls).source.frames(), 80)):
         controls.scene = "stopped" if number >= 50 else "normal"
