@@ -7,7 +7,7 @@ import dataclasses
 import functools
 import io
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +21,7 @@ from sip17_line.exports.request import Options
 from sip17_line.fitting.examples import filmed, scenes
 from sip17_line.fitting.examples.gathering import Gathered
 from sip17_line.reasons import Code, Reason
-from sip17_line.vision import drawing
+from sip17_line.vision import drawing, outlines
 from sip17_line.vision.detections import NO_PART, Box, Detection, overlap, sound
 from sip17_line.vision.repeats import arrangements
 from sip17_tfds.catalog import Catalog, Fetch, Item
@@ -33,6 +33,7 @@ _HINT = "Box two or three parts with --examples, or give shots of the empty belt
 _UNFOUND = NO_PART, Reason(Code.TOUCHING).sentence(), Reason(Code.UNEXPLAINED).sentence()
 _SAME_PART = 0.35  # The least overlap of an example's box and its part's.
 _BELT = 0.5  # A class is named if this share of its parts look like belt.
+_SCRAP, _RARE = 0.25, 0.1  # Of a class's median area, and of its parts.
 _SETTLING = 24
 _MOST_PIXELS, _HELD = 36_000_000, 8  # Held at once, and the frames that a video holds.
 
@@ -88,7 +89,8 @@ class Framed:
                 # Only this thread can reuse the memory that learning has freed.
                 each = pool.map if workers > 1 else map
                 searched = each(functools.partial(self._searched, fetch), items)
-                self.frames = [frame for own in searched for frame in own]
+                frames = [frame for own in searched for frame in own]
+        self.frames = _without_scraps(frames, self._boxes)
 
     @property
     def left_out(self) -> dict[str, list[Frame]]:
@@ -142,7 +144,7 @@ class Framed:
                 group = item.group or f"arrangement {repeat}"
                 items.append(item._replace(name=name, group=group, box=None))
                 sources[name] = item, found
-        tracked = (frame for frame in self.frames if frame.passage)
+        tracked = (frame for frame in self.frames if frame.passage and frame.parts)
         for number, frame in enumerate(tracked, 1):
             for view, crop in enumerate(frame.passage.crops if frame.passage else (), 1):
                 name = f"{frame.id} part {number} view {view}"
@@ -190,8 +192,8 @@ class Framed:
                     continue
                 unused = [not any(found is part for part in frame.parts) for found in frame.found]
                 boxes, flaws = [f.box for f in frame.found], [f.flaw for f in frame.found]
-                outlines = [found.outline for found in frame.found]
-                yield frame, drawing.draw(picture, boxes, flaws, unused, side, outlines)
+                lines = [found.outline for found in frame.found]
+                yield frame, drawing.draw(picture, boxes, flaws, unused, side, lines)
 
     def _at_once(self, frames: int = 1) -> int:
         """Returns how many threads may each hold so many frames."""
@@ -213,6 +215,31 @@ class Framed:
             return [Frame(item, found, reason=str(error))]
         like_belt = self.finder.looks_like_belt(picture, parts[-1].box)
         return [Frame(item, found, parts, like_belt=int(like_belt))]
+
+
+def _without_scraps(frames: Sequence[Frame], boxed: Container[str]) -> list[Frame]:
+    """Returns the frames without a class's few parts that are far smaller than its others.
+
+    Those are crumbs or false finds. Learnt under the class's name, their like would be accepted.
+    A file that is `boxed` says itself where its part is.
+    """
+
+    def area(part: Detection) -> float:
+        return np.nan if part.outline is None else outlines.area(part.outline)
+
+    areas = collections.defaultdict[str, list[float]](list)
+    least, kept = {}, []
+    for frame in frames:
+        areas[frame.item.part] += map(area, frame.parts)
+    for name, own in areas.items():
+        limit = _SCRAP * np.median(own or 0)
+        least[name] = limit if np.less(own, limit).sum() <= _RARE * len(own) else 0
+    for frame in frames:
+        needed = 0 if frame.item.name in boxed else least[frame.item.part]
+        parts = [part for part in frame.parts if not area(part) < needed]
+        reason = frame.reason or (None if parts else "far smaller than the rest of its class")
+        kept.append(dataclasses.replace(frame, parts=parts, reason=reason))
+    return kept
 
 
 def _tracked(video: Item, passage: filmed.Passage) -> Frame:

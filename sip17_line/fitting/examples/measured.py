@@ -36,7 +36,7 @@ class Measurer:
     Attributes:
         measuring: What a sample of the training photos allows.
         has_outline: Whether nearly all of those show a whole part on a belt.
-        has_sizes: Whether, besides, their scale is fixed, as it is not in frames of several sizes.
+        has_sizes: Whether, besides, their scale is fixed.
     """
 
     def __init__(
@@ -49,8 +49,7 @@ class Measurer:
         found = [*filter(None, self.each(some, _look))]
         outside = [share for _, share in found if share is not None]
         self.has_outline = len(outside) > _MOSTLY * len(found)
-        is_steady = not finder or bool(finder.size.size or finder.roi.size)
-        self.has_sizes = self.has_outline and is_steady
+        self.has_sizes = self.has_outline and has_one_scale(finder)
         is_alone = self.has_outline and np.median(outside) < _ALONE
         shapes = [shape for shape, _ in found if not finder]
         shared = [shape for shape in shapes if shapes.count(shape) > _MOSTLY * len(shapes)]
@@ -84,6 +83,11 @@ class Measurer:
 
             for start in range(0, len(ids), _CHUNK):
                 yield from pool.map(one, ids[start : start + _CHUNK])
+
+
+def has_one_scale(finder: Finder | None) -> bool:
+    """Returns whether a part's size in pixels can be trusted, unlike in frames of several sizes."""
+    return not finder or bool(finder.size.size or finder.roi.size)
 
 
 def _look(picture: Image.Image) -> tuple[tuple[int, int], float | None]:

@@ -16,7 +16,7 @@ from sip17_line.exports.request import FITTED_SCORE, Options
 from sip17_line.fitting.examples import odd_classes, scenes, sessions, unlabelled
 from sip17_line.fitting.examples.framed import Framed, settled_scale
 from sip17_line.fitting.examples.gathering import UNLABELLED, Gathered
-from sip17_line.fitting.examples.measured import Measurer
+from sip17_line.fitting.examples.measured import Measurer, has_one_scale
 from sip17_line.fitting.examples.table import Origin
 from sip17_line.fitting.sampling import shuffled
 from sip17_line.vision.detector import Detector
@@ -173,7 +173,9 @@ class Photos:
             np.ceil(4 * np.log2(1.15 * side)) / 4 if roomy else round(2 * np.log2(1.1 * side)) / 2
         )
         stepped = round(2**octaves)
-        return [1, 0] if side == 1 else [stepped, 1, 0]
+        if side == 1:
+            return [1, 0]
+        return [stepped, 1, 0] if has_one_scale(self.finder()) else [1, stepped, 0]
 
     def read(
         self, size: int, color: bool, canvas: int, carve: bool, only: Sequence[str] | None = None

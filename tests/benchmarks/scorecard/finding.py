@@ -2,6 +2,7 @@
 
 import collections
 import csv
+import itertools
 
 import films
 import numpy as np
@@ -10,6 +11,7 @@ from runs import shares
 from sip17_line.capture import videos
 from sip17_line.exports import video
 from sip17_line.vision import learning, marks, recordings
+from sip17_line.vision.detections import overlap
 from sip17_line.vision.sampling import Sample
 from sip17_line.vision.scanner import Scanner
 from sip17_tfds.files import find_images
@@ -80,15 +82,21 @@ def belt(run):
 
 
 def trays(run):
-    """Two hand-held photos with 47 screws of three kinds, taught from trays of one kind."""
+    """Two hand-held photos with 47 screws, nine of them of kind C, from trays of one kind."""
     folder, found = run.data / "screw_trays", collections.Counter()
     classifier = run.fit(folder / "train", "--frames")
+    without = run.fit(folder / "train", "--frames", "--ignore=C")
     for name, truth in table(folder / "counts.txt").items():
         parts = classifier.decide(folder / "mixed" / name).parts
         named = collections.Counter(part.label for part in parts)
         found["parts"] += len(parts)
         found["named beyond a kind's count"] += sum(max(named[k] - int(truth[k]), 0) for k in truth)
         found["accepted"] += sum(part.decision == "accept" for part in parts)
+        # The model of all three kinds says which screws are of the kind that the other never saw.
+        for part, other in itertools.product(parts, without.decide(folder / "mixed" / name).parts):
+            if overlap(part.box, other.box) > 0.5:
+                kind = "C" if part.label == "C" else "others"
+                found[f"without C: {kind} accepted"] += other.decision == "accept"
     return dict(found)
 
 

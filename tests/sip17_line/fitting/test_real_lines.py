@@ -1,6 +1,8 @@
 """Whole frames, sessions and stray cameras, on pictures that the tests draw."""
 
+import dataclasses
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +17,7 @@ from sip17_line.fitting.examples.photos import Photos
 from sip17_line.fitting.features import changes
 from sip17_line.fitting.sampling import assign_folds
 from sip17_tfds import Source, reading
+from sip17_tfds.pixels import decoding
 
 BACKBONE = Path(__file__).parents[2] / "format_2/backbone"
 INKS = {"red": (200, 30, 30), "blue": (30, 50, 190)}
@@ -105,6 +108,26 @@ def test_a_reviewed_frame_teaches_only_the_part_that_it_is_named_after(trays, tm
     train = photos.read(32, True, 1, False).train
     (image,) = train.images[photos.is_reviewed(train.ids)]
     np.testing.assert_allclose(image[16, 16], INKS["blue"], atol=15)
+
+
+def test_a_crumb_is_not_learnt_as_its_frames_class_unless_it_is_boxed(trays, tmp_path):
+    shutil.copytree(trays, tmp_path, dirs_exist_ok=True)
+    for name, inks in (("with", ["red"] * 6), ("alone", []), ("boxed@293,213,307,227", [])):
+        frame, _ = tray(inks, seed=1)
+        ImageDraw.Draw(frame).ellipse((293, 213, 307, 227), INKS["blue"])
+        frame.save(tmp_path / f"red/{name}.png")
+    framed = Photos(Source(manual_dir=tmp_path), Options(frames=True)).framed
+    counts = {frame.id[4:8]: (len(frame.found), len(frame.parts)) for frame in framed.frames}
+    assert [counts[name] for name in ("with", "alon", "boxe")] == [(7, 6), (1, 0), (1, 1)]
+    assert any("('red/alone.png'): far smaller" in notice.text for notice in framed.warnings())
+
+
+def test_size_in_pixels_is_no_cue_by_default_where_frames_differ_in_size(trays, monkeypatch):
+    monkeypatch.setattr(decoding, "choose_canvas", lambda *_, **__: 40)  # These discs are alike.
+    photos = Photos(Source(manual_dir=trays), Options(frames=True))
+    kept, proportions, _ = photos.canvases()
+    photos.framed.finder = dataclasses.replace(photos.finder(), size=np.zeros(0, int))
+    assert photos.canvases()[:2] == [proportions, kept] and kept > proportions == 1
 
 
 def test_a_class_without_a_usable_frame_is_refused_with_the_reason(trays, tmp_path):
