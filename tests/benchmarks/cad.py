@@ -43,8 +43,9 @@ def timed(path, cache=None):
 def parts(folder):
     print("| Work | Seconds | CPU ms a render |")
     for work, count in ("Fifteen parts", 15), ("Again", 15), ("With one more", 16):
-        write_parts(folder, count)
-        seconds, cpu, renders = timed(folder, folder / "cache")
+        (meshes := folder / "meshes").mkdir(exist_ok=True)
+        write_parts(meshes, count)
+        seconds, cpu, renders = timed(meshes, folder / "cache")
         print(f"| {work} | {seconds:.1f} | {1000 * cpu / renders:.1f} |")
     print(f"Peak: {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")
 
