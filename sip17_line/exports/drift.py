@@ -257,8 +257,8 @@ class Monitor:
         raised = {name: rate for name, rate in self._rates.items() if rate.raised}
         found: list[Alarm] = []
 
-        def add(watcher: str, message: str, cause: str) -> None:
-            is_over = (self._levels | self._rates)[watcher].is_recovering
+        def add(watcher: str, message: str, cause: str, may_be_over: bool = True) -> None:
+            is_over = may_be_over and (self._levels | self._rates)[watcher].is_recovering
             name = "size" if watcher == "side" else watcher
             found.append(
                 Alarm(name, message, _RECOVERING if is_over else cause, recovering=is_over)
@@ -291,7 +291,8 @@ class Monitor:
                 cause,
             )
         if changes.get("score", 0) > 0:
-            add("score", "The model is less sure than usual", cause)
+            # While a strange part is mixed in, the newest scores often look usual by chance.
+            add("score", "The model is less sure than usual", cause, not rate or rate.is_recovering)
         return found
 
 

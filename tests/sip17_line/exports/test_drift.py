@@ -99,6 +99,16 @@ def test_a_large_change_is_named_with_its_first_rejects_and_its_repair_shows_soo
     assert [alarm.recovering for alarm in monitor.alarms()] == [True, True]
 
 
+def test_the_score_is_not_said_to_recover_while_a_new_part_keeps_coming(monitor, rng):
+    def recovering_after(is_new):
+        monitor.add("small", is_new, rng.normal(6 * is_new))
+        return {alarm.name: alarm.recovering for alarm in monitor.alarms()}
+
+    said = [recovering_after(is_new) for is_new in rng.random(500) < 0.45]
+    assert {each["score"] for each in said if "score" in each} == {False}
+    assert any(recovering_after(False).get("score") for _ in range(drift.WINDOW))
+
+
 def test_an_alarm_stands_while_many_parts_are_not_in_full_view(monitor, rng):
     for _ in range(15):
         for _ in range(3):
