@@ -79,12 +79,15 @@ def belt_with():
 
 @pytest.fixture(scope="session")
 def film(belt_with, tmp_path_factory):
-    """Gives a video in which these parts pass close behind each other, with one stop."""
+    """Gives a video in which these parts pass close behind each other, with one stop.
 
-    def make(*names):
+    The stop is in frames. Twelve are exactly `REST_SECONDS`, where the clock's rounding decides.
+    """
+
+    def make(*names, stop=15):
         path = tmp_path_factory.mktemp("film") / "belt.avi"
         writer = cv2.VideoWriter(str(path), cv2.VideoWriter.fourcc(*"MJPG"), 30, (200, 120))
-        for moved in np.cumsum([12] * 18 + [0] * 12 + [12] * (5 * len(names))):
+        for moved in np.cumsum([12] * 18 + [0] * stop + [12] * (5 * len(names))):
             writer.write(belt_with(*((name, moved - 60 * i - 60) for i, name in enumerate(names))))
         writer.release()
         return path

@@ -51,7 +51,7 @@ def test_a_file_is_played_once_and_never_ahead_of_its_own_rate(film, monkeypatch
         while (frame := camera.take(0.1)) or not camera.has_ended:
             frames += [frame] if frame else []
             assert not frame or start <= frame.time <= time.monotonic()
-    assert len(frames) + camera.skipped == frames[-1].number + 1 == 35 and not camera.fault
+    assert len(frames) + camera.skipped == frames[-1].number + 1 == 38 and not camera.fault
     seconds = (frames[-1].number - frames[0].number) / 30
     assert frames[-1].time - frames[0].time == pytest.approx(seconds, abs=0.002)
 

@@ -34,19 +34,21 @@ def patient(monkeypatch):
     monkeypatch.setattr(cameras, "MOST_DELAY", 1000)
 
 
+@pytest.mark.parametrize(("stop", "third"), [(9, 0.5), (15, 0.26)], ids=["pause", "rest"])
 def test_each_part_of_a_video_is_logged_once_and_its_end_is_no_alarm(
-    serve, model, film, frames, eventually, patient
+    serve, model, film, frames, eventually, patient, stop, third
 ):
     names = ["disc", "cross", "cross", "disc"]
-    client = serve(model, camera=str(film(*names)))
-    eventually(lambda: sum(client.json("/v1/live")["camera"].values()) >= 50 - len(names))
+    client = serve(model, camera=str(film(*names, stop=stop)))
+    eventually(lambda: sum(client.json("/v1/live")["camera"].values()) >= 38 + stop - len(names))
     rows = logged(client)
     assert [row["label"] for row in rows] == [client.decide(frames(n))["label"] for n in names]
     centres = [((t + b) / 240, (left + r) / 400) for left, t, r, b in (row["box"] for row in rows)]
     # The place and the age are the first view's. A later one decides where the first two differ.
     places = np.array([(r["across"], r["along"]) for r in rows])
     assert places[::3] == pytest.approx(np.array(centres[::3]), abs=0.02)
-    assert places == pytest.approx(np.array([(across, 0.5) for across, _ in centres]), abs=0.03)
+    assert places[:, 0] == pytest.approx([across for across, _ in centres], abs=0.03)
+    assert places[:, 1] == pytest.approx([0.5, 0.5, third, 0.5], abs=0.03)
     eventually(lambda: not client.json("/v1/status")["ready"])
     assert {row["source"] for row in rows} == {"camera"} and client.alarms() == []
     frame = Image.open(io.BytesIO(client.get(f"/v1/decisions/{rows[0]['id']}/image").content))
