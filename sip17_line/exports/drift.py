@@ -163,13 +163,15 @@ class _Level:
         share = _CLEARS_AT if was_raised else 1
         changes = ((self._change(n), limit) for n, limit in self._limits.items())
         self.level = max((c for c, limit in changes if abs(c) > share * limit), key=abs, default=0)
-        if not was_raised and self.is_recovering:  # What is over by now needs no person.
+        if not was_raised and self._is_back_under(1):  # What is over by now needs no person.
             self.level = 0.0
 
     @property
     def is_recovering(self) -> bool:
-        recent = math.copysign(1, self.level) * self._change(_RECENT)
-        return recent < _CLEARS_AT * self._limits[WINDOW]
+        return self._is_back_under(_CLEARS_AT)
+
+    def _is_back_under(self, share: float) -> bool:
+        return math.copysign(1, self.level) * self._change(_RECENT) < share * self._limits[WINDOW]
 
     def _change(self, count: int) -> float:
         if len(self.last) < count:

@@ -62,9 +62,11 @@ def test_a_camera_fault_raises_its_own_alarm_within_100_parts_and_clears(monitor
     assert monitor.alarms() == []
 
 
-def test_a_burst_that_is_over_before_a_window_is_full_raises_no_late_alarm(monitor, rng):
-    run(monitor, rng, 30, score=50)
-    assert run(monitor, rng, 100) == set()
+@pytest.mark.parametrize("afterwards", [0.0, 0.7, 1.1])
+def test_a_burst_that_is_over_before_a_window_is_full_raises_no_late_alarm(monitor, afterwards):
+    for score in [50] * 30 + [afterwards] * 100:
+        monitor.add("small", False, score)
+        assert monitor.alarms() == []
 
 
 def test_unknown_parts_raise_the_reject_alarm_and_a_long_fault_clears_soon(monitor, rng):
