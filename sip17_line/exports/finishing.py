@@ -13,7 +13,8 @@ from metrics.policy import Policy
 from metrics.predictions import Predictions
 from sip17_core import files
 from sip17_core.errors import InputError, UsageError
-from sip17_line.exports import card, drift, labelled, networks
+from sip17_line.exports import card, labelled, networks
+from sip17_line.exports.baseline import Baseline, baseline
 from sip17_line.exports.classifier import Classifier
 from sip17_line.exports.inputs import Measured
 from sip17_line.exports.manifest import CARD, MANIFEST, Manifest, checksum
@@ -45,7 +46,7 @@ class Draft:
     fields: Mapping[str, Any]
     judged: Mapping[str, Judged]
     promise: Promise = dataclasses.field(default_factory=Promise)
-    baselines: Mapping[str, drift.Baseline] = dataclasses.field(default_factory=dict)
+    baselines: Mapping[str, Baseline] = dataclasses.field(default_factory=dict)
     ood: Predictions | None = None
     left_out: np.ndarray = dataclasses.field(default_factory=lambda: np.empty(0))
     onnx: bytes | None = None
@@ -90,7 +91,7 @@ def finish(
         outcomes={name: split.outcome(cut) for name, split in judged.items()},
         by_class={name: split.by_class(cut) for name, split in judged.items()},
         sha256=_checksums(staged),
-        baselines={**draft.baselines, **drift.baseline("score", held.scores, held.labels)},
+        baselines={**draft.baselines, **baseline("score", held.scores, held.labels)},
         **draft.fields,
     )
     if draft.onnx:

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from sip17_line.exports import drift
+from sip17_line.exports.baseline import CHROMA, Baseline, baseline, measured_baselines
+from sip17_line.exports.pictures import chroma, measure
 from sip17_line.vision.finder import Finder
 from sip17_tfds.catalog import Catalog, Item
 
@@ -13,7 +14,7 @@ _MOST_MEASURED = 400
 
 def baselines(
     finder: Finder | None, catalog: Catalog, items: Sequence[Item], pixel_scale: str | None
-) -> dict[str, drift.Baseline]:
+) -> dict[str, Baseline]:
     """Returns what a sample of these photos of known parts looks like, for the drift alarms."""
     measures: list[np.ndarray] = []
     parts: list[str] = []
@@ -25,7 +26,7 @@ def baselines(
             if finder:
                 whole = (found for found in finder.find(picture) if not found.flaw)
                 pictures = [finder.crop(picture, found, relight=False) for found in whole]
-            measures += map(drift.measure, pictures)
-            chromas += map(drift.chroma, pictures)
+            measures += map(measure, pictures)
+            chromas += map(chroma, pictures)
             parts += [item.part] * len(pictures)
-    return drift.measured_baselines(measures, parts) | drift.baseline(drift.CHROMA, chromas, parts)
+    return measured_baselines(measures, parts) | baseline(CHROMA, chromas, parts)

@@ -14,7 +14,7 @@ from metrics.uncertainty import SCORES
 from sip17_core import files
 from sip17_core.errors import InputError
 from sip17_core.formats import Count, Finite, Format, validated
-from sip17_line.exports.drift import Baseline
+from sip17_line.exports.baseline import Baseline
 from sip17_line.exports.inputs import Measuring
 from sip17_line.exports.limits import Limits
 from sip17_line.exports.records import Promise, Provenance, from_format_3

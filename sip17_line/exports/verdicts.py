@@ -3,7 +3,7 @@
 import numpy as np
 from PIL import Image
 
-from sip17_line.exports import drift
+from sip17_line.exports import baseline
 from sip17_line.exports.inputs import Measured
 from sip17_line.exports.manifest import DAMAGE, SIZE, Manifest
 from sip17_line.exports.networks import UNFAMILIARITY, Outputs
@@ -35,7 +35,7 @@ def reason(
 
     signals = {name: values.item() for name, values in outputs.signals.items()}
     # Another lamp or focus makes every signal odd, so it is named before any of them.
-    oddity = drift.oddity(picture, manifest.baselines, label)
+    oddity = baseline.oddity(picture, manifest.baselines, label)
     is_damaged = signals.get(DAMAGE, -np.inf) >= min(_DAMAGED, manifest.threshold)
     if is_damaged and outputs.heat is not None and measured.window:
         odd = outputs.heat[0][measured.window.mask] >= manifest.threshold

@@ -10,7 +10,8 @@ import numpy as np
 from metrics.policy import Policy
 from sip17_core.errors import UsageError
 from sip17_line.capture import videos
-from sip17_line.exports import drift, frames
+from sip17_line.exports import frames
+from sip17_line.exports.baseline import Baseline
 from sip17_line.exports.records import Concern, Notice
 from sip17_line.exports.request import FITTED_SCORE, Options
 from sip17_line.fitting.examples import odd_classes, scenes, sessions, unlabelled
@@ -209,7 +210,7 @@ class Photos:
             self._read[key] = unlabelled.without_copies(split, data)
         return self._read[key]
 
-    def baselines(self, data: Splits, guessed: Mapping[str, str]) -> dict[str, drift.Baseline]:
+    def baselines(self, data: Splits, guessed: Mapping[str, str]) -> dict[str, Baseline]:
         """Returns what known parts' photos look like, the unlabelled as they were `guessed`."""
         known = self._items([*data.train.ids, *data.validation.ids])
         known += [i._replace(part=guessed[i.id]) for i in self.unlabelled.items if i.id in guessed]

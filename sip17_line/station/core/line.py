@@ -150,7 +150,7 @@ class Line:
         return self.mailbox.post(self._record, arrival, judged)
 
     def watch(self, judged: Judged, measures: Sequence[Sequence[float]]) -> None:
-        """Shows parts to the drift alarms, each with its `drift.measure`."""
+        """Shows parts to the drift alarms, each with its `pictures.measure`."""
         self._unwatched.append(functools.partial(self._watch, judged, measures))
 
     def see(self, sample: Frame) -> None:

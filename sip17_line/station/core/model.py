@@ -10,7 +10,9 @@ from PIL import Image
 
 from sip17_core.errors import InputError, Sip17Error
 from sip17_line.exports import drift
+from sip17_line.exports.baseline import Baseline
 from sip17_line.exports.classifier import Classifier, Part
+from sip17_line.exports.pictures import measure
 from sip17_line.station.core.classes import Class, Classes
 from sip17_line.station.core.errors import Conflict
 from sip17_line.station.core.figures import Figures, held_out
@@ -43,7 +45,7 @@ class Model:
             why = " ".join(f"{type(error).__name__}: {error}".split())[:200]
             raise InputError(f"{folder} does not run ({why}); export it again.") from error
 
-    def monitor(self, baseline: Mapping[str, drift.Baseline]) -> drift.Monitor:
+    def monitor(self, baseline: Mapping[str, Baseline]) -> drift.Monitor:
         """Returns a new watch for drift away from a baseline."""
         counts = held_out(self.manifest)
         return drift.Monitor((counts.images - counts.accepted, counts.images), baseline)
@@ -81,12 +83,12 @@ class Model:
         return self.classifier.nearest(parts[0].embedding, count) if len(parts) == 1 else []
 
     def measure(self, picture: Image.Image, part: Part) -> Sequence[float]:
-        """Returns the `drift.measure` of a part in the light that it really has."""
+        """Returns the `pictures.measure` of a part in the light that it really has."""
         if self.classifier.finder and part.found:
             picture = self.classifier.finder.crop(picture, part.found, relight=False)
         elif box := part.decision.box:
             picture = picture.crop(with_margin(box, (0, 0, *picture.size)))
-        return drift.measure(picture).tolist()
+        return measure(picture).tolist()
 
     def _radius(self) -> float:
         points = self.classifier.training_embeddings()
@@ -110,7 +112,7 @@ class Version:
     model: Model
     number: int
     class_ids: Mapping[str, int]
-    baseline: Mapping[str, drift.Baseline]
+    baseline: Mapping[str, Baseline]
 
 
 @dataclasses.dataclass(frozen=True)

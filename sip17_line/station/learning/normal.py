@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from sip17_line.exports import drift
+from sip17_line.exports.baseline import Baseline, renewed
 from sip17_line.reasons import Code
 from sip17_line.station.core import clock
 from sip17_line.station.core.errors import Conflict
@@ -84,7 +84,7 @@ def example(record: Record, class_id: int | None) -> Example:
     return Example(number, record.frame or number, box, class_id, "class", Origin.NORMAL, time)
 
 
-def baseline(store: Store, version: Version, parts: Sequence[Example]) -> dict[str, drift.Baseline]:
+def baseline(store: Store, version: Version, parts: Sequence[Example]) -> dict[str, Baseline]:
     """Returns what the alarms are to compare with: the looks of these parts."""
     model, labels = version.model, {own: label for label, own in version.class_ids.items()}
     measures, names = [], []
@@ -97,4 +97,4 @@ def baseline(store: Store, version: Version, parts: Sequence[Example]) -> dict[s
                 names.append(labels[one.class_id])
     if len(names) < LEAST:
         raise Conflict(f"Only {len(names)} of those are whole parts; confirm {LEAST} or more.")
-    return drift.renewed(version.baseline, measures, names)
+    return renewed(version.baseline, measures, names)

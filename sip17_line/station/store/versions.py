@@ -10,7 +10,7 @@ from typing import Literal
 import msgspec
 
 from sip17_core.errors import Sip17Error
-from sip17_line.exports.drift import Baseline
+from sip17_line.exports.baseline import Baseline
 from sip17_line.station.core import clock
 from sip17_line.station.core.errors import Conflict, Missing
 from sip17_line.station.core.figures import Comparison

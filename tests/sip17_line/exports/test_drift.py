@@ -3,6 +3,8 @@ import pytest
 from PIL import Image, ImageDraw, ImageFilter
 
 from sip17_line.exports import drift
+from sip17_line.exports.baseline import baseline, measured_baselines
+from sip17_line.exports.pictures import measure
 
 RADII = {"small": 14, "medium": 24, "large": 36}
 
@@ -35,13 +37,13 @@ def rng():
 @pytest.fixture
 def monitor(rng):
     labels = list(RADII) * 70
-    usual = drift.measured_baselines([drift.measure(photo(label, rng)) for label in labels], labels)
-    return drift.Monitor((10, 210), usual | drift.baseline("score", rng.normal(size=210), labels))
+    usual = measured_baselines([measure(photo(label, rng)) for label in labels], labels)
+    return drift.Monitor((10, 210), usual | baseline("score", rng.normal(size=210), labels))
 
 
 def run(monitor, rng, count, shoot=photo, rejects=0.05, score=0.0, classes=tuple(RADII)):
     """Returns the names of all alarms that stood at any time."""
-    pool = [(label, drift.measure(shoot(label, rng))) for label in classes * 30]
+    pool = [(label, measure(shoot(label, rng))) for label in classes * 30]
     names = set()
     for i in rng.integers(len(pool), size=count):
         monitor.add(pool[i][0], rng.random() < rejects, rng.normal(score), pool[i][1])
@@ -62,8 +64,13 @@ def test_a_camera_fault_raises_its_own_alarm_within_100_parts_and_clears(monitor
     assert monitor.alarms() == []
 
 
+def test_a_burst_that_is_over_before_a_window_is_full_raises_no_late_alarm(monitor, rng):
+    run(monitor, rng, 30, score=50)
+    assert run(monitor, rng, 100) == set()
+
+
 @pytest.mark.parametrize("afterwards", [0.0, 0.7, 1.1])
-def test_a_burst_that_is_over_before_a_window_is_full_raises_no_late_alarm(monitor, afterwards):
+def test_scores_that_are_high_but_under_the_limit_do_not_revive_a_burst(monitor, afterwards):
     for score in [50] * 30 + [afterwards] * 100:
         monitor.add("small", False, score)
         assert monitor.alarms() == []
@@ -130,4 +137,4 @@ def test_an_old_export_watches_its_reject_rate_alone(rng):
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 500), (5000, 4)])
 def test_any_picture_has_finite_measures(size):
-    assert np.isfinite(drift.measure(Image.new("RGB", size))).all()
+    assert np.isfinite(measure(Image.new("RGB", size))).all()

@@ -10,7 +10,8 @@ import pytest
 from PIL import ExifTags, Image, ImageDraw
 
 from sip17_core.errors import Sip17Error
-from sip17_line.exports import drift
+from sip17_line.exports.baseline import CHROMA, baseline, measured_baselines, oddity
+from sip17_line.exports.pictures import chroma, measure
 from sip17_line.fitting import Options
 from sip17_line.fitting.examples import odd_classes, scenes, sessions
 from sip17_line.fitting.examples.photos import Photos
@@ -198,11 +199,9 @@ def test_a_class_from_another_camera_is_named(change, way, tmp_path):
 def test_a_grey_picture_is_odd_only_for_a_model_of_coloured_ones():
     frames = [tray(["red"], seed)[0].point(lambda v, s=seed: v - s) for seed in range(6)]
     for mode, reason in (("RGB", "the picture has no colour"), ("L", None)):
-        usual = drift.measured_baselines(
-            [drift.measure(f.convert(mode)) for f in frames], ["red"] * 6
-        )
-        usual |= drift.baseline(drift.CHROMA, [drift.chroma(frames[0].convert(mode))], ["red"])
-        assert drift.oddity(frames[0].convert("L"), usual, "red") == reason
+        usual = measured_baselines([measure(f.convert(mode)) for f in frames], ["red"] * 6)
+        usual |= baseline(CHROMA, [chroma(frames[0].convert(mode))], ["red"])
+        assert oddity(frames[0].convert("L"), usual, "red") == reason
 
 
 def test_a_grey_cameras_copies_get_grey_noise():
